@@ -1,0 +1,1 @@
+"""The opcodes, programs made of them, and the verifier, listing and reference interpreter."""

@@ -1,0 +1,1 @@
+"""Gates, channels, the gate table, circuits and their parameters."""

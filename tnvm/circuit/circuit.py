@@ -1,0 +1,488 @@
+"""`Circuit`: operations on wires of any radices, with free parameters and classical dits."""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, TypeVar, overload
+
+import numpy as np
+
+from tnvm.circuit import lowering
+from tnvm.circuit.channel import Channel, builtin_channel, builtin_kind
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.operation import (
+    ALWAYS,
+    Condition,
+    Operation,
+    as_condition,
+    as_record,
+    follow_wires,
+    starts_or_ends_wires,
+)
+from tnvm.circuit.parameters import Named, Parameter, Value, as_value, parameters_in, substitute
+from tnvm.compiler.graph import Graph
+from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
+from tnvm.pipeline import compile
+from tnvm.support.checks import (
+    Array,
+    as_float,
+    as_index,
+    as_int,
+    as_items,
+    as_parameters,
+    as_radices,
+    as_wires,
+    show,
+)
+from tnvm.vm.vm import Level
+
+T = TypeVar("T")
+
+
+class Circuit:
+    """A quantum circuit. Wire 0 is the most significant digit, and gates act in the order appended.
+
+    Args:
+        radices: a number of qubits, or the number of levels of each wire.
+        dits: the same for the classical dits, which start at 0.
+        registers: names for groups of dits.
+
+    An edit that is refused leaves the circuit as it was.
+
+    >>> from tnvm import Circuit, gates
+    >>> c = Circuit([2, 3])
+    >>> c.append(gates.U3, 0, [0.3, None, "a"])  # fixed, fresh, shared by name
+    >>> c.append(gates.shift(3).controlled(), (0, 1))
+    >>> c.parameters, c.unitary([0.1, 0.2]).shape
+    ((<free>, a), (6, 6))
+    """
+
+    def __init__(
+        self, radices: Any, dits: Any = None, registers: Mapping[str, Sequence[int]] | None = None
+    ) -> None:
+        self._radices = as_radices(radices)
+        self._dits = () if dits is None else as_radices(dits, "dit", least=0)
+        self._registers = {} if registers is None else _as_registers(registers, len(self._dits))
+        self._operations: list[Operation] = []
+        self._uses: dict[Parameter, int] = {}  # in the order of x
+        self._phase = 0.0
+        self._live: dict[int, bool] | None = None  # followed once any wire starts or ends
+        self._memo: dict[Hashable, Any] = {}  # what was derived since the last edit
+
+    # Looking
+
+    @property
+    def radices(self) -> tuple[int, ...]:
+        return self._radices
+
+    @property
+    def dits(self) -> tuple[int, ...]:
+        """The radices of the classical dits."""
+        return self._dits
+
+    @property
+    def registers(self) -> Mapping[str, tuple[int, ...]]:
+        """Names for groups of dits. A register's first dit is its least significant."""
+        return MappingProxyType(self._registers)
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The free parameters in the order of `x`: the order in which they entered the circuit."""
+        return tuple(self._uses)
+
+    @property
+    def num_params(self) -> int:
+        return len(self._uses)
+
+    @property
+    def global_phase(self) -> float:
+        """The angle of a phase that multiplies the whole circuit."""
+        return self._phase
+
+    @global_phase.setter
+    def global_phase(self, angle: float) -> None:
+        self._phase, self._memo = as_float(angle, "global_phase"), {}
+
+    @property
+    def depth(self) -> int:
+        """The longest path of operations through wires and dits."""
+        reached: dict[int, int] = {}
+        for _, wires, _, when, dit in self._operations:
+            lines = [*wires, *(~line for line in (*when, dit) if line is not None)]
+            reached.update(dict.fromkeys(lines, 1 + max(reached.get(line, 0) for line in lines)))
+        return max(reached.values(), default=0)
+
+    def count_ops(self) -> Counter[str]:
+        """How many operations there are of each name."""
+        return Counter(operation.gate.name for operation in self._operations)
+
+    def __len__(self) -> int:
+        return len(self._operations)
+
+    def __iter__(self) -> Iterator[Operation]:
+        return iter(tuple(self._operations))
+
+    @overload
+    def __getitem__(self, position: int) -> Operation: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Operation]: ...
+    def __getitem__(self, position: int | slice) -> Operation | list[Operation]:
+        found = self._operations[self._span(position)]
+        return found if isinstance(position, slice) else found[0]
+
+    def __eq__(self, other: object) -> bool:
+        """Whether two circuits hold the same. Unnamed parameters are compared by position."""
+        if not isinstance(other, Circuit):
+            return NotImplemented
+        own, theirs = (
+            (c._radices, c._dits, c._registers, c._phase, [p.name for p in c._uses])
+            for c in (self, other)
+        )
+        return own == theirs and self._operations == other._substituted(
+            dict(zip(other._uses, self._uses, strict=True))
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<Circuit: radices {show(self._radices)}, {len(self)} operations, "
+            f"{self.num_params} parameters>"
+        )
+
+    # Editing
+
+    def append(
+        self,
+        gate: "Gate | Channel | Circuit",
+        wires: Any,
+        params: Any = None,
+        *,
+        when: Mapping[int, int] | None = None,
+        dit: Any = None,
+    ) -> None:
+        """Add a gate, a channel or another circuit's operations at the end.
+
+        Args:
+            wires: one wire, or one for each of the gate's, most significant first.
+            params: for each of the gate's parameters: a number (fixed), None (a fresh free
+                parameter), a name (shared), or a SymPy expression of names. By default a gate's are
+                all fresh, and a circuit brings fresh unnamed parameters and shares its named ones.
+            when: act only where these dits hold these values.
+            dit: records which of a channel's operators acted. For a circuit, the dits that its own
+                are mapped to; by default those of the same numbers.
+        """
+        self._add(len(self._operations), gate, wires, params, when, dit)
+
+    def insert(
+        self,
+        position: int,
+        gate: "Gate | Channel | Circuit",
+        wires: Any,
+        params: Any = None,
+        *,
+        when: Mapping[int, int] | None = None,
+        dit: Any = None,
+    ) -> None:
+        """Like `append`, before the operation at `position`. New parameters still come last in x."""
+        at_end = as_int(position, "a position") == len(self)
+        self._add(
+            len(self) if at_end else self._span(position).start, gate, wires, params, when, dit
+        )
+
+    def measure(
+        self, wire: int, dit: int | None = None, *, discard: bool = False, when: Any = None
+    ) -> None:
+        """Measure a wire in its levels, into `dit` if one is given. `discard` also ends the wire."""
+        self._append_builtin("discard" if discard else "measure", wire, when, dit)
+
+    def reset(self, wire: int, *, when: Any = None) -> None:
+        """Measure a wire and set it to |0>."""
+        self._append_builtin("reset", wire, when, None)
+
+    def initialize(self, wire: int) -> None:
+        """Start a wire in |0>, with no input. It must be unused so far, or discarded."""
+        self._append_builtin("initialize", wire, None, None)
+
+    def discard(self, wire: int) -> None:
+        """End a wire: measure it, keep no record, and leave it out of the output."""
+        self._append_builtin("discard", wire, None, None)
+
+    def __delitem__(self, position: int | slice) -> None:
+        span = self._span(position)
+        removed = self._operations[span]
+        if self._live is not None:
+            remaining = self._operations.copy()
+            del remaining[span]
+            self._live = follow_wires(remaining, {})
+        del self._operations[span]
+        for operation in removed:
+            for parameter in parameters_in(operation.params):
+                self._uses[parameter] -= 1
+                if not self._uses[parameter]:
+                    del self._uses[parameter]
+        self._memo = {}
+
+    # Making new circuits
+
+    def copy(self) -> "Circuit":
+        twin = object.__new__(type(self))
+        twin.__dict__ = {name: copy.copy(value) for name, value in self.__dict__.items()}
+        return twin
+
+    __copy__ = copy
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_memo": {}}
+
+    def inverse(self) -> "Circuit":
+        """The circuit that undoes this one, at the same x."""
+        self._require_unitary("inverse")
+        daggers: dict[int, Gate] = {}
+        operations = []
+        for operation in reversed(self._operations):
+            gate = operation.gate
+            if id(gate) not in daggers and isinstance(gate, Gate):
+                daggers[id(gate)] = gate.dagger()
+            operations.append(operation._replace(gate=daggers[id(gate)]))
+        inverse = self._with(operations)
+        inverse._phase = 0.0 - self._phase
+        return inverse
+
+    def bind(self, x: Any) -> "Circuit":
+        """A copy with its free parameters fixed at `x`. A mapping from names fixes only those."""
+        if not isinstance(x, Mapping):
+            values = as_parameters(x, self.num_params).tolist()
+            return self._with(self._substituted(dict(zip(self._uses, values, strict=True))))
+        fixed: dict[Parameter, Value] = {}
+        for key, value in x.items():
+            parameter = key if isinstance(key, Parameter) else Named(str(key))
+            if parameter not in self._uses:
+                raise InvalidValueError(
+                    f"the circuit has no parameter {show(key)}; see .parameters"
+                )
+            fixed[parameter] = as_float(value, f"the value of {parameter}")
+        return self._with(self._substituted(fixed))
+
+    def unbind(self) -> tuple["Circuit", Array]:
+        """A copy in which every fixed angle is a new free parameter, and the x that restores them.
+
+        Parameters that were already free keep their places, and get 0 in that x.
+        """
+        x0, operations = [0.0] * self.num_params, []
+        for operation in self._operations:
+            x0 += [value for value in operation.params if isinstance(value, float)]
+            freed = (
+                Parameter() if isinstance(value, float) else value for value in operation.params
+            )
+            operations.append(operation._replace(params=tuple(freed)))
+        return self._with(operations), np.array(x0)
+
+    def without_final_measurements(self) -> "Circuit":
+        """A copy without the measurements whose wire and dit nothing later uses."""
+        kept: list[Operation] = []
+        wires: set[int] = set()
+        dits: set[int | None] = set()
+        for operation in reversed(self._operations):
+            kind, dit = builtin_kind(operation.gate), operation.dit
+            is_measurement = kind == "measure" or (kind == "discard" and dit is not None)
+            if not is_measurement or operation.wires[0] in wires or dit in dits:
+                kept.append(operation)
+                wires.update(operation.wires)
+                dits.update(operation.when, () if dit is None else (dit,))
+        return self._with(kept[::-1])
+
+    # Evaluating
+
+    def unitary(self, x: Any = ()) -> Array:
+        """The (D, D) matrix."""
+        self._require_unitary("unitary")
+        return self.kraus(x)[..., 0, :, :]
+
+    def state(self, x: Any = ()) -> Array:
+        """The (D,) state that the circuit makes from |0...0>. No matrix is built."""
+        from tnvm.devices.cpu import prepare_state
+
+        return prepare_state(self._derived("chain", self._state_graph), x)
+
+    def kraus(self, x: Any = ()) -> Array:
+        """The (K, out, in) branches: one for each combination of outcomes, the earliest slowest."""
+        value = self._derived("vm", lambda: compile(self, Level.FUNCTION)).value(x)
+        return value if self._has_channels() else value[..., None, :, :]
+
+    # The rest is private to the package.
+
+    def _derived(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gives, kept until the next edit."""
+        memo = self._memo
+        if key not in memo:
+            memo[key] = make()
+        made: T = memo[key]
+        return made
+
+    def _indices(self) -> dict[Parameter, int]:
+        return {parameter: index for index, parameter in enumerate(self._uses)}
+
+    def _graph(self, from_zero: bool = False) -> Graph:
+        def lower() -> Graph:
+            parts = self._radices, self._operations, self._indices(), self._phase
+            if self._has_channels():
+                return lowering.branching_graph(*parts, from_zero)
+            return lowering.unitary_graph(*parts)
+
+        return self._derived(("graph", from_zero), lower)
+
+    def _state_graph(self) -> Graph:
+        if any(builtin_kind(operation.gate) != "initialize" for operation in self._channels()):
+            self._require_unitary("state")
+        return lowering.unitary_graph(self._radices, self._operations, self._indices(), self._phase)
+
+    def _channels(self) -> list[Operation]:
+        return self._derived(
+            "channels", lambda: [o for o in self._operations if type(o.gate) is Channel]
+        )
+
+    def _has_channels(self) -> bool:
+        return bool(self._channels())
+
+    def _require_unitary(self, method: str) -> None:
+        for gate, wires, *_ in self._channels()[:1]:
+            raise InvalidValueError(
+                f"{method} needs a unitary circuit, and this one has '{gate.name}' on wires {wires}; "
+                "use kraus() for its branches, or without_final_measurements() to drop measurements"
+            )
+
+    def _span(self, position: Any) -> slice:
+        if isinstance(position, slice):
+            parts = position.start, position.stop, position.step
+            start, stop, step = (p if p is None else as_int(p, "a position") for p in parts)
+            if step == 0:
+                raise InvalidValueError("a slice's step cannot be zero")
+            return slice(start, stop, step)
+        index, count = as_int(position, "a position"), len(self._operations)
+        if not -count <= index < count:
+            raise OutOfRangeError(f"position {show(index)} is out of range for {count} operations")
+        return slice(index % count, index % count + 1)
+
+    def _append_builtin(self, name: str, wire: Any, when: Any, dit: Any) -> None:
+        radix = self._radices[as_index(wire, len(self._radices), "wire")]
+        self.append(builtin_channel(name, radix), wire, when=when, dit=dit)
+
+    def _add(self, position: int, gate: Any, wires: Any, params: Any, when: Any, dit: Any) -> None:
+        if not isinstance(gate, Gate | Channel | Circuit):
+            raise InvalidTypeError(
+                f"a circuit holds a Gate, a Channel or a Circuit, not {show(gate)}; "
+                "see tnvm.gates and Gate.from_matrix"
+            )
+        wires = as_wires(wires, len(self._radices))
+        if tuple([self._radices[wire] for wire in wires]) != gate._radices:
+            raise InvalidValueError(
+                f"{_name_of(gate)} acts on {len(gate._radices)} wires of radices {show(gate._radices)}, "
+                f"but wires {show(wires)} have radices {show(tuple(self._radices[w] for w in wires))}"
+            )
+        condition = ALWAYS if when is None else as_condition(when, self._dits)
+        if isinstance(gate, Circuit):
+            self._add_circuit(position, gate, wires, params, condition, dit)
+            return
+        if params is None:
+            values: tuple[Value, ...] = tuple([Parameter() for _ in range(gate._num_params)])
+        else:
+            values = _as_values(params, gate)
+        record = None if dit is None else as_record(dit, gate, self._dits)
+        self._splice(position, [Operation(gate, wires, values, condition, record)])
+
+    def _add_circuit(
+        self,
+        position: int,
+        other: "Circuit",
+        wires: tuple[int, ...],
+        params: Any,
+        condition: Mapping[int, int],
+        dits: Any,
+    ) -> None:
+        if params is None:
+            values = tuple(p if p.name else Parameter() for p in other._uses)
+        else:
+            values = _as_values(params, other)
+        places = range(len(other._dits)) if dits is None else as_items(dits)
+        if len(places) != len(other._dits) or len(set(map(repr, places))) != len(places):
+            raise InvalidValueError(
+                f"dit= must list {len(other._dits)} different dits for this circuit"
+            )
+        operations = []
+        for gate, own_wires, own_values, when, dit in other._substituted(
+            dict(zip(other._uses, values, strict=True))
+        ):
+            own = as_condition({places[k]: value for k, value in when.items()}, self._dits)
+            record = as_record(None if dit is None else places[dit], gate, self._dits)
+            if record in condition:
+                raise InvalidValueError(f"the circuit writes dit {record}, which its when= reads")
+            if any(condition.get(k, value) != value for k, value in own.items()):
+                raise InvalidValueError(
+                    f"when={condition} contradicts the circuit's own when={own}"
+                )
+            moved = tuple([wires[wire] for wire in own_wires])
+            operations.append(
+                Operation(gate, moved, own_values, Condition({**own, **condition}), record)
+            )
+        phase = self._phase if condition else as_float(self._phase + other._phase, "global_phase")
+        if condition and other._phase:
+            radix = self._radices[wires[0]]
+            turn = Gate.from_matrix(np.exp(1j * other._phase) * np.eye(radix), [radix], "phase")
+            operations.insert(0, Operation(turn, wires[:1], (), condition))
+        self._splice(position, operations, entering=values)
+        self._phase = phase
+
+    def _splice(
+        self, position: int, operations: list[Operation], entering: tuple[Value, ...] = ()
+    ) -> None:
+        """Insert checked operations. New parameters enter in the order of `entering`, then of use."""
+        if self._live is not None and position == len(self._operations):
+            self._live.update(follow_wires(operations, self._live))
+        elif self._live is not None or any(map(starts_or_ends_wires, operations)):
+            before, after = self._operations[:position], self._operations[position:]
+            self._live = follow_wires(before + operations + after, {})
+        self._operations[position:position] = operations
+        uses = self._uses
+        for parameter in parameters_in(entering):
+            uses.setdefault(parameter, 0)
+        for operation in operations:
+            for parameter in parameters_in(operation.params):
+                uses[parameter] = uses.get(parameter, 0) + 1
+        if self._memo:
+            self._memo = {}
+
+    def _substituted(self, replacements: Mapping[Parameter, Value]) -> list[Operation]:
+        return [
+            Operation(gate, wires, tuple([substitute(v, replacements) for v in values]), when, dit)
+            for gate, wires, values, when, dit in self._operations
+        ]
+
+    def _with(self, operations: list[Operation]) -> "Circuit":
+        """A circuit like this one with other operations. Parameters that remain keep their order."""
+        other = Circuit(self._radices, self._dits, self._registers)
+        other._phase = self._phase
+        other._splice(0, operations, entering=self.parameters)
+        other._uses = {parameter: count for parameter, count in other._uses.items() if count}
+        return other
+
+
+def _name_of(gate: Gate | Channel | Circuit) -> str:
+    return "the circuit" if isinstance(gate, Circuit) else gate.name
+
+
+def _as_values(params: Any, gate: Gate | Channel | Circuit) -> tuple[Value, ...]:
+    items = as_items(params)
+    if len(items) != gate.num_params:
+        raise InvalidValueError(
+            f"{_name_of(gate)} takes {gate.num_params} parameters, not {len(items)}"
+        )
+    return tuple([as_value(item) for item in items])
+
+
+def _as_registers(registers: Any, num_dits: int) -> dict[str, tuple[int, ...]]:
+    if not isinstance(registers, Mapping) or not all(isinstance(name, str) for name in registers):
+        raise InvalidTypeError(f"registers must map names to lists of dits, not {show(registers)}")
+    return {
+        name: tuple(as_index(dit, num_dits, "dit") for dit in as_items(dits))
+        for name, dits in registers.items()
+    }

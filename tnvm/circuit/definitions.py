@@ -1,0 +1,135 @@
+"""The three ways to define a gate or a channel, and the checks that they share."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.expr.tensor import AnyTensor, Constant
+from tnvm.support.checks import as_array, as_items, as_radices, show
+from tnvm.support.isometry import isometry_error, nearest_isometry
+
+_SYMBOLIC_TOLERANCE = 1e-9
+_SAMPLE_POINTS = 6
+
+
+class Definition(ABC):
+    """What gates and channels have in common. They are immutable, and equal by structure."""
+
+    __slots__ = ("_content", "_hash", "_name", "_num_params", "_radices")
+
+    def _define(self, name: str, radices: tuple[int, ...], num_params: int, content: Any) -> Self:
+        self._name, self._radices, self._num_params = name, radices, num_params
+        self._content = content
+        self._hash = hash((radices, num_params, content))
+        return self
+
+    @classmethod
+    def _of(cls, name: str, radices: tuple[int, ...], num_params: int, content: Any) -> Self:
+        return object.__new__(cls)._define(name, radices, num_params, content)
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        kind = type(self).__name__
+        raise InvalidTypeError(f"make a {kind} with {kind}.from_qgl, from_sympy or from_matrix")
+
+    @classmethod
+    def from_qgl(cls, text: str) -> Self:
+        """Read QGL: `Name<radices>(params) { matrix }`, or a stack of matrices for a channel."""
+        from tnvm.expr import qgl
+
+        name, radices, tensor = qgl.parse(text)
+        return cls._from_tensor(tensor, radices, name)
+
+    @classmethod
+    def from_sympy(
+        cls, matrix: Any, params: Any, radices: Any = None, name: str | None = None
+    ) -> Self:
+        """From SymPy expressions in `params`, which are real. Their order is that of the values."""
+        from tnvm.expr import symbolic
+
+        expressions = symbolic.as_expressions(matrix, "the matrix")
+        cls._check_shape(expressions.shape)
+        return cls._from_tensor(
+            symbolic.tensor_of(expressions, symbolic.as_names(params)), radices, name
+        )
+
+    @classmethod
+    def from_matrix(cls, array: Any, radices: Any = None, name: str | None = None) -> Self:
+        """From numbers. If they were rounded (by up to 1e-4), the nearest exact matrix is used."""
+        return cls._from_tensor(Constant(as_array(array, "the matrix")), radices, name)
+
+    @classmethod
+    @abstractmethod
+    def _check_shape(cls, shape: tuple[int, ...]) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def _from_tensor(cls, tensor: AnyTensor, radices: Any, name: str | None) -> Self: ...
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def radices(self) -> tuple[int, ...]:
+        """The number of levels of each wire. The first wire is the most significant digit."""
+        return self._radices
+
+    @property
+    def num_params(self) -> int:
+        return self._num_params
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Definition)
+            and (self._hash, self._radices, self._num_params, self._content)
+            == (other._hash, other._radices, other._num_params, other._content)
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of, (self._name, self._radices, self._num_params, self._content)
+
+    def __repr__(self) -> str:
+        kind = type(self).__name__
+        return f"<{kind} {self._name}: radices {self._radices}, {self._num_params} parameters>"
+
+
+def as_name(name: Any, default: str) -> str:
+    if name is not None and not (isinstance(name, str) and name):
+        raise InvalidTypeError(f"a name must be text that is not empty, not {show(name)}")
+    return str(name or default)
+
+
+def radices_for(dim: int, radices: Any) -> tuple[int, ...]:
+    """Without `radices`, a power of two means qubits, and any other dimension one qudit."""
+    if radices is None:
+        return as_radices(dim.bit_length() - 1 if dim & (dim - 1) == 0 else [dim])
+    checked = as_radices(as_items(radices))
+    if math.prod(checked) != dim:
+        raise InvalidValueError(
+            f"radices {show(checked)} give dimension {show(math.prod(checked))}, and the matrix "
+            f"has dimension {dim}"
+        )
+    return checked
+
+
+def as_isometry(tensor: AnyTensor, complaint: str) -> AnyTensor:
+    """A tensor whose last axis is orthonormal. A symbolic one is tried at a few fixed points."""
+    columns = tensor.shape[-1]
+    if isinstance(tensor, Constant):
+        mended = nearest_isometry(tensor.array.reshape(-1, columns), complaint)
+        return Constant(mended.reshape(tensor.shape))
+    points = np.random.default_rng(0).uniform(-np.pi, np.pi, (_SAMPLE_POINTS, tensor.num_params))
+    for point in (*points, np.abs(points[0]) + np.pi, -np.abs(points[1]) - np.pi):
+        error = isometry_error(tensor.evaluate(point.tolist()).reshape(-1, columns))
+        if not error <= _SYMBOLIC_TOLERANCE:
+            raise InvalidValueError(
+                f"{complaint}: it is off by {error:.2g} at parameters {show(point.round(3).tolist())}; "
+                "it must hold for all real values, so write constants such as 1/sqrt(2) exactly"
+            )
+    return tensor

@@ -1,0 +1,138 @@
+"""What can stand in a gate's parameter: a number, a free `Parameter`, or an `Expression` of them."""
+
+import functools
+import math
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.expr.tensor import REAL_TOLERANCE, Constant, Symbolic
+from tnvm.support.checks import FLOAT64, as_array, as_float, show
+
+
+class Parameter:
+    """A free parameter. Those with a `name` are equal by name; one without equals only itself."""
+
+    __slots__ = ()
+    name: str | None = None
+
+    def __repr__(self) -> str:
+        return "<free>"
+
+
+@dataclass(frozen=True, repr=False)
+class Named(Parameter):
+    name: str = ""
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, repr=False)
+class Expression:
+    """A real function of free parameters, as found in `Operation.params`."""
+
+    _scalar: Symbolic
+    _operands: tuple["Value", ...]  # one for each parameter of the scalar
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return tuple(dict.fromkeys(parameters_in(self._operands)))
+
+    def to_sympy(self, symbols: Mapping[Parameter, Any] | None = None) -> Any:
+        """The SymPy expression, with `symbols` for the parameters, or else symbols of their names."""
+        import sympy
+
+        from tnvm.expr.symbolic import to_sympy
+
+        if symbols is None:
+            symbols = {
+                p: sympy.Symbol(p.name) if p.name else sympy.Dummy() for p in self.parameters
+            }
+        operands = [
+            value.to_sympy(symbols)
+            if isinstance(value, Expression)
+            else (symbols[value] if isinstance(value, Parameter) else sympy.Float(value))
+            for value in self._operands
+        ]
+        return to_sympy(self._scalar, operands)[0]
+
+    def __repr__(self) -> str:
+        return str(self.to_sympy())
+
+
+Value = float | Parameter | Expression
+
+
+def as_value(given: Any) -> Value:
+    """A user's parameter: a number is fixed, None is fresh, and text is a shared name."""
+    if given is None:
+        return Parameter()
+    if isinstance(given, Parameter | Expression):
+        return given
+    if isinstance(given, str):
+        if not given:
+            raise InvalidValueError("a parameter's name cannot be empty; None gives an unnamed one")
+        return Named(str(given))
+    if "sympy" in sys.modules and isinstance(given, sys.modules["sympy"].Expr):
+        return _from_sympy(given)
+    try:
+        return as_float(given, "a gate's parameter")
+    except InvalidTypeError as error:
+        raise InvalidTypeError(f"{error}; None, a name or a SymPy expression also serves") from None
+
+
+def _from_sympy(expression: Any) -> Value:
+    from tnvm.expr import symbolic
+
+    if expression.is_Symbol:
+        return as_value(str(expression))
+    expressions = symbolic.as_expressions(expression, "a gate's parameter")
+    names = list(symbolic.symbols_by_name(expressions.flat))
+    scalar = symbolic.tensor_of(expressions, names)
+    if isinstance(scalar, Constant):
+        return float(as_array(scalar.array, f"the parameter {show(expression)}", FLOAT64))
+    samples = [
+        scalar.evaluate([0.7 * sign + 0.1 * k for k in range(len(names))]) for sign in (1, -1)
+    ]
+    if ("i",) in scalar.nodes and all(abs(sample.imag) > REAL_TOLERANCE for sample in samples):
+        raise InvalidValueError(f"the parameter {show(expression)} must be real, and it is complex")
+    return Expression(scalar, tuple(map(Named, names)))
+
+
+@functools.lru_cache(1024)
+def affine_form(scalar: Symbolic) -> tuple[float, list[float]] | None:
+    """The real constant and slopes of an affine scalar, or None for any other."""
+    form = scalar.affine_form()
+    if form is None or np.any(np.append(*form).imag) or not np.isfinite(np.append(*form)).all():
+        return None
+    return form[0].real, form[1].real.tolist()
+
+
+def parameters_in(values: tuple[Value, ...]) -> Iterator[Parameter]:
+    """Each use of a free parameter, in order."""
+    for value in values:
+        if isinstance(value, Parameter):
+            yield value
+        elif isinstance(value, Expression):
+            yield from parameters_in(value._operands)
+
+
+def substitute(value: Value, replacements: Mapping[Parameter, Value]) -> Value:
+    """`value` with some parameters replaced. An expression left with only numbers is evaluated."""
+    if isinstance(value, Parameter):
+        return replacements.get(value, value)
+    if not isinstance(value, Expression):
+        return value
+    operands = tuple([substitute(operand, replacements) for operand in value._operands])
+    numbers = [operand for operand in operands if isinstance(operand, float)]
+    if len(numbers) < len(operands):
+        return Expression(value._scalar, operands)
+    result = complex(value._scalar.evaluate(numbers))
+    if not (math.isfinite(result.real) and abs(result.imag) <= REAL_TOLERANCE):
+        raise InvalidValueError(f"{value} is {result} at {numbers}; it must be real and finite")
+    return result.real

@@ -1,0 +1,119 @@
+"""Gate families for wires of any radix."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.library import library_gate
+from tnvm.compiler.graph import Factor
+from tnvm.errors import InvalidValueError
+from tnvm.support.checks import Array, as_index, as_int, as_items, as_radices
+
+MAX_DIMENSION = 1024
+
+
+def shift(d: int) -> Gate:
+    """|k> -> |k + 1 mod d>."""
+    return _constant("shift", _radix(d))
+
+
+def clock(d: int) -> Gate:
+    """diag(w^k), with w = e^(2 pi i / d)."""
+    return _constant("clock", _radix(d))
+
+
+def fourier(d: int) -> Gate:
+    """The matrix w^(jk) / sqrt(d)."""
+    return _constant("fourier", _radix(d))
+
+
+def swap(d: int) -> Gate:
+    """|a, b> -> |b, a>."""
+    return _constant("swap", _radix(d, wires=2))
+
+
+def csum(d: int) -> Gate:
+    """|a, b> -> |a, a + b mod d>."""
+    return _constant("csum", _radix(d, wires=2))
+
+
+def phase(d: int) -> Gate:
+    """diag(1, e^(i a1), ...): d - 1 parameters."""
+    d = _radix(d)
+    return _on_levels(f"phase({d})", (d,), [("P", (level,)) for level in range(1, d)])
+
+
+def givens(d: int, j: int, k: int) -> Gate:
+    """`R(theta, phi)` on levels j and k, which play the parts of 0 and 1."""
+    d = _radix(d)
+    j, k = as_index(j, d, "level"), as_index(k, d, "level")
+    if j == k:
+        raise InvalidValueError(f"givens needs two different levels, not {j} twice")
+    return _on_levels(f"givens({d},{j},{k})", (d,), [("R", (j, k))])
+
+
+def unitary(radices: Any) -> Gate:
+    """Any unitary on wires of these radices, up to phase: D^2 - 1 parameters.
+
+    It is `phase`, then `givens` on each pair of levels; for one qubit it is U3.
+    """
+    checked = as_radices(as_items(radices))
+    as_int(math.prod(checked), "the dimension of a general unitary", most=MAX_DIMENSION // 4)
+    return _unitary(checked)
+
+
+@functools.lru_cache(32)
+def _unitary(radices: tuple[int, ...]) -> Gate:
+    name, dim = f"unitary({','.join(map(str, radices))})", math.prod(radices)
+    if dim == 2:
+        return library_gate("U3")._renamed(name)
+    phases: list[tuple[str, tuple[int, ...]]] = [("P", (level,)) for level in range(1, dim)]
+    pairs = itertools.combinations(range(dim), 2)
+    return _on_levels(name, radices, phases + [("R", pair) for pair in pairs])
+
+
+def _radix(d: Any, wires: int = 1) -> int:
+    return as_int(d, "the radix d", 2, round(MAX_DIMENSION ** (1 / wires)))
+
+
+def _roots_of_unity(powers: Array, d: int) -> Array:
+    roots = np.exp(2j * np.pi * (powers % d) / d)
+    return np.where(4 * powers % d == 0, roots.round(), roots)  # exact on the axes
+
+
+def _permutation(images: Array) -> Array:
+    return np.eye(images.size)[:, images.ravel()]
+
+
+_MATRICES: dict[str, Callable[[Array, int], Array]] = {
+    "shift": lambda k, d: _permutation((k + 1) % d),
+    "clock": lambda k, d: np.diag(_roots_of_unity(k, d)),
+    "fourier": lambda k, d: _roots_of_unity(np.outer(k, k), d) * math.sqrt(1 / d),
+    "swap": lambda k, d: _permutation(k * d + k[:, None]),
+    "csum": lambda k, d: _permutation(k[:, None] * d + (k[:, None] + k) % d),
+}
+
+
+@functools.lru_cache(32)
+def _constant(family: str, d: int) -> Gate:
+    matrix = _MATRICES[family](np.arange(d), d)
+    return Gate.from_matrix(matrix, [d] if len(matrix) == d else [d, d], f"{family}({d})")
+
+
+def _on_levels(
+    name: str, radices: tuple[int, ...], parts: list[tuple[str, tuple[int, ...]]]
+) -> Gate:
+    """A product of small library gates on chosen levels. They all share a few write functions."""
+    factors, count = [], 0
+    wires, everything = tuple(range(len(radices))), tuple(range(math.prod(radices)))
+    for part, levels in parts:
+        tensor = library_gate(part)._factors[0].tensor
+        arguments = tuple(range(count, count + tensor.num_params))
+        factors.append(Factor(tensor, arguments, wires, None if levels == everything else levels))
+        count += tensor.num_params
+    return Gate._of(name, radices, count, tuple(factors))

@@ -1,0 +1,1 @@
+"""From a tensor network to a program: plan, instructions, derivatives, layout."""

@@ -1,0 +1,80 @@
+"""Instructions for a planned chain: each step is applied, in place, to one running tensor."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from tnvm.bytecode.ops import Apply, Matmul, Site, intern
+from tnvm.bytecode.program import Ref
+from tnvm.compiler.builder import Builder
+from tnvm.compiler.fusion import Block, Step, cost_per_element, is_constant, sources_of
+
+Axes = Mapping[int, int] | None  # the axis of each wire; None where they are the same
+
+
+def apply_op(step: Step, shape: tuple[int, ...], axes: Axes = None) -> Apply:
+    """The op that applies a step's matrix to a tensor of `shape`."""
+    on = step.wires if axes is None else tuple([axes[wire] for wire in step.wires])
+    if isinstance(step, Block):
+        return intern(Apply, intern(Site, shape, on, None), None)
+    return intern(Apply, intern(Site, shape, on, step.levels), sources_of(step.tensor))
+
+
+def step_matrix(builder: Builder, step: Step, radices: tuple[int, ...]) -> Ref:
+    if not isinstance(step, Block):
+        return builder.tensor(step.tensor, step.arguments)
+    return product(builder, step.steps, radices, step.wires)
+
+
+def apply_steps(
+    builder: Builder,
+    steps: Sequence[Step],
+    radices: tuple[int, ...],
+    tensor: Ref,
+    shape: tuple[int, ...],
+    axes: Axes = None,
+) -> Ref:
+    for step in steps:
+        matrix = step_matrix(builder, step, radices)
+        builder.emit(apply_op(step, shape, axes), tensor, matrix, tensor)
+    return tensor
+
+
+def block_layout(radices: tuple[int, ...], wires: Sequence[int]) -> tuple[tuple[int, ...], Axes]:
+    """The shape of a matrix on `wires`, with its row index split by wire, and each wire's axis."""
+    own = tuple([radices[wire] for wire in wires])
+    return (*own, math.prod(own)), {wire: axis for axis, wire in enumerate(wires)}
+
+
+def product(
+    builder: Builder, steps: Sequence[Step], radices: tuple[int, ...], wires: Sequence[int]
+) -> Ref:
+    """The matrix of `steps` on `wires`. Equal constant products share one buffer."""
+    shape, axes = block_layout(radices, wires)
+
+    def multiply() -> Ref:
+        identity = builder.filled(shape[-1], shape[-1], identity=True)
+        return apply_steps(builder, steps, radices, identity, shape, axes)
+
+    if not all(map(is_constant, steps)):
+        return multiply()
+    matrices = [step_matrix(builder, step, radices) for step in steps]
+    key = (shape, *matrices, *[apply_op(step, shape, axes) for step in steps])
+    if key not in builder.constants:
+        with builder.in_constant_section():
+            builder.remember(key, multiply())
+    return builder.constants[key]
+
+
+def product_by_halves(builder: Builder, steps: Sequence[Step], radices: tuple[int, ...]) -> Ref:
+    """The matrix of `steps`, planned for forward mode.
+
+    In one sweep every derivative passes through all later steps, which is quadratic in depth.
+    Multiplying two halves saves each derivative a quarter of the steps, for one full product.
+    """
+    dim, half = math.prod(radices), len(steps) // 2
+    saved = sum([cost_per_element(step, radices) for step in steps]) / 4
+    if half == 0 or saved <= dim:
+        return product(builder, steps, radices, range(len(radices)))
+    first = product_by_halves(builder, steps[:half], radices)
+    second = product_by_halves(builder, steps[half:], radices)
+    return builder.compute(intern(Matmul, dim, dim, dim), second, first)

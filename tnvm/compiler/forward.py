@@ -1,0 +1,101 @@
+"""Forward mode, from bytecode to bytecode. Run on its own output, it gives second derivatives.
+
+Every opcode but Write is linear in each input, so its derivative is the same op, batched over that
+input's tangents. A buffer has tangents only for the parameters it depends on.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tnvm.bytecode.ops import Apply, Fill, Matmul, Write, as_affine, intern
+from tnvm.bytecode.program import Instruction, Ref
+from tnvm.compiler.builder import Builder
+from tnvm.expr.tensor import Constant
+
+
+class Stack(NamedTuple):
+    """A buffer's tangents: one row as large as that buffer for each parameter, as they appear."""
+
+    buffer: int
+    rows: dict[int, int]
+
+
+def forward_mode(builder: Builder, code: Sequence[Instruction]) -> dict[int, Stack]:
+    """Emit `code` with its derivatives. Returns the stack of each buffer that has one."""
+    stacks: dict[int, Stack] = {}
+    for instruction in code:
+        op = instruction.op
+        if isinstance(op, Write):
+            rows = {parameter: row for row, parameter in enumerate(op.parameters)}
+            stacks[instruction.operands[0][0]] = Stack(partials(builder, op)[0], rows)
+        else:
+            _differentiate(builder, instruction, stacks)
+        builder.code.append(instruction)  # last, since in place it overwrites an input
+    return stacks
+
+
+def partials(builder: Builder, write: Write, out: Ref | None = None) -> Ref:
+    """The stack of a Write's derivatives by each of its `parameters`: the chain rule."""
+    size, count = write.sizes[0], len(write.parameters)
+    out = out or builder.buffer(count * size)
+    by_argument = intern(Write, write.tensor, write.arguments, write.order + 1)
+    if write.arguments == write.parameters:
+        builder.emit(by_argument, out)
+        return out
+    slopes = np.zeros((count, len(write.arguments)))
+    for column, argument in enumerate(write.arguments):
+        for parameter, slope in as_affine(argument).terms:
+            slopes[write.parameters.index(parameter), column] += slope
+    mix = intern(Matmul, count, len(write.arguments), size)
+    builder.emit(mix, out, builder.tensor(Constant(slopes)), builder.compute(by_argument))
+    return out
+
+
+def runs(targets: Sequence[int], boundary: int = -1) -> Iterator[tuple[int, int, int]]:
+    """(position, first target, length) of each stretch of consecutive targets, cut at `boundary`."""
+    start = 0
+    for end in range(1, len(targets) + 1):
+        if end == len(targets) or targets[end] != targets[end - 1] + 1 or targets[end] == boundary:
+            yield start, targets[start], end - start
+            start = end
+
+
+def _differentiate(builder: Builder, instruction: Instruction, stacks: dict[int, Stack]) -> None:
+    op, operands, loops, _ = instruction
+    out, out_offset = operands[0]
+    varying = [k for k in range(len(operands) - 1, 0, -1) if operands[k][0] in stacks]
+    if not varying:
+        return
+    size = builder.sizes[out]
+    if out not in stacks:
+        stacks[out] = Stack(builder.buffer(0)[0], {})
+    tangents, rows = stacks[out]
+    for k in varying:
+        source, source_offset = operands[k]
+        source_size, known = builder.sizes[source], len(rows)
+        steps = [size] + [source_size if j == k else 0 for j in range(1, len(operands))]
+        if source == out:
+            ref = tangents, out_offset
+            builder.emit(op, ref, operands[1], ref, loops=((known, *steps), *loops))
+            continue
+        targets = [rows.setdefault(parameter, len(rows)) for parameter in stacks[source].rows]
+        builder.sizes[tangents] = len(rows) * size
+        is_whole = _defines_whole_output(instruction, size)
+        if len(rows) > known and not is_whole:
+            builder.emit(intern(Fill, len(rows) - known, size, False), (tangents, known * size))
+        for position, row, count in runs(targets, known):
+            refs = list(operands)
+            refs[0] = tangents, row * size + out_offset
+            refs[k] = stacks[source].buffer, position * source_size + source_offset
+            batched = ((count, *steps), *loops) if count > 1 else loops
+            builder.emit(op, *refs, loops=batched, accumulate=row < known or not is_whole)
+
+
+def _defines_whole_output(instruction: Instruction, size: int) -> bool:
+    op, _, loops, accumulate = instruction
+    if accumulate or (isinstance(op, Apply) and op.site.levels is not None):
+        return False
+    return op.sizes[0] * math.prod([loop[0] for loop in loops]) == size

@@ -1,0 +1,99 @@
+"""The direct plan for a chain: fuse neighbouring gates where that pays, in linear time."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tnvm.bytecode.ops import parameters_of
+from tnvm.compiler.graph import Factor
+from tnvm.expr.tensor import AnyTensor
+
+# The cost model, in multiply-adds of one element.
+_PASS_COST = 1.0  # to load and store an element
+_BLOCK_COST = 900.0  # to build a block's matrix on every run
+_MAX_BLOCK_DIM = 64
+
+
+class Block(NamedTuple):
+    """Steps whose product is formed first, and then applied as one dense matrix."""
+
+    steps: tuple["Step", ...]
+    wires: tuple[int, ...]
+    is_constant: bool
+
+
+Step = Factor | Block
+
+
+def fuse(factors: Sequence[Factor], radices: tuple[int, ...], elements: int) -> list[Step]:
+    """The steps that apply `factors` most cheaply to this many `elements` on each run."""
+    steps: list[Step] = list(factors)
+    for nested in (False, True):
+        groups = _group(steps, nested)
+        steps = []
+        for wires, members in groups:
+            block = len(members) > 1 and _block(members, wires, radices, elements)
+            steps += [block] if block else members
+    return steps
+
+
+def is_constant(step: Step) -> bool:
+    if isinstance(step, Block):
+        return step.is_constant
+    return not parameters_of(step.arguments)
+
+
+def cost_per_element(step: Step, radices: tuple[int, ...]) -> float:
+    span = math.prod([radices[wire] for wire in step.wires])
+    if isinstance(step, Block):
+        return span + _PASS_COST
+    dim = step.tensor.shape[0]
+    return ((dim if sources_of(step.tensor) is None else 1) + _PASS_COST) * (dim / span)
+
+
+@functools.lru_cache(1024)
+def sources_of(matrix: AnyTensor) -> tuple[int, ...] | None:
+    """The column of each row's one entry, if `matrix` is diagonal or a permutation with phases."""
+    support = matrix.support()
+    if (support.sum(axis=0) == 1).all() and (support.sum(axis=1) == 1).all():
+        return tuple(support.argmax(axis=1).tolist())
+    return None
+
+
+def _group(steps: Sequence[Step], nested: bool) -> list[tuple[tuple[int, ...], list[Step]]]:
+    """Runs of steps on the same wires; if `nested`, with their neighbours on a subset of them."""
+    groups: list[tuple[tuple[int, ...], list[Step]]] = []
+    last: dict[int, int] = {}  # the latest group on each wire
+    for step in steps:
+        wires = step.wires
+        owners = {last.get(wire, -1) for wire in wires}
+        if len(owners) == 1 and -1 not in owners:
+            host_wires, members = groups[last[wires[0]]]
+            if nested or len(host_wires) == len(wires):
+                members.append(step)
+                continue
+        members = []
+        for owner in sorted(owners - {-1}) if nested else ():
+            earlier_wires, earlier = groups[owner]
+            if all(wire in wires and last[wire] == owner for wire in earlier_wires):
+                members += earlier
+                earlier.clear()
+        members.append(step)
+        last.update(dict.fromkeys(wires, len(groups)))
+        groups.append((wires, members))
+    return groups
+
+
+def _block(
+    steps: list[Step], wires: tuple[int, ...], radices: tuple[int, ...], elements: int
+) -> Block | None:
+    dim = math.prod([radices[wire] for wire in wires])
+    if dim > _MAX_BLOCK_DIM:
+        return None
+    constant = all(map(is_constant, steps))
+    apart = sum([cost_per_element(step, radices) for step in steps])
+    building = 0 if constant else _BLOCK_COST + apart * dim * dim
+    if (apart - dim - _PASS_COST) * min(elements, 1 << 40) <= building:
+        return None
+    return Block(tuple(steps), tuple(sorted(wires)), constant)

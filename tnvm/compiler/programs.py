@@ -1,0 +1,102 @@
+"""The programs that evaluate a graph: its value, its derivatives, and reverse mode."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tnvm.bytecode.ops import Matmul, intern
+from tnvm.bytecode.program import Program, Ref
+from tnvm.compiler.builder import Builder
+from tnvm.compiler.chains import apply_steps, product, product_by_halves
+from tnvm.compiler.contractions import contract
+from tnvm.compiler.forward import Stack, forward_mode
+from tnvm.compiler.fusion import fuse
+from tnvm.compiler.graph import Chain, Graph
+from tnvm.compiler.layout import lay_out
+from tnvm.compiler.reverse import reverse_mode
+from tnvm.support.checks import Array
+
+REVERSE_PASSES = 4  # over the running tensor, for each step: forward, undo, environment, cotangent
+
+
+def evaluation_program(graph: Graph, order: int, dtype: np.dtype[Any], strategy: str) -> Program:
+    """Section "value" fills the port "value", and "gradient" and "hessian" up to `order`."""
+    builder = Builder(graph.num_params)
+    code = builder.begin("value")
+    passes = 1 + (graph.num_params // 2) ** order if order else 1
+    value = emit_value(builder, graph, strategy, passes, forward=order > 0)
+    builder.expose("value", value, graph.shape)
+    if order >= 1:
+        differentiated = builder.begin("value")
+        first = expose_gradient(builder, forward_mode(builder, code).get(value[0]), graph.shape)
+    if order == 2:
+        builder.begin("value")
+        second = forward_mode(builder, differentiated).get(first.buffer, Stack(first.buffer, {}))
+        outer = _offsets(second, builder.sizes[first.buffer], graph.num_params)[:, None]
+        inner = _offsets(first, math.prod(graph.shape), graph.num_params)
+        rows = np.where((outer < 0) | (inner < 0), -1, outer + inner)
+        builder.expose("hessian", (second.buffer, 0), graph.shape, rows)
+    return lay_out(builder, dtype)
+
+
+def reverse_program(graph: Graph, dtype: np.dtype[Any], strategy: str) -> Program:
+    """Section "value" fills "value"; "reverse" then turns "cotangent" into "gradient"."""
+    builder = Builder(graph.num_params)
+    builder.begin("value")
+    value = emit_value(builder, graph, strategy, REVERSE_PASSES)
+    emit_reverse(builder, builder.expose("value", value, graph.shape), graph.shape)
+    return lay_out(builder, dtype)
+
+
+def emit_value(
+    builder: Builder,
+    graph: Graph,
+    strategy: str,
+    passes: int,
+    inputs: Ref | None = None,
+    *,
+    forward: bool = False,
+) -> Ref:
+    """The graph's value, times a matrix of `inputs` on its right if one is given.
+
+    The plan depends on how many `passes` over the result each step will come to cost, and on
+    whether `forward` mode will follow.
+    """
+    body = graph.body
+    columns = builder.sizes[inputs[0]] // graph.shape[-1] if inputs else 0
+    if not isinstance(body, Chain):
+        value = contract(builder, body, strategy)
+        if inputs is None:
+            return value
+        op = intern(Matmul, math.prod(graph.shape[:-1]), graph.shape[-1], columns)
+        return builder.compute(op, value, inputs)
+    steps = fuse(body.factors, body.radices, passes * body.dim * (columns or body.dim))
+    if inputs:
+        running = builder.copy(inputs, body.dim * columns)
+        return apply_steps(builder, steps, body.radices, running, (*body.radices, columns))
+    if forward:
+        return product_by_halves(builder, steps, body.radices)
+    return product(builder, steps, body.radices, range(len(body.radices)))
+
+
+def emit_reverse(builder: Builder, value: Ref, shape: tuple[int, ...]) -> None:
+    """Add the section "reverse" for the section "value", with its two ports."""
+    builder.begin("reverse")
+    cotangent = builder.expose("cotangent", builder.buffer(math.prod(shape)), shape)
+    count = max(builder.num_params, 1)
+    gradient = builder.expose("gradient", builder.filled(1, count), (count,))
+    reverse_mode(builder, builder.sections["value"], value, cotangent, gradient)
+
+
+def expose_gradient(builder: Builder, stack: Stack | None, shape: tuple[int, ...]) -> Stack:
+    stack = stack or Stack(builder.buffer(0)[0], {})
+    rows = _offsets(stack, math.prod(shape), builder.num_params)
+    builder.expose("gradient", (stack.buffer, 0), shape, rows)
+    return stack
+
+
+def _offsets(stack: Stack, size: int, num_params: int) -> Array:
+    offsets = np.full(num_params, -1, np.int64)
+    offsets[list(stack.rows)] = np.arange(len(stack.rows)) * size
+    return offsets

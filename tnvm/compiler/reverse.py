@@ -1,0 +1,160 @@
+"""Reverse mode, from bytecode to bytecode.
+
+An Apply in place is unitary, so its input is recovered by applying the adjoint instead of being
+kept: the running tensor of a circuit needs no tape. The pass consumes both value and cotangent.
+"""
+
+from collections.abc import Sequence
+
+from tnvm.bytecode.ops import (
+    FRPR,
+    Apply,
+    Environment,
+    Fill,
+    Hadamard,
+    Kron,
+    Matmul,
+    Op,
+    Site,
+    Trace,
+    Write,
+    intern,
+)
+from tnvm.bytecode.program import Instruction, Ref
+from tnvm.compiler.builder import Builder
+from tnvm.compiler.forward import partials, runs
+
+# A buffer, and how far it moves with each turn of the instruction's batch loop.
+_Batched = tuple[Ref, int]
+
+
+def inner_product(size: int) -> Environment:
+    """The op for sum(a * conj(b))."""
+    return intern(Environment, intern(Site, (size,), (), None))
+
+
+def reverse_mode(
+    builder: Builder,
+    code: Sequence[Instruction],
+    result: Ref,
+    cotangent: Ref,
+    gradient: Ref,
+    *,
+    rewind: bool = False,
+) -> None:
+    """Emit code that adds <cotangent, d result / dx> to `gradient`, to run after `code`.
+
+    With `rewind`, a running tensor and its cotangent are taken back through all of `code`, and not
+    only as far as the first parameter.
+    """
+    varying = {result[0]} if rewind else set()
+    was_varying = []  # for each instruction, whether each input depended on x when it was read
+    for op, operands, _, _ in code:
+        was_varying.append([buffer in varying for buffer, _ in operands[1:]])
+        if isinstance(op, Write) or any(was_varying[-1]):
+            varying.add(operands[0][0])
+    emitter = _Emitter(builder, {result[0]: cotangent}, gradient)
+    for instruction, wanted in zip(reversed(code), reversed(was_varying), strict=True):
+        if instruction.operands[0][0] in emitter.cotangents:
+            emitter.pull_back(instruction, wanted)
+
+
+class _Emitter:
+    def __init__(self, builder: Builder, cotangents: dict[int, Ref], gradient: Ref) -> None:
+        self.builder, self.cotangents, self.gradient = builder, cotangents, gradient
+        self.count = 1  # turns of the current instruction's batch loop
+
+    def pull_back(self, instruction: Instruction, wanted: list[bool]) -> None:
+        op, operands, loops, _ = instruction
+        self.count, *steps = loops[0] if loops else (1, 0, 0, 0)
+        out, *inputs = zip(operands, steps, strict=False)
+        cotangent = self.cotangents[out[0][0]], out[1]
+        if isinstance(op, Write):
+            self._write(op, cotangent[0])
+        elif not any(wanted):
+            return
+        elif isinstance(op, Apply):
+            self._apply(op, inputs[0][0], out[0], cotangent[0], *wanted)
+        elif isinstance(op, FRPR):
+            self._add(inputs[0], op.inverse(), cotangent)
+        elif isinstance(op, Trace):
+            self._trace(op, inputs[0], cotangent)
+        else:
+            assert isinstance(op, Matmul | Kron | Hadamard)
+            self._product(op, inputs[0], inputs[1], cotangent, *wanted)
+
+    def _write(self, op: Write, cotangent: Ref) -> None:
+        size, stack = op.sizes[0], partials(self.builder, op)[0]
+        for position, parameter, count in runs(op.parameters):
+            self.builder.emit(
+                inner_product(size),
+                (self.gradient[0], parameter),
+                (stack, position * size),
+                cotangent,
+                loops=((count, 1, size, 0),) if count > 1 else (),
+                accumulate=True,
+            )
+
+    def _apply(
+        self, op: Apply, matrix: Ref, tensor: Ref, cotangent: Ref, of_matrix: bool, of_tensor: bool
+    ) -> None:
+        adjoint = self.builder.adjoint(matrix, op.site.dim, op.site.dim)
+        self.builder.emit(op.for_adjoint, tensor, adjoint, tensor)
+        if of_matrix:
+            self._add((matrix, 0), intern(Environment, op.site), (cotangent, 0), (tensor, 0))
+        if of_tensor:
+            self.builder.emit(op.for_adjoint, cotangent, adjoint, cotangent)
+
+    def _trace(self, op: Trace, source: _Batched, cotangent: _Batched) -> None:
+        identity = self.builder.compute(intern(Fill, op.diagonal, op.diagonal, True))
+        spread = intern(Kron, (1, op.sizes[0]), (1, op.diagonal**2))
+        unsort = intern(FRPR, op.shape, op.order, False).inverse()
+        self._add(source, unsort, self._map(spread, cotangent, (identity, 0)))
+
+    def _product(
+        self,
+        op: Matmul | Kron | Hadamard,
+        left: _Batched,
+        right: _Batched,
+        cotangent: _Batched,
+        of_left: bool,
+        of_right: bool,
+    ) -> None:
+        if isinstance(op, Hadamard):
+            for wanted, own, other in ((of_left, left, right), (of_right, right, left)):
+                if wanted:
+                    self._add(own, op, cotangent, self._adjoint(other, 1, op.size))
+            return
+        if isinstance(op, Kron):  # with its output regrouped, it is a column times a row
+            shape = (op.left[0], op.right[0], op.left[1], op.right[1])
+            cotangent = self._map(intern(FRPR, shape, (0, 2, 1, 3), False), cotangent)
+            m, k, n = op.sizes[1], 1, op.sizes[2]
+        else:
+            m, k, n = op.rows, op.inner, op.columns
+        if of_left:
+            self._add(left, intern(Matmul, m, n, k), cotangent, self._adjoint(right, k, n))
+        if of_right:
+            self._add(right, intern(Matmul, k, m, n), self._adjoint(left, m, k), cotangent)
+
+    def _adjoint(self, matrix: _Batched, rows: int, columns: int) -> _Batched:
+        return self._map(intern(FRPR, (rows, columns), (1, 0), True), matrix)
+
+    def _map(self, op: Op, *inputs: _Batched) -> _Batched:
+        refs, steps = zip(*inputs, strict=True)
+        if not any(steps):
+            return self.builder.compute(op, *refs), 0
+        return self.builder.compute(op, *refs, batch=(self.count, *steps)), op.sizes[0]
+
+    def _add(self, primal: _Batched, op: Op, *inputs: _Batched) -> None:
+        """Add the result of `op` to the cotangent of `primal`."""
+        ((buffer, _), step), builder = primal, self.builder
+        is_broadcast = self.count > 1 and step == 0
+        accumulate = is_broadcast or buffer in self.cotangents
+        if buffer not in self.cotangents:
+            size = builder.sizes[buffer]
+            self.cotangents[buffer] = (
+                builder.filled(1, size) if accumulate else builder.buffer(size)
+            )
+        refs, steps = zip(*inputs, strict=True)
+        loops = ((self.count, step, *steps),) if self.count > 1 else ()
+        builder.emit(op, self.cotangents[buffer], *refs, loops=loops, accumulate=accumulate)

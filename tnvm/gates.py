@@ -1,0 +1,20 @@
+"""The gate library: the qubit gates of the gate table, and families for any radix."""
+
+from tnvm.circuit.gate import Gate as _Gate
+from tnvm.circuit.library import ROWS as _ROWS
+from tnvm.circuit.library import library_gate as _library_gate
+from tnvm.circuit.qudits import clock, csum, fourier, givens, phase, shift, swap, unitary
+
+__all__ = ["clock", "csum", "fourier", "givens", "phase", "shift", "swap", "unitary"]
+__all__ += _ROWS
+
+
+def __getattr__(name: str) -> _Gate:
+    if name not in _ROWS:
+        raise AttributeError(f"tnvm.gates has no gate {name!r}; dir(tnvm.gates) lists them")
+    gate = globals()[name] = _library_gate(name)
+    return gate
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

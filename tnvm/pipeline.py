@@ -1,0 +1,79 @@
+"""From a circuit or a network to a VM."""
+
+import functools
+import math
+from typing import Any, Protocol
+
+import numpy as np
+
+from tnvm.compiler.graph import Graph
+from tnvm.compiler.paths import STRATEGIES
+from tnvm.compiler.programs import evaluation_program, reverse_program
+from tnvm.errors import InvalidTypeError
+from tnvm.support.checks import as_choice, as_int, as_precision, show
+from tnvm.support.host import as_memory_limit, as_threads, require_memory
+from tnvm.support.recent import recent
+from tnvm.vm.machine import Executable
+from tnvm.vm.vm import VM, Level
+
+
+class Compilable(Protocol):
+    """Anything that is a tensor network: a `Circuit` or a `Network`."""
+
+    def _graph(self) -> Graph: ...
+
+
+def compile(
+    source: Compilable,
+    level: Level = Level.GRADIENT,
+    dtype: Any = np.complex128,
+    *,
+    optimize: str | bool = "auto",
+    memory_limit: int | None = None,
+    threads: int | None = None,
+) -> VM:
+    """Compile a circuit or a network to bytecode. Later edits to `source` do not reach the VM.
+
+    Args:
+        level: FUNCTION, GRADIENT or HESSIAN. A VM serves its own level and those below.
+        dtype: complex128 or complex64.
+        optimize: how the operands of a network or a dynamic circuit are ordered: "direct" (or
+            False) takes them as they come, "greedy" and "optimal" search with opt_einsum, and
+            "auto" (or True) keeps the cheaper of direct and a search.
+        memory_limit: in bytes. A job that needs more, or more than is free, is refused.
+        threads: the most that a large batch may use; None is every core.
+
+    >>> import tnvm
+    >>> circuit = tnvm.Circuit(1)
+    >>> circuit.append(tnvm.gates.RY, 0)
+    >>> value, gradient = tnvm.compile(circuit).value_and_grad([0.0])
+    >>> gradient.real + 0
+    array([[[ 0. , -0.5],
+            [ 0.5,  0. ]]])
+    """
+    if isinstance(source, type) or not hasattr(source, "_graph"):
+        raise InvalidTypeError(
+            f"compile takes a tnvm.Circuit or a tnvm.Network, not {show(source)}"
+        )
+    level = Level(as_int(level, "level (FUNCTION, GRADIENT or HESSIAN)", 0, 2))
+    if isinstance(optimize, bool):
+        optimize = "auto" if optimize else "direct"
+    strategy = as_choice(optimize, "optimize", STRATEGIES)
+    limit = as_memory_limit(memory_limit)
+    loader = functools.partial(_executable, source._graph(), as_precision(dtype), strategy, limit)
+    return VM(loader, level, limit, as_threads(threads))
+
+
+def _executable(
+    graph: Graph, dtype: np.dtype[Any], strategy: str, memory_limit: int | None, order: int | None
+) -> Executable:
+    """Plan, emit, differentiate and lay out; then verify and encode. Order None is reverse mode."""
+    results = math.prod(graph.shape) * max(graph.num_params, 1) ** (order or 0)
+    require_memory(results * dtype.itemsize, "the result", memory_limit)
+
+    def build() -> Executable:
+        if order is None:
+            return Executable(reverse_program(graph, dtype, strategy), memory_limit)
+        return Executable(evaluation_program(graph, order, dtype, strategy), memory_limit)
+
+    return recent.get((graph, dtype, strategy, order), build)

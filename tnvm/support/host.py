@@ -1,0 +1,76 @@
+"""What this machine can give a job: memory and threads."""
+
+import contextlib
+import functools
+import math
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from tnvm.errors import ResourceError
+from tnvm.support.checks import as_int
+
+MAX_THREADS = 1024
+_ALWAYS_FITS = 32 << 20  # below this, asking the system costs more than the job
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def format_bytes(count: int) -> str:
+    if count >= 1 << 60:
+        return f"about 10^{math.log10(count):.0f} bytes"
+    power = max(count.bit_length() - 1, 0) // 10
+    unit = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")[power]
+    return f"{count / 1024**power:.4g} {unit}"
+
+
+def available_memory() -> int:
+    """Bytes that can still be allocated, under the system's, container's and process's limits."""
+    import psutil
+
+    usage = psutil.Process().memory_info()
+    room = [psutil.virtual_memory().available]
+    for path in _CGROUP_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            room.append(int(Path(path).read_text()) - usage.rss)
+    if sys.platform != "win32":
+        import resource
+
+        cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+        if cap != resource.RLIM_INFINITY:
+            room.append(cap - usage.vms)
+    return int(max(min(room), 0))
+
+
+def as_memory_limit(limit: Any) -> int | None:
+    if isinstance(limit, float) and limit.is_integer():
+        limit = int(limit)
+    return None if limit is None else as_int(limit, "memory_limit, in bytes,", 0)
+
+
+def require_memory(needed: int, what: str, limit: int | None = None) -> None:
+    """Refuse a job before it allocates more than `limit`, or than the machine has free."""
+    if limit is not None and needed > limit:
+        reason = f"memory_limit is {format_bytes(limit)}; raise the limit or make the job smaller"
+    elif needed > _ALWAYS_FITS and needed > (limit := available_memory()):
+        reason = f"only {format_bytes(limit)} is free; use fewer wires, parameters or branches"
+    else:
+        return
+    raise ResourceError(
+        f"{what} needs {format_bytes(needed)} of memory, and {reason}", needed, limit
+    )
+
+
+def as_threads(threads: Any) -> int:
+    """A thread count; None means OMP_NUM_THREADS if that is set, or else every usable core."""
+    return _default_threads() if threads is None else as_int(threads, "threads", 1, MAX_THREADS)
+
+
+@functools.cache
+def _default_threads() -> int:
+    setting = os.environ.get("OMP_NUM_THREADS", "")
+    if setting.isdecimal() and int(setting) > 0:
+        return min(int(setting), MAX_THREADS)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

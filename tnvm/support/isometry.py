@@ -1,0 +1,38 @@
+"""Check that a matrix has orthonormal columns, and mend it if only rounding is in the way."""
+
+import functools
+
+import numpy as np
+
+from tnvm.errors import InvalidValueError
+from tnvm.support.checks import Array
+
+EXACT = 1e-13  # the largest entry of M^H M - I that is taken for floating-point error
+ROUNDED = 1e-4  # the largest that is taken for rounding to a few decimals
+
+
+def isometry_error(matrix: Array) -> float:
+    """The largest entry of M^H M - I."""
+    columns = matrix.shape[1]
+    with np.errstate(all="ignore"):
+        gram = matrix.conj().T @ matrix
+        gram -= _identity(columns) if columns <= 64 else np.eye(columns)
+        return float(np.abs(gram).max())
+
+
+def nearest_isometry(matrix: Array, complaint: str) -> Array:
+    """`matrix`, or its nearest isometry if it was rounded. `complaint` begins the refusal."""
+    error = isometry_error(matrix)
+    if error <= EXACT:
+        return matrix
+    if not error <= ROUNDED:
+        raise InvalidValueError(
+            f"{complaint}: it is off by {error:.2g}, and only rounding up to {ROUNDED:g} is mended"
+        )
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return np.asarray(left @ right)
+
+
+@functools.cache
+def _identity(side: int) -> Array:
+    return np.eye(side, dtype=complex)

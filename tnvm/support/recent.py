@@ -1,0 +1,36 @@
+"""A cache of recently used things, bounded by their memory."""
+
+import os
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import cachetools
+
+T = TypeVar("T")
+CAPACITY = 64 << 20  # bytes
+
+
+class _Recent:
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self._lock = threading.Lock()
+        self._items = cachetools.LRUCache[Hashable, Any](CAPACITY, lambda item: item.footprint)
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gave for this key, if it is still here. It must have a `footprint` in bytes."""
+        with self._lock:
+            item = self._items.get(key)
+        if item is None:
+            item = make()
+            if item.footprint <= CAPACITY // 2:  # type: ignore[attr-defined]
+                with self._lock:
+                    self._items[key] = item
+        return item
+
+
+recent = _Recent()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=recent.clear)  # another thread may have held the lock

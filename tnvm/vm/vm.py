@@ -1,0 +1,236 @@
+"""`VM`: the public face of a compiled circuit or network."""
+
+import enum
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tnvm.bytecode.program import Program
+from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.support.checks import FLOAT64, Array, as_array, as_output, as_parameters
+from tnvm.support.host import require_memory
+from tnvm.support.threads import in_shares
+from tnvm.vm.machine import Executable, Machine, Pool
+from tnvm.vm.transfer import BAD_PARAMETER, CALL, EVALUATORS, port_table
+
+_FLOPS_FOR_A_THREAD = 2_000_000  # less work than this is done before a thread has woken
+
+
+class Level(enum.IntEnum):
+    """How many derivatives a VM can give by forward mode."""
+
+    FUNCTION = 0
+    GRADIENT = 1
+    HESSIAN = 2
+
+
+# For each method: the order of its program (None is reverse mode), and its two ports.
+_METHODS = {
+    "value": (0, "value", None),
+    "value_and_grad": (1, "value", "gradient"),
+    "hessian": (2, "hessian", None),
+    "vjp": (None, "cotangent", "gradient"),
+}
+
+
+class _Routine:
+    """One method's executable, with a pool of machines that are ready to run it."""
+
+    def __init__(self, executable: Executable, first: str, second: str | None) -> None:
+        program, sections = executable.program, executable.sections
+        self.program = program
+        self.shapes = [program.ports[name].full_shape for name in (first, second) if name]
+        self.bytes = sum(map(math.prod, self.shapes)) * program.dtype.itemsize
+        self.evaluate = EVALUATORS[program.dtype].native.call
+        ports = {"first": port_table(executable, first), "second": port_table(executable, second)}
+
+        def make() -> Any:
+            machine = Machine(executable)
+            job = CALL.new(
+                machine=machine.state,
+                num_params=program.num_params,
+                forward=sections["value"],
+                reverse=sections.get("reverse", 0),
+                **ports,
+            )
+            job.owner = machine
+            return job
+
+        self.pool = Pool(make)
+
+    def run(self, x: Array, first: Array, second: Array, start: int = 0, stop: int = 1) -> None:
+        job = self.pool.take()
+        status = self.evaluate(job.address, x, first, second, start, stop)
+        self.pool.give_back(job)
+        if status:
+            _refuse(status)
+
+
+def _refuse(status: int) -> NoReturn:
+    if status == BAD_PARAMETER:
+        raise InvalidValueError(
+            "x, the vector of parameters, must be finite, but has NaN or infinity"
+        )
+    refuse_undefined()
+
+
+def refuse_undefined() -> NoReturn:
+    raise InvalidValueError(
+        "the result is NaN or infinite at these parameters: an expression, or its derivative, is "
+        "undefined, complex or too large there (as 1/a or sqrt(a) are at 0)"
+    )
+
+
+class VM:
+    """Evaluates a circuit or network, and its derivatives. Make one with `tnvm.compile`.
+
+    `x` has shape (P,), or (B, P) for a batch, which gives every result a leading B. Results are new
+    arrays unless `out` is given. Several threads may use one VM at once.
+    """
+
+    def __init__(
+        self,
+        load: Callable[[int | None], Executable],
+        level: Level,
+        memory_limit: int | None,
+        threads: int,
+    ) -> None:
+        self._load, self._level = load, level
+        self._memory_limit, self._threads = memory_limit, threads
+        self._routines: dict[str, _Routine] = {}
+        self._program = self._routine(list(_METHODS)[level]).program
+        self._dtype, self._x_shape = self._program.dtype, (self._program.num_params,)
+        self._shape = self._program.ports["value"].shape
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return VM, (self._load, self._level, self._memory_limit, self._threads)
+
+    @property
+    def program(self) -> Program:
+        """The bytecode of this VM's level. `str()` of it is the listing."""
+        return self._program
+
+    @property
+    def level(self) -> Level:
+        return self._level
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape S of the value."""
+        return self._shape
+
+    @property
+    def num_params(self) -> int:
+        return self._program.num_params
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    def value(self, x: Any = (), out: Array | None = None) -> Array:
+        """The value, of shape S."""
+        routine = self._routines.get("value") or self._routine("value")
+        if out is None and self._is_ready(x):
+            out = np.empty(self._shape, self._dtype)
+            routine.run(x, out, out)
+            return out
+        return self._evaluate(routine, x, None if out is None else [out])[0]
+
+    def value_and_grad(
+        self, x: Any = (), out: tuple[Array, Array] | None = None
+    ) -> tuple[Array, Array]:
+        """The value and its partial derivatives, of shapes S and (P, *S)."""
+        routine = self._routines.get("value_and_grad") or self._routine("value_and_grad")
+        if out is None and self._is_ready(x):
+            value = np.empty(self._shape, self._dtype)
+            gradient = np.empty(routine.shapes[1], self._dtype)
+            routine.run(x, value, gradient)
+            return value, gradient
+        if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
+            raise InvalidTypeError("out must be a pair of arrays: for the value and the gradient")
+        value, gradient = self._evaluate(routine, x, out)
+        return value, gradient
+
+    def hessian(self, x: Any = (), out: Array | None = None) -> Array:
+        """The second derivatives, of shape (P, P, *S)."""
+        return self._evaluate(self._routine("hessian"), x, None if out is None else [out])[0]
+
+    def vjp(self, x: Any, cotangent: Any, out: Array | None = None) -> Array:
+        """The gradient of `Re vdot(cotangent, value)`, of shape (P,), by reverse mode.
+
+        It serves at every level. With a batch, `cotangent` has shape S or (B, *S).
+        """
+        routine = self._routine("vjp")
+        x = as_parameters(x, self.num_params, batch=True)
+        batch = x.shape[:-1]
+        cotangent = as_array(cotangent, "the cotangent", self._dtype)
+        if cotangent.shape not in (self._shape, batch + self._shape):
+            raise InvalidValueError(
+                f"the cotangent must have the value's shape {batch + self._shape}, "
+                f"not {cotangent.shape}"
+            )
+        if out is not None:
+            as_output(out, x.shape, self._dtype.type().real.dtype)
+        require_memory(math.prod(batch) * routine.bytes, "this batch", self._memory_limit)
+        if cotangent.shape != batch + self._shape:
+            cotangent = np.broadcast_to(cotangent, batch + self._shape).copy()
+        overlaps = np.empty(batch + routine.shapes[1], self._dtype)
+        self._run(routine, x, cotangent, overlaps)
+        return np.positive(overlaps.real[..., : self.num_params], out=out)
+
+    def __repr__(self) -> str:
+        return f"<VM: {self._level.name}, shape {self._shape}, {self.num_params} parameters>"
+
+    def _is_ready(self, x: Any) -> bool:
+        """Whether compiled code can read `x` as it is. That code checks for NaN itself."""
+        return (
+            type(x) is np.ndarray
+            and x.dtype is FLOAT64
+            and x.shape == self._x_shape
+            and x.strides == (8,)
+        )
+
+    def _routine(self, method: str) -> _Routine:
+        if method not in self._routines:
+            order, first, second = _METHODS[method]
+            if order is not None and order > self._level:
+                raise InvalidValueError(
+                    f"{method} needs a VM of level {Level(order).name}, and this one has level "
+                    f"{self._level.name}; pass level=tnvm.{Level(order).name} to tnvm.compile"
+                )
+            executable = self._load(order)
+            program = executable.program
+            results = sum(math.prod(program.ports[n].full_shape) for n in (first, second) if n)
+            needed = program.memory + results * program.dtype.itemsize
+            require_memory(needed, f"{method} of this program", self._memory_limit)
+            self._routines[method] = _Routine(executable, first, second)
+        return self._routines[method]
+
+    def _evaluate(self, routine: _Routine, x: Any, out: Any) -> list[Array]:
+        x = as_parameters(x, self.num_params, batch=True)
+        shapes = [x.shape[:-1] + shape for shape in routine.shapes]
+        if out is None:
+            require_memory(
+                math.prod(x.shape[:-1]) * routine.bytes, "the result", self._memory_limit
+            )
+            out = [np.empty(shape, self._dtype) for shape in shapes]
+        else:
+            out = [as_output(a, shape, self._dtype) for a, shape in zip(out, shapes, strict=True)]
+            if len(out) == 2 and np.may_share_memory(*out):
+                raise InvalidValueError("the two arrays of out overlap; give each its own memory")
+            if any(np.may_share_memory(x, array) for array in out):
+                x = x.copy()
+        self._run(routine, x, out[0], out[-1])
+        return list(out)
+
+    def _run(self, routine: _Routine, x: Array, first: Array, second: Array) -> None:
+        count = len(x) if x.ndim == 2 else 1
+        threads = min(self._threads, count)
+        if threads > 1:
+            threads = min(threads, count * routine.program.flops // _FLOPS_FOR_A_THREAD)
+            if self._memory_limit is not None:
+                room = self._memory_limit - count * routine.bytes
+                threads = min(threads, room // routine.program.memory)
+        in_shares(lambda start, stop: routine.run(x, first, second, start, stop), count, threads)
