@@ -1,0 +1,1 @@
+"""OpenQASM 2. The public names are in `tnvm.qasm`."""
