@@ -7,8 +7,10 @@ from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter
 from tnvm.compiler.network import Network
+from tnvm.devices.registry import Device, devices
 from tnvm.errors import DeviceError, ParseError, ResourceError, TnvmError
 from tnvm.pipeline import compile
+from tnvm.sim.simulator import Simulator
 from tnvm.vm.vm import VM, Level
 
 __version__ = "0.1.0"
@@ -22,6 +24,7 @@ __all__ = [
     "VM",
     "Channel",
     "Circuit",
+    "Device",
     "DeviceError",
     "Expression",
     "Gate",
@@ -31,7 +34,9 @@ __all__ = [
     "Parameter",
     "ParseError",
     "ResourceError",
+    "Simulator",
     "TnvmError",
     "compile",
+    "devices",
     "gates",
 ]

@@ -12,7 +12,6 @@ from tnvm.compiler.programs import evaluation_program, reverse_program
 from tnvm.errors import InvalidTypeError
 from tnvm.support.checks import as_choice, as_int, as_precision, show
 from tnvm.support.host import as_memory_limit, as_threads, require_memory
-from tnvm.support.recent import recent
 from tnvm.vm.machine import Executable
 from tnvm.vm.vm import VM, Level
 
@@ -76,4 +75,4 @@ def _executable(
             return Executable(reverse_program(graph, dtype, strategy), memory_limit)
         return Executable(evaluation_program(graph, order, dtype, strategy), memory_limit)
 
-    return recent.get((graph, dtype, strategy, order), build)
+    return graph.compiled((dtype, strategy, order), build)

@@ -22,6 +22,7 @@ from tnvm.circuit.operation import (
 )
 from tnvm.circuit.parameters import Named, Parameter, Value, as_value, parameters_in, substitute
 from tnvm.compiler.graph import Graph
+from tnvm.devices.cpu import prepare_states
 from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from tnvm.pipeline import compile
 from tnvm.support.checks import (
@@ -279,17 +280,7 @@ class Circuit:
 
     def without_final_measurements(self) -> "Circuit":
         """A copy without the measurements whose wire and dit nothing later uses."""
-        kept: list[Operation] = []
-        wires: set[int] = set()
-        dits: set[int | None] = set()
-        for operation in reversed(self._operations):
-            kind, dit = builtin_kind(operation.gate), operation.dit
-            is_measurement = kind == "measure" or (kind == "discard" and dit is not None)
-            if not is_measurement or operation.wires[0] in wires or dit in dits:
-                kept.append(operation)
-                wires.update(operation.wires)
-                dits.update(operation.when, () if dit is None else (dit,))
-        return self._with(kept[::-1])
+        return self._split_final_measurements(conditional=True)[0]
 
     # Evaluating
 
@@ -300,9 +291,8 @@ class Circuit:
 
     def state(self, x: Any = ()) -> Array:
         """The (D,) state that the circuit makes from |0...0>. No matrix is built."""
-        from tnvm.devices.cpu import prepare_state
-
-        return prepare_state(self._derived("chain", self._state_graph), x)
+        graph = self._derived("chain", self._state_graph)
+        return prepare_states(graph, self._radices, as_parameters(x, self.num_params, batch=True))
 
     def kraus(self, x: Any = ()) -> Array:
         """The (K, out, in) branches: one for each combination of outcomes, the earliest slowest."""
@@ -335,6 +325,23 @@ class Circuit:
         if any(builtin_kind(operation.gate) != "initialize" for operation in self._channels()):
             self._require_unitary("state")
         return lowering.unitary_graph(self._radices, self._operations, self._indices(), self._phase)
+
+    def _split_final_measurements(
+        self, conditional: bool = False
+    ) -> tuple["Circuit", list[Operation]]:
+        kept, final = list[Operation](), list[Operation]()
+        wires, dits = set[int](), set[int | None]()
+        for operation in reversed(self._operations):
+            kind, dit = builtin_kind(operation.gate), operation.dit
+            is_measurement = kind == "measure" or (kind == "discard" and dit is not None)
+            is_last = operation.wires[0] not in wires and dit not in dits
+            if is_measurement and is_last and (conditional or not operation.when):
+                final.append(operation)
+            else:
+                kept.append(operation)
+                wires.update(operation.wires)
+                dits.update(operation.when, () if dit is None else (dit,))
+        return self._with(kept[::-1]), final[::-1]
 
     def _channels(self) -> list[Operation]:
         return self._derived(

@@ -9,7 +9,7 @@ import numpy as np
 
 from tnvm.bytecode.ops import parameters_of
 from tnvm.circuit.definitions import Definition, as_isometry, as_name, radices_for
-from tnvm.compiler.graph import Chain, Factor, Graph
+from tnvm.compiler.graph import Factor, Graph
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.cache import adjoint
 from tnvm.expr.tensor import AnyTensor, Constant
@@ -73,8 +73,7 @@ class Gate(Definition):
         return Gate._of(name, self._radices, self._num_params, self._factors)
 
     def _graph(self) -> Graph:
-        dim = math.prod(self._radices)
-        return Graph(Chain(self._radices, self._factors), (dim, dim), self._num_params)
+        return Graph.of_chain(self._radices, self._factors, self._num_params)
 
     def matrix(self, *values: Any) -> Array:
         """The unitary at these parameter values."""

@@ -89,8 +89,7 @@ def unitary_graph(
     for gate, wires, params, when, _ in operations:
         if isinstance(gate, Gate) and not (when and any(when.values())):  # no dit ever leaves 0
             factors += factors_of(gate, wires, params, indices)
-    chain = Chain(radices, tuple(factors))
-    return Graph(chain, (chain.dim,) * 2, len(indices))
+    return Graph.of_chain(radices, factors, len(indices))
 
 
 def branching_graph(

@@ -89,9 +89,9 @@ def _block(
     steps: list[Step], wires: tuple[int, ...], radices: tuple[int, ...], elements: int
 ) -> Block | None:
     dim = math.prod([radices[wire] for wire in wires])
-    if dim > _MAX_BLOCK_DIM:
-        return None
     constant = all(map(is_constant, steps))
+    if dim > _MAX_BLOCK_DIM or (len(wires) == len(radices) and not constant):
+        return None
     apart = sum([cost_per_element(step, radices) for step in steps])
     building = 0 if constant else _BLOCK_COST + apart * dim * dim
     if (apart - dim - _PASS_COST) * min(elements, 1 << 40) <= building:

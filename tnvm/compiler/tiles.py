@@ -1,0 +1,83 @@
+"""The programs that run on tiles of a state. Section "k" is stage k, on the port "state"."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tnvm.bytecode.program import Program, Ref
+from tnvm.compiler.builder import Builder
+from tnvm.compiler.chains import apply_op, apply_steps
+from tnvm.compiler.fusion import Block, Step
+from tnvm.compiler.graph import Factor
+from tnvm.compiler.layout import lay_out
+from tnvm.compiler.reverse import inner_product, reverse_mode
+from tnvm.compiler.staging import Stage
+from tnvm.expr.tensor import Symbolic
+
+Radices = tuple[int, ...]
+
+
+def evolution_program(
+    stages: Sequence[Stage], radices: Radices, num_params: int, dtype: np.dtype[Any]
+) -> Program:
+    """Apply the stages. Section "check" leaves "sums" finite only if every gate is defined at x."""
+    builder = Builder(num_params)
+    state = _tile_port(builder, "state", stages, radices)
+    builder.begin("check")
+    sums = builder.expose("sums", builder.filled(1, 1), (1,))
+    for factor in _factors([step for stage in stages for step in stage.items]):
+        if isinstance(factor.tensor, Symbolic):
+            matrix = builder.tensor(factor.tensor, factor.arguments)
+            norm = inner_product(factor.tensor.entries.size)
+            builder.emit(norm, sums, matrix, matrix, accumulate=True)
+    for number, stage in enumerate(stages):
+        builder.begin(str(number))
+        apply_steps(builder, stage.items, radices, state, *stage.layout(radices))
+    return lay_out(builder, dtype)
+
+
+def adjoint_program(
+    stages: Sequence[Stage], radices: Radices, num_params: int, dtype: np.dtype[Any]
+) -> Program:
+    """Take "state" and its cotangent "other" back through a stage, adding the gradient to "sums"."""
+    builder = Builder(num_params)
+    state, other = (_tile_port(builder, name, stages, radices) for name in ("state", "other"))
+    sums = builder.expose("sums", builder.buffer(num_params + 1), (num_params + 1,))
+    for number, stage in enumerate(stages):
+        forward = builder.begin(str(number))
+        apply_steps(builder, stage.items, radices, state, *stage.layout(radices))
+        # The tile arrives with the stage applied, so only the matrices are made again.
+        builder.begin(str(number)).extend(i for i in forward if i.operands[0] != state)
+        reverse_mode(builder, forward, state, other, sums, rewind=True)
+    return lay_out(builder, dtype)
+
+
+def observable_program(stages: Sequence[Stage], radices: Radices, dtype: np.dtype[Any]) -> Program:
+    """Put a stage's terms times "state" in "other", and add their expectation to "sums"."""
+    builder = Builder(0)
+    state, other = (_tile_port(builder, name, stages, radices) for name in ("state", "other"))
+    sums = builder.expose("sums", builder.buffer(1), (1,))
+    for number, stage in enumerate(stages):
+        builder.begin(str(number))
+        shape, axes = stage.layout(radices)
+        for position, (*factors, last) in enumerate(stage.items):
+            source = state
+            if factors:
+                copy = builder.copy(state, math.prod(shape))
+                source = apply_steps(builder, factors, radices, copy, shape, axes)
+            op, matrix = apply_op(last, shape, axes), builder.tensor(last.tensor)
+            builder.emit(op, other, matrix, source, accumulate=position > 0)
+        builder.emit(inner_product(math.prod(shape)), sums, other, state, accumulate=True)
+    return lay_out(builder, dtype)
+
+
+def _tile_port(builder: Builder, name: str, stages: Sequence[Stage], radices: Radices) -> Ref:
+    size = max((math.prod(stage.layout(radices)[0]) for stage in stages), default=1)
+    return builder.expose(name, builder.buffer(size), (size,))
+
+
+def _factors(steps: Sequence[Step]) -> Iterator[Factor]:
+    for step in steps:
+        yield from _factors(step.steps) if isinstance(step, Block) else (step,)

@@ -1,0 +1,60 @@
+"""Draw outcomes from a state. One of probability zero is never drawn, whatever the rounding."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from tnvm.devices.state import State
+from tnvm.support.checks import Array
+
+_CHUNK = 1 << 16  # the most probabilities that are on the host at once
+
+
+def split_shots(weights: Array, shots: int, generator: np.random.Generator) -> tuple[Array, Array]:
+    """The outcomes that some shots land on, and how many land on each."""
+    possible = np.flatnonzero(weights > 0)
+    if shots >= len(possible):
+        counts = generator.multinomial(shots, weights[possible] / weights[possible].sum())
+        return possible[counts > 0], counts[counts > 0]
+    edges = weights[possible].cumsum()
+    picks = edges[:-1].searchsorted(generator.random(shots) * edges[-1], side="right")
+    return (
+        (possible[picks], np.ones(1, int))
+        if shots == 1
+        else np.unique(possible[picks], return_counts=True)
+    )
+
+
+def sample(
+    state: State, wires: tuple[int, ...], shots: int, generator: np.random.Generator
+) -> Counter[tuple[int, ...]]:
+    radices = state.radices
+    own = [radices[wire] for wire in wires]
+    if math.prod(own) <= _CHUNK:
+        outcomes, counts = split_shots(state.probabilities(wires), shots, generator)
+        return Counter(
+            dict(zip(_digits(outcomes, own, range(len(own))), counts.tolist(), strict=True))
+        )
+    # Share the shots among chunks of the state first, and then within each chunk.
+    leading, chunk = 0, state.size
+    while chunk > _CHUNK:
+        leading, chunk = leading + 1, chunk // radices[leading]
+    found: Counter[tuple[int, ...]] = Counter()
+    chunks, shares = split_shots(state.probabilities(tuple(range(leading))), shots, generator)
+    for start, share in zip((chunks * chunk).tolist(), shares.tolist(), strict=True):
+        outcomes, counts = split_shots(state.weights(start, start + chunk), share, generator)
+        for digits, count in zip(
+            _digits(start + outcomes, radices, wires), counts.tolist(), strict=True
+        ):
+            found[digits] += count
+    return found
+
+
+def _digits(indices: Array, radices: Sequence[int], axes: Sequence[int]) -> list[tuple[int, ...]]:
+    """Some digits of each index."""
+    if not axes:
+        return [()] * len(indices)
+    digits = np.unravel_index(indices, radices)
+    return list(zip(*(digits[axis].tolist() for axis in axes), strict=True))

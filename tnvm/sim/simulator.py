@@ -1,0 +1,262 @@
+"""`Simulator`: a state vector that gates, circuits and measurements act on."""
+
+import functools
+import math
+import threading
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.observables import as_observable
+from tnvm.compiler.graph import Graph
+from tnvm.devices.registry import new_state
+from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.sim import sampling, trajectory
+from tnvm.support.checks import (
+    Array,
+    Seed,
+    as_array,
+    as_generator,
+    as_int,
+    as_items,
+    as_parameters,
+    as_precision,
+    as_radices,
+    as_wires,
+    show,
+)
+from tnvm.support.host import as_threads
+from tnvm.support.isometry import ROUNDED
+
+_PRINTED = 16  # amplitudes
+_PRINT_SCAN = 1 << 22  # the largest state that printing will copy
+Digits = tuple[int, ...]
+
+
+class Simulator:
+    """A state on wires of any radices. It starts as |0...0>; wire 0 is the most significant digit.
+
+    Args:
+        radices: a number of qubits, or the number of levels of each wire.
+        device: "cpu", "opencl", or one of `tnvm.devices()`. There is no fall-back.
+        seed: fixes the whole sequence of measurements and samples.
+        threads: for a large state on the CPU; None is every core.
+
+    >>> from tnvm import Simulator, gates
+    >>> sim = Simulator(2, seed=0)
+    >>> sim.apply(gates.H, 0)
+    >>> sim.apply(gates.X, 1, controls=0)
+    >>> print(sim)
+    |00>  +0.7071+0.0000i  50.00%
+    |11>  +0.7071+0.0000i  50.00%
+    """
+
+    def __init__(
+        self,
+        radices: Any,
+        device: Any = "cpu",
+        seed: Seed = None,
+        dtype: Any = np.complex128,
+        *,
+        threads: int | None = None,
+    ) -> None:
+        self._generator = as_generator(seed)
+        self._settings = device, as_radices(radices), as_precision(dtype), as_threads(threads)
+        self._state = new_state(*self._settings)
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._settings, self._generator, self.state()
+
+    def __setstate__(self, saved: tuple[Any, ...]) -> None:
+        self._settings, self._generator, amplitudes = saved
+        self._state, self._lock = new_state(*self._settings), threading.RLock()
+        self._state.reset(amplitudes)
+
+    @property
+    def radices(self) -> tuple[int, ...]:
+        return self._state.radices
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._state.dtype
+
+    def reset(self, state: Any = None) -> None:
+        """Start again in |0...0>, or in `state`: a flat unit vector."""
+        if state is not None:
+            state = as_array(state, "the state")
+            if state.shape != (self._state.size,):
+                raise InvalidValueError(
+                    f"the state must have shape ({self._state.size},), not {state.shape}"
+                )
+            norm = math.sqrt(abs(np.vdot(state, state)))
+            if not abs(norm - 1) <= ROUNDED:
+                raise InvalidValueError(
+                    f"the state must have norm 1, not {norm:.6g}; divide it by that"
+                )
+            state = state if abs(norm - 1) < 1e-14 else state / norm
+        with self._lock:
+            self._state.reset(state)
+
+    def apply(
+        self, gate: Gate, wires: Any, params: Any = (), controls: Any = (), levels: Any = None
+    ) -> None:
+        """Apply a gate where the `controls` are on their highest levels, or else on `levels`."""
+        if not isinstance(gate, Gate):
+            raise InvalidTypeError(
+                f"apply takes a Gate, not {show(gate)}; use run for circuits and channels"
+            )
+        x = as_parameters(as_items(params), gate.num_params, what=f"params for {gate.name}")
+        controls = as_items(controls)
+        everything = as_wires(controls + as_items(wires), len(self.radices))
+        if levels is not None:
+            control_radices = [self.radices[wire] for wire in everything[: len(controls)]]
+            if not controls:
+                raise InvalidValueError("levels are those of controls, and no controls were given")
+            gate, controls = gate.controlled(control_radices, levels), ()
+        graph = _placed(gate, self.radices, everything, len(controls))
+        with self._lock:
+            self._state.evolve(graph, x)
+
+    def run(self, circuit: Circuit, x: Any = ()) -> Digits:
+        """Run a circuit on the current state, and return its dits.
+
+        A discarded wire stays at the level it was measured in; an initialized one is reset.
+        """
+        x = self._parameters(circuit, x)
+        with self._lock:
+            return tuple(trajectory.follow(self._state, circuit, x, self._choose))
+
+    def counts(self, circuit: Circuit, shots: int, x: Any = ()) -> Counter[Digits]:
+        """How often a circuit's dits hold each value, in `shots` runs from |0...0>.
+
+        Final measurements are sampled, so each branch of the earlier ones is simulated only once.
+        The state is left as the last of those branches made it.
+        """
+        x, shots = self._parameters(circuit, x), _as_shots(shots)
+        body, final = circuit._derived("final", circuit._split_final_measurements)
+        wires = tuple(dict.fromkeys(operation.wires[0] for operation in final))
+        records = [(o.dit, wires.index(o.wires[0])) for o in final if o.dit is not None]
+        found: Counter[Digits] = Counter()
+        branches = [_Branch([], shots, self._generator)] if shots else []
+        with self._lock:
+            while branches:
+                branch = branches.pop()
+                self._state.reset()
+                dits = trajectory.follow(self._state, body, x, branch.choose)
+                branches += branch.forks
+                outcomes = sampling.sample(self._state, wires, branch.shots, self._generator)
+                for digits, count in outcomes.items():
+                    for dit, position in records:
+                        dits[dit] = digits[position]
+                    found[tuple(dits)] += count
+        return found
+
+    def state(self) -> Array:
+        """A copy of the amplitudes, of shape (D,)."""
+        with self._lock:
+            return self._state.read()
+
+    def probabilities(self, wires: Any = None) -> Array:
+        """The flat distribution of `wires`, the first of them most significant; by default of all."""
+        with self._lock:
+            return self._state.probabilities(self._wires(wires))
+
+    def expectation(self, observable: Any) -> float:
+        """The mean of a Hermitian matrix, or of Pauli terms such as `{"ZZI": -1.0}`."""
+        checked = as_observable(observable, self.radices)
+        with self._lock:
+            return self._state.expectation(checked)
+
+    def measure(self, wires: Any = None) -> Digits:
+        """Measure `wires`, by default all, and collapse the state."""
+        checked = self._wires(wires)
+        with self._lock:
+            (digits,) = sampling.sample(self._state, checked, 1, self._generator)
+            self._state.collapse(checked, digits)
+        return digits
+
+    def sample(self, shots: int, wires: Any = None) -> Counter[Digits]:
+        """How often `wires` show each value in `shots` measurements. The state does not change."""
+        with self._lock:
+            return sampling.sample(
+                self._state, self._wires(wires), _as_shots(shots), self._generator
+            )
+
+    def __repr__(self) -> str:
+        return (
+            f"<Simulator: radices {show(self.radices)}, {self.dtype}, device {self._settings[0]}>"
+        )
+
+    def __str__(self) -> str:
+        """The largest amplitudes, with their probabilities."""
+        if self._state.size > _PRINT_SCAN:
+            return repr(self)
+        state = self.state()
+        weights = np.abs(state) ** 2
+        visible = np.flatnonzero(weights > 1e-12)
+        largest = np.sort(
+            visible[np.argsort(-weights[visible].round(12), kind="stable")[:_PRINTED]]
+        )
+        joiner = "" if max(self.radices) <= 10 else ","
+        lines = [
+            f"|{joiner.join(map(str, np.unravel_index(index, self.radices)))}>  "
+            f"{state[index].real:+z.4f}{state[index].imag:+z.4f}i  {weights[index]:6.2%}"
+            for index in largest
+        ]
+        hidden = len(visible) - len(largest)
+        return "\n".join(lines + [f"... and {hidden:,} more"] * (hidden > 0))
+
+    def _wires(self, wires: Any) -> tuple[int, ...]:
+        count = len(self.radices)
+        return tuple(range(count)) if wires is None else as_wires(wires, count)
+
+    def _parameters(self, circuit: Any, x: Any) -> Array:
+        if not isinstance(circuit, Circuit):
+            raise InvalidTypeError(f"the simulator runs a tnvm.Circuit, not {show(circuit)}")
+        if circuit.radices != self.radices:
+            raise InvalidValueError(
+                f"the circuit has radices {show(circuit.radices)}, and the simulator {show(self.radices)}"
+            )
+        return as_parameters(x, circuit.num_params)
+
+    def _choose(self, weights: Array) -> int:
+        return int(sampling.split_shots(weights, 1, self._generator)[0][0])
+
+
+class _Branch:
+    """Some shots that share their first outcomes. Where they part ways, it notes the forks."""
+
+    def __init__(self, outcomes: list[int], shots: int, generator: np.random.Generator) -> None:
+        self.outcomes, self.shots, self.generator = outcomes, shots, generator
+        self.position, self.forks = 0, list[_Branch]()
+
+    def choose(self, weights: Array) -> int:
+        if self.position == len(self.outcomes):
+            outcomes, counts = (
+                a.tolist() for a in sampling.split_shots(weights, self.shots, self.generator)
+            )
+            for outcome, count in zip(outcomes[1:], counts[1:], strict=True):
+                self.forks.append(_Branch([*self.outcomes, outcome], count, self.generator))
+            self.outcomes.append(outcomes[0])
+            self.shots = counts[0]
+        self.position += 1
+        return self.outcomes[self.position - 1]
+
+
+def _as_shots(shots: Any) -> int:
+    return as_int(shots, "shots", 0, 1 << 62)
+
+
+@functools.lru_cache(256)
+def _placed(
+    gate: Gate, radices: tuple[int, ...], wires: tuple[int, ...], num_controls: int
+) -> Graph:
+    """A gate on a simulator's wires, with its parameters free so that new values compile nothing."""
+    circuit = Circuit(radices)
+    controls = [radices[wire] for wire in wires[:num_controls]]
+    circuit.append(gate.controlled(controls) if controls else gate, wires)
+    return circuit._graph()
