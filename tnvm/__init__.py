@@ -1,6 +1,6 @@
 """tnvm: a tensor-network bytecode virtual machine for quantum circuits on qubits and qudits."""
 
-from tnvm import gates
+from tnvm import gates, templates
 from tnvm.circuit.channel import Channel
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
@@ -39,4 +39,5 @@ __all__ = [
     "compile",
     "devices",
     "gates",
+    "templates",
 ]
