@@ -10,6 +10,8 @@ import numpy as np
 
 from tnvm.circuit import lowering
 from tnvm.circuit.channel import Channel, builtin_channel, builtin_kind
+from tnvm.circuit.drawing_svg import as_svg
+from tnvm.circuit.drawing_text import as_text
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import (
     ALWAYS,
@@ -149,6 +151,12 @@ class Circuit:
             f"<Circuit: radices {show(self._radices)}, {len(self)} operations, "
             f"{self.num_params} parameters>"
         )
+
+    def __str__(self) -> str:
+        return as_text(self)
+
+    def _repr_svg_(self) -> str:
+        return as_svg(self)
 
     # Editing
 

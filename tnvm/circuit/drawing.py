@@ -1,0 +1,220 @@
+"""Lay a circuit out on a grid of marks, for the text and SVG pictures to draw."""
+
+import enum
+import itertools
+import math
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from tnvm.circuit.channel import Channel, builtin_kind
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.operation import Operation
+from tnvm.circuit.parameters import Expression, Parameter, Value
+
+# A picture of a huge circuit shows its top left corner.
+MAX_WIRES, MAX_DITS, MAX_COLUMNS, MAX_SEARCHED = 24, 8, 80, 50_000
+_MAX_TEXT = 24
+
+
+class Drawable(Protocol):
+    """The parts of a `Circuit` that a picture shows."""
+
+    _radices: tuple[int, ...]
+    _dits: tuple[int, ...]
+    _registers: dict[str, tuple[int, ...]]
+    _operations: list[Operation]
+    _uses: dict[Parameter, int]
+    _phase: float
+
+
+class Shape(enum.Enum):
+    GATE = enum.auto()
+    CHANNEL = enum.auto()
+    START = enum.auto()  # a channel with no wire before it
+    END = enum.auto()  # a channel with no wire after it
+    CONTROL = enum.auto()  # its text is the level or value, unless that is a qubit's 1
+    FLIP = enum.auto()
+    SWAP = enum.auto()
+    RECORD = enum.auto()
+
+
+class Mark(NamedTuple):
+    shape: Shape
+    text: str = ""
+    detail: str = ""  # the parameters
+
+
+Figure = dict[int, Mark]  # one operation's mark on each of its rows; a line joins them
+
+
+class Row(NamedTuple):
+    label: str
+    classical: bool
+
+
+class Layout(NamedTuple):
+    rows: list[Row]
+    columns: list[list[Figure]]
+    notes: list[str]
+
+    def stretches(self, row: int) -> list[bool]:
+        """Whether a row has a wire before each column, and after the last."""
+        shapes = [next((f[row].shape for f in c if row in f), None) for c in self.columns]
+        live = [next(filter(None, shapes), None) is not Shape.START]
+        for shape in shapes:
+            live.append(live[-1] if shape is None else shape is not Shape.END)
+        return live
+
+
+def lay_out(circuit: Drawable) -> Layout:
+    """Each operation goes in the first column where nothing is in the way of its line."""
+    wires = _labels([str(k) for k in range(len(circuit._radices))], circuit._radices, MAX_WIRES)
+    dits = _labels(_dit_names(circuit), circuit._dits, MAX_DITS)
+    rows = [Row(label, False) for label in wires] + [Row(label, True) for label in dits]
+    indices = {parameter: index for index, parameter in enumerate(circuit._uses)}
+    columns: list[list[Figure]] = []
+    free = [0] * len(rows)  # the first free column of each row
+    for operation in circuit._operations[:MAX_SEARCHED]:
+        if min(operation.wires) >= MAX_WIRES:
+            continue
+        read = [*operation.when, *([] if operation.dit is None else [operation.dit])]
+        places = [min(wire, MAX_WIRES) for wire in operation.wires]
+        places += [len(wires) + min(dit, MAX_DITS) for dit in read]
+        span = slice(min(places), max(places) + 1)
+        column = max(free[span])
+        free[span] = [column + 1] * (span.stop - span.start)
+        if column < MAX_COLUMNS:
+            columns += [[] for _ in range(column + 1 - len(columns))]
+            columns[column].append(dict(zip(places, _marks(operation, indices), strict=True)))
+    notes = [f"global phase: {_number(circuit._phase)}"] if circuit._phase else []
+    if hidden := len(circuit._operations) - sum(map(len, columns)):
+        notes.append(f"not shown: {hidden:,} of {len(circuit._operations):,} operations")
+    return Layout(rows, columns, notes)
+
+
+def text_width(text: str) -> int:
+    """How many cells of a terminal the text takes."""
+    return sum(
+        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )
+
+
+def _tidy(text: str) -> str:
+    """Users' text, short and free of characters that would steer a terminal or break XML."""
+    text = text if len(text) <= _MAX_TEXT else text[: _MAX_TEXT - 1] + "…"
+    return "".join(c if c.isprintable() else "�" for c in text)
+
+
+def _dit_names(circuit: Drawable) -> list[str]:
+    names = [f"c{dit}" for dit in range(len(circuit._dits))]
+    for register, dits in circuit._registers.items():
+        for place, dit in enumerate(dits):
+            names[dit] = f"{_tidy(register)}[{place}]"
+    return names
+
+
+def _labels(names: list[str], radices: Sequence[int], most: int) -> list[str]:
+    """A label for each of the first lines, and one for all the rest."""
+    shown = zip(names[:most], radices, strict=False)
+    labels = [name if radix == 2 else f"{name} (d={radix})" for name, radix in shown]
+    return labels + [f"{len(names) - most:,} more"] * (len(names) > most)
+
+
+def _marks(operation: Operation, indices: Mapping[Parameter, int]) -> list[Mark]:
+    """A mark for each wire, then for each dit that is read, then for the one that is written."""
+    gate, detail = operation.gate, _parameters(operation.params, indices)
+    marks = _gate_marks(gate, detail) if isinstance(gate, Gate) else _channel_marks(gate, detail)
+    marks += [Mark(Shape.CONTROL, f"={value}") for value in operation.when.values()]
+    return marks + [Mark(Shape.RECORD)] * (operation.dit is not None)
+
+
+def _boxes(shape: Shape, name: str, detail: str, count: int) -> list[Mark]:
+    if count == 1:
+        return [Mark(shape, _tidy(name), detail)]
+    return [Mark(shape, f"{_tidy(name)}:{k}", "" if k else detail) for k in range(count)]
+
+
+def _channel_marks(channel: Channel, detail: str) -> list[Mark]:
+    shape = Shape.END if channel._ends_wires else Shape.CHANNEL
+    names = {"measure": "M", "discard": "M", "reset": "|0>", "initialize": "|0>"}
+    name = names.get(builtin_kind(channel) or "", channel.name)
+    return _boxes(
+        Shape.START if channel._starts_wires else shape, name, detail, len(channel.radices)
+    )
+
+
+def _gate_marks(gate: Gate, detail: str) -> list[Mark]:
+    controls, name = _controls(gate)
+    targets = len(gate.radices) - len(controls)
+    if (name, targets, detail) == ("SWAP", 2, ""):
+        return [*controls, Mark(Shape.SWAP), Mark(Shape.SWAP)]
+    if controls and (name, targets, detail) == ("X", 1, ""):
+        return [*controls, Mark(Shape.FLIP)]
+    return controls + _boxes(Shape.GATE, name, detail, targets)
+
+
+def _controls(gate: Gate) -> tuple[list[Mark], str]:
+    """The controls that a gate's name claims and its factors bear out, and the rest of its name."""
+    claim = re.fullmatch(r"(?:C([1-9]\d?)|(C+))([A-Z].*|[a-z]+\(\d.*)", gate.name)
+    if claim is None:
+        return [], gate.name
+    count = int(claim[1]) if claim[1] else len(claim[2])
+    if count >= len(gate.radices):
+        return [], gate.name
+    marks = []
+    for wire, radix in enumerate(gate.radices[:count]):
+        levels = sorted(_levels_acted_on(gate, wire))
+        if not 0 < len(levels) < radix:
+            return [], gate.name
+        text = "" if (radix, levels) == (2, [1]) else _tidy(",".join(map(str, levels)))
+        marks.append(Mark(Shape.CONTROL, text))
+    return marks, claim[3]
+
+
+def _levels_acted_on(gate: Gate, wire: int) -> set[int]:
+    """The levels of a wire where the gate is not the identity; none if it may change that wire."""
+    found: set[int] = set()
+    for factor in gate._factors:
+        if wire not in factor.wires or factor.levels is None:
+            return set()
+        later = factor.wires[factor.wires.index(wire) + 1 :]
+        stride = math.prod(gate.radices[k] for k in later)
+        digits = {level // stride % gate.radices[wire] for level in factor.levels}
+        if len(digits) > 1:
+            return set()
+        found |= digits
+    return found
+
+
+def _parameters(values: Sequence[Value], indices: Mapping[Parameter, int]) -> str:
+    """Unnamed free parameters appear as their places in x."""
+    places = [indices[v] for v in values if isinstance(v, Parameter) and v.name is None]
+    if len(places) == len(values) > 1 and all(b == a + 1 for a, b in itertools.pairwise(places)):
+        return f"x[{places[0]}:{places[-1] + 1}]"
+    shown = [_value(value, indices) for value in values[: 4 if len(values) <= 4 else 2]]
+    return ", ".join(shown + ["…"] * (len(shown) < len(values)))
+
+
+def _value(value: Value, indices: Mapping[Parameter, int]) -> str:
+    if isinstance(value, Parameter):
+        return _tidy(value.name or f"x[{indices[value]}]")
+    if isinstance(value, Expression):
+        import sympy
+
+        symbols = {p: sympy.Symbol(_value(p, indices)) for p in value.parameters}
+        expression = value.to_sympy(symbols)
+        short = {number: sympy.Float(number, 3) for number in expression.atoms(sympy.Float)}
+        return _tidy(sympy.sstr(expression.xreplace(short), full_prec=False))
+    return _number(value)
+
+
+def _number(angle: float) -> str:
+    for parts in (1, 2, 3, 4, 6, 8, 16) if 0.1 < abs(angle) < 13 else ():
+        count = round(angle / math.pi * parts)
+        if abs(count * math.pi / parts - angle) < 1e-9:
+            numerator = {1: "", -1: "-"}.get(count, count)
+            return f"{numerator}π" + (f"/{parts}" if parts > 1 else "")
+    return f"{angle:.3g}"
