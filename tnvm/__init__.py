@@ -9,6 +9,12 @@ from tnvm.circuit.parameters import Expression, Parameter
 from tnvm.compiler.network import Network
 from tnvm.devices.registry import Device, devices
 from tnvm.errors import DeviceError, ParseError, ResourceError, TnvmError
+from tnvm.fit.expectation import Expectation
+from tnvm.fit.instantiate import instantiate
+from tnvm.fit.many import instantiate_many
+from tnvm.fit.objective import Objective
+from tnvm.fit.result import Result, Status
+from tnvm.fit.targets import StateMap
 from tnvm.pipeline import compile
 from tnvm.sim.simulator import Simulator
 from tnvm.vm.vm import VM, Level
@@ -26,18 +32,25 @@ __all__ = [
     "Circuit",
     "Device",
     "DeviceError",
+    "Expectation",
     "Expression",
     "Gate",
     "Level",
     "Network",
+    "Objective",
     "Operation",
     "Parameter",
     "ParseError",
     "ResourceError",
+    "Result",
     "Simulator",
+    "StateMap",
+    "Status",
     "TnvmError",
     "compile",
     "devices",
     "gates",
+    "instantiate",
+    "instantiate_many",
     "templates",
 ]

@@ -8,9 +8,10 @@ import numpy as np
 
 from tnvm.compiler.graph import Graph
 from tnvm.compiler.paths import STRATEGIES
-from tnvm.compiler.programs import evaluation_program, reverse_program
+from tnvm.compiler.programs import evaluation_program, reverse_program, value_shape
 from tnvm.errors import InvalidTypeError
-from tnvm.support.checks import as_choice, as_int, as_precision, show
+from tnvm.expr.tensor import Constant
+from tnvm.support.checks import COMPLEX128, Array, as_choice, as_int, as_precision, show
 from tnvm.support.host import as_memory_limit, as_threads, require_memory
 from tnvm.vm.machine import Executable
 from tnvm.vm.vm import VM, Level
@@ -58,21 +59,40 @@ def compile(
     if isinstance(optimize, bool):
         optimize = "auto" if optimize else "direct"
     strategy = as_choice(optimize, "optimize", STRATEGIES)
-    limit = as_memory_limit(memory_limit)
-    loader = functools.partial(_executable, source._graph(), as_precision(dtype), strategy, limit)
-    return VM(loader, level, limit, as_threads(threads))
+    options = as_precision(dtype), strategy, as_memory_limit(memory_limit), as_threads(threads)
+    return compile_graph(source._graph(), level, *options)
+
+
+def compile_graph(
+    graph: Graph,
+    level: Level,
+    dtype: np.dtype[Any] = COMPLEX128,
+    strategy: str = "auto",
+    memory_limit: int | None = None,
+    threads: int = 1,
+    inputs: Array | None = None,
+) -> VM:
+    """`compile`, after its checks. With `inputs`, the value is the graph's times that matrix."""
+    right = None if inputs is None else Constant(inputs)
+    load = functools.partial(_executable, graph, right, dtype, strategy, memory_limit)
+    return VM(load, level, memory_limit, threads)
 
 
 def _executable(
-    graph: Graph, dtype: np.dtype[Any], strategy: str, memory_limit: int | None, order: int | None
+    graph: Graph,
+    inputs: Constant | None,
+    dtype: np.dtype[Any],
+    strategy: str,
+    memory_limit: int | None,
+    order: int | None,
 ) -> Executable:
     """Plan, emit, differentiate and lay out; then verify and encode. Order None is reverse mode."""
-    results = math.prod(graph.shape) * max(graph.num_params, 1) ** (order or 0)
+    results = math.prod(value_shape(graph, inputs)) * max(graph.num_params, 1) ** (order or 0)
     require_memory(results * dtype.itemsize, "the result", memory_limit)
 
     def build() -> Executable:
         if order is None:
             return Executable(reverse_program(graph, dtype, strategy), memory_limit)
-        return Executable(evaluation_program(graph, order, dtype, strategy), memory_limit)
+        return Executable(evaluation_program(graph, order, dtype, strategy, inputs), memory_limit)
 
-    return graph.compiled((dtype, strategy, order), build)
+    return graph.compiled((inputs, dtype, strategy, order), build)

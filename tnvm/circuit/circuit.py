@@ -299,8 +299,9 @@ class Circuit:
 
     def state(self, x: Any = ()) -> Array:
         """The (D,) state that the circuit makes from |0...0>. No matrix is built."""
-        graph = self._derived("chain", self._state_graph)
-        return prepare_states(graph, self._radices, as_parameters(x, self.num_params, batch=True))
+        return prepare_states(
+            self._state_graph(), self._radices, as_parameters(x, self.num_params, batch=True)
+        )
 
     def kraus(self, x: Any = ()) -> Array:
         """The (K, out, in) branches: one for each combination of outcomes, the earliest slowest."""
@@ -330,9 +331,23 @@ class Circuit:
         return self._derived(("graph", from_zero), lower)
 
     def _state_graph(self) -> Graph:
+        """The chain that makes the state. To initialize a wire that is |0> changes nothing."""
+        if not self._has_channels():
+            return self._graph()
         if any(builtin_kind(operation.gate) != "initialize" for operation in self._channels()):
             self._require_unitary("state")
-        return lowering.unitary_graph(self._radices, self._operations, self._indices(), self._phase)
+        parts = self._radices, self._operations, self._indices(), self._phase
+        return self._derived("chain", lambda: lowering.unitary_graph(*parts))
+
+    def _output_radices(self) -> tuple[int, ...]:
+        live = self._live or {}
+        return tuple(radix for wire, radix in enumerate(self._radices) if live.get(wire, True))
+
+    def _snapshot(self) -> "Circuit":
+        """A copy for results to share. It is never edited, and holds on to nothing compiled."""
+        twin = self.copy()
+        twin._memo = {}
+        return twin
 
     def _split_final_measurements(
         self, conditional: bool = False

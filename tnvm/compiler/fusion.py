@@ -26,11 +26,13 @@ class Block(NamedTuple):
 Step = Factor | Block
 
 
-def fuse(factors: Sequence[Factor], radices: tuple[int, ...], elements: int) -> list[Step]:
+def fuse(
+    factors: Sequence[Factor], radices: tuple[int, ...], elements: int, constants_only: bool = False
+) -> list[Step]:
     """The steps that apply `factors` most cheaply to this many `elements` on each run."""
     steps: list[Step] = list(factors)
     for nested in (False, True):
-        groups = _group(steps, nested)
+        groups = _group(steps, nested, constants_only)
         steps = []
         for wires, members in groups:
             block = len(members) > 1 and _block(members, wires, radices, elements)
@@ -61,12 +63,18 @@ def sources_of(matrix: AnyTensor) -> tuple[int, ...] | None:
     return None
 
 
-def _group(steps: Sequence[Step], nested: bool) -> list[tuple[tuple[int, ...], list[Step]]]:
+def _group(
+    steps: Sequence[Step], nested: bool, constants_only: bool
+) -> list[tuple[tuple[int, ...], list[Step]]]:
     """Runs of steps on the same wires; if `nested`, with their neighbours on a subset of them."""
     groups: list[tuple[tuple[int, ...], list[Step]]] = []
     last: dict[int, int] = {}  # the latest group on each wire
     for step in steps:
         wires = step.wires
+        if constants_only and not is_constant(step):
+            last.update(dict.fromkeys(wires, -1))
+            groups.append((wires, [step]))
+            continue
         owners = {last.get(wire, -1) for wire in wires}
         if len(owners) == 1 and -1 not in owners:
             host_wires, members = groups[last[wires[0]]]

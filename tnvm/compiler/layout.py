@@ -45,6 +45,8 @@ def lay_out(builder: Builder, dtype: np.dtype[Any]) -> Program:
             if last_use[buffer] == position:
                 free[sizes[buffer]].append(offsets[buffer])
                 last_use[buffer] = -1
+    for unused in set(range(len(sizes))) - last_use.keys():
+        offsets[unused] = builder.sizes[unused] = 0
     return Program(
         builder.sections,
         builder.ports,

@@ -15,28 +15,36 @@ from tnvm.compiler.fusion import fuse
 from tnvm.compiler.graph import Chain, Graph
 from tnvm.compiler.layout import lay_out
 from tnvm.compiler.reverse import reverse_mode
+from tnvm.expr.tensor import Constant
 from tnvm.support.checks import Array
 
 REVERSE_PASSES = 4  # over the running tensor, for each step: forward, undo, environment, cotangent
 
 
-def evaluation_program(graph: Graph, order: int, dtype: np.dtype[Any], strategy: str) -> Program:
+def value_shape(graph: Graph, inputs: Constant | None) -> tuple[int, ...]:
+    return graph.shape if inputs is None else (*graph.shape[:-1], inputs.shape[1])
+
+
+def evaluation_program(
+    graph: Graph, order: int, dtype: np.dtype[Any], strategy: str, inputs: Constant | None = None
+) -> Program:
     """Section "value" fills the port "value", and "gradient" and "hessian" up to `order`."""
     builder = Builder(graph.num_params)
     code = builder.begin("value")
     passes = 1 + (graph.num_params // 2) ** order if order else 1
-    value = emit_value(builder, graph, strategy, passes, forward=order > 0)
-    builder.expose("value", value, graph.shape)
+    shape, right = value_shape(graph, inputs), inputs and builder.tensor(inputs)
+    value = emit_value(builder, graph, strategy, passes, right, forward=order > 0)
+    builder.expose("value", value, shape)
     if order >= 1:
         differentiated = builder.begin("value")
-        first = expose_gradient(builder, forward_mode(builder, code).get(value[0]), graph.shape)
+        first = expose_gradient(builder, forward_mode(builder, code).get(value[0]), shape)
     if order == 2:
         builder.begin("value")
         second = forward_mode(builder, differentiated).get(first.buffer, Stack(first.buffer, {}))
         outer = _offsets(second, builder.sizes[first.buffer], graph.num_params)[:, None]
-        inner = _offsets(first, math.prod(graph.shape), graph.num_params)
+        inner = _offsets(first, math.prod(shape), graph.num_params)
         rows = np.where((outer < 0) | (inner < 0), -1, outer + inner)
-        builder.expose("hessian", (second.buffer, 0), graph.shape, rows)
+        builder.expose("hessian", (second.buffer, 0), shape, rows)
     return lay_out(builder, dtype)
 
 
@@ -89,10 +97,12 @@ def emit_reverse(builder: Builder, value: Ref, shape: tuple[int, ...]) -> None:
     reverse_mode(builder, builder.sections["value"], value, cotangent, gradient)
 
 
-def expose_gradient(builder: Builder, stack: Stack | None, shape: tuple[int, ...]) -> Stack:
+def expose_gradient(
+    builder: Builder, stack: Stack | None, shape: tuple[int, ...], name: str = "gradient"
+) -> Stack:
     stack = stack or Stack(builder.buffer(0)[0], {})
     rows = _offsets(stack, math.prod(shape), builder.num_params)
-    builder.expose("gradient", (stack.buffer, 0), shape, rows)
+    builder.expose(name, (stack.buffer, 0), shape, rows)
     return stack
 
 

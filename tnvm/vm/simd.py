@@ -266,6 +266,17 @@ def splat(typing: Any, memory: Any, index: Any) -> Any:
 
 
 @intrinsic
+def broadcast(typing: Any, memory: Any, real: Any, imaginary: Any) -> Any:
+    """A number in every lane of the kind of vector that `memory` gives."""
+    vector = _vector_at(memory)
+
+    def describe(builder: Any, _: Any, *parts: Any) -> Any:
+        return [_broadcast(builder, part, vector.lanes) for part in parts[: vector.parts]]
+
+    return vector(memory, vector.real, vector.real), _primitive(describe)
+
+
+@intrinsic
 def add(typing: Any, a: Any, b: Any) -> Any:
     def describe(builder: Any, first: Any, second: Any) -> Any:
         return list(map(builder.fadd, _parts(builder, first), _parts(builder, second)))

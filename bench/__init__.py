@@ -1,0 +1,1 @@
+"""Benchmarks of tnvm beside its peers. Run `python -m bench --help`."""

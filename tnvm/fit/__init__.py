@@ -1,0 +1,1 @@
+"""Objectives, solvers, restarts and fan-out."""

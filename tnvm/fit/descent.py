@@ -1,0 +1,59 @@
+"""What all solvers share: a local descent is `descend(address of a Descent)`, in machine code."""
+
+
+from numba import types
+
+from tnvm.fit.problem import PROBLEM
+from tnvm.vm.jit import DOUBLE, DOUBLES, INT, Pointer, Struct, StructType, inlined
+from tnvm.vm.simd import fma, lanes, load, store, total, zero
+
+DESCEND = types.void(INT)
+
+DESCENT = StructType(
+    "Descent",
+    descend=INT,  # the solver's code
+    solver=INT,  # the solver's own struct
+    problem=PROBLEM,
+    x=DOUBLES,  # the start, and then the best point so far
+    cost=DOUBLE,  # at x
+    tol=DOUBLE,
+    least_gain=DOUBLE,  # the share of the cost that a step must remove, to count as progress
+    patience=INT,  # how many steps in a row may make none
+    max_steps=INT,
+    stalled=INT,
+    steps=INT,  # taken so far, or -1 before the first cost is known
+    costs=DOUBLES,  # at the start, and after each step
+    tune=DOUBLES,
+)
+
+
+@inlined
+def record(descent: Struct, cost: float) -> bool:
+    """Note the cost at `descent.x`, and tell whether to go on."""
+    if descent.problem.machine.halted:
+        return False
+    # Near a cost of 1 it is the overlap, 1 - cost, that shows progress.
+    room = min(descent.cost, 1 - cost)
+    is_slow = descent.steps >= 0 and descent.cost - cost <= descent.least_gain * room
+    descent.stalled = descent.stalled + 1 if is_slow else 0
+    descent.steps += 1
+    descent.cost = descent.costs[descent.steps] = cost
+    return (
+        cost > descent.tol
+        and descent.stalled < descent.patience
+        and descent.steps < descent.max_steps
+    )
+
+
+@inlined
+def copy(destination: Pointer, source: Pointer, count: int) -> None:
+    for j in range(0, count, lanes(source)):
+        store(destination, j, load(source, j, count - j), count - j, False)
+
+
+@inlined
+def dot(a: Pointer, b: Pointer, count: int) -> float:
+    sums = zero(a)
+    for j in range(0, count, lanes(a)):
+        sums = fma(load(a, j, count - j), load(b, j, count - j), sums)
+    return total(sums)

@@ -1,0 +1,121 @@
+"""Levenberg-Marquardt, with three ways to get its linear model.
+
+FRAME, for a unitary target: the value is U T^H, and the Tangent opcode packs the Jacobian.
+FORWARD, for any target: the Jacobian comes from forward mode.
+SKETCH, for wide unitaries: the gradient is exact, from reverse mode, and only the Gram matrix is
+estimated, from the Jacobian on a few random states. The landscape stays that of the true cost.
+"""
+
+
+from tnvm.fit.descent import DESCEND, DESCENT, copy, record
+from tnvm.fit.least_squares import SYSTEM, form_gram, solve
+from tnvm.fit.problem import cost_at, gradient_here, port
+from tnvm.vm.interpreter import run
+from tnvm.vm.jit import (
+    DOUBLE,
+    DOUBLES,
+    INT,
+    INTS,
+    Planes,
+    Pointer,
+    Struct,
+    StructType,
+    cast,
+    compiled,
+    entry,
+    inlined,
+    shift,
+)
+from tnvm.vm.kernels.environment import inner_product
+
+FRAME, FORWARD, SKETCH = range(3)
+
+LM = StructType(
+    "LevenbergMarquardt",
+    model=INT,
+    linearize=INT,  # the section "jacobian"
+    system=SYSTEM,
+    trial=DOUBLES,
+    base=INT,  # for forward mode: the value's offset, and the port table of its tangents
+    tangents=INTS,
+    unit=DOUBLE,  # the squared norm of that value, to which damping is relative
+)
+
+_RETRIES = 12
+
+
+@entry(DESCEND)
+def levenberg_marquardt(address: int) -> None:
+    descent = cast(address, DESCENT)
+    lm, problem, x = cast(descent.solver, LM), descent.problem, descent.x
+    system, trial, tune = lm.system, lm.trial, descent.tune
+    cost, damping = cost_at(problem, x), tune[0]
+    while record(descent, cost):
+        overlap = problem.magnitude / problem.norm
+        reach = overlap ** -tune[4]
+        _linearize(lm, problem)
+        for _ in range(_RETRIES):
+            if solve(system, damping * lm.unit):
+                for p in range(problem.num_params):
+                    trial[p] = x[p] + reach * system.step[p]
+                cost = cost_at(problem, trial)
+                if cost < descent.cost:
+                    break
+            damping *= tune[1]
+        if problem.machine.halted or not cost < descent.cost:
+            return
+        copy(x, trial, problem.num_params)
+        damping = max(min(damping / tune[2], tune[5] * cost ** tune[6]), tune[3])
+
+
+@inlined
+def _linearize(lm: Struct, problem: Struct) -> None:
+    system = lm.system
+    run(problem.machine, lm.linearize)
+    right_side = shift(system.jacobian, system.rows * system.pitch)
+    if lm.model == FRAME:
+        _pack_frame_residual(problem, right_side)
+    else:
+        # The cost ignores each branch's part along the target, so the model must too.
+        size = lm.tangents[1] // problem.branches
+        along = port(problem, lm.base if lm.model == SKETCH else problem.target)
+        for p in range(system.rows + (lm.model == FORWARD)):
+            offset = lm.tangents[2 + p] if p < system.rows else lm.base
+            weight = 1.0 if p < system.rows else -problem.norm / max(problem.magnitude, 1e-12)
+            for k in range(problem.branches if offset >= 0 else 0):
+                row = shift(system.jacobian, p * system.pitch + 2 * k * size)
+                pack_across(row, port(problem, offset + k * size), along, size, lm.unit, weight)
+    form_gram(system)
+    if lm.model == SKETCH:
+        gradient = gradient_here(problem)
+        for p in range(system.rows):
+            system.gram[p * system.stride + system.rows] = -gradient[p] * lm.unit / problem.norm
+
+
+@inlined
+def _pack_frame_residual(problem: Struct, row: Pointer) -> None:
+    """The anti-Hermitian part of c M^H, as Re + Im, for the value M and its phase c."""
+    (real, imag), side = port(problem, problem.value), int(problem.norm)
+    a, b = (
+        problem.overlaps[0] / (2 * problem.magnitude),
+        problem.overlaps[1] / (2 * problem.magnitude),
+    )
+    for i in range(side):
+        j = 0
+        while j < side:
+            here, there = i * side + j, j * side + i
+            row[here] = (a + b) * (real[there] - imag[here]) + (b - a) * (imag[there] + real[here])
+            j += 1
+
+
+@compiled
+def pack_across(
+    row: Pointer, vector: Planes, along: Planes, size: int, norm: float, weight: float
+) -> None:
+    """Write `weight` times the part of `vector` that is across `along`: its reals, then the rest."""
+    real, imag = inner_product(vector, along, size)
+    real, imag = real / norm, imag / norm
+    for j in range(size):
+        row[j] = weight * (vector[0][j] - real * along[0][j] + imag * along[1][j])
+    for j in range(size):
+        row[size + j] = weight * (vector[1][j] - real * along[1][j] - imag * along[0][j])

@@ -1,0 +1,140 @@
+"""`instantiate_many`: independent fits, on any executor or a Dask cluster."""
+
+import contextlib
+import inspect
+import itertools
+import math
+import queue
+from collections.abc import Iterable
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.errors import InvalidTypeError, TnvmError
+from tnvm.fit.instantiate import Options, as_key, instantiate
+from tnvm.fit.progress import Progress
+from tnvm.fit.result import Result, Status
+from tnvm.fit.targets import as_circuit
+from tnvm.support.checks import show
+
+_CHUNK_WORK = 2_000_000  # in units of parameters x entries of the unitary: about 0.1 s of fitting
+_LEAST_CHUNKS = 32  # so that every worker has something to do
+_OPTIONS = list(inspect.signature(instantiate).parameters)[2:]
+
+_Task = tuple[Any, int]  # a problem and its seed
+
+
+def instantiate_many(problems: Iterable[Any], executor: Any = None, **options: Any) -> list[Result]:
+    """Fit each (circuit, target) pair, and return the results in order.
+
+    A problem that is refused, or whose worker is lost for good, gets a result of status INVALID
+    with the exception in `.error`, and the others go on. With a `seed`, the results are the same
+    on every executor.
+
+    Args:
+        executor: a `concurrent.futures` executor or a Dask `Client`; None fits them here.
+        options: those of `instantiate`, for each problem. `progress` counts problems.
+    """
+    if unknown := options.keys() - _OPTIONS:
+        raise InvalidTypeError(f"unknown options {sorted(unknown)}; use {', '.join(_OPTIONS)}")
+    if executor is not None and not callable(getattr(executor, "submit", None)):
+        raise InvalidTypeError(
+            f"executor must be an Executor or a Dask Client, not {show(executor)}"
+        )
+    if not isinstance(problems, Iterable) or isinstance(problems, str):
+        raise InvalidTypeError(f"problems must list (circuit, target) pairs, not {show(problems)}")
+    problems, wants_bar = list(problems), options.pop("progress", None)
+    seeds = np.random.default_rng(as_key(options.pop("seed", None))).integers(
+        1 << 62, size=len(problems)
+    )
+    Options.checked(**{name: value for name, value in options.items() if name != "x0"})
+    chunks = _chunks(list(zip(problems, seeds.tolist(), strict=True)))
+    bar = Progress(wants_bar, len(problems), "fit")
+    try:
+        if executor is not None:
+            return _fan_out(chunks, executor, options, bar)
+        results: list[Result] = []
+        for chunk in chunks:
+            results += _fit_chunk(chunk, options)
+            bar.update(len(results))
+        return results
+    finally:
+        bar.close()
+
+
+def _chunks(tasks: list[_Task]) -> list[list[_Task]]:
+    """Consecutive runs of tasks, each worth the cost of sending it."""
+    chunks: list[list[_Task]] = []
+    work, most = math.inf, math.ceil(len(tasks) / _LEAST_CHUNKS)
+    for task in tasks:
+        if work >= _CHUNK_WORK or len(chunks[-1]) >= most:
+            chunks.append([])
+            work = 0
+        chunks[-1].append(task)
+        with contextlib.suppress(TnvmError):  # it is refused in its own slot, later
+            circuit, _ = _as_pair(task[0])
+            work += min(circuit.num_params * math.prod(circuit.radices) ** 2, _CHUNK_WORK)
+    return chunks
+
+
+def _fan_out(
+    chunks: list[list[_Task]], executor: Any, options: dict[str, Any], bar: Progress
+) -> list[Result]:
+    if hasattr(executor, "get_executor"):  # Dask; a fit with a timeout is not a pure function
+        executor = executor.get_executor(pure=False)
+    running: dict[Future[list[Result]], tuple[int, list[_Task]]] = {}
+    finished: queue.SimpleQueue[Future[list[Result]]] = queue.SimpleQueue()
+    results: dict[int, Result] = {}
+
+    def submit(first: int, tasks: list[_Task]) -> None:
+        try:
+            future = executor.submit(_fit_chunk, tasks, options)
+        except Exception as error:  # it is broken, or the tasks do not pickle
+            future = Future()
+            future.set_exception(error)
+        running[future] = first, tasks
+        future.add_done_callback(finished.put)
+
+    try:
+        for first, chunk in zip(
+            itertools.accumulate(map(len, chunks), initial=0), chunks, strict=False
+        ):
+            submit(first, chunk)
+        while running:
+            future = finished.get()
+            first, tasks = running.pop(future)
+            try:
+                results.update(enumerate(future.result(), first))
+            except Exception as error:
+                if len(tasks) == 1:
+                    results[first] = _invalid(error)
+                else:  # find which of them is at fault
+                    for position, task in enumerate(tasks, first):
+                        submit(position, [task])
+            bar.update(len(results))
+    finally:
+        for future in running:
+            future.cancel()
+    return [results[position] for position in range(len(results))]
+
+
+def _fit_chunk(tasks: list[_Task], options: dict[str, Any]) -> list[Result]:
+    results = []
+    for problem, seed in tasks:
+        try:
+            results.append(instantiate(*_as_pair(problem), seed=seed, progress=False, **options))
+        except (TnvmError, MemoryError) as error:
+            results.append(_invalid(error))
+    return results
+
+
+def _as_pair(problem: Any) -> tuple[Circuit, Any]:
+    if not (isinstance(problem, tuple | list) and len(problem) == 2):
+        raise InvalidTypeError(f"a problem is a (circuit, target) pair, not {show(problem)}")
+    return as_circuit(problem[0]), problem[1]
+
+
+def _invalid(error: Exception) -> Result:
+    return Result(np.empty(0), math.nan, math.nan, Status.INVALID, 0, 0, "none", error)

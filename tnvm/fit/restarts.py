@@ -1,0 +1,132 @@
+"""Restarts, in compiled code: where each start begins, and what is kept of its end.
+
+Most starts redraw only a window of neighbouring parameters of an anchor, the best point of the
+current run of starts. Start i sees the anchor as it was after start i - lag(i), so that several can
+run at once and still give the result of a serial search.
+"""
+
+import math
+
+import numpy as np
+
+from tnvm.fit.descent import DESCENT, copy
+from tnvm.vm.jit import (
+    DOUBLE,
+    DOUBLES,
+    INT,
+    INTS,
+    Pointer,
+    Struct,
+    StructType,
+    call,
+    cast,
+    entry,
+    inlined,
+    shift,
+)
+
+MAX_LAG = 32
+RING = 2 * MAX_LAG
+
+SEARCH = StructType(
+    "Search",
+    num_params=INT,
+    seed=INT,
+    has_x0=INT,  # if so, `best` holds it until the first start has ended
+    order=INTS,  # the parameters, with neighbours in the circuit side by side
+    best=DOUBLES,
+    best_cost=DOUBLE,
+    best_start=INT,
+    ends=DOUBLES,  # rings over recent starts: where each ended,
+    end_costs=DOUBLES,
+    was_fresh=INTS,  # whether it drew all its parameters,
+    anchors=DOUBLES,  # the anchor after it,
+    anchor_costs=DOUBLES,
+    fruitless=INTS,  # and how many starts in a row had not improved that
+    tune=DOUBLES,
+)
+
+ATTEMPT, SETTLE, BOTH, POLISH = 1, 2, 3, 4
+
+
+def lag(start: int) -> int:
+    return min(2 + start // 8, MAX_LAG)
+
+
+_lag = inlined(lag)
+
+
+@entry(INT(INT, INT, INT, INT, INT, INT))
+def advance(shared: int, own: int, action: int, start: int, stop: int, budget: int) -> int:
+    """Take starts until one succeeds or `budget` words of the log are used; returns that count.
+
+    The log, at `descent.costs`, gets each descent's number of costs and then those costs.
+    """
+    search, descent = cast(shared, SEARCH), cast(own, DESCENT)
+    log, used, count = descent.costs, 0, search.num_params
+    for number in range(start, stop):
+        slot = number % RING
+        end = shift(search.ends, slot * count)
+        if action != SETTLE:
+            if action == POLISH or (number == 0 and search.has_x0):
+                copy(end, search.best, count)
+            else:
+                _draw(search, number, end)
+            descent.x, descent.costs = end, shift(log, used + 1)
+            descent.cost, descent.steps = math.inf, -1
+            call(descent.descend, descent)
+            search.end_costs[slot] = descent.cost if descent.cost >= 0 else math.inf
+            log[used] = descent.steps + 1
+            descent.costs, used = log, used + descent.steps + 2
+        if action != ATTEMPT:
+            _settle(search, number, action == POLISH)
+            if search.best_cost <= descent.tol or used >= budget:
+                break
+    return used
+
+
+@inlined
+def _uniform(seed: int, number: int, draw: int) -> float:
+    """SplitMix64's output function on a counter, so that each start has a stream of its own."""
+    state = np.uint64(seed)
+    for counter in (number, draw + 0):
+        state += np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        state ^= state >> np.uint64(31)
+    return (state >> np.uint64(11)) / 2.0**53
+
+
+@inlined
+def _draw(search: Struct, number: int, x: Pointer) -> None:
+    count, seen, tune = search.num_params, number - _lag(number), search.tune
+    is_fresh = seen < 0 or search.fruitless[seen % RING] >= tune[8]
+    search.was_fresh[number % RING] = is_fresh
+    first, last = 0, count
+    if not is_fresh:
+        copy(x, shift(search.anchors, seen % RING * count), count)
+        width = int(tune[9] + (tune[10] - tune[9]) * _uniform(search.seed, number, count))
+        first = int(
+            (count - width * tune[11]) * _uniform(search.seed, number, count + 1)
+            - width * (1 - tune[11]) / 2
+        )
+        first, last = max(first, 0), min(first + width, count)
+    for k in range(first, last):
+        x[search.order[k]] = math.pi * (2 * _uniform(search.seed, number, k) - 1)
+
+
+@inlined
+def _settle(search: Struct, number: int, is_polish: bool) -> None:
+    count, slot, before = search.num_params, number % RING, (number - 1) % RING
+    end, cost = shift(search.ends, slot * count), search.end_costs[slot]
+    if cost < search.best_cost or number == 0:
+        copy(search.best, end, count)
+        search.best_cost = cost
+        search.best_start = search.best_start if is_polish else number
+    anchor, held = shift(search.anchors, before * count), search.anchor_costs[before]
+    if number == 0 or (search.was_fresh[slot] and search.fruitless[before] >= search.tune[8]):
+        anchor, held = end, math.inf
+    search.fruitless[slot] = 0 if cost < 0.97 * held else search.fruitless[before] + 1
+    accept = cost < held * search.tune[12]
+    copy(shift(search.anchors, slot * count), end if accept else anchor, count)
+    search.anchor_costs[slot] = cost if accept else held

@@ -1,0 +1,121 @@
+"""What a circuit can be fitted to."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.compiler.graph import Graph
+from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.support.checks import Array, as_array, show
+from tnvm.support.isometry import ROUNDED, nearest_isometry
+
+
+class StateMap:
+    """A target: take each column of `inputs` to the same column of `outputs`, with one common phase.
+
+    >>> StateMap([[1], [0]], [[0], [1]])
+    <StateMap: 1 states, of dimension 2 to 2>
+    """
+
+    def __init__(self, inputs: Any, outputs: Any) -> None:
+        self._inputs = _as_states(inputs, "inputs")
+        self._outputs = _as_states(outputs, "outputs")
+        if self._inputs.shape[1] != self._outputs.shape[1]:
+            raise InvalidValueError(
+                f"inputs and outputs need as many columns as each other, not shapes "
+                f"{self._inputs.shape} and {self._outputs.shape}"
+            )
+
+    @property
+    def inputs(self) -> Array:
+        return self._inputs.copy()
+
+    @property
+    def outputs(self) -> Array:
+        return self._outputs.copy()
+
+    def __repr__(self) -> str:
+        (before, count), after = self._inputs.shape, len(self._outputs)
+        return f"<StateMap: {count} states, of dimension {before} to {after}>"
+
+
+class Target(NamedTuple):
+    """Every branch of `graph`, times `inputs` if there are any, should be `outputs` times a number."""
+
+    graph: Graph
+    inputs: Array | None
+    outputs: Array
+
+    @property
+    def columns(self) -> int | None:
+        return None if self.inputs is None else self.inputs.shape[1]
+
+
+def as_circuit(circuit: Any) -> Circuit:
+    if not isinstance(circuit, Circuit):
+        raise InvalidTypeError(f"expected a tnvm.Circuit, not {show(circuit)}; see tnvm.interop")
+    return circuit
+
+
+def as_target(circuit: Circuit, given: Any) -> Target:
+    graph = as_circuit(circuit)._graph()
+    shape = graph.shape[-2:]
+    if isinstance(given, StateMap):
+        if (len(given._outputs), len(given._inputs)) != shape:
+            raise InvalidValueError(
+                f"the circuit takes states of dimension {show(shape[1])} to {show(shape[0])}, and "
+                f"the target is {given}; its states are columns"
+            )
+        return Target(graph, given._inputs, given._outputs)
+    matrix = (
+        _matrix_of(given, circuit) if isinstance(given, Circuit) else as_array(given, "the target")
+    )
+    if matrix.shape == shape and shape[1] > 1:
+        return Target(graph, None, nearest_isometry(matrix, "the target is not unitary"))
+    if matrix.shape not in ((shape[0],), (shape[0], 1)):
+        raise InvalidValueError(
+            f"the target has shape {matrix.shape}, but this circuit needs a matrix of shape "
+            f"{show(shape)} or a state of shape {show(shape[:1])}; for some columns, use tnvm.StateMap"
+        )
+    state = _as_states(matrix, "the target state")
+    if len(graph.shape) == 3:
+        return Target(circuit._graph(from_zero=True), None, state)
+    return Target(graph, np.eye(shape[1], 1, dtype=complex), state)
+
+
+def _matrix_of(target: Circuit, circuit: Circuit) -> Array:
+    if target.num_params:
+        raise InvalidValueError(
+            f"the target circuit has {target.num_params} free parameters; bind them"
+        )
+    if (
+        not circuit._has_channels()
+        and not target._has_channels()
+        and target.radices != circuit.radices
+    ):
+        raise InvalidValueError(
+            f"the target has radices {show(target.radices)}, and the circuit {show(circuit.radices)}"
+        )
+    if target._has_channels() and target._graph().shape[0] > 1:
+        target._require_unitary("a target")
+    return target.kraus()[0]
+
+
+def _as_states(given: Any, what: str) -> Array:
+    """A new matrix of unit columns. Rounding is mended, and anything more is refused."""
+    array = as_array(given, what)
+    if array.ndim not in (1, 2) or array.size == 0:
+        raise InvalidValueError(
+            f"{what} must be a state, or a matrix of column states, not {array.shape}"
+        )
+    columns = array.reshape(len(array), -1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        norms = np.linalg.norm(columns, axis=0)
+    worst = np.abs(norms - 1).argmax()
+    if not abs(norms[worst] - 1) <= ROUNDED:
+        raise InvalidValueError(
+            f"{what} must have norm 1 in each column, but column {worst} has {norms[worst]:.6g}; "
+            "divide it by that"
+        )
+    return np.asarray(columns / norms)

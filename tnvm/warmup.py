@@ -1,0 +1,16 @@
+"""Fill the disk cache ahead of time, so that no later call waits for the compiler."""
+
+from tnvm.circuit.library import ROWS, library_gate
+from tnvm.expr.cache import write_address
+from tnvm.expr.tensor import Symbolic
+from tnvm.vm.jit import ENTRIES
+
+
+def warm() -> None:
+    """Compile every kernel, and every library gate with its first derivatives."""
+    for entry in ENTRIES:
+        _ = entry.native
+    for name in ROWS:
+        for factor in library_gate(name)._factors:
+            for order in (0, 1) if isinstance(factor.tensor, Symbolic) else ():
+                write_address(factor.tensor, order)
