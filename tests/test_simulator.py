@@ -14,7 +14,7 @@ import tnvm
 from tnvm import gates
 
 
-@pytest.fixture(params=["cpu"])
+@pytest.fixture(params=["cpu", "opencl"])
 def device(request):
     return request.param
 
