@@ -16,7 +16,12 @@ _started_in: int | None = None  # the process that the drivers' threads belong t
 
 
 def pyopencl() -> Any:
-    return require("pyopencl", "opencl")
+    try:
+        return require("pyopencl", "opencl")
+    except OSError as error:  # importing it creates a folder
+        raise DeviceError(
+            f"pyopencl cannot make its cache; set XDG_CACHE_HOME to a writable folder  ({error})"
+        ) from error
 
 
 @functools.cache
