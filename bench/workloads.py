@@ -1,5 +1,6 @@
 """The circuits that are benchmarked, and the same circuits in the peers."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -41,12 +42,53 @@ class Workload(NamedTuple):
             circuit.append_gate(local if len(wires) == 1 else entangler, wires)
         return circuit
 
+    def bqskit_order(self) -> np.ndarray:
+        """Our index of each of BQSKit's parameters, which follow its cycles."""
+        from bqskit import Circuit
+        from bqskit.ir.gates import CNOTGate, U3Gate
+
+        circuit, numbers = Circuit(self.wires), iter(range(1 << 30))
+        for wires in self.layout():
+            gate = U3Gate() if len(wires) == 1 else CNOTGate()
+            circuit.append_gate(gate, wires, [next(numbers) for _ in range(gate.num_params)])
+        return circuit.params.astype(int)
+
+    def openqudit(self):
+        from openqudit import expressions
+        from openqudit.circuit import QuditCircuit
+
+        local, entangler = _openqudit_gates(expressions, self.radix)
+        circuit = QuditCircuit([self.radix] * self.wires)
+        for wires in self.layout():
+            circuit.append(local if len(wires) == 1 else entangler, wires)
+        return circuit
+
+    def independent_unitary(self, x: np.ndarray) -> np.ndarray:
+        """The unitary, multiplied out by NumPy."""
+        shape, dim = [self.radix] * self.wires, self.radix**self.wires
+        value = np.eye(dim, dtype=complex).reshape(*shape, dim)
+        for gate, wires, params, _, _ in self.circuit().bind(x):
+            count = len(wires)
+            matrix = gate.matrix(*params).reshape([self.radix] * 2 * count)
+            product = np.tensordot(matrix, value, (range(count, 2 * count), wires))
+            value = np.moveaxis(product, range(count), wires)
+        return value.reshape(dim, dim)
+
     def target(self, rng: np.random.Generator) -> np.ndarray:
         """The template at parameters uniform in [-pi, pi)."""
         if self.fixed_target is not None:
             return self.fixed_target.copy()
         circuit = self.circuit()
         return circuit.unitary(rng.uniform(-np.pi, np.pi, circuit.num_params))
+
+
+@functools.cache
+def _openqudit_gates(expressions, radix: int):
+    if radix == 2:
+        return expressions.U3Gate(), expressions.Controlled(expressions.XGate())
+    csum = gates.csum(radix).matrix().real.astype(int).tolist()
+    entangler = expressions.UnitaryExpression(f"CSUM<{radix}, {radix}>() {{ {csum} }}")
+    return expressions.ParameterizedUnitary([radix]), entangler
 
 
 def line(qubits: int, blocks: int, targets: int = 0) -> Workload:

@@ -1,0 +1,83 @@
+"""Reverse mode, batches and single precision."""
+
+import numpy as np
+
+import tnvm
+from bench.timing import in_turn
+from bench.workloads import line
+
+
+def point(circuit: tnvm.Circuit, *batch: int) -> np.ndarray:
+    return np.random.default_rng(1).uniform(-np.pi, np.pi, (*batch, circuit.num_params))
+
+
+def row(what: str, first: str, second: str, *actions) -> dict:
+    a, b = in_turn(*actions)
+    return {
+        "comparison": what,
+        "A": first,
+        "A us": 1e6 * a,
+        "B": second,
+        "B us": 1e6 * b,
+        "B / A": b / a,
+    }
+
+
+def reverse_mode(qubits: int, blocks: int) -> dict:
+    workload = line(qubits, blocks)
+    circuit = workload.circuit()
+    f, x = tnvm.Objective(circuit, workload.target(np.random.default_rng(0))), point(circuit)
+    what = f"{workload.name}, {circuit.num_params} parameters"
+    return row(what, "value", "value_and_grad", lambda: f.value(x), lambda: f.value_and_grad(x))
+
+
+def hilbert_schmidt() -> dict:
+    from bqskit.ir.opt.cost.functions import HilbertSchmidtCostGenerator
+    from bqskit.qis import UnitaryMatrix
+
+    workload = line(4, 70)
+    circuit, target = workload.circuit(), workload.target(np.random.default_rng(0))
+    ours, x, order = tnvm.Objective(circuit, target), point(circuit), workload.bqskit_order()
+    theirs = HilbertSchmidtCostGenerator().gen_cost(workload.bqskit(), UnitaryMatrix(target))
+    listed = x[order].tolist()
+    np.testing.assert_allclose(
+        ours.value_and_grad(x)[1][order], theirs.get_cost_and_grad(listed)[1], atol=1e-10
+    )
+    actions = lambda: ours.value_and_grad(x), lambda: theirs.get_cost_and_grad(listed)
+    return row("line 4x70, cost and gradient", "tnvm", "BQSKit", *actions)
+
+
+def batches(threads: int, method: str) -> dict:
+    circuit = line(3, 4).circuit()
+    call, batch = getattr(tnvm.compile(circuit, threads=threads), method), point(circuit, 1024)
+
+    def loop() -> None:
+        for x in batch:
+            call(x)
+
+    what = f"line 3x4, {method} at 1,024 points"
+    return row(
+        what, f"batch, {threads} thread{'s' * (threads > 1)}", "loop", lambda: call(batch), loop
+    )
+
+
+def precision(method: str) -> dict:
+    circuit = line(5, 8).circuit()
+    single, double = (
+        getattr(tnvm.compile(circuit, dtype=t), method) for t in (np.complex64, np.complex128)
+    )
+    x = point(circuit)
+    return row(
+        f"line 5x8, {method}", "complex64", "complex128", lambda: single(x), lambda: double(x)
+    )
+
+
+def run(quick: bool = False) -> list[dict]:
+    rows = [reverse_mode(*size) for size in ((3, 7), (4, 6), (3, 332), (4, 331))]
+    rows += [
+        hilbert_schmidt(),
+        batches(1, "value"),
+        batches(2, "value"),
+        batches(2, "value_and_grad"),
+    ]
+    return [*rows, precision("value"), precision("value_and_grad")]

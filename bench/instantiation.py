@@ -1,0 +1,103 @@
+"""Time per solved problem, beside BQSKit and OpenQudit. Each gets up to 64 starts."""
+
+import time
+from concurrent.futures.process import BrokenProcessPool
+
+import numpy as np
+
+import tnvm
+from bench.timing import own_process, with_geometric_mean
+from bench.workloads import INSTANTIATION, Workload, cost
+
+STARTS, SOLVED = 64, 1e-8
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.seconds, self.solved = 0.0, 0
+
+    def add(self, seconds: float, final_cost: float) -> None:
+        self.seconds += seconds
+        self.solved += bool(final_cost < SOLVED)
+
+    @property
+    def ms(self) -> float:
+        """Per solved problem; with none solved, the total is a lower bound."""
+        return 1e3 * self.seconds / max(self.solved, 1)
+
+
+def fit_with_tnvm(workload: Workload, target: np.ndarray, seed: int) -> tuple[float, float]:
+    circuit = workload.circuit()
+    start = time.perf_counter()
+    result = tnvm.instantiate(circuit, target, starts=STARTS, tol=1e-10, seed=seed)
+    seconds = time.perf_counter() - start
+    return seconds, cost(target, workload.independent_unitary(result.params))
+
+
+def fit_with_bqskit(workload: Workload, target: np.ndarray) -> tuple[float, float]:
+    from bqskit.qis import UnitaryMatrix
+
+    circuit, seconds = workload.bqskit(), 0.0
+    goal = UnitaryMatrix(target, circuit.radixes)
+    for _ in range(STARTS):
+        start = time.perf_counter()
+        circuit.instantiate(goal)
+        seconds += time.perf_counter() - start
+        if (final := cost(target, circuit.get_unitary().numpy)) < SOLVED:
+            break
+    return seconds, final
+
+
+def fit_with_openqudit(workload: Workload, target: np.ndarray) -> list[tuple[float, float]]:
+    """A new target, and then the same one again."""
+    from openqudit.instantiation import InstantiationTarget, SequentialMultiStartInstantiater
+
+    circuit, solver, outcomes = workload.openqudit(), SequentialMultiStartInstantiater(STARTS), []
+    for _ in range(2):
+        start = time.perf_counter()
+        result = solver.instantiate(circuit, InstantiationTarget(target))
+        seconds = time.perf_counter() - start
+        unitary = np.reshape(circuit.kraus_ops(result.params), target.shape)
+        outcomes.append((seconds, cost(target, unitary)))
+    return outcomes
+
+
+def race(workload: Workload, count: int) -> dict:
+    rng = np.random.default_rng(1)
+    np.random.seed(1)  # BQSKit's starts
+    ours, bqskit, new, again = (Tally() for _ in range(4))
+    targets = [workload.target(rng) for _ in range(count)]
+    fit_with_tnvm(workload, workload.target(rng), seed=0)
+    for batch in np.array_split(np.arange(count), min(count, 5)):
+        for k in batch:
+            ours.add(*fit_with_tnvm(workload, targets[k], seed=k))
+        for k in batch:
+            bqskit.add(*fit_with_bqskit(workload, targets[k]))
+    tried = 0
+    with own_process() as peer:
+        try:
+            for target in targets:
+                first, second = peer.submit(fit_with_openqudit, workload, target).result()
+                new.add(*first)
+                again.add(*second)
+                tried += 1
+                if new.seconds > 20:
+                    break
+        except BrokenProcessPool:
+            print(f"OpenQudit crashed on {workload.name}, after {tried} targets")
+    return {
+        "workload": workload.name,
+        "tnvm ms": ours.ms,
+        "BQSKit ms": bqskit.ms,
+        "x BQSKit": bqskit.ms / ours.ms,
+        "x OpenQudit, new target": new.ms / ours.ms if tried else "",
+        "x OpenQudit, same again": again.ms / ours.ms if tried else "",
+        "solved: tnvm": f"{ours.solved}/{count}",
+        "BQSKit": f"{bqskit.solved}/{count}",
+        "OpenQudit": f"{again.solved}/{tried}",
+    }
+
+
+def run(quick: bool = False) -> list[dict]:
+    rows = [race(w, max(w.targets // 6, 1) if quick else w.targets) for w in INSTANTIATION]
+    return with_geometric_mean(rows, *(column for column in rows[0] if column.startswith("x ")))
