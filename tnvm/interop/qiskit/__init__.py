@@ -1,0 +1,10 @@
+"""Convert to and from Qiskit. Wire k stays qubit k, so matrices have their qubits reversed."""
+
+from tnvm.support.extras import require
+
+require("qiskit", "qiskit")
+
+from tnvm.interop.qiskit.reader import from_qiskit  # noqa: E402
+from tnvm.interop.qiskit.writer import to_qiskit  # noqa: E402
+
+__all__ = ["from_qiskit", "to_qiskit"]

@@ -1,0 +1,260 @@
+"""From Qiskit's circuits, operators and states to tnvm's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from qiskit import circuit as qc
+from qiskit import quantum_info as qi
+from qiskit.circuit import library
+from qiskit.exceptions import QiskitError
+
+from tnvm.circuit.channel import Channel
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.library import library_gate
+from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.interop import building
+from tnvm.interop.qiskit.conditions import cases_of
+from tnvm.interop.qiskit.gates import NAMES, TnvmGate, reverse_wires
+from tnvm.support.checks import as_array, show
+
+_MAX_MATRIX_QUBITS = 5  # a wider gate is quicker by its definition, if it has one
+
+
+def from_qiskit(source: Any) -> Any:
+    """Convert a Qiskit object to tnvm's wire order, in which wire k is qubit k.
+
+    A circuit or a gate gives a `Circuit`, whose x is in the order of `source.parameters`.
+    An `Operator` or `Statevector` gives an array, and a `SparsePauliOp` or `Pauli` gives a dict of
+    Pauli terms, whose first letter is wire 0.
+
+    >>> from qiskit.quantum_info import SparsePauliOp
+    >>> from_qiskit(SparsePauliOp(["IZ", "XY"], [0.5, -1]))
+    {'ZI': 0.5, 'YX': -1.0}
+    """
+    if isinstance(source, qi.SparsePauliOp | qi.Pauli):
+        return _pauli_terms(qi.SparsePauliOp(source))
+    if isinstance(source, qi.Statevector):
+        return reverse_wires(source.data, source.dims()[::-1])
+    if isinstance(source, qi.Operator):
+        return source.reverse_qargs().data.copy()
+    if isinstance(source, qc.Operation):
+        whole = qc.QuantumCircuit(source.num_qubits, source.num_clbits)
+        whole.append(source, whole.qubits, whole.clbits)
+        source = whole
+    if not isinstance(source, qc.QuantumCircuit):
+        raise InvalidTypeError(
+            "from_qiskit takes a QuantumCircuit, a gate, an Operator, a Statevector or a "
+            f"SparsePauliOp, not {show(source)}"
+        )
+    registers = {r.name: [source.find_bit(bit).index for bit in r] for r in source.cregs}
+    circuit = Circuit(source.num_qubits, source.num_clbits, registers)
+    try:
+        _add_body(circuit, source, range(source.num_qubits), range(source.num_clbits))
+    except RecursionError:
+        raise InvalidValueError("the circuit's definitions nest too deeply to unroll") from None
+    building.order_parameters(circuit, [parameter.name for parameter in source.parameters])
+    return circuit
+
+
+def _pauli_terms(operator: Any) -> dict[str, float | complex]:
+    if operator.parameters:
+        raise InvalidValueError("the SparsePauliOp has free parameters; assign them first")
+    terms: dict[str, complex] = {}
+    for label, weight in operator.to_list():
+        terms[label[::-1]] = terms.get(label[::-1], 0) + complex(weight)
+    return {label: weight if weight.imag else weight.real for label, weight in terms.items()}
+
+
+def _angle(value: Any) -> Any:
+    if isinstance(value, qc.Parameter):
+        return value.name
+    if isinstance(value, qc.ParameterExpression):
+        return _symbolic(value) if value.parameters else value.numeric()
+    return value
+
+
+def _symbolic(value: Any) -> Any:
+    """Qiskit builds the SymPy expression from its own tree, and reads no text."""
+    return value.sympify() if isinstance(value, qc.ParameterExpression) else value
+
+
+def _add_body(circuit: Circuit, body: Any, wires: Sequence[int], dits: Sequence[int]) -> None:
+    wire_of = dict(zip(body.qubits, wires, strict=True))
+    dit_of = dict(zip(body.clbits, dits, strict=True))
+    building.add_phase(circuit, _angle(body.global_phase))
+    for step in body.data:
+        building.check_length(len(circuit))
+        operation = step.operation
+        own = [wire_of[qubit] for qubit in step.qubits], [dit_of[bit] for bit in step.clbits]
+        if not isinstance(operation, qc.IfElseOp | qc.SwitchCaseOp):
+            _add(circuit, operation, *own)
+            continue
+        branches = []
+        for cases, block in _branches(operation, dit_of, circuit.dits):
+            branches.append((cases, Circuit(circuit.radices, circuit.dits)))
+            _add_body(branches[-1][1], block, *own)
+        building.append_branches(circuit, branches)
+
+
+def _branches(
+    operation: Any, dits: dict[Any, int], radices: tuple[int, ...]
+) -> list[tuple[building.Cases, Any]]:
+    if isinstance(operation, qc.IfElseOp):
+        test = operation.condition
+        subject, value = test if isinstance(test, tuple) else (test, True)
+        labelled = zip([(value,), (qc.CASE_DEFAULT,)], operation.blocks, strict=False)
+    else:
+        subject, labelled = operation.target, operation.cases_specifier()
+    branches: list[tuple[building.Cases, Any]] = []
+    for values, block in labelled:
+        if qc.CASE_DEFAULT in values:
+            cases = building.otherwise([case for own, _ in branches for case in own], radices)
+        else:
+            cases = [case for value in values for case in cases_of(subject, value, dits, radices)]
+        branches.append((cases, block))
+    return branches
+
+
+def _add(circuit: Circuit, operation: Any, wires: Sequence[int], dits: Sequence[int]) -> None:
+    kind = getattr(operation, "base_class", None)
+    if isinstance(operation, TnvmGate):
+        circuit.append(operation.gate, wires, [_angle(value) for value in operation.params])
+    elif kind in NAMES and all(_control_levels(operation)):
+        circuit.append(library_gate(NAMES[kind]), wires, [_angle(v) for v in operation.params])
+    elif kind is library.GlobalPhaseGate:
+        building.add_phase(circuit, _angle(operation.params[0]))
+    elif isinstance(operation, qc.Measure):
+        circuit.measure(wires[0], dits[0])
+    elif isinstance(operation, qc.Reset):
+        circuit.reset(wires[0])
+    elif isinstance(operation, qc.BoxOp):
+        _add_body(circuit, operation.body, wires, dits)
+    elif isinstance(operation, qc.ForLoopOp):
+        _add_loop(circuit, operation, wires, dits)
+    elif isinstance(operation, qc.Barrier | qc.Delay):
+        return
+    elif (part := _whole(operation)) is not None:
+        circuit.append(part, wires)
+    else:
+        _add_body(circuit, _definition(operation), wires, dits)
+
+
+def _add_loop(circuit: Circuit, loop: Any, wires: Sequence[int], dits: Sequence[int]) -> None:
+    values, counter, body = loop.params
+    if not isinstance(values, Sequence) or not isinstance(counter, qc.Parameter | None):
+        raise InvalidValueError("a for_loop over run-time values does not convert; unroll it")
+    building.check_length(len(values) * max(len(body), 1))
+    for value in values:
+        is_counted = counter is not None and counter in body.parameters
+        turn = body.assign_parameters({counter: value}) if is_counted else body
+        _add_body(circuit, turn, wires, dits)
+
+
+def _control_levels(operation: Any) -> list[int]:
+    if not isinstance(operation, qc.ControlledGate | qc.ControlModifier):
+        return []
+    return [operation.ctrl_state >> k & 1 for k in range(operation.num_ctrl_qubits)]
+
+
+def _whole(operation: Any) -> Gate | Channel | Circuit | None:
+    """An operation that is better taken as a whole than by its definition, or else None."""
+    radices = (2,) * operation.num_qubits
+    if isinstance(operation, qc.AnnotatedOperation):
+        return _modified(operation.base_op, operation.modifiers)
+    if isinstance(operation, qc.ControlledGate) and _is_only_controlled(operation):
+        control = qc.ControlModifier(operation.num_ctrl_qubits, operation.ctrl_state)
+        return _modified(operation.base_gate, [control])
+    if isinstance(operation, library.PauliEvolutionGate | library.HamiltonianGate):
+        return _evolution(operation)
+    if operation.name == "kraus" and operation.params:
+        stack = [reverse_wires(matrix, radices) for matrix in operation.params]
+        return Channel.from_matrix(stack, radices, "kraus")
+    if not radices or not hasattr(operation, "__array__") or _is_symbolic(operation):
+        return None
+    is_wide = len(radices) > _MAX_MATRIX_QUBITS and not isinstance(operation, library.UnitaryGate)
+    if is_wide and (isinstance(operation, qi.Clifford) or operation.definition is not None):
+        return None
+    matrix = reverse_wires(as_array(operation.to_matrix(), operation.name), radices)
+    return Gate.from_matrix(matrix, radices, getattr(operation, "label", None) or operation.name)
+
+
+def _is_symbolic(operation: Any) -> bool:
+    return isinstance(operation, qc.Instruction) and operation.is_parameterized()
+
+
+def _is_only_controlled(gate: Any) -> bool:
+    """Some controlled gates add ancillas or a phase, and a custom base misses later bindings."""
+    base = gate.base_gate
+    if gate.num_qubits != gate.num_ctrl_qubits + base.num_qubits:
+        return False
+    if base.base_class in NAMES:
+        return len(gate.params) == library_gate(NAMES[base.base_class]).num_params
+    return not gate.params or isinstance(
+        base, library.UnitaryGate | library.GlobalPhaseGate | TnvmGate
+    )
+
+
+def _modified(base: Any, modifiers: Sequence[Any]) -> Circuit:
+    if isinstance(base, library.GlobalPhaseGate) and modifiers and _control_levels(modifiers[0]):
+        levels, modifiers = _control_levels(modifiers[0]), modifiers[1:]
+        part = building.controlled_phase(_angle(base.params[0]), [2] * len(levels), levels)
+    else:
+        part = Circuit(base.num_qubits)
+        _add(part, base, range(base.num_qubits), ())
+    for modifier in modifiers:
+        if levels := _control_levels(modifier):
+            part = building.controlled(part, [2] * len(levels), levels)
+        elif isinstance(modifier, qc.InverseModifier):
+            part = part.inverse()
+        elif float(modifier.power).is_integer():
+            part = building.repeated(part, int(modifier.power))
+        elif part.num_params:
+            raise InvalidValueError(
+                f"a fractional power of '{base.name}' has free parameters; assign them first"
+            )
+        else:
+            matrix = qi.Operator(part.unitary()).power(modifier.power).data
+            part = building.as_circuit(Gate.from_matrix(matrix, part.radices, "power"))
+    return part
+
+
+def _evolution(gate: Any) -> Circuit:
+    """The exact exponential, as in Qiskit's matrix. Its definition is only a product formula."""
+    radices = (2,) * gate.num_qubits
+    if isinstance(gate, library.HamiltonianGate):
+        matrix, time = gate.params
+    else:
+        given = gate.operator if isinstance(gate.operator, list) else [gate.operator]
+        terms = qi.SparsePauliOp.sum([_as_paulis(operator) for operator in given])
+        if len(terms.group_commuting()) == 1:
+            return from_qiskit(library.PauliEvolutionGate(terms, gate.time).definition)
+        if 2**gate.num_qubits > building.MAX_DENSE:
+            raise InvalidValueError(
+                f"an evolution on {gate.num_qubits} qubits whose terms do not commute is too wide "
+                "to take exactly; decompose() it into Qiskit's product formula first"
+            )
+        matrix, time = terms.to_matrix(), gate.time
+    return building.exponential(
+        reverse_wires(np.asarray(matrix), radices), radices, -_symbolic(time)
+    )
+
+
+def _as_paulis(operator: Any) -> Any:
+    is_paulis = isinstance(operator, qi.SparsePauliOp)
+    return operator if is_paulis else qi.SparsePauliOp.from_sparse_observable(operator)
+
+
+def _definition(operation: Any) -> Any:
+    try:
+        is_clifford = isinstance(operation, qi.Clifford)
+        definition = operation.to_circuit() if is_clifford else operation.definition
+    except (QiskitError, AttributeError, TypeError) as error:
+        raise InvalidValueError(f"Qiskit cannot define '{operation.name}': {error}") from error
+    if definition is None:
+        raise InvalidValueError(
+            f"'{operation.name}' does not convert: it has neither a matrix nor a definition; "
+            "bind its parameters, or replace it with gates, measurements and if_test"
+        )
+    return definition

@@ -1,0 +1,189 @@
+"""From tnvm's circuits to Qiskit's."""
+
+import contextlib
+import functools
+import operator
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import sympy
+from qiskit import circuit as qc
+from qiskit.circuit import library
+from qiskit.quantum_info import Kraus
+
+from tnvm.circuit.channel import Channel, builtin_kind
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.operation import Operation
+from tnvm.circuit.parameters import Expression, Parameter, Value
+from tnvm.errors import InvalidValueError
+from tnvm.interop import recognition
+from tnvm.interop.building import global_phase_gate
+from tnvm.interop.qiskit.gates import CLASSES, TnvmGate, reverse_wires
+from tnvm.support.checks import show
+
+_METHODS = {
+    **{getattr(sympy, name): name for name in ("sin", "cos", "tan", "exp", "log", "sign")},
+    **{getattr(sympy, f"a{name}"): f"arc{name}" for name in ("sin", "cos", "tan")},
+    sympy.Abs: "abs",
+}
+_OPERATORS = {sympy.Add: operator.add, sympy.Mul: operator.mul, sympy.Pow: operator.pow}
+_REWRITTEN = {
+    **dict.fromkeys((sympy.sinh, sympy.cosh, sympy.tanh), sympy.exp),
+    **dict.fromkeys((sympy.asinh, sympy.acosh, sympy.atanh), sympy.log),
+}
+
+
+def to_qiskit(circuit: Circuit, x: Any = None) -> Any:
+    """A `QuantumCircuit` in which qubit k is wire k, bound at `x` if that is given.
+
+    Free parameters keep their names. An unnamed one becomes x[k], for its place k in x.
+
+    >>> from tnvm import templates
+    >>> dict(to_qiskit(templates.blocks(2, 1)).count_ops())
+    {'u3': 4, 'cx': 1}
+    """
+    recognition.require_circuit(circuit, "to_qiskit")
+    if set(circuit.radices + circuit.dits) != {2}:
+        raise InvalidValueError(
+            f"Qiskit has only qubits and bits, not radices {show(circuit.radices)} "
+            f"and dits {show(circuit.dits)}; to_cirq and to_bqskit take qudits"
+        )
+    writer = _Writer(circuit if x is None else circuit.bind(x))
+    for operation in writer.source:
+        writer.add(operation)
+    return writer.result
+
+
+class _Writer:
+    def __init__(self, source: Circuit) -> None:
+        self.source = source
+        self.parameters = _qiskit_parameters(recognition.parameter_names(source))
+        # Measurements that keep no record still need a bit to write: a spare one, after the dits.
+        needs_spare = any(
+            builtin_kind(op.gate) in ("measure", "discard") and op.dit is None for op in source
+        )
+        bits = [qc.Clbit() for _ in range(len(source.dits) + needs_spare)]
+        self.result = qc.QuantumCircuit(
+            qc.QuantumRegister(len(source.radices), "q" + "_" * ("q" in source.registers)),
+            bits,
+            global_phase=source.global_phase,
+        )
+        groups = dict(source.registers) or ({"c": tuple(range(len(bits)))} if bits else {})
+        self.registers = {
+            dits: qc.ClassicalRegister(name=name, bits=[bits[dit] for dit in dits])
+            for name, dits in groups.items()
+        }
+        self.result.add_register(*self.registers.values())
+
+    def add(self, operation: Operation) -> None:
+        gate, wires, params, when, dit = operation
+        values = [self._value(value) for value in params]
+        with contextlib.ExitStack() as scopes:
+            for test in self._tests(when):
+                scopes.enter_context(self.result.if_test(test))
+            if isinstance(gate, Channel):
+                self._add_channel(gate, wires, values, dit)
+            elif gate != global_phase_gate(2):
+                self.result.append(_gate(gate, values), wires, copy=False)
+            elif when:
+                self.result.append(library.GlobalPhaseGate(*values))
+            else:
+                self.result.global_phase += values[0]
+
+    def _tests(self, when: Mapping[int, int]) -> list[tuple[Any, int]]:
+        """One test of a whole register where that serves, and else one of each bit."""
+        for dits, register in self.registers.items() if len(when) > 1 else ():
+            if set(dits) == set(when):
+                return [(register, sum(when[dit] << place for place, dit in enumerate(dits)))]
+        return [(self.result.clbits[dit], value) for dit, value in when.items()]
+
+    def _add_channel(
+        self, channel: Channel, wires: tuple[int, ...], values: list[Any], dit: int | None
+    ) -> None:
+        kind = builtin_kind(channel)
+        if kind in ("measure", "discard"):
+            self.result.measure(wires[0], len(self.source.dits) if dit is None else dit)
+        elif dit is not None or channel._ends_wires or not _are_numbers(values):
+            raise InvalidValueError(
+                f"Qiskit cannot hold the channel {channel.name} with free parameters, a recorded "
+                "outcome or an ended wire; see Circuit.bind and tnvm.save"
+            )
+        elif kind is not None:
+            self.result.reset(wires[0])
+        else:
+            stack = [reverse_wires(matrix, channel.radices) for matrix in channel.kraus(values)]
+            self.result.append(Kraus(stack).to_instruction(), wires)
+
+    def _value(self, value: Value) -> Any:
+        if not isinstance(value, Expression):
+            return self.parameters[value] if isinstance(value, Parameter) else value
+        symbols = {parameter: sympy.Dummy(real=True) for parameter in value.parameters}
+        leaves = {symbol: self.parameters[parameter] for parameter, symbol in symbols.items()}
+
+        def build(node: Any) -> Any:
+            if node in leaves:
+                return leaves[node]
+            if node.is_number:
+                return (
+                    int(node) if node.is_Integer else float(node) if node.is_real else complex(node)
+                )
+            if node.func in _OPERATORS:
+                return functools.reduce(_OPERATORS[node.func], map(build, node.args))
+            if node.func in _METHODS:
+                return getattr(build(node.args[0]), _METHODS[node.func])()
+            if node.func in _REWRITTEN:
+                return build(node.rewrite(_REWRITTEN[node.func], deep=False))
+            raise InvalidValueError(
+                f"Qiskit's expressions have no {node.func.__name__}, which {value} uses; pass x"
+            )
+
+        return build(value.to_sympy(symbols))
+
+
+def _qiskit_parameters(names: Mapping[Parameter, str]) -> dict[Parameter, Any]:
+    """Names such as t[10] become elements of a vector, which Qiskit sorts by their index."""
+    elements, sizes = {}, dict[str, int]()
+    for name in names.values():
+        if match := re.fullmatch(r"(.+)\[(0|[1-9][0-9]{0,5})\]", name):
+            stem, index = elements[name] = match[1], int(match[2])
+            sizes[stem] = max(sizes.get(stem, 0), index + 1)
+    vectors = {stem: qc.ParameterVector(stem, size) for stem, size in sizes.items()}
+    known = {name: vectors[stem][index] for name, (stem, index) in elements.items()}
+    return {p: known[name] if name in known else qc.Parameter(name) for p, name in names.items()}
+
+
+def _are_numbers(values: list[Any]) -> bool:
+    return all(isinstance(value, float) for value in values)
+
+
+def _gate(gate: Gate, values: list[Any]) -> Any:
+    if (standard := _standard(gate, values)) is not None:
+        return standard
+    if not _are_numbers(values):
+        return TnvmGate(gate, values)
+    return library.UnitaryGate(reverse_wires(gate.matrix(values), gate.radices), label=gate.name)
+
+
+def _standard(gate: Gate, values: list[Any]) -> Any:
+    """The gate as one of Qiskit's own, perhaps inverted or controlled; or else None."""
+    levels: list[int] = []
+    while (name := recognition.library_name(gate)) not in CLASSES or (levels and name[0] == "C"):
+        if (control := recognition.first_control(gate)) is None or len(control.levels) > 1:
+            break
+        levels, gate = [*levels, *control.levels], control.base
+    if name in CLASSES:
+        base = CLASSES[name](*values)
+    elif (inverse := recognition.undaggered(gate)) and (found := _standard(inverse, values)):
+        base = found.inverse()
+    elif levels:
+        base = _gate(gate, values)
+    else:
+        return None
+    if not levels:
+        return base
+    state = sum(level << place for place, level in enumerate(levels))
+    # An annotation leaves the synthesis of a controlled custom gate until it is needed.
+    is_custom = isinstance(base, TnvmGate | library.UnitaryGate)
+    return base.control(len(levels), ctrl_state=state, annotated=is_custom)
