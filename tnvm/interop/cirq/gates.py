@@ -1,0 +1,111 @@
+"""Cirq's forms of the gate table's gates, and a class for the gates that Cirq lacks."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cirq
+import sympy
+
+from tnvm.circuit.gate import Gate
+
+# Controlled and inverted gates are not listed: the writer takes them apart.
+CONSTANTS: dict[str, Any] = {
+    **{
+        name: getattr(cirq, name) for name in "I X Y Z H S T CX CZ SWAP ISWAP CCX CCZ CSWAP".split()
+    },
+    "SDG": cirq.S**-1,
+    "TDG": cirq.T**-1,
+    "SX": cirq.X**0.5,
+    "SXDG": cirq.X**-0.5,
+}
+
+
+def half_turns(angle: Any) -> Any:
+    return angle / (sympy.pi if isinstance(angle, sympy.Basic) else math.pi)
+
+
+def radians(exponent: Any) -> Any:
+    return exponent * (sympy.pi if isinstance(exponent, sympy.Basic) else math.pi)
+
+
+def _p(angle: Any) -> Any:
+    return cirq.ZPowGate(exponent=half_turns(angle))
+
+
+def _cp(angle: Any) -> Any:
+    return cirq.CZPowGate(exponent=half_turns(angle))
+
+
+def _rotation(kind: Any, angle: Any) -> Any:
+    return kind(exponent=half_turns(angle), global_shift=-0.5)
+
+
+def _u3(a: Any, theta: Any, phi: Any, lam: Any) -> list[Any]:
+    return [_p(lam)(a), cirq.ry(theta)(a), _p(phi)(a)]
+
+
+def _exchange(a: Any, b: Any, theta: Any, beta: Any) -> list[Any]:
+    return [_p(-beta)(b), cirq.ISwapPowGate(exponent=-half_turns(theta))(a, b), _p(beta)(b)]
+
+
+# From a gate's qubits and parameters to operations with exactly its matrix.
+ROTATIONS: dict[str, Callable[..., list[Any]]] = {
+    "RX": lambda a, t: [cirq.rx(t)(a)],
+    "RY": lambda a, t: [cirq.ry(t)(a)],
+    "RZ": lambda a, t: [cirq.rz(t)(a)],
+    "R": lambda a, t, phi: [_p(-phi)(a), cirq.rx(t)(a), _p(phi)(a)],
+    "P": lambda a, t: [_p(t)(a)],
+    "U1": lambda a, t: [_p(t)(a)],
+    "U2": lambda a, phi, lam: _u3(a, math.pi / 2, phi, lam),
+    "U3": _u3,
+    "U": _u3,
+    "CP": lambda a, b, t: [_cp(t)(a, b)],
+    "CU1": lambda a, b, t: [_cp(t)(a, b)],
+    "CU": lambda a, b, *t: [_p(t[3])(a), *(op.controlled_by(a) for op in _u3(b, *t[:3]))],
+    "RXX": lambda a, b, t: [_rotation(cirq.XXPowGate, t)(a, b)],
+    "RYY": lambda a, b, t: [_rotation(cirq.YYPowGate, t)(a, b)],
+    "RZZ": lambda a, b, t: [_rotation(cirq.ZZPowGate, t)(a, b)],
+    "RZX": lambda a, b, t: [cirq.H(b), _rotation(cirq.ZZPowGate, t)(a, b), cirq.H(b)],
+    "XX_PLUS_YY": _exchange,
+    "XX_MINUS_YY": lambda a, b, t, beta: [cirq.X(b), *_exchange(a, b, t, -beta), cirq.X(b)],
+    "FSIM": lambda a, b, t, phi: [cirq.FSimGate(t, phi)(a, b)],
+}
+
+
+@cirq.value_equality
+class TnvmGate(cirq.Gate):
+    """A tnvm gate with symbolic parameters. It has a unitary once they are resolved."""
+
+    def __init__(self, gate: Gate, params: Sequence[Any]) -> None:
+        self.gate, self.params = gate, tuple(params)
+
+    def _value_equality_values_(self) -> Any:
+        return self.gate, self.params
+
+    def _qid_shape_(self) -> tuple[int, ...]:
+        return self.gate.radices
+
+    def _is_parameterized_(self) -> bool:
+        return bool(cirq.is_parameterized(self.params))
+
+    def _parameter_names_(self) -> Any:
+        return cirq.parameter_names(self.params)
+
+    def _resolve_parameters_(self, resolver: Any, recursive: bool) -> "TnvmGate":
+        return TnvmGate(self.gate, [resolver.value_of(value, recursive) for value in self.params])
+
+    def _has_unitary_(self) -> bool:
+        return not self._is_parameterized_()
+
+    def _unitary_(self) -> Any:
+        return self.gate.matrix(self.params) if self._has_unitary_() else None
+
+    def __pow__(self, exponent: Any) -> Any:
+        return TnvmGate(self.gate.dagger(), self.params) if exponent == -1 else NotImplemented
+
+    def _circuit_diagram_info_(self, _: Any) -> list[str]:
+        return [repr(self), *(f"#{k + 1}" for k in range(1, len(self.gate.radices)))]
+
+    def __repr__(self) -> str:
+        return f"{self.gate.name}({', '.join(map(str, self.params))})"
