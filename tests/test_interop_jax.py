@@ -1,0 +1,93 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from adapter_checks import close, haar
+
+import tnvm
+from tnvm import gates
+from tnvm.interop.jax import to_jax
+
+X = np.random.default_rng(0).normal(size=(2, 3, 2))
+WEIGHTS, TARGET = haar(4, 1), haar(4, 2)
+
+
+@pytest.fixture(autouse=True)
+def double_precision():
+    before = jax.config.jax_enable_x64
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", before)
+
+
+def circuit():
+    c = tnvm.Circuit(2)
+    c.append(gates.RY, 0)
+    c.append(gates.CX, (0, 1))
+    c.append(gates.RX, 1)
+    return c
+
+
+def unitary_in_jax(x):
+    (c, d), (s, t) = jnp.cos(x / 2), jnp.sin(x / 2)
+    first = jnp.kron(jnp.array([[c, -s], [s, c]]), jnp.eye(2))
+    last = jnp.kron(jnp.eye(2), jnp.array([[d, -1j * t], [-1j * t, d]]))
+    return last @ np.eye(4)[[0, 1, 3, 2]] @ first
+
+
+def loss_of(unitary):
+    return lambda x: jnp.abs(jnp.sum(WEIGHTS * unitary(x)) + 1j) ** 2
+
+
+def energy_in_jax(x):
+    state = unitary_in_jax(x)[:, 0]
+    return jnp.vdot(
+        state,
+        np.kron([[0, 1], [1, 0]], [[0, -1j], [1j, 0]]) @ state + np.array([1, -1, 1, -1]) * state,
+    ).real
+
+
+def pair(kind):
+    if kind == "objective":
+        ours = to_jax(tnvm.Objective(circuit(), TARGET))
+        return ours, lambda x: 1 - jnp.abs(jnp.vdot(TARGET, unitary_in_jax(x))) / 4
+    if kind == "expectation":
+        return to_jax(tnvm.Expectation(circuit(), {"XY": 1, "IZ": 1})), energy_in_jax
+    return loss_of(to_jax(tnvm.compile(circuit(), kind))), loss_of(unitary_in_jax)
+
+
+@pytest.mark.parametrize("kind", ["objective", "expectation", tnvm.FUNCTION, tnvm.GRADIENT])
+def test_jit_grad_and_vmap_match_jaxs_own(kind):
+    ours, theirs = pair(kind)
+    values, gradients = jax.jit(jax.vmap(jax.vmap(jax.value_and_grad(theirs))))(X)
+    close(ours(X[0, 0]), values[0, 0])
+    close(jax.jit(jax.vmap(jax.vmap(jax.grad(ours))))(X), gradients)
+    close(jax.grad(lambda x: jax.vmap(ours)(x).sum())(X[0]), gradients[0])
+
+
+@pytest.mark.parametrize("kind", ["objective", "expectation", tnvm.HESSIAN])
+def test_second_derivatives(kind):
+    ours, theirs = pair(kind)
+    close(jax.jit(jax.hessian(ours))(X[0, 0]), jax.jit(jax.hessian(theirs))(X[0, 0]))
+
+
+def test_batches_integers_and_single_precision():
+    function = to_jax(tnvm.compile(circuit()))
+    close(function(X)[1, 2], circuit().unitary(X[1, 2]))
+    close(function([1, 2]), circuit().unitary([1, 2]))
+    jax.config.update("jax_enable_x64", False)
+    gradient = jax.grad(loss_of(function))(X[0, 0])
+    assert gradient.dtype == np.float32
+    close(gradient, jax.grad(loss_of(unitary_in_jax))(X[0, 0]), 1e-5)
+
+
+def test_refusals():
+    function = to_jax(tnvm.compile(circuit()))
+    for call, message in [
+        (lambda: to_jax(circuit()), "tnvm.compile makes a VM"),
+        (lambda: jax.jit(function)(jnp.zeros(3)), "2 parameters"),
+        (lambda: function([1j, 0]), "must be real"),
+        (lambda: jax.hessian(loss_of(function))(X[0, 0]), "tnvm.HESSIAN"),
+    ]:
+        with pytest.raises(tnvm.TnvmError, match=message):
+            call()
