@@ -1,0 +1,178 @@
+"""The tnvm form of any BQSKit gate or sequence of operations, with its parameters left free."""
+
+import functools
+import itertools
+import math
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import cachetools
+import numpy as np
+from bqskit.ir import gates as bq
+from bqskit.qis.unitary import UnitaryMatrix
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.library import library_gate
+from tnvm.circuit.qudits import unitary
+from tnvm.errors import InvalidValueError
+from tnvm.interop import building
+from tnvm.interop.bqskit.gates import NAMES, RECIPES, TnvmGate, constant_gate, short_name
+from tnvm.interop.bqskit.general import parameters_for
+from tnvm.support.checks import Array
+
+_GENERAL = (bq.PauliGate, bq.VariableUnitaryGate)
+_PLACEHOLDERS = (bq.MeasurementPlaceholder, bq.Reset)
+# The attributes, beside its radices, that decide the matrix of a gate of each class.
+_SETTINGS: dict[Any, tuple[str, ...]] = {
+    **dict.fromkeys((*NAMES, *RECIPES, *_GENERAL, bq.BarrierPlaceholder), ()),
+    **dict.fromkeys((bq.MPRYGate, bq.MPRZGate), ("target_qubit",)),
+    bq.RSU3Gate: ("index",),
+    bq.ControlledGate: ("control_levels",),
+    bq.DaggerGate: (),
+    bq.EmbeddedGate: ("level_maps",),
+    bq.FrozenParameterGate: ("frozen_params",),
+    bq.PowerGate: ("power",),
+    bq.TaggedGate: (),
+}
+_ALL_ALIKE = frozenset(NAMES) - {bq.HGate, bq.IdentityGate, bq.SwapGate} | {bq.U8Gate}
+
+
+def _same(values: Array) -> Array:
+    return values
+
+
+class Form(NamedTuple):
+    """`encode` turns BQSKit's parameters into those of `body`, and `decode` turns them back."""
+
+    body: Gate | Circuit
+    encode: Callable[[Array], Array] = _same
+    decode: Callable[[Array], Array] = _same
+
+    @property
+    def keeps_parameters(self) -> bool:
+        return self.encode is _same
+
+
+def key_of(gate: Any) -> Hashable:
+    """What decides a gate's form. BQSKit's own equality is approximate, so it cannot serve."""
+    kind: Any = type(gate)
+    if kind in _ALL_ALIKE:
+        return kind
+    if kind in _SETTINGS:
+        settings = [repr(getattr(gate, name)) for name in _SETTINGS[kind]]
+        inner = key_of(gate.gate) if isinstance(gate, bq.ComposedGate) else None
+        return kind, tuple(gate.radixes), inner, *settings
+    if kind is bq.CircuitGate:
+        return _sequence_key(gate.radixes, list(gate._circuit))
+    if kind is TnvmGate:
+        return gate.tnvm_gate, gate.name
+    if gate.num_params or isinstance(gate, _PLACEHOLDERS):
+        reason = "has no closed form that tnvm knows" if gate.num_params else "is not unitary"
+        raise InvalidValueError(f"the gate {gate.name} {reason}")
+    return kind, tuple(gate.radixes), np.asarray(gate.get_unitary()).tobytes()
+
+
+def _sequence_key(radices: Sequence[int], operations: Sequence[Any]) -> Hashable:
+    return tuple(radices), *[(key_of(op.gate), *op.location) for op in operations]
+
+
+def _weight(form: Form) -> int:
+    """Grows as the compiled plans that a template holds. A wide one is too heavy to keep."""
+    return (32 + form.body.num_params) * max(math.prod(form.body.radices), 8) ** 2
+
+
+_remembered = functools.partial(cachetools.cached, lock=threading.RLock())
+
+
+@_remembered(cachetools.LRUCache(256), key=lambda gate, exact: (key_of(gate), exact))
+def gate_form(gate: Any, exact: bool) -> Form:
+    """Unless it is `exact`, a general gate's form may differ from it by a global phase."""
+    kind = type(gate)
+    if kind in _GENERAL:
+        return _general_form(gate, exact)
+    if kind is bq.CircuitGate:
+        return _sequence_form(gate.radixes, list(gate._circuit), exact)
+    if kind is bq.BarrierPlaceholder:
+        return Form(Circuit(gate.radixes))
+    if kind is TnvmGate:
+        return Form(gate.tnvm_gate)
+    if kind in RECIPES:
+        return Form(RECIPES[kind](gate)._renamed(short_name(gate)))
+    if kind in _SETTINGS and isinstance(gate, bq.ComposedGate):
+        return _composed_form(gate, exact)
+    return Form(library_gate(NAMES[kind]) if gate.num_params else constant_gate(gate))
+
+
+@_remembered(cachetools.LRUCache(1 << 20, _weight), key=_sequence_key)
+def template_form(radices: Sequence[int], operations: Sequence[Any]) -> Form:
+    """The form to fit. Operations of one structure share one circuit, and so its compiled plans."""
+    return _sequence_form(radices, operations, exact=False)
+
+
+def _sequence_form(radices: Sequence[int], operations: Sequence[Any], exact: bool) -> Form:
+    circuit, forms = Circuit(radices), [gate_form(op.gate, exact) for op in operations]
+    for form, operation in zip(forms, operations, strict=True):
+        circuit.append(form.body, tuple(operation.location))
+    if all(form.keeps_parameters for form in forms):
+        return Form(circuit)
+    encode = _piecewise([form.encode for form in forms], [op.num_params for op in operations])
+    decode = _piecewise([form.decode for form in forms], [form.body.num_params for form in forms])
+    return Form(circuit, encode, decode)
+
+
+def _piecewise(maps: list[Callable[[Array], Array]], sizes: list[int]) -> Callable[[Array], Array]:
+    spans = list(itertools.pairwise(itertools.accumulate(sizes, initial=0)))
+    return lambda x: np.concatenate([f(x[a:b]) for f, (a, b) in zip(maps, spans, strict=True)])
+
+
+def _general_form(gate: Any, exact: bool) -> Form:
+    body = building.as_circuit(unitary(gate.radixes))
+    if exact:
+        body.append(building.global_phase_gate(gate.radixes[0]), 0)
+
+    def encode(params: Array) -> Array:
+        angles, phase = parameters_for(np.asarray(gate.get_unitary(params)))
+        return np.append(angles, phase) if exact else angles
+
+    def decode(x: Array) -> Array:
+        matrix = UnitaryMatrix(body.unitary(x), gate.radixes, check_arguments=False)
+        return np.array(gate.calc_params(matrix))
+
+    return Form(body, encode, decode)
+
+
+def _composed_form(gate: Any, exact: bool) -> Form:
+    kind = type(gate)
+    inner = gate_form(gate.gate, exact or kind in (bq.ControlledGate, bq.EmbeddedGate))
+    body = building.as_circuit(inner.body)
+    if kind is bq.ControlledGate:
+        body = building.controlled(body, gate.control_radixes, gate.control_levels)
+    elif kind is bq.EmbeddedGate:
+        body = building.rebuilt(body, gate.radixes, functools.partial(_embedded, gate))
+    elif kind is bq.DaggerGate:
+        body = body.inverse()
+    elif kind is bq.PowerGate:
+        body = building.repeated(body, gate.power)
+    elif kind is bq.FrozenParameterGate and inner.keeps_parameters:
+        body = body.bind({body.parameters[k]: value for k, value in gate.frozen_params.items()})
+    elif kind is bq.FrozenParameterGate:
+        if gate.num_params:
+            raise InvalidValueError(f"the gate {gate.name} has no closed form that tnvm knows")
+        return Form(constant_gate(gate))
+    return inner._replace(body=body)
+
+
+def _embedded(host: Any, gate: Gate, wires: tuple[int, ...]) -> tuple[Gate, range]:
+    """A gate inside an EmbeddedGate. It acts only where every wire is on a mapped level."""
+    places = np.arange(host.dim).reshape(host.radixes)[np.ix_(*host.level_maps)]
+    everywhere, factors = range(host.num_qudits), []
+    for factor in gate._factors:
+        axes = [wires[wire] for wire in factor.wires]
+        moved = np.moveaxis(places, axes, range(-len(axes), 0))
+        for row in moved.reshape(-1, np.prod(moved.shape[-len(axes) :])):
+            levels = row if factor.levels is None else row[list(factor.levels)]
+            factors.append(factor._replace(wires=tuple(everywhere), levels=tuple(levels.tolist())))
+    name = f"embedded {gate.name}"
+    return Gate._of(name, tuple(host.radixes), gate.num_params, tuple(factors)), everywhere

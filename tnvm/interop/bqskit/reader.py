@@ -1,0 +1,90 @@
+"""From BQSKit's circuits to tnvm's."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from bqskit import ir
+from bqskit.ir import gates as bq
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.gate import Gate
+from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.interop.bqskit.forms import gate_form
+from tnvm.interop.bqskit.gates import short_name
+from tnvm.support.checks import show
+
+
+def from_bqskit(source: Any, free: bool = False) -> Any:
+    """Convert a BQSKit circuit, with its parameters fixed at the values that it holds.
+
+    With `free`, they stay free, in the order of `source.params`; frozen ones are still fixed.
+    A Pauli or variable-unitary gate then brings the parameters of `gates.unitary`, and a phase.
+    A gate holds no values, so it gives a gate or circuit whose parameters are free.
+
+    >>> from bqskit.ir import Circuit, gates
+    >>> source = Circuit(1)
+    >>> _ = source.append_gate(gates.RXGate(), 0, [0.5])
+    >>> from_bqskit(source)[0].params, from_bqskit(source, free=True)[0].params
+    ((0.5,), (<free>,))
+    """
+    if isinstance(source, ir.Gate):
+        body = gate_form(source, True).body
+        return body.copy() if isinstance(body, Circuit) else body
+    if not isinstance(source, ir.Circuit):
+        raise InvalidTypeError(f"from_bqskit takes a BQSKit circuit or gate, not {show(source)}")
+    steps = list(_unfolded(source, source.params, range(source.num_qudits)))
+    registers = _registers([gate for gate, _, _ in steps])
+    circuit = Circuit(source.radixes, sum(map(len, registers.values())), registers)
+    for gate, wires, values in steps:
+        if isinstance(gate, bq.MeasurementPlaceholder):
+            # Its keys are the wires it was made on, and passes that move it leave them stale.
+            is_in_place = set(gate.measurements) == set(wires)
+            own = gate.measurements if is_in_place else wires
+            for wire, (register, bit) in zip(own, gate.measurements.values(), strict=True):
+                circuit.measure(wire, registers[register][bit])
+        elif isinstance(gate, bq.Reset):
+            circuit.reset(wires[0])
+        elif free:
+            circuit.append(gate_form(gate, True).body, wires)
+        else:
+            _append_fixed(circuit, gate, wires, values)
+    return circuit
+
+
+def _unfolded(
+    source: Any, params: Any, wires: Sequence[int]
+) -> Iterator[tuple[Any, list[int], Any]]:
+    """Each gate with its wires and values, and the contents in place of a CircuitGate."""
+    start = 0
+    for operation in source:
+        gate, own = operation.gate, [wires[wire] for wire in operation.location]
+        values, start = params[start : start + gate.num_params], start + gate.num_params
+        if type(gate) is bq.CircuitGate:
+            yield from _unfolded(gate._circuit, values, own)
+        else:
+            yield gate, own, values
+
+
+def _registers(gates: list[Any]) -> dict[str, range]:
+    sizes: dict[str, int] = {}
+    for gate in gates:
+        if isinstance(gate, bq.MeasurementPlaceholder):
+            written = [(name, bit + 1) for name, bit in gate.measurements.values()]
+            for name, size in (*gate.classical_regs, *written):
+                sizes[name] = max(size, sizes.get(name, 0))
+    ends = np.cumsum(list(sizes.values()), dtype=int)
+    return {name: range(end - sizes[name], end) for name, end in zip(sizes, ends, strict=True)}
+
+
+def _append_fixed(circuit: Circuit, gate: Any, wires: list[int], values: Any) -> None:
+    """At fixed values every gate has a matrix, so one with no closed form still converts."""
+    try:
+        form = gate_form(gate, True)
+    except InvalidValueError:
+        form = None
+    if form is not None and form.keeps_parameters:
+        circuit.append(form.body, wires, values)
+    else:
+        matrix = np.asarray(gate.get_unitary(values))
+        circuit.append(Gate.from_matrix(matrix, gate.radixes, short_name(gate)), wires)
