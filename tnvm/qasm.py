@@ -2,10 +2,10 @@
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidTypeError
-from tnvm.formats.paths import FilePath, as_path
+from tnvm.formats.paths import FilePath, as_path, write_text
 from tnvm.support.checks import show
 
-__all__ = ["load", "loads"]
+__all__ = ["dump", "dumps", "load", "loads"]
 
 
 def load(path: FilePath) -> Circuit:
@@ -28,3 +28,27 @@ def loads(text: str) -> Circuit:
     if not isinstance(text, str):
         raise InvalidTypeError(f"loads takes text, not {show(text)}; for a file, use qasm.load")
     return reader.read(text)
+
+
+def dump(circuit: Circuit, path: FilePath) -> None:
+    """Write `dumps(circuit)` to a file. If that fails, an earlier file is left as it was."""
+    text = dumps(circuit)
+    write_text(as_path(path), text)
+
+
+def dumps(circuit: Circuit) -> str:
+    """A bound qubit circuit as text, up to a global phase. `tnvm.save` holds any circuit exactly.
+
+    >>> from tnvm import Circuit, gates, qasm
+    >>> circuit = Circuit(2)
+    >>> circuit.append(gates.RZZ, (0, 1), [0.5])
+    >>> print(qasm.dumps(circuit), end="")
+    OPENQASM 2.0;
+    include "qelib1.inc";
+    gate rzz(theta) a,b { cx a,b; rz(theta) b; cx a,b; }
+    qreg q[2];
+    rzz(0.5) q[0],q[1];
+    """
+    from tnvm.formats.qasm import writer
+
+    return writer.write(circuit)

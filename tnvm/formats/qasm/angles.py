@@ -70,12 +70,6 @@ def is_affine(angle: Angle) -> bool:
     return not isinstance(angle, Formula)
 
 
-def finite(number: float) -> float:
-    if math.isinf(number):
-        raise InvalidValueError("a number's size is above the limit of 1.8e308")
-    return number
-
-
 def _calculate(symbol: str, numbers: list[float]) -> float:
     try:
         result = _OPERATORS[symbol](*numbers)
@@ -88,4 +82,6 @@ def _calculate(symbol: str, numbers: list[float]) -> float:
         raise InvalidValueError(
             f"{symbol if symbol in FUNCTIONS else ''}{shown} is not a real number"
         ) from None
-    return finite(result)
+    if math.isinf(result):
+        raise InvalidValueError("a number's size is above the limit of 1.8e308")
+    return result

@@ -182,8 +182,8 @@ class _Values(lark.Transformer[Any, Any]):
     def conditional(self, parts: list[Any]) -> Statement:
         return Statement("conditional", (parts[0], _integer(parts[1]), parts[2]))
 
-    def number(self, parts: list[str]) -> float:
-        return angles.finite(float(parts[0]))
+    def number(self, parts: list[str]) -> angles.Angle:
+        return _combine(parts[0], "+", 0.0, float(parts[0]))  # which refuses infinity
 
     def name(self, parts: list[str]) -> angles.Angle:
         return CONSTANTS.get(parts[0], parts[0])

@@ -1,0 +1,87 @@
+"""Any unitary on one or two qubits as U3 gates and the fewest CX, up to a global phase."""
+
+import cmath
+import math
+
+import numpy as np
+
+from tnvm.support.checks import Array
+
+Layer = tuple[Array, Array]  # a matrix on each of the two qubits
+
+_NEGLIGIBLE = 1e-13
+_I = np.eye(2)
+_X, _Y, _Z = _PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+_H, _S = (_X + _Z) / math.sqrt(2), np.diag([1, 1j])
+_CYCLE = (_I - 1j * (_X + _Y + _Z)) / 2  # by conjugation, X -> Y -> Z -> X
+# In this basis, products of one-qubit gates are real, and XX, YY and ZZ are diagonal.
+_MAGIC = np.array([[1, 1j, 0, 0], [0, 0, 1j, 1], [0, 0, 1j, -1], [1, -1j, 0, 0]]) / math.sqrt(2)
+_SIGNS = np.array([(_MAGIC.conj().T @ np.kron(p, p) @ _MAGIC).diagonal().real for p in _PAULIS])
+
+
+def u3_angles(matrix: Array) -> tuple[float, float, float]:
+    (top, _), (bottom, _) = matrix / cmath.sqrt(np.linalg.det(matrix))
+    total, difference = -cmath.phase(top), cmath.phase(bottom)
+    if abs(bottom) < _NEGLIGIBLE:
+        return 0.0, 0.0, math.remainder(2 * total, math.tau)
+    return 2 * math.atan2(abs(bottom), abs(top)), total + difference, total - difference
+
+
+def layers_between_cx(matrix: Array) -> list[Layer]:
+    """One to four layers, in the order applied. CX(0, 1) goes between each and the next."""
+    before, weights, after = _cartan(matrix)
+    for axis, pauli in enumerate(_PAULIS):  # a quarter turn is a product of one-qubit gates
+        turns = round(weights[axis] / (math.pi / 2))
+        weights[axis] -= turns * math.pi / 2
+        after = after @ np.linalg.matrix_power(np.kron(pauli, pauli), turns % 2)
+    cycle = np.kron(_CYCLE, _CYCLE)
+    sizes = np.abs(weights)
+    is_single = np.count_nonzero(sizes > _NEGLIGIBLE) == 1
+    # Bring the only weight to ZZ, or else the smallest to YY.
+    for _ in range((2 - sizes.argmax() if is_single else 1 - sizes.argmin()) % 3):
+        before, weights, after = cycle @ before, np.roll(weights, 1), after @ cycle.conj().T
+    layers = _interaction(*weights)
+    layers[0] = _factorize(np.kron(*layers[0]) @ before)
+    layers[-1] = _factorize(after @ np.kron(*layers[-1]))
+    return layers
+
+
+def _cartan(matrix: Array) -> tuple[Array, Array, Array]:
+    """`matrix` as after @ exp(i (a XX + b YY + c ZZ)) @ before, with the outer two local."""
+    special = _MAGIC.conj().T @ matrix @ _MAGIC / complex(np.linalg.det(matrix)) ** 0.25
+    square = special.T @ special
+    # The real and imaginary parts share their eigenvectors, which a generic mix of them reveals.
+    bases = [np.linalg.eigh((square * cmath.exp(1j * k)).real)[1] for k in range(8)]
+    basis = min(bases, key=lambda b: np.abs(np.triu(b.T @ square @ b, 1)).max())
+    basis[:, 0] *= np.sign(np.linalg.det(basis))
+    phases = np.angle((basis.T @ square @ basis).diagonal()) / 2
+    phases[0] -= phases.sum()  # by a multiple of pi, so that the determinants are 1
+    rotation = special @ basis * np.exp(-1j * phases)
+    before, after = (_MAGIC @ real @ _MAGIC.conj().T for real in (basis.T, rotation))
+    return before, _SIGNS @ phases / 4, after
+
+
+def _interaction(a: float, b: float, c: float) -> list[Layer]:
+    """The layers of exp(i (a XX + b YY + c ZZ)). CX turns those into X0, -X0 Z1 and Z1."""
+    if abs(b) > _NEGLIGIBLE:
+        return [
+            (_I, _S.conj()),
+            (_turn(_X, -b) @ _S, _H @ _S),
+            (_turn(_X, a), _turn(_Z, c) @ _H),
+            (_I, _I),
+        ]
+    if abs(a) <= _NEGLIGIBLE and abs(c) <= _NEGLIGIBLE:
+        return [(_I, _I)]
+    if abs(a) <= _NEGLIGIBLE and abs(abs(c) - math.pi / 4) <= _NEGLIGIBLE:
+        return [(_I, _H), (_turn(_Z, c), _turn(_Z, c) @ _H)]
+    return [(_I, _I), (_turn(_X, a), _turn(_Z, c)), (_I, _I)]
+
+
+def _turn(pauli: Array, angle: float) -> Array:
+    return np.asarray(math.cos(angle) * _I + 1j * math.sin(angle) * pauli)
+
+
+def _factorize(product: Array) -> Layer:
+    """The two factors of a Kronecker product."""
+    left, _, right = np.linalg.svd(product.reshape(2, 2, 2, 2).swapaxes(1, 2).reshape(4, 4))
+    return left[:, 0].reshape(2, 2) * math.sqrt(2), right[0].reshape(2, 2) * math.sqrt(2)

@@ -1,0 +1,153 @@
+"""From a circuit to OpenQASM 2 that a reader of the original standard can load."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tnvm.circuit.channel import Channel, builtin_kind
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.operation import Operation
+from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.formats.qasm.angles import FUNCTIONS
+from tnvm.formats.qasm.decompose import layers_between_cx, u3_angles
+from tnvm.formats.qasm.macros import BUILT_IN
+from tnvm.formats.qasm.registers import Layout
+from tnvm.formats.qasm.spelling import DEFINITIONS, library_spelling
+from tnvm.support.checks import Array, show
+
+_KEYWORDS = "include qreg creg gate opaque barrier measure reset if pi delay".split()
+_PARTS_OF_PI = 3 << 10
+
+
+def write(circuit: Circuit) -> str:
+    if not isinstance(circuit, Circuit):
+        raise InvalidTypeError(f"only a tnvm.Circuit can be written, not {show(circuit)}")
+    if circuit.num_params:
+        raise InvalidValueError(
+            f"OpenQASM 2 cannot hold free parameters, and this circuit has {circuit.num_params}; "
+            "fix them with bind, or write JSON with tnvm.save"
+        )
+    for what, radices in ("wire", circuit.radices), ("dit", circuit.dits):
+        for place, radix in enumerate(radices):
+            if radix != 2:
+                raise InvalidValueError(
+                    f"OpenQASM 2 holds only qubits and bits, and {what} {place} has radix {radix}; "
+                    "write JSON with tnvm.save"
+                )
+    return _Writer(circuit).text()
+
+
+class _Writer:
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit, self.layout = circuit, Layout(circuit)
+        self.taken = {*_KEYWORDS, *FUNCTIONS, *BUILT_IN, *DEFINITIONS}
+        self.clashes: Counter[str] = Counter()
+        self.definitions: dict[str, str] = {}
+        self.custom: dict[tuple[Gate, tuple[Any, ...]], str] = {}
+        registers, given = self.layout.registers, self.layout.names
+        self.registers = {run: self._new_name(given[run]) for run in registers if run in given}
+        for run in registers:
+            if run not in given:
+                self.registers[run] = self._new_name(f"c{run.start}" if registers[1:] else "c")
+        self.qubits = self._new_name("q")
+        self.unrecorded: str | None = None  # a bit for the measurements that have none
+
+    def text(self) -> str:
+        statements = [line for operation in self.circuit for line in self._statements(operation)]
+        lines = [
+            "OPENQASM 2.0;",
+            'include "qelib1.inc";',
+            *self.definitions.values(),
+            f"qreg {self.qubits}[{len(self.circuit.radices)}];",
+            *(f"creg {self.registers[run]}[{len(run)}];" for run in self.layout.registers),
+            *([f"creg {self.unrecorded}[1];"] if self.unrecorded else []),
+            *statements,
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _statements(self, operation: Operation) -> Iterator[str]:
+        gate, wires, params, when, dit = operation
+        qubits = ",".join([f"{self.qubits}[{wire}]" for wire in wires])
+        if isinstance(gate, Channel):
+            statement = self._channel(gate, qubits, dit)
+        else:
+            statement = f"{self._gate(gate, params)} {qubits};"
+        if not when:
+            yield statement
+            return
+        register = self.registers[self.layout.register_of(min(when))]
+        yield from (f"if ({register} == {value}) {statement}" for value in self.layout.values(when))
+
+    def _channel(self, channel: Channel, qubit: str, dit: int | None) -> str:
+        kind = builtin_kind(channel)
+        if kind in ("reset", "initialize") and dit is None:
+            return f"reset {qubit};"
+        if kind not in ("measure", "discard"):
+            raise InvalidValueError(
+                f"OpenQASM 2 cannot hold the channel {show(channel.name)}; "
+                "write JSON with tnvm.save"
+            )
+        if dit is None:
+            self.unrecorded = self.unrecorded or self._new_name("unrecorded")
+            return f"measure {qubit} -> {self.unrecorded}[0];"
+        register = self.layout.register_of(dit)
+        return f"measure {qubit} -> {self.registers[register]}[{dit - register.start}];"
+
+    def _gate(self, gate: Gate, params: tuple[Any, ...]) -> str:
+        if spelling := library_spelling(gate):
+            if spelling.name in DEFINITIONS:
+                self.definitions[spelling.name] = DEFINITIONS[spelling.name]
+            return _call(spelling.name, spelling.angles(*params))
+        if len(gate.radices) > 2:
+            raise InvalidValueError(
+                f"the gate {show(gate.name)} acts on {len(gate.radices)} qubits, and only gates on "
+                "one or two are decomposed for OpenQASM 2; fit a template to it, or write JSON "
+                "with tnvm.save"
+            )
+        if (gate, params) not in self.custom:
+            name = self.custom[gate, params] = self._new_name(gate.name)
+            self.definitions[name] = f"gate {name} {_decomposed(gate.matrix(params))}"
+        return self.custom[gate, params]
+
+    def _new_name(self, wish: str) -> str:
+        """A name like `wish` that is legal and unused. Nothing else of a user's text is written."""
+        stem = re.sub("[^A-Za-z0-9_]+", "_", wish.replace("†", "_dg"))[:64]
+        stem = stem if stem[:1].islower() else stem.lower()
+        name = stem = stem if stem[:1].islower() else f"n{stem}"
+        while name in self.taken:
+            self.clashes[stem] += 1
+            name = f"{stem}_{self.clashes[stem]}"
+        self.taken.add(name)
+        return name
+
+
+def _decomposed(matrix: Array) -> str:
+    """The qubits and the body of a definition."""
+    if len(matrix) == 2:
+        return f"a {{ {_call('u3', u3_angles(matrix))} a; }}"
+    layers = [
+        f"{_call('u3', u3_angles(first))} a; {_call('u3', u3_angles(second))} b;"
+        for first, second in layers_between_cx(matrix)
+    ]
+    return f"a,b {{ {' cx a,b; '.join(layers)} }}"
+
+
+def _call(name: str, angles: Sequence[float]) -> str:
+    return f"{name}({','.join(map(_number, angles))})" if angles else name
+
+
+def _number(angle: float) -> str:
+    """Text that reads back as exactly this float."""
+    if angle == 0:
+        return "0"
+    if abs(angle) < 100:
+        parts = round(angle / math.pi * _PARTS_OF_PI)
+        common = math.gcd(parts, _PARTS_OF_PI)
+        times, over = parts // common, _PARTS_OF_PI // common
+        if times * math.pi / over == angle:
+            return {1: "pi", -1: "-pi"}.get(times, f"{times}*pi") + f"/{over}" * (over > 1)
+    text = repr(angle)
+    return text if "." in text else text.replace("e", ".0e")  # the standard's reals have a point
