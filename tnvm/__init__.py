@@ -1,6 +1,6 @@
 """tnvm: a tensor-network bytecode virtual machine for quantum circuits on qubits and qudits."""
 
-from tnvm import gates, templates
+from tnvm import gates, qasm, templates
 from tnvm.circuit.channel import Channel
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
@@ -15,6 +15,7 @@ from tnvm.fit.many import instantiate_many
 from tnvm.fit.objective import Objective
 from tnvm.fit.result import Result, Status
 from tnvm.fit.targets import StateMap
+from tnvm.formats.saving import load, save
 from tnvm.pipeline import compile
 from tnvm.sim.simulator import Simulator
 from tnvm.vm.vm import VM, Level
@@ -52,5 +53,8 @@ __all__ = [
     "gates",
     "instantiate",
     "instantiate_many",
+    "load",
+    "qasm",
+    "save",
     "templates",
 ]

@@ -1,0 +1,105 @@
+"""From a circuit to the document of the JSON format, and its text."""
+
+import json
+from typing import Any
+
+from tnvm.circuit.channel import Channel, builtin_kind
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.library import ROWS, library_gate
+from tnvm.circuit.operation import Operation
+from tnvm.circuit.parameters import Expression, Parameter, Value
+from tnvm.expr.tensor import AnyTensor, Constant
+from tnvm.formats.json import FORMAT, VERSION
+
+Record = dict[str, Any]
+
+
+def encode(circuit: Circuit) -> Record:
+    encoder = _Encoder(circuit)
+    operations = [encoder.operation(operation) for operation in circuit]
+    definitions = [encoder.definition(gate) for _, gate in encoder.definitions]
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "radices": list(circuit.radices),
+        "dits": list(circuit.dits),
+        "registers": {name: list(dits) for name, dits in circuit.registers.items()},
+        "global_phase": circuit.global_phase,
+        "parameters": [parameter.name for parameter in circuit.parameters],
+        "tensors": [_tensor(tensor) for tensor in encoder.tensors],
+        "definitions": definitions,
+        "operations": operations,
+    }
+
+
+def as_text(document: Record) -> str:
+    """One line for each tensor, definition and operation, so that files compare well."""
+
+    def lines(value: Any) -> str:
+        if not (isinstance(value, list) and value and isinstance(value[0], dict)):
+            return json.dumps(value)
+        return "[\n    " + ",\n    ".join(map(json.dumps, value)) + "\n  ]"
+
+    return "{\n" + ",\n".join(f'  "{k}": {lines(v)}' for k, v in document.items()) + "\n}\n"
+
+
+class _Encoder:
+    """Numbers the definitions and the tensors as it meets them."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.parameters = circuit._indices()
+        self.definitions: dict[tuple[str, Gate | Channel], int] = {}
+        self.tensors: dict[AnyTensor, int] = {}
+
+    def operation(self, operation: Operation) -> Record:
+        gate, wires, params, when, dit = operation
+        record: Record = {"gate": self._reference(gate), "wires": list(wires)}
+        if params:
+            record["params"] = [self._value(value) for value in params]
+        if when:
+            record["when"] = [list(pair) for pair in when.items()]
+        if dit is not None:
+            record["dit"] = dit
+        return record
+
+    def definition(self, gate: Gate | Channel) -> Record:
+        record: Record = {"name": gate.name, "radices": list(gate.radices)}
+        if isinstance(gate, Channel):
+            return record | {"kraus": self._number(gate._tensor)}
+        factors = [
+            {"matrix": self._number(f.tensor), "params": list(f.arguments), "wires": list(f.wires)}
+            | ({} if f.levels is None else {"levels": list(f.levels)})
+            for f in gate._factors
+        ]
+        return record | {"num_params": gate.num_params, "factors": factors}
+
+    def _reference(self, gate: Gate | Channel) -> str | int:
+        name = gate.name
+        if builtin_kind(gate) or (name in ROWS and gate == library_gate(name)):
+            return name
+        return self.definitions.setdefault((name, gate), len(self.definitions))
+
+    def _value(self, value: Value) -> float | Record:
+        if isinstance(value, Parameter):
+            return {"free": self.parameters[value]}
+        if isinstance(value, Expression):
+            operands = [self._value(operand) for operand in value._operands]
+            return {"formula": self._number(value._scalar), "params": operands}
+        return value
+
+    def _number(self, tensor: AnyTensor) -> int:
+        return self.tensors.setdefault(tensor, len(self.tensors))
+
+
+def _tensor(tensor: AnyTensor) -> Record:
+    record: Record = {"shape": list(tensor.shape)}
+    if isinstance(tensor, Constant):
+        numbers = tensor.array.ravel()
+        record["real"] = numbers.real.tolist()
+        return record | ({"imag": numbers.imag.tolist()} if numbers.imag.any() else {})
+    return record | {
+        "num_params": tensor.num_params,
+        "nodes": [list(node) for node in tensor.nodes],
+        "entries": tensor.entries.ravel().tolist(),
+    }
