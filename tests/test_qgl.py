@@ -307,3 +307,19 @@ def test_a_gate_must_be_unitary(body):
 def test_only_text_is_read():
     with pytest.raises(TypeError, match="as text"):
         Gate.from_qgl(b"X() { [[0, 1], [1, 0]] }")
+
+
+def test_a_gate_typed_as_text_is_fitted():
+    fsim = Gate.from_qgl(
+        """fSim<2, 2>(θ, φ) { [
+            [1, 0, 0, 0],
+            [0, cos(θ), ~i*sin(θ), 0],
+            [0, ~i*sin(θ), cos(θ), 0],
+            [0, 0, 0, e^(~i*φ)],
+        ] }"""
+    )
+    circuit = tnvm.Circuit(2)
+    circuit.append(fsim, (0, 1))
+    result = tnvm.instantiate(circuit, gates.ISWAP.matrix(), seed=0)
+    assert result.success
+    np.testing.assert_allclose(result.circuit.unitary(), gates.ISWAP.matrix(), atol=1e-5)

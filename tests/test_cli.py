@@ -1,0 +1,257 @@
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from qasm_oracle import assert_equal_up_to_phase
+from qiskit import qasm2
+from qiskit.quantum_info import Operator
+
+import tnvm
+from tnvm import Circuit, gates
+from tnvm.cli import main
+from tnvm.expr import disk
+
+ROOT = Path(__file__).parents[1]
+TEMPLATE, TOFFOLI = (ROOT / "examples" / name for name in ("toffoli_template.qasm", "toffoli.qasm"))
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the command in a folder that has a few files: gives its status, output and notes."""
+    monkeypatch.chdir(tmp_path)
+    Path("u3.qasm").write_text("qreg q[1]; creg c[1]; u3(0,0,0) q; measure q -> c;")
+    Path("rz.qasm").write_text("qreg q[1]; rz(0.5) q;")
+    Path("h.qasm").write_text("qreg q[1]; h q;")
+    Path("bad.qasm").write_text("qreg q[1];\nw q;")
+
+    def run(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def npy_bytes(array, **options):
+    np.save(file := io.BytesIO(), array, **options)
+    return file.getvalue()
+
+
+def test_the_demo_fits_toffoli(cli):
+    status, out, _ = cli("instantiate", TEMPLATE, "--target", TOFFOLI, "-o", "o.qasm", "--seed", 0)
+    assert status == 0
+    report = dict(line.split(maxsplit=1) for line in out.splitlines())
+    assert float(report["cost"]) <= 1e-12
+    assert report["time"].endswith(" s")
+    fitted = qasm2.load("o.qasm")
+    assert fitted.count_ops() == {"u3": 15, "cx": 6}
+    assert_equal_up_to_phase(Operator(fitted).reverse_qargs().data, gates.CCX.matrix(), atol=1e-5)
+
+
+def test_a_miss_exits_with_1_and_reports_its_best(cli):
+    status, out, _ = cli("instantiate", "rz.qasm", "-t", "h.qasm", "--starts", 3, "--json")
+    report = json.loads(out)
+    assert (status, report["success"], report["starts"]) == (1, False, 3)
+    assert report["cost"] == pytest.approx(1 - 0.5**0.5)
+    assert cli("instantiate", "rz.qasm", "-t", "h.qasm", "--tol", 0.3)[0] == 0
+
+
+def test_final_measurements_are_dropped_aloud(cli):
+    for command in ("instantiate", "u3.qasm", "-t", "h.qasm"), ("inspect", "u3.qasm"):
+        status, _, notes = cli(*command)
+        assert (status, notes) == (0, "tnvm: u3.qasm: dropped 1 final measurement\n")
+
+
+def test_a_warm_start_begins_at_the_files_angles(cli):
+    out = cli("instantiate", "rz.qasm", "-t", "rz.qasm", "--warm-start", "--json")[1]
+    assert json.loads(out)["params"] == [pytest.approx(0.5, abs=1e-12)]
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        np.array([[0, 1], [1, 0]]),
+        np.array([[0, 1j], [-1, 0]], ">c8", order="F"),
+        np.array([[False, True], [True, False]]),
+        np.array([0.6, 0.8j]),
+    ],
+)
+def test_arrays_are_targets_and_json_keeps_the_phase(target, cli):
+    Path("T.NPY").write_bytes(npy_bytes(target))
+    assert cli("instantiate", "u3.qasm", "-t", "T.NPY", "-o", "OUT.JSON", "--seed", 1)[0] == 0
+    fitted = tnvm.load("OUT.JSON")
+    value = fitted.unitary() if target.ndim == 2 else fitted.state()
+    np.testing.assert_allclose(value, target, atol=1e-5)
+
+
+def test_a_json_template_keeps_its_fixed_angles(cli):
+    template, target = Circuit([3]), Circuit([3])
+    template.append(gates.givens(3, 0, 2), 0, [None, 0.25])
+    target.append(gates.givens(3, 0, 2), 0, [1, 0.25])
+    tnvm.save(template, "a.json")
+    tnvm.save(target, "b.json")
+    assert cli("instantiate", "a.json", "-t", "b.json", "-o", "c.json")[0] == 0
+    assert tnvm.load("c.json")[0].params[1] == 0.25
+    status, out, notes = cli("instantiate", "a.json", "-t", "b.json", "-o", "c.qasm")
+    assert (status, out) == (2, "")
+    assert "-o FILE.json" in notes
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("", "required"),
+        ("instantiate u3.qasm", "--target"),
+        ("instantiate bad.qasm -t h.qasm", "bad.qasm: line 2, column 1: unknown gate"),
+        ("instantiate u3.qasm -t absent.npy", "cannot read 'absent.npy'"),
+        ("instantiate u3.qasm -t .", "cannot read"),
+        ("instantiate t.npy -t h.qasm", "expected a circuit"),
+        ("instantiate u3.qasm -t h.qasm -o absent/o.qasm", "cannot write"),
+        ("instantiate u3.qasm -t h.qasm -o .", "cannot write"),
+        ("instantiate u3.qasm -t h.qasm -o o.npy", "is a circuit"),
+        ("instantiate u3.qasm -t h.qasm --starts 0", "starts"),
+        ("instantiate u3.qasm -t h.qasm --tol nan", "tol"),
+        ("instantiate u3.qasm -t wide.qasm", "target"),
+        ("instantiate wide.qasm -t wide.qasm", "memory"),
+        ("inspect wide.qasm", "memory"),
+        ("run wide.qasm", "memory"),
+        ("run h.qasm --shots -1", "shots"),
+        ("run h.qasm --seed -1", "seed"),
+        ("run h.qasm --params 1", "0 free parameters"),
+        ("cache burn", "invalid choice"),
+    ],
+)
+def test_bad_input_exits_with_2(command, message, cli):
+    Path("wide.qasm").write_text("qreg q[60]; rx(1) q;")
+    status, out, notes = cli(*command.split())
+    assert (status, out) == (2, "")
+    assert message in notes
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "numpy.save"),
+        (b"0 1\n1 0\n", "numpy.save"),
+        (npy_bytes(np.eye(2))[:-1], "numpy.save"),
+        (npy_bytes(np.eye(2)).replace(b"(2, 2), }" + b" " * 12, b"(2, 2000000000000), }"), "whole"),
+        (npy_bytes(np.array([print]), allow_pickle=True), "objects"),
+        (npy_bytes(np.array(["0", "1"])), "must hold numbers"),
+        (npy_bytes(np.ones((2, 2))), "unitary"),
+        (npy_bytes(np.full((2, 2), np.nan)), "NaN"),
+        (npy_bytes(np.eye(4)), "shape"),
+        (npy_bytes(np.zeros(0)), "shape"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_arrays_exit_with_2(data, message, cli):
+    Path("t.npy").write_bytes(data)
+    status, _, notes = cli("instantiate", "rz.qasm", "-t", "t.npy")
+    assert status == 2
+    assert message in notes
+
+
+def test_inspect_prints_the_listing(cli):
+    fixed = tnvm.qasm.load(TEMPLATE)
+    free, _ = fixed.unbind()
+    for options, vm in {
+        "": tnvm.compile(free, tnvm.FUNCTION),
+        "--level GRADIENT --dtype complex64": tnvm.compile(free, tnvm.GRADIENT, np.complex64),
+        "--fixed": tnvm.compile(fixed, tnvm.FUNCTION),
+    }.items():
+        assert cli("inspect", TEMPLATE, *options.split()) == (0, f"{vm.program}\n", "")
+
+
+def test_run_counts_by_register_with_bit_zero_on_the_right(cli):
+    Path("a.qasm").write_text(
+        "qreg q[2]; qreg r[1]; creg c[2]; creg d[1];"
+        "x q[1]; measure q -> c; if (c == 2) h r; measure r -> d;"
+    )
+    status, out, _ = cli("run", "a.qasm", "--shots", 4000, "--seed", 1, "--json")
+    report = json.loads(out)
+    assert (status, report["shots"], report["registers"]) == (0, 4000, ["c", "d"])
+    assert report["counts"] == pytest.approx({"10 0": 2000, "10 1": 2000}, abs=150)
+    table = cli("run", "a.qasm", "--shots", 4000, "--seed", 1)[1]
+    assert [line.split() for line in table.splitlines()] == [
+        ["c[1..0]", "d[0]", "count"],
+        *([*values.split(), str(count)] for values, count in report["counts"].items()),
+    ]
+
+
+def test_run_measures_every_wire_if_the_file_measures_none(cli):
+    circuit = Circuit([2, 12, 2], 1)
+    circuit.append(gates.RX, 0)
+    circuit.append(gates.shift(12).dagger(), 1)
+    circuit.discard(2)
+    tnvm.save(circuit, "a.json")
+    status, out, notes = cli("run", "a.json", "--params", -np.pi, "--shots", 5)
+    assert (status, out.split()) == (0, ["wires[1..0]", "count", "11,1", "5"])
+    assert "every wire" in notes
+
+
+def test_run_shows_dits_outside_registers_and_keeps_names_on_one_line(cli):
+    circuit = Circuit(1, 3, {"a\nb": [1]})
+    circuit.append(gates.X, 0)
+    circuit.measure(0, 2)
+    tnvm.save(circuit, "a.json")
+    assert cli("run", "a.json")[1].split() == [
+        r"'a\nb'[0]",
+        "dits[1..0]",
+        "count",
+        "0",
+        "10",
+        "1024",
+    ]
+
+
+def test_the_cache_is_shown_and_only_its_own_files_are_cleared(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("TNVM_CACHE_DIR", str(tmp_path))
+    disk.write("key", bytes(992))
+    assert cli("cache")[1].split() == ["folder", str(tmp_path), "entries", "1", "size", "1", "KiB"]
+    assert "entries  0" in cli("cache", "clear")[1]
+    assert disk.read("key") is None
+    assert Path("h.qasm").exists()
+
+
+def test_warming_says_when_nothing_could_be_stored(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("tnvm.warmup.warm", lambda: disk.write("key", b"code"))
+    monkeypatch.setenv("TNVM_CACHE_DIR", str(tmp_path / "h.qasm" / "cache"))
+    assert cli("cache", "warm")[0] == 2
+    monkeypatch.setenv("TNVM_CACHE_DIR", str(tmp_path / "cache"))
+    assert cli("cache", "warm")[0] == 0
+    assert disk.read("key") == b"code"
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [(KeyboardInterrupt, 130, "tnvm: interrupted\n"), (ZeroDivisionError, 70, "Traceback")],
+)
+def test_only_a_miss_exits_with_1(error, status, message, cli, monkeypatch):
+    def fail(*arguments, **options):
+        raise error
+
+    monkeypatch.setattr(tnvm, "instantiate", fail)
+    outcome = cli("instantiate", "rz.qasm", "-t", "h.qasm", "-o", "h.qasm")
+    assert outcome[0] == status
+    assert outcome[2].startswith(message)
+    assert Path("h.qasm").read_text() == "qreg q[1]; h q;"
+
+
+def test_version(cli):
+    assert cli("--version") == (0, f"tnvm {tnvm.__version__}\n", "")
+
+
+def test_a_closed_pipe_is_quiet():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as pipe:
+        command = [sys.executable, "-m", "tnvm", "inspect", TEMPLATE]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, cwd=ROOT)
+    assert (done.returncode, done.stderr) == (141, b"")

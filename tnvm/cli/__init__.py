@@ -1,0 +1,54 @@
+"""The `tnvm` command. Each subcommand is a module with `add_arguments` and `main`."""
+
+import argparse
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+import tnvm
+from tnvm.cli import cache, inspect, instantiate, run
+from tnvm.cli.console import Status, say
+
+_COMMANDS = {"instantiate": instantiate, "inspect": inspect, "run": run, "cache": cache}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has Greek letters
+    options = _parser().parse_args(arguments)
+    try:
+        status: Status = _COMMANDS[options.command].main(options)
+        print(end="", flush=True)  # so that a closed pipe shows now, and not at exit
+    except KeyboardInterrupt:
+        say("interrupted")
+        return Status.INTERRUPTED
+    except (tnvm.TnvmError, MemoryError) as error:
+        say(f"error: {str(error) or 'out of memory'}")
+        return Status.BAD_INPUT
+    except OSError as error:  # tnvm reports its own files as a TnvmError, so this is the output
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return Status.CLOSED_PIPE
+        say(f"error: {error}")
+        return Status.BAD_INPUT
+    except Exception:  # Python would exit with 1, which means a miss
+        traceback.print_exc()
+        return Status.BUG
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tnvm",
+        description="Fit, inspect and run quantum circuits.",
+        epilog="Exit status: 0 for success, 1 for a fit that missed, 2 for bad input.",
+    )
+    parser.add_argument("--version", action="version", version=f"tnvm {tnvm.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        module.add_arguments(
+            commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        )
+    return parser
