@@ -58,10 +58,11 @@ def devices() -> list[Device]:
     return [_cpu()]
 
 
-def new_state(device: Any, radices: tuple[int, ...], dtype: np.dtype[Any], threads: int) -> State:
+def find_device(device: Any, dtype: np.dtype[Any]) -> Device:
+    """The device that a user's `device=` means, if it can run at this precision."""
     name = _as_name(device)
     if name in ("cpu", "0"):
-        return CpuState(radices, dtype, threads)
+        return _cpu()
     chosen = _choose(name, dtype)
     if isinstance(device, Device) and device.model != chosen.model:
         raise DeviceError(f"{device} is not on this machine; {_choices()}")
@@ -69,6 +70,13 @@ def new_state(device: Any, radices: tuple[int, ...], dtype: np.dtype[Any], threa
         raise DeviceError(
             f"{chosen} has no double precision; pass dtype=numpy.complex64, or use another device"
         )
+    return chosen
+
+
+def new_state(device: Any, radices: tuple[int, ...], dtype: np.dtype[Any], threads: int) -> State:
+    chosen = find_device(device, dtype)
+    if chosen.name == "cpu":
+        return CpuState(radices, dtype, threads)
     return OpenClState(_opencl_devices()[chosen], radices, dtype)
 
 
@@ -104,6 +112,7 @@ def _choices() -> str:
     return "tnvm.devices() has " + ", ".join(f"{device.index}: {device}" for device in devices())
 
 
+@functools.cache
 def _cpu() -> Device:
     import psutil
 

@@ -15,13 +15,16 @@ _POCL = "Portable Computing Language"
 _started_in: int | None = None  # the process that the drivers' threads belong to
 
 
+@functools.cache
 def pyopencl() -> Any:
     try:
-        return require("pyopencl", "opencl")
-    except OSError as error:  # importing it creates a folder
+        module = require("pyopencl", "opencl")
+        require("pyopencl.invoker", "opencl")  # makes a cache folder; better now than at a launch
+    except OSError as error:
         raise DeviceError(
             f"pyopencl cannot make its cache; set XDG_CACHE_HOME to a writable folder  ({error})"
         ) from error
+    return module
 
 
 @functools.cache

@@ -18,6 +18,7 @@ TILE = 4  # the side of the part of an environment that one work-item sums
 _LANES = 8  # neighbouring work-items that read neighbouring amplitudes
 _SOURCES = ("common.cl", "gates.cl", "sums.cl")
 _GROUP_SIZE = 128  # fixed, because PoCL builds a kernel again for each size of work-group
+_GROUPS_FOR_A_UNIT = 4  # work-groups that keep one compute unit busy
 
 
 class Runtime:
@@ -26,6 +27,7 @@ class Runtime:
     def __init__(self, device: Any, dtype: np.dtype[Any]) -> None:
         require_linker(device)
         self.device, self.dtype, self.real = device, dtype, np.finfo(dtype).dtype
+        self.items_to_fill = _GROUPS_FOR_A_UNIT * _GROUP_SIZE * device.max_compute_units
         self._cl = cl = pyopencl()
         self._context = cl.Context([device])
         self._queue = cl.CommandQueue(self._context)

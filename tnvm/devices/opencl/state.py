@@ -18,7 +18,8 @@ from tnvm.vm.kernels.tables import table_of
 
 _REGISTER_DIMS = (2, 4, 16)  # gates.cl has a kernel for matrices up to each of these sides
 _BATCH = 1 << 20  # the most amplitudes copied aside, or probabilities summed, at once
-_RUN = 64  # terms that one work-item adds up
+_RUN = 64  # terms that one work-item adds up...
+_SHORT_RUN = 4  # ...or as few as this, where that would leave part of the device idle
 _QUEUED_WORK = 1 << 26  # amplitudes; the host waits after passing over this many, and hears Ctrl-C
 _QUEUED_STEPS = 256
 
@@ -186,8 +187,9 @@ class OpenClState(State):
     ) -> None:
         """Put `width` real sums, of `length` terms each, at a place in a buffer.
 
-        The kernel makes a row of partial sums from each `run` terms, with `workers` work-items.
+        The kernel makes a row of partial sums from up to `run` terms, with `workers` work-items.
         """
+        run = min(run, max(length * workers // self._runtime.items_to_fill, _SHORT_RUN))
         launch, rows, start = self._runtime.launch, math.ceil(length / run), 0
         slices = self._scratch((rows + rows // 16) * width * self._runtime.real.itemsize)
         launch(kernel, rows * workers, slices, length, run, *arguments)
