@@ -78,6 +78,11 @@ class Workload(NamedTuple):
         """The template at parameters uniform in [-pi, pi)."""
         if self.fixed_target is not None:
             return self.fixed_target.copy()
+        if (
+            self.radix > 2
+        ):  # the peers' general gates have determinant 1, and they fit the phase too
+            theirs = self.bqskit()
+            return theirs.get_unitary(rng.uniform(-np.pi, np.pi, theirs.num_params)).numpy
         circuit = self.circuit()
         return circuit.unitary(rng.uniform(-np.pi, np.pi, circuit.num_params))
 

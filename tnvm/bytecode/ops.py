@@ -2,7 +2,7 @@
 
 import functools
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -103,7 +103,7 @@ class Site:
         return f"{_dims(self.shape)} axes {list(self.axes)}{levels}"
 
 
-class Op(ABC):
+class Op:
     """The base of the opcodes."""
 
     can_accumulate: ClassVar[bool] = True

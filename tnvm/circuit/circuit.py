@@ -1,6 +1,6 @@
 """`Circuit`: operations on wires of any radices, with free parameters and classical dits."""
 
-import copy
+import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -180,7 +180,15 @@ class Circuit:
             dit: records which of a channel's operators acted. For a circuit, the dits that its own
                 are mapped to; by default those of the same numbers.
         """
-        self._add(len(self._operations), gate, wires, params, when, dit)
+        if params is when is dit is self._live is None and type(gate) is Gate:
+            # Synthesis builds circuits by the thousand, so the usual case takes the shortest way.
+            fresh = tuple([Parameter() for _ in range(gate._num_params)])
+            self._operations.append(Operation(gate, self._wires_for(gate, wires), fresh))
+            for parameter in fresh:
+                self._uses[parameter] = 1
+            self._memo = {}
+        else:
+            self._add(len(self._operations), gate, wires, params, when, dit)
 
     def insert(
         self,
@@ -235,7 +243,9 @@ class Circuit:
 
     def copy(self) -> "Circuit":
         twin = object.__new__(type(self))
-        twin.__dict__ = {name: copy.copy(value) for name, value in self.__dict__.items()}
+        twin.__dict__.update(self.__dict__)
+        twin._operations, twin._uses, twin._memo = self._operations.copy(), self._uses.copy(), {}
+        twin._live = None if self._live is None else self._live.copy()
         return twin
 
     __copy__ = copy
@@ -318,8 +328,8 @@ class Circuit:
         made: T = memo[key]
         return made
 
-    def _indices(self) -> dict[Parameter, int]:
-        return {parameter: index for index, parameter in enumerate(self._uses)}
+    def _indices(self) -> lowering.Indices:
+        return dict(zip(self._uses, itertools.count()))
 
     def _graph(self, from_zero: bool = False) -> Graph:
         def lower() -> Graph:
@@ -342,12 +352,6 @@ class Circuit:
     def _output_radices(self) -> tuple[int, ...]:
         live = self._live or {}
         return tuple(radix for wire, radix in enumerate(self._radices) if live.get(wire, True))
-
-    def _snapshot(self) -> "Circuit":
-        """A copy for results to share. It is never edited, and holds on to nothing compiled."""
-        twin = self.copy()
-        twin._memo = {}
-        return twin
 
     def _split_final_measurements(
         self, conditional: bool = False
@@ -397,18 +401,23 @@ class Circuit:
         radix = self._radices[as_index(wire, len(self._radices), "wire")]
         self.append(builtin_channel(name, radix), wire, when=when, dit=dit)
 
+    def _wires_for(self, gate: "Gate | Channel | Circuit", given: Any) -> tuple[int, ...]:
+        wires = as_wires(given, len(self._radices))
+        radices = tuple([self._radices[wire] for wire in wires])
+        if radices != gate._radices:
+            raise InvalidValueError(
+                f"{_name_of(gate)} acts on {len(gate._radices)} wires of radices "
+                f"{show(gate._radices)}, but wires {show(wires)} have radices {show(radices)}"
+            )
+        return wires
+
     def _add(self, position: int, gate: Any, wires: Any, params: Any, when: Any, dit: Any) -> None:
         if not isinstance(gate, Gate | Channel | Circuit):
             raise InvalidTypeError(
                 f"a circuit holds a Gate, a Channel or a Circuit, not {show(gate)}; "
                 "see tnvm.gates and Gate.from_matrix"
             )
-        wires = as_wires(wires, len(self._radices))
-        if tuple([self._radices[wire] for wire in wires]) != gate._radices:
-            raise InvalidValueError(
-                f"{_name_of(gate)} acts on {len(gate._radices)} wires of radices {show(gate._radices)}, "
-                f"but wires {show(wires)} have radices {show(tuple(self._radices[w] for w in wires))}"
-            )
+        wires = self._wires_for(gate, wires)
         condition = ALWAYS if when is None else as_condition(when, self._dits)
         if isinstance(gate, Circuit):
             self._add_circuit(position, gate, wires, params, condition, dit)

@@ -1,7 +1,7 @@
 """The three ways to define a gate or a channel, and the checks that they share."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ _SYMBOLIC_TOLERANCE = 1e-9
 _SAMPLE_POINTS = 6
 
 
-class Definition(ABC):
+class Definition:
     """What gates and channels have in common. They are immutable, and equal by structure."""
 
     __slots__ = ("_content", "_hash", "_name", "_num_params", "_radices")

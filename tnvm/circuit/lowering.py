@@ -11,27 +11,46 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.bytecode.ops import Affine, Argument, as_affine
+from tnvm.bytecode.ops import Affine, Argument, as_affine, parameters_of
 from tnvm.circuit.channel import Channel, builtin_channel
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.operation import Operation
+from tnvm.circuit.operation import ALWAYS, Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value, affine_form
 from tnvm.compiler.graph import Chain, Contraction, Factor, Graph, Leaf
 from tnvm.expr.tensor import ONE, PARAMETER, ZERO, AnyTensor, Constant, Symbolic
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 
-Indices = Mapping[Parameter, int]
+Indices = Mapping[Value, int]  # of the free parameters
+_MAX_REMEMBERED_FACTORS = 16
 
 
 def factors_of(
     gate: Gate, wires: Sequence[int], params: Sequence[Value], indices: Indices
+) -> Sequence[Factor]:
+    places = tuple(map(indices.get, params))
+    if None not in places and len(gate._factors) <= _MAX_REMEMBERED_FACTORS:
+        return _on_free_parameters(gate, tuple(wires), places)
+    return _factors(gate, wires, params, indices)
+
+
+def _factors(
+    gate: Gate, wires: Sequence[int], params: Sequence[Value], indices: Indices
 ) -> list[Factor]:
     factors = []
     for tensor, positions, own_wires, levels in gate._factors:
-        leaf = leaf_of(tensor, [params[k] for k in positions], indices)  # type: ignore[call-overload]
+        leaf = leaf_of(tensor, [params[k] for k in parameters_of(positions)], indices)
         factors.append(Factor(*leaf, tuple([wires[k] for k in own_wires]), levels))
     return factors
+
+
+@functools.lru_cache(4096)
+def _on_free_parameters(
+    gate: Gate, wires: tuple[int, ...], places: tuple[int, ...]
+) -> Sequence[Factor]:
+    """The usual case. Similar structures get the very same factors, which compare at once."""
+    stand_ins = [Parameter() for _ in places]
+    return tuple(_factors(gate, wires, stand_ins, dict(zip(stand_ins, places, strict=True))))
 
 
 def phase_factors(phase: float) -> list[Factor]:
@@ -87,7 +106,9 @@ def unitary_graph(
 ) -> Graph:
     factors = phase_factors(phase)
     for gate, wires, params, when, _ in operations:
-        if isinstance(gate, Gate) and not (when and any(when.values())):  # no dit ever leaves 0
+        if isinstance(gate, Gate) and (
+            when is ALWAYS or not any(when.values())
+        ):  # no dit ever leaves 0
             factors += factors_of(gate, wires, params, indices)
     return Graph.of_chain(radices, factors, len(indices))
 

@@ -59,7 +59,12 @@ def _load(key: str) -> CompileResult | None:
 def _compile(key: str, function: Any, signature: Any) -> CompileResult:
     # Symbols from different processes meet in one namespace, so the key goes into the name.
     function.__qualname__ = f"{function.__name__}_{key}"
-    dispatcher = numba.njit(signature, nogil=True, no_cfunc_wrapper=False, **OPTIONS)(function)
+    # Vectors are explicit here. LLVM's own would only put set-up code in front of short loops.
+    vectorizes, numba.config.LOOP_VECTORIZE = numba.config.LOOP_VECTORIZE, 0
+    try:
+        dispatcher = numba.njit(signature, nogil=True, no_cfunc_wrapper=False, **OPTIONS)(function)
+    finally:
+        numba.config.LOOP_VECTORIZE = vectorizes
     (result,) = dispatcher.overloads.values()
     disk.write(key, serialize.dumps(result._reduce()))
     return result

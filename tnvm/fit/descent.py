@@ -1,6 +1,5 @@
 """What all solvers share: a local descent is `descend(address of a Descent)`, in machine code."""
 
-
 from numba import types
 
 from tnvm.fit.problem import PROBLEM

@@ -73,7 +73,7 @@ def instantiate(
         goal = as_target(circuit, target)
         solver = solver_for(goal, options.method, options.memory_limit)
         search = Search(
-            solver, goal, circuit._derived("snapshot", circuit._snapshot), options.tol, key, x0
+            solver, goal, circuit._derived("snapshot", circuit.copy), options.tol, key, x0
         )
 
         def observe() -> bool:

@@ -6,7 +6,6 @@ SKETCH, for wide unitaries: the gradient is exact, from reverse mode, and only t
 estimated, from the Jacobian on a few random states. The landscape stays that of the true cost.
 """
 
-
 from tnvm.fit.descent import DESCEND, DESCENT, copy, record
 from tnvm.fit.least_squares import SYSTEM, form_gram, solve
 from tnvm.fit.problem import cost_at, gradient_here, port
@@ -27,6 +26,7 @@ from tnvm.vm.jit import (
     shift,
 )
 from tnvm.vm.kernels.environment import inner_product
+from tnvm.vm.simd import FLOAT_LANES, broadcast, fma, load_as_floats, scale, store
 
 FRAME, FORWARD, SKETCH = range(3)
 
@@ -62,6 +62,7 @@ def levenberg_marquardt(address: int) -> None:
                 if cost < descent.cost:
                     break
             damping *= tune[1]
+            tune[17] += 1
         if problem.machine.halted or not cost < descent.cost:
             return
         copy(x, trial, problem.num_params)
@@ -114,8 +115,9 @@ def pack_across(
 ) -> None:
     """Write `weight` times the part of `vector` that is across `along`: its reals, then the rest."""
     real, imag = inner_product(vector, along, size)
-    real, imag = real / norm, imag / norm
-    for j in range(size):
-        row[j] = weight * (vector[0][j] - real * along[0][j] + imag * along[1][j])
-    for j in range(size):
-        row[size + j] = weight * (vector[1][j] - real * along[1][j] - imag * along[0][j])
+    planes = (row, shift(row, size))
+    share = broadcast(planes, -real / norm, -imag / norm)
+    for j in range(0, size, FLOAT_LANES):
+        count = size - j
+        across = fma(share, load_as_floats(along, j, count), load_as_floats(vector, j, count))
+        store(planes, j, scale(across, weight), count, False)

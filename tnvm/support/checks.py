@@ -97,10 +97,12 @@ def as_index(value: Any, count: int, what: str) -> int:
 
 def as_wires(value: Any, count: int) -> tuple[int, ...]:
     """One wire or several distinct ones, among `count`."""
-    if type(value) is int:
-        return (as_index(value, count, "wire"),)
-    wires = tuple([as_index(wire, count, "wire") for wire in as_items(value)])
-    if len(set(wires)) != len(wires):
+    wires = (value,) if type(value) is int else value if type(value) is tuple else as_items(value)
+    for wire in wires:
+        if type(wire) is not int or not 0 <= wire < count:
+            wires = tuple([as_index(item, count, "wire") for item in wires])
+            break
+    if len(wires) > 1 and len(set(wires)) != len(wires):
         raise InvalidValueError(f"wires {show(wires)} repeat a wire; each may appear once")
     return wires
 

@@ -1,7 +1,8 @@
 """The interpreter loop, compiled once for each precision.
 
-An instruction is a run of words: opcode, table address, accumulate, three operand offsets and a
-number of loops, then for each loop a count and three steps. A section ends with the opcode END.
+An instruction is a run of words: opcode, table address, accumulate, three operand offsets, and the
+number of outer loops. Its loops follow from the innermost out, each a count and three steps. Every
+instruction has an innermost loop, if only of one turn. A section ends with the opcode END.
 """
 
 from typing import Any
@@ -21,6 +22,7 @@ from tnvm.vm.jit import (
     StructType,
     call,
     cast,
+    compiled,
     entry,
     inlined,
     shift,
@@ -87,57 +89,56 @@ def _interpreter(reals: Any) -> Entry:
         arena, scratch = planes_at(machine, 0, reals), cast(machine.scratch, reals)
         while code[0] != END and not machine.halted:
             opcode, table, accumulate = code[0], cast(code[1], INTS), code[2] != 0
-            at_out, at_a, at_b, num_loops = code[3], code[4], code[5], code[6]
-            loops = shift(code, 7)
-            turn = 0
+            at_out, at_a, at_b, num_outer = code[3], code[4], code[5], code[6]
+            loop, outer_turn = shift(code, 7), 0
             while True:
                 out, a, b = shift(arena, at_out), shift(arena, at_a), shift(arena, at_b)
                 if opcode == APPLY:
-                    apply.kernel(table, out, a, b, accumulate, scratch)
-                elif opcode == WRITE:
-                    write.kernel(table, out, machine.x, scratch)
-                elif opcode == FILL:
-                    fill.kernel(table, out)
-                elif opcode == FRPR:
-                    frpr.kernel(table, out, a, accumulate)
-                elif opcode == MATMUL:
-                    matmul.kernel(table, out, a, b, accumulate, scratch)
-                elif opcode == ENVIRONMENT:
-                    environment.kernel(table, out, a, b, accumulate, scratch)
-                elif opcode == KRON:
-                    kron.kernel(table, out, a, b, accumulate)
-                elif opcode == HADAMARD:
-                    hadamard.kernel(table, out, a, b, accumulate)
-                elif opcode == TRACE:
-                    trace.kernel(table, out, a, accumulate)
-                elif is_double:
-                    tangent.kernel(table, out, a, b, accumulate, scratch)
-                if num_loops == 0:
+                    apply.kernel(table, (out, a, b), loop, accumulate, scratch)
+                for _ in range(0 if opcode == APPLY else loop[0]):
+                    if opcode == WRITE:
+                        write.kernel(table, out, machine.x, scratch)
+                    elif opcode == FILL:
+                        fill.kernel(table, out)
+                    elif opcode == FRPR:
+                        frpr.kernel(table, out, a, accumulate)
+                    elif opcode == MATMUL:
+                        matmul.kernel(table, out, a, b, accumulate, scratch)
+                    elif opcode == ENVIRONMENT:
+                        environment.kernel(table, out, a, b, accumulate, scratch)
+                    elif opcode == KRON:
+                        kron.kernel(table, out, a, b, accumulate)
+                    elif opcode == HADAMARD:
+                        hadamard.kernel(table, out, a, b, accumulate)
+                    elif opcode == TRACE:
+                        trace.kernel(table, out, a, accumulate)
+                    elif is_double:
+                        tangent.kernel(table, out, a, b, accumulate, scratch)
+                    out, a, b = shift(out, loop[1]), shift(a, loop[2]), shift(b, loop[3])
+                if num_outer == 0 or machine.halted:
                     break
-                turn += 1
-                is_done, to_out, to_a, to_b = _position(loops, num_loops, turn)
-                if is_done or machine.halted:
+                outer_turn += 1
+                is_done, at_out, at_a, at_b = _position(code, outer_turn)
+                if is_done:
                     break
-                at_out, at_a, at_b = code[3] + to_out, code[4] + to_a, code[5] + to_b
-            code = shift(loops, 4 * num_loops)
+            code = shift(loop, 4 + 4 * num_outer)
 
     return interpret
 
 
-@inlined
-def _position(loops: Pointer, num_loops: int, turn: int) -> tuple[bool, int, int, int]:
-    """Whether nested loops have ended by this turn, and how far each operand has moved."""
-    to_out = to_a = to_b = 0
-    loop = shift(loops, 4 * (num_loops - 1))
-    for _ in range(num_loops - 1):
+@compiled
+def _position(code: Pointer, turn: int) -> tuple[bool, int, int, int]:
+    """Whether an instruction's outer loops have ended by this turn, and where its operands are."""
+    at_out, at_a, at_b = code[3], code[4], code[5]
+    for depth in range(code[6]):
+        loop = shift(code, 11 + 4 * depth)
         turn, index = divmod(turn, loop[0])
-        to_out, to_a, to_b = (
-            to_out + index * loop[1],
-            to_a + index * loop[2],
-            to_b + index * loop[3],
+        at_out, at_a, at_b = (
+            at_out + index * loop[1],
+            at_a + index * loop[2],
+            at_b + index * loop[3],
         )
-        loop = shift(loop, -4)
-    return turn == loop[0], to_out + turn * loop[1], to_a + turn * loop[2], to_b + turn * loop[3]
+    return turn > 0, at_out, at_a, at_b
 
 
 REALS = {COMPLEX128: DOUBLES, COMPLEX64: FLOATS}

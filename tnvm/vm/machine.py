@@ -1,9 +1,10 @@
 """A verified program loaded for the interpreter, and the machines that run it."""
 
+import array
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from tnvm.vm.jit import address_of, aligned_zeros
 
 T = TypeVar("T")
 _PAGE = 4096
+_ONE_TURN = (0, 1, 0, 0, 0)  # no outer loops, and an innermost one that stands still
 _BYTES_PER_INSTRUCTION = 600  # as Python objects and as words
 _SMALL_OP = 1 << 16  # elements; the tables of larger ops are not worth keeping
 
@@ -28,24 +30,27 @@ class Executable:
         require_memory(program.memory, "this program", memory_limit)
         verify(program)
         self.program = program
-        encoded: dict[Op, tuple[int, int, int, Array]] = {}
+        encoded: dict[Op, _Encoded] = {}
         words: list[int] = []
         starts, offsets = {}, program.offsets
         for name, section in program.sections.items():
             starts[name] = len(words)
             for op, operands, loops, accumulate in section:
-                if op not in encoded:
+                code = encoded.get(op)
+                if code is None:
                     encode = _encode_small if max(op.sizes) <= _SMALL_OP else _encode
-                    encoded[op] = encode(op, program.dtype)
-                unused = (0,) * (3 - len(operands))
-                places = [offsets[buffer] + offset for buffer, offset in operands]
-                words += (*encoded[op][:2], accumulate, *places, *unused, len(loops))
-                for loop in loops:
-                    words += (*loop, *unused)
+                    code = encoded[op] = encode(op, program.dtype)
+                words += code.opcode, code.address, accumulate
+                for buffer, offset in operands:
+                    words.append(offsets[buffer] + offset)
+                words += code.unused
+                words += (len(loops) - 1,) if loops else _ONE_TURN
+                for loop in loops[::-1]:
+                    words += loop + code.unused
             words.append(END)
-        self._tables, self._code = encoded, np.array(words, np.int64)
-        self.sections = {name: address_of(self._code) + 8 * at for name, at in starts.items()}
-        self.scratch_size = max([scratch for _, _, scratch, _ in encoded.values()], default=0)
+        self._tables, self._code = encoded, array.array("q", words)
+        self.sections = {name: self._code.buffer_info()[0] + 8 * at for name, at in starts.items()}
+        self.scratch_size = max([code.scratch for code in encoded.values()], default=0)
 
     @property
     def footprint(self) -> int:
@@ -57,9 +62,18 @@ class Executable:
         return self.program.offsets[self.program.ports[port].buffer]
 
 
-def _encode(op: Op, dtype: np.dtype[Any]) -> tuple[int, int, int, Array]:
+class _Encoded(NamedTuple):
+    opcode: int
+    address: int  # of `table`
+    table: Array
+    scratch: int
+    unused: tuple[int, ...]  # a zero for each of the three operands that the op lacks
+
+
+def _encode(op: Op, dtype: np.dtype[Any]) -> _Encoded:
     table, scratch = KERNELS[type(op)].encode(op, dtype)
-    return OPCODES.index(type(op)), address_of(table), scratch, table
+    unused = (0,) * (3 - len(op.sizes))
+    return _Encoded(OPCODES.index(type(op)), address_of(table), table, scratch, unused)
 
 
 _encode_small = functools.lru_cache(8192)(_encode)
@@ -84,8 +98,8 @@ class Machine:
             plane=plane,
             scratch=aligned_zeros(2 * executable.scratch_size, real),
         )
-        for buffer, array in program.data.items():
-            self._put(program.offsets[buffer], array)
+        for buffer, values in program.data.items():
+            self._put(program.offsets[buffer], values)
         self.run(CONSTANT)
 
     def run(self, section: str, x: Array | None = None) -> None:
@@ -99,15 +113,15 @@ class Machine:
         start = self.executable.offset_of(port)
         return self.arena[:, start : start + math.prod(self.executable.program.ports[port].shape)]
 
-    def write(self, port: str, array: Array) -> None:
-        self._put(self.executable.offset_of(port), array)
+    def write(self, port: str, values: Array) -> None:
+        self._put(self.executable.offset_of(port), values)
 
     def read(self, port: str) -> Array:
         real, imag = self.planes(port)
         return np.asarray(real + 1j * imag).reshape(self.executable.program.ports[port].shape)
 
-    def _put(self, start: int, array: Array) -> None:
-        flat = array.ravel()
+    def _put(self, start: int, values: Array) -> None:
+        flat = values.ravel()
         self.arena[0, start : start + flat.size] = flat.real
         self.arena[1, start : start + flat.size] = flat.imag
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from tnvm.bytecode.ops import Environment
 from tnvm.vm.jit import Planes, Pointer, compiled, inlined, shift
-from tnvm.vm.kernels.tables import Encoding, read_site, site_table, table_of
+from tnvm.vm.kernels.tables import Encoding, read_site, read_strip, site_table, table_of
 from tnvm.vm.simd import add_products, conjugate, fma, lanes, load, store_sums, total, zero, zeros
 
 
 def encode(op: Environment, dtype: np.dtype[Any]) -> Encoding:
     flat_size = 0 if op.site.axes else op.site.size
-    return Encoding(table_of([flat_size], site_table(op.site)), scratch=4)
+    return Encoding(table_of([flat_size], site_table(op.site, dtype)), scratch=4)
 
 
 @inlined
@@ -46,7 +46,7 @@ def _put(out: Planes, index: int, real: float, imag: float, accumulate: bool) ->
 def _tiled(
     site: Pointer, out: Planes, left: Planes, right: Planes, accumulate: bool, scratch: Pointer
 ) -> None:
-    dim, rows, num_groups, groups, num_runs, spacing, run = read_site(site)
+    dim, rows, num_strips, strips = read_site(site)
     sums = (scratch, shift(scratch, 4))
     for a in range(0, dim, 2):
         # At an odd edge the last row is taken twice, and its second result is dropped.
@@ -54,16 +54,13 @@ def _tiled(
         for b in range(0, dim, 2):
             right_0, right_1 = shift(right, rows[b]), shift(right, rows[min(b + 1, dim - 1)])
             upper = lower = zeros(out, 2)
-            for group in range(num_groups):
-                for k in range(num_runs):
-                    for j in range(0, run, lanes(out)):
-                        at, count = groups[group] + k * spacing + j, run - j
-                        pair = (
-                            conjugate(load(right_0, at, count)),
-                            conjugate(load(right_1, at, count)),
-                        )
-                        upper = add_products(upper, pair, load(left_0, at, count))
-                        lower = add_products(lower, pair, load(left_1, at, count))
+            for strip in range(num_strips):
+                at, end, spacing, count = read_strip(strips, strip)
+                while at != end:
+                    pair = conjugate(load(right_0, at, count)), conjugate(load(right_1, at, count))
+                    upper = add_products(upper, pair, load(left_0, at, count))
+                    lower = add_products(lower, pair, load(left_1, at, count))
+                    at += spacing
             store_sums(sums, 0, upper + lower)
             for k in range(4):
                 row, column = a + k // 2, b + k % 2

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tnvm.bytecode.ops import Site
 from tnvm.support.checks import Array
 from tnvm.vm.jit import Pointer, inlined, shift
+from tnvm.vm.simd import REGISTER_BITS
 
 Axis = tuple[int, int]  # an extent and a stride
 
@@ -81,16 +82,34 @@ def other_axes(site: Site) -> list[Axis]:
     return [axis for k, axis in enumerate(axes_of(site.shape)) if k not in site.axes]
 
 
-def site_table(site: Site) -> Array:
-    """A site as rows, and the rest of its tensor as groups of evenly spaced contiguous runs."""
+def site_table(site: Site, dtype: np.dtype[Any]) -> Array:
+    """A site as its rows, and the rest of its tensor as strips of evenly spaced vectors.
+
+    A strip is four words: its first offset, its end, its spacing, and the lanes that are in use.
+    """
+    width = REGISTER_BITS // (4 * dtype.itemsize)
     outer, run = split_run(other_axes(site))
-    longest = max(reversed(outer), default=(1, 0), key=lambda axis: axis[0])
-    groups = offsets([axis for axis in outer if axis != longest])
-    return table_of([site.dim, len(groups), *longest, run], site_rows(site), groups)
+    strips = []
+    for start, vectors, used in ((0, run // width, width), (run - run % width, 1, run % width)):
+        if vectors and used:
+            axes = [*outer, (vectors, width)]
+            # Along the run if it is long, for the cache's sake, and else along the longest axis.
+            along = len(outer) if vectors >= 8 else int(np.argmax([extent for extent, _ in axes]))
+            count, spacing = axes.pop(along)
+            strips.append(
+                offsets(axes)[:, None] * [1, 1, 0, 0]
+                + [start, start + count * spacing, spacing, used]
+            )
+    return table_of([site.dim, sum(map(len, strips))], site_rows(site), *map(np.ravel, strips))
 
 
 @inlined
-def read_site(table: Pointer) -> tuple[int, Pointer, int, Pointer, int, int, int]:
-    """dim, rows, number of groups, groups, runs in a group, their spacing, their length."""
-    dim = table[0]
-    return dim, shift(table, 5), table[1], shift(table, 5 + dim), table[2], table[3], table[4]
+def read_site(table: Pointer) -> tuple[int, Pointer, int, Pointer]:
+    """The number of rows, the rows, the number of strips, and the strips."""
+    return table[0], shift(table, 2), table[1], shift(table, 2 + table[0])
+
+
+@inlined
+def read_strip(strips: Pointer, number: int) -> tuple[int, int, int, int]:
+    strip = shift(strips, 4 * number)
+    return strip[0], strip[1], strip[2], strip[3]
