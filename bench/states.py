@@ -9,27 +9,23 @@ a peak of at most 1.25x the state, beyond the interpreter's own memory.
 """
 
 import math
-import multiprocessing
-import os
 import re
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 from numpy.testing import assert_allclose
 
 import tnvm
+from bench.timing import own_process
 from tnvm import gates
 
 LAYERS = 10
 FIELD = 0.7
-ROUNDS = {8: 50, 12: 20, 16: 5, 20: 2}  # by qubits; each figure is the best of this many
+ROUNDS = {8: 50, 12: 20, 16: 5, 20: 2}  # by qubits, and one more for states; the best one counts
 THREADED_FROM = 20  # qubits
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "QULACS_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 PEERS = ("Qulacs", "Qulacs optimized", "lightning")
 
 
@@ -56,10 +52,9 @@ def memory(quick: bool = False) -> list[dict]:
 
 
 def in_new_process(function, *arguments):
-    """The peers read their thread counts at import, and a peak of memory is a process's."""
-    context = multiprocessing.get_context("spawn")
-    with mock.patch.dict(os.environ, ONE_THREAD), ProcessPoolExecutor(1, context) as pool:
-        return pool.submit(function, *arguments).result()
+    """A peak of memory is a whole process's, and a process that has started OpenCL cannot fork."""
+    with own_process() as process:
+        return process.submit(function, *arguments).result()
 
 
 def layout(qubits: int, layers: int = LAYERS) -> list[tuple[str, tuple[int, ...]]]:
