@@ -57,6 +57,8 @@ PROMPT = {
     "OpenQASM: doubling definitions": lambda: doubling("x a;", 60),
     "OpenQASM: doubling empty definitions": lambda: doubling("", 60),
     "OpenQASM: doubling long angles": lambda: doubling(f"rz({nested('(X+X)', 10, 't')}) a;", 15),
+    "OpenQASM: broadcasts": lambda: "qreg q[100000];" + "u3(1,2,3) q;" * 100,
+    "OpenQASM: many expansions": lambda: doubling("u3(t+1,t+2,t+3) a;", 16) + "g16(1) q;" * 100,
     "QGL: text size": lambda: entry("1+" * 200_000 + "1"),
     "QGL: nesting": lambda: entry("~" * 5000 + "1"),
     "QGL: nested functions": lambda: entry(nested("sin(X)", 40)),
@@ -70,6 +72,7 @@ PROMPT = {
     "QGL: matrix power": lambda: "G(a, b) { [[cos(a), ~sin(b)], [sin(b), cos(a)]]^1000 }",
     "QGL: matrix product": lambda: f"G() {{ {[[1] * 64] * 64}^2 }}",
     "JSON: file size": lambda: " " * (65 << 20),
+    "JSON: lists and objects": lambda: "[" + "[[]]," * 3_000_000 + "0]",
     "JSON: nesting": lambda: "[" * 1_000_000,
     "JSON: digits": lambda: "1" * 1_000_000,
     "JSON: entries": lambda: document(tensors=[{"shape": [10**5, 10**5], "real": []}]),
@@ -79,14 +82,11 @@ PROMPT = {
 }
 # These show themselves only after much of the allowed work has been done.
 LATE = {
-    "OpenQASM: broadcasts": lambda: "qreg q[100000];" + "u3(1,2,3) q;" * 100,
-    "OpenQASM: many expansions": lambda: doubling("u3(t+1,t+2,t+3) a;", 16) + "g16(1) q;" * 100,
     "OpenQASM: wide conditions": lambda: (
         "qreg q[1]; creg c[100000];" + "".join(f"if (c == {k}) x q;" for k in range(1000))
     ),
     "QGL: a long sum": lambda: entry("a+" * 120_000 + "a"),
     "QGL: a long product": lambda: entry("*".join(f"(a+{k})" for k in range(20_000))),
-    "JSON: memory": lambda: "[" + "[[]]," * 13_000_000 + "0]",
 }
 READERS = {
     "OpenQASM": tnvm.qasm.load,

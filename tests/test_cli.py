@@ -125,6 +125,7 @@ def test_a_json_template_keeps_its_fixed_angles(cli):
         ("run h.qasm --shots -1", "shots"),
         ("run h.qasm --seed -1", "seed"),
         ("run h.qasm --params 1", "0 free parameters"),
+        ("run h.qasm --params=1,x", "invalid numbers"),
         ("cache burn", "invalid choice"),
     ],
 )
@@ -191,7 +192,7 @@ def test_run_measures_every_wire_if_the_file_measures_none(cli):
     circuit.append(gates.shift(12).dagger(), 1)
     circuit.discard(2)
     tnvm.save(circuit, "a.json")
-    status, out, notes = cli("run", "a.json", "--params", -np.pi, "--shots", 5)
+    status, out, notes = cli("run", "a.json", "--params=-31.415926535e-1", "--shots", 5)
     assert (status, out.split()) == (0, ["wires[1..0]", "count", "11,1", "5"])
     assert "every wire" in notes
 

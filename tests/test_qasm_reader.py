@@ -270,6 +270,11 @@ def test_definitions_nest_deeper_than_python_recurses():
     assert steps(qasm.loads(f"gate g0 a {{ x a; }} {chain} qreg q[1]; g2000 q;")) == [("X", 0)]
 
 
+def test_a_short_text_may_expand_a_lot():
+    circuit = qasm.loads("qreg q[30000]; creg c[30000]; h q; x q; measure q -> c; z q[0];")
+    assert circuit.count_ops() == {"H": 30000, "X": 30000, "measure": 30000, "Z": 1}
+
+
 def test_wrong_arguments(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent\.qasm") as caught:
         qasm.load(tmp_path / "absent.qasm")
@@ -279,6 +284,7 @@ def test_wrong_arguments(tmp_path):
         (qasm.load, 0, "a path must be"),
         (qasm.load, PROGRAM, "not the name of a file"),
         (qasm.loads, tmp_path, "use qasm.load"),
+        (qasm.loads, 'include "\ud800";', "cannot spell"),
         (qasm.loads, "", "no qubits"),
         (qasm.loads, '{"format": "tnvm-circuit"}', "tnvm.load"),
     ]:

@@ -25,15 +25,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default: %(default)s",
     )
     add("--threads", type=int, metavar="N", help="default: every core")
-    add("--params", type=float, nargs="+", default=[], metavar="X", help="the free parameters")
+    add("--params", type=numbers, default=[], help="the free parameters, as --params=0.5,-1e-3")
     add("--json", action="store_true", help="print the counts as JSON")
+
+
+def numbers(text: str) -> list[float]:
+    return [float(number) for number in text.split(",")]
 
 
 def main(options: argparse.Namespace) -> Status:
     circuit = read_circuit(options.file)
     if len(options.params) != circuit.num_params:
         raise InvalidValueError(
-            f"{options.file} has {circuit.num_params} free parameters; give as many after --params"
+            f"{options.file} has {circuit.num_params} free parameters; give as many in --params"
         )
     if all(operation.dit is None for operation in circuit):
         say(f"{options.file} records no measurement, so every wire is measured at the end")

@@ -194,7 +194,8 @@ class Arithmetic:
     def _product(self, left: Scalar, right: Scalar) -> Scalar:
         if left is ZERO or right is ZERO:
             return ZERO
-        return self._apply(operator.mul, operator.mul, (left, right), 1)
+        steps = 1 + len(left.expression.args) // 2  # SymPy sorts a product anew for each factor
+        return self._apply(operator.mul, operator.mul, (left, right), steps)
 
     def _function(self, exact: Any, rounded: Any, *operands: Scalar) -> Scalar:
         nesting = 1 + max(operand.nesting for operand in operands)

@@ -17,7 +17,9 @@ MAX_BYTES = 64 << 20
 
 def as_path(path: Any) -> Path:
     try:
-        name = os.fsdecode(path)
+        name = os.fsdecode(os.fsencode(path))
+    except UnicodeEncodeError:
+        raise InvalidValueError(f"this system cannot spell the file name {path!a}") from None
     except TypeError:
         raise InvalidTypeError(f"a path must be text or a pathlib.Path, not {show(path)}") from None
     if not name or "\0" in name or "\n" in name:
@@ -52,7 +54,6 @@ def write_text(path: Path, text: str) -> None:
 def file_errors(verb: str, path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, UnicodeEncodeError) as error:
+    except OSError as error:
         kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
-        reason = getattr(error, "strerror", None) or error
-        raise kind(f"cannot {verb} {str(path)!r}: {reason}") from None
+        raise kind(f"cannot {verb} {str(path)!r}: {error.strerror or error}") from None

@@ -2,7 +2,7 @@
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidTypeError, InvalidValueError, ParseError
-from tnvm.formats.json.decode import decode, parse
+from tnvm.formats.json.decode import check_size, decode, parse
 from tnvm.formats.json.encode import as_text, encode
 from tnvm.formats.paths import FilePath, as_path, read_bytes, write_text
 from tnvm.support.checks import show
@@ -19,6 +19,7 @@ def save(circuit: Circuit, path: FilePath) -> None:
     try:
         decode(document)  # better to hear of a limit now than when the file is needed
         text = as_text(document)
+        check_size(text.encode())
     except ParseError as error:
         raise InvalidValueError(f"this circuit is beyond the limits of a file: {error}") from None
     write_text(file, text)

@@ -19,13 +19,20 @@ from tnvm.formats.json.tensors import decode_tensor
 from tnvm.support.checks import as_index, as_int, as_radices, as_wires, show
 from tnvm.support.isometry import isometry_error
 
+MAX_CONTAINERS = 4_000_000
 MAX_FORMULA_DEPTH = 100
 MAX_GATE_WIRES = 512  # so that the number of a level has fewer digits than Python will read
 _KEPT_AS_IS = 1e-11  # looser than a new gate's test, so that a saved matrix is never mended
 _BUILTIN_CHANNELS = ("measure", "discard", "reset", "initialize")
 
 
+def check_size(data: bytes) -> None:
+    if data.count(b"[") + data.count(b"{") > MAX_CONTAINERS:
+        raise ParseError(f"there are more than the limit of {MAX_CONTAINERS:,} lists and objects")
+
+
 def parse(data: bytes) -> Any:
+    check_size(data)
     try:
         return json.loads(data, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -42,7 +49,7 @@ def parse(data: bytes) -> Any:
     except RecursionError:
         raise ParseError("the JSON nests deeper than Python's limit on recursion") from None
     except MemoryError:
-        raise ResourceError("this JSON needs more memory than the limit allows") from None
+        raise ResourceError("there is not enough memory to read this JSON") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

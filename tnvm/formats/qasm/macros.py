@@ -17,7 +17,7 @@ from tnvm.support.checks import Array, show
 
 MAX_OPERATIONS = 2_000_000  # gates applied, at every level of the definitions
 MAX_TERMS = 20_000_000  # the qubits, bits, numbers and operators in those
-_MAX_COMPARED = 500  # no real definition of a library gate applies more
+_MAX_COMPARED = 2000  # terms; no real definition of a library gate has more
 
 # The row of the gate table for each name that needs no definition.
 BUILT_IN = {row.qasm: row.name for row in TABLE if row.qasm} | {
@@ -49,6 +49,10 @@ class Cost:
             raise InvalidValueError(
                 f"this expands to more than the limit of {MAX_TERMS:,} operands and terms"
             )
+
+    def add_memory(self, items: int) -> None:
+        """Each part of a definition or a condition is kept, and weighs like an operation."""
+        self.add(items, 0)
 
     def add_calls(self, callee: "Gate | Macro", count: int, terms: int) -> None:
         inner = callee.cost if isinstance(callee, Macro) else _FREE
@@ -89,7 +93,7 @@ class Macro:
         That gate then stays whole, so that a fit does not free the angles inside it. With affine
         angles both matrices are analytic, so they are equal if they agree at generic points.
         """
-        if self.name not in _COMPARED or not self.is_affine or self.cost.operations > _MAX_COMPARED:
+        if self.name not in _COMPARED or not self.is_affine or self.cost.terms > _MAX_COMPARED:
             return
         gate = library_gate(_COMPARED[self.name])
         if signature(gate) != signature(self):

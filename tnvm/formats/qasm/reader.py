@@ -22,8 +22,11 @@ MAX_INCLUDES = 100
 
 def read(text: str, path: Path | None = None) -> Circuit:
     """The circuit of some text. Includes lie beside `path`, or else in the working folder."""
-    reader = _Reader()
+    reader = _Reader(is_wary=True)
     reader.read(text, path)
+    if reader.only_counts():
+        reader = _Reader(is_wary=False)
+        reader.read(text, path)
     return reader.circuit()
 
 
@@ -68,7 +71,8 @@ class _Registers:
 class _Reader:
     """Each kind of statement has a method, named after its rule in the grammar."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_wary: bool) -> None:
+        self.is_wary = is_wary
         self.qubits, self.bits = _Registers("qreg", "qubit"), _Registers("creg", "bit")
         self.macros: dict[str, Macro] = {}
         self.defining: Macro | None = None
@@ -103,6 +107,10 @@ class _Reader:
             raise ParseError(str(error), line, column) from None
         self.open_files.pop()
 
+    def only_counts(self) -> bool:
+        """A short text that expands a lot is first read without building, to meet a limit early."""
+        return self.is_wary and self.cost.operations > 50_000 + 5 * self.statements
+
     def circuit(self) -> Circuit:
         if not self.qubits.size:
             raise ParseError(
@@ -133,12 +141,12 @@ class _Reader:
         if self.includes > MAX_INCLUDES:
             raise Mistake(f"more than the limit of {MAX_INCLUDES} files are included")
         parent = self.open_files[-1]
-        path = Path(os.path.realpath((parent.parent if parent else Path()) / as_path(name)))
-        if path in self.open_files:
-            raise Mistake(f"{show(name)} includes itself")
-        if not os.path.isfile(path):
+        path = (parent.parent if parent else Path()) / as_path(name)
+        if not os.path.isfile(path):  # a pipe or a device could keep us waiting
             place = "beside the file that includes it" if parent else "in the working folder"
             raise Mistake(f"the included file {show(name)} is not {place}", quoted)
+        if (path := path.resolve()) in self.open_files:
+            raise Mistake(f"{show(name)} includes itself")
         try:
             self.read(text_of(path), path)
         except (ParseError, FileError) as error:
@@ -163,6 +171,7 @@ class _Reader:
             if local in taken:
                 raise Mistake(f"the name {show(str(local))} is already in use here", local)
             taken.add(local)
+        self.cost.add_memory(len(taken))
         self.defining = Macro(str(name), _positions(params), _positions(qubits))
 
     def _end(self) -> None:
@@ -188,7 +197,7 @@ class _Reader:
             )
         self.cost.add(0, len(bits))
         if (name, value) not in self.conditions and value.bit_length() <= len(bits):
-            self.cost.add(len(bits), 0)  # each of its bits takes about an operation's memory
+            self.cost.add_memory(len(bits))
             digits = {bit: value >> place & 1 for place, bit in enumerate(bits)}
             self.conditions[str(name), value] = Condition(digits)
         getattr(self, f"_{action.kind}")(*action.parts, when=self.conditions.get((name, value)))
@@ -216,7 +225,7 @@ class _Reader:
         self, name: str, wires: range, dits: Sequence[int | None], when: Mapping[int, int] | None
     ) -> None:
         self.cost.add(len(wires), len(wires))
-        if when is not None:
+        if when is not None and not self.only_counts():
             channel = builtin_channel(name, 2)
             self.operations += [
                 Operation(channel, (wire,), (), when, dit)
@@ -237,6 +246,9 @@ class _Reader:
                     raise Mistake(f"unknown name {show(str(unknown))} in an angle", unknown)
         if self.defining:
             positions = tuple([_position_in(self.defining, operand) for operand in operands])
+            self.cost.add_memory(
+                1 + sum(a.size for a in arguments if isinstance(a, angles.Formula))
+            )
             self.defining.append(Call(callee, _distinct(positions, name), arguments))
             return
         selections = [self.qubits.select(operand) for operand in operands]
@@ -245,6 +257,8 @@ class _Reader:
             raise Mistake(f"registers of different sizes, {show(sorted(sizes))}, cannot be paired")
         count = sizes.pop() if sizes else 1
         self.cost.add_calls(callee, count, len(operands) + len(arguments))
+        if self.only_counts():
+            return
         values = tuple([angles.evaluate(argument, {}) for argument in arguments])
         for k in range(count):
             wires = _distinct(tuple([chosen[k % len(chosen)] for chosen in selections]), name)
