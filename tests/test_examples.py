@@ -1,0 +1,48 @@
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from qiskit import QuantumCircuit
+from qiskit.quantum_info import Operator, SparsePauliOp
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(capsys, monkeypatch):
+    """Runs an example as a script. Gives what it printed, and its variables."""
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        variables = runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out, variables
+
+    return run
+
+
+def test_delete_gates(run, tmp_path):
+    printed, variables = run("delete_gates.py")
+    before, after = map(QuantumCircuit.from_qasm_str, (variables["SAMPLE"], printed))
+    assert Operator(after).equiv(Operator(before), atol=1e-5)
+    assert (before.count_ops()["cx"], after.count_ops()["cx"]) == (8, 5)
+    (tmp_path / "short.qasm").write_text(printed)
+    assert "// before: 5 wide gates" in run("delete_gates.py", tmp_path / "short.qasm")[0]
+
+
+def test_count_entanglers(run):
+    printed, variables = run("count_entanglers.py")
+    assert "5 uses of Kerr suffice" in printed
+    target = variables["unitary_group"].rvs(9, random_state=0)
+    assert abs(np.vdot(target, variables["result"].circuit.unitary())) > 9 - 1e-9
+
+
+def test_ground_state(run):
+    printed, variables = run("ground_state.py")
+    variational, exact = map(float, re.findall(r"energy: +(\S+)", printed))
+    terms = variables["ising_chain"](variables["SPINS"], variables["FIELD"])
+    lowest = np.linalg.eigvalsh(SparsePauliOp.from_list(terms.items()).to_matrix())[0]
+    assert exact == pytest.approx(lowest, abs=1e-6)
+    assert exact - 1e-6 <= variational < exact + 1e-3
