@@ -19,6 +19,7 @@ from bench.workloads import INSTANTIATION, cost
 from tnvm.interop.bqskit import Instantiater, accelerate
 
 STARTS, SUCCESS = 64, 1e-8
+_SECONDS_FOR_A_ROW = 10  # of BQSKit's, after which a slow workload gets no more targets
 TOFFOLI = np.eye(8)[[0, 1, 2, 3, 4, 5, 7, 6]]
 QFT = np.exp(2j * np.pi * np.outer(range(8), range(8)) / 8) / np.sqrt(8)
 
@@ -52,25 +53,27 @@ def instantiation(quick):
     rows, rng = [], np.random.default_rng(0)
     for workload in INSTANTIATION[:2] if quick else INSTANTIATION:
         _fit_with_plugin(workload.bqskit(), workload.target(rng))  # loads the kernels
-        targets = [workload.target(rng) for _ in range(3 if quick else workload.targets)]
-        (stock, stock_solved), (ours, solved) = (
-            _time_fits(fit, workload, targets) for fit in (_fit_with_stock, _fit_with_plugin)
-        )
-        counts = {"stock_solved": stock_solved, "solved": solved}
-        rows.append(_row(workload.name, len(targets), stock, ours, **counts))
+        results = []
+        while len(results) < (3 if quick else workload.targets):
+            target = workload.target(rng)
+            results.append(
+                [_trial(fit, workload, target) for fit in (_fit_with_stock, _fit_with_plugin)]
+            )
+            (stock, stock_solved), (ours, solved) = np.sum(results, 0).tolist()
+            if stock > _SECONDS_FOR_A_ROW and len(results) >= 4:
+                break
+        times = stock / max(stock_solved, 1), ours / max(solved, 1)
+        counts = {"stock_solved": int(stock_solved), "solved": int(solved)}
+        rows.append(_row(workload.name, len(results), *times, **counts))
     means = [
         statistics.geometric_mean(r[k] for r in rows) / 1e3 for k in ("BQSKit ms", "plug-in ms")
     ]
     return [*rows, _row("geometric mean", "", *means)]
 
 
-def _time_fits(fit, workload, targets):
-    seconds, solved = 0.0, 0
-    for target in targets:
-        circuit = workload.bqskit()
-        seconds += fit(circuit, target)
-        solved += int(cost(target, circuit.get_unitary()) < SUCCESS)
-    return seconds / max(solved, 1), solved
+def _trial(fit, workload, target):
+    circuit = workload.bqskit()
+    return fit(circuit, target), cost(target, circuit.get_unitary().numpy) < SUCCESS
 
 
 def _fit_with_stock(circuit, target):
@@ -80,7 +83,7 @@ def _fit_with_stock(circuit, target):
         began = time.perf_counter()
         circuit.instantiate(target)
         seconds += time.perf_counter() - began
-        if cost(target, circuit.get_unitary()) < SUCCESS:
+        if cost(target, circuit.get_unitary().numpy) < SUCCESS:
             break
     return seconds
 
@@ -148,7 +151,7 @@ def _compile(compiler, circuit, passes):
     began = time.perf_counter()
     result, data = compiler.compile(circuit, passes, request_data=True)
     seconds = time.perf_counter() - began
-    is_right = cost(circuit.get_unitary(), result.get_unitary()) < SUCCESS
+    is_right = cost(circuit.get_unitary().numpy, result.get_unitary().numpy) < SUCCESS
     return seconds, result.count(CNOTGate()), is_right, data.get("fitting", 0.0)
 
 

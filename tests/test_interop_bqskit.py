@@ -103,6 +103,7 @@ def test_every_gate_that_bqskit_exports(name, rng):
         *(bq.U8Gate(), bq.MPRYGate(3, 1), bq.RSU3Gate(4), bq.DiagonalGate(2), bq.PhasedXZGate()),
         *(bq.CSUMGate(), bq.HGate(3), bq.SycamoreGate(), bq.CNOTGate(), bq.U1qGate()),
         *(bq.DaggerGate(bq.U3Gate()), bq.ControlledGate(bq.RYGate(), 1, 3, [[0, 1]])),
+        bq.ControlledGate(bq.U3Gate(), 2, [2, 3], [0, 1]),
     ],
     ids=str,
 )
@@ -175,6 +176,7 @@ def test_refusals():
         (lambda: from_bqskit(tied), "takes a BQSKit circuit"),
         (lambda: to_bqskit(tied), "shared parameter"),
         (lambda: to_bqskit(conditional), "no conditions"),
+        (lambda: to_bqskit(single(gates.X.controlled([2] * 14))), "full matrix"),
         (lambda: to_bqskit(qutrit), "measurements of a qubit"),
     ]:
         with pytest.raises(tnvm.TnvmError, match=message):

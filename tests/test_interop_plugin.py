@@ -27,7 +27,7 @@ def circuit_of(radices, *steps):
 
 
 def miss(circuit, target):
-    return cost(np.asarray(target), circuit.get_unitary())
+    return cost(np.asarray(target), circuit.get_unitary().numpy)
 
 
 def fit(circuit, target, **options):
@@ -204,7 +204,8 @@ def test_accelerate_respects_a_passs_cost_and_threshold():
     assert strict.instantiate_options["method"].tol < 1e-13
 
 
-@pytest.mark.parametrize(("target", "most"), [(TOFFOLI, 8), (QFT, 8)], ids=["Toffoli", "QFT"])
+# The most CX gates are what BQSKit alone reaches; bench/plugin.py runs the two side by side.
+@pytest.mark.parametrize(("target", "most"), [(TOFFOLI, 6), (QFT, 7)], ids=["Toffoli", "QFT"])
 def test_qsearch(compiler, target, most):
     workflow = [passes.SetRandomSeedPass(0), passes.QSearchSynthesisPass()]
     result = compiler.compile(Circuit.from_unitary(target), accelerate(workflow))
@@ -218,7 +219,7 @@ def test_gate_removal(compiler):
     workflow = [passes.SetRandomSeedPass(0), passes.ScanningGateRemovalPass()]
     result = compiler.compile(circuit, accelerate(workflow))
     assert miss(result, circuit.get_unitary()) < 1e-8
-    assert result.num_operations < circuit.num_operations
+    assert result.count(bq.CNOTGate()) <= 60 and result.num_operations <= 90  # of 130; BQSKit: 85
 
 
 def test_a_whole_compilation_of_a_state(compiler):

@@ -125,6 +125,18 @@ def test_a_custom_gate_transpiles_once_bound():
     close(matrix(transpile(qc, basis_gates=["u", "cx"])), circuit.inverse().unitary([1, 2, 3, 4]))
 
 
+@pytest.mark.parametrize("controls", [1, 5])
+def test_controlled_custom_matrices(controls):
+    circuit = single(tnvm.Gate.from_matrix(haar(2)).controlled([2] * controls, [0] * controls))
+    close(matrix(to_qiskit(circuit)), circuit.unitary())
+    close(from_qiskit(to_qiskit(circuit)).unitary(), circuit.unitary())
+
+
+def test_many_controls_need_no_matrix():
+    circuit = single(gates.X.controlled([2] * 40, [0, 1] * 20))
+    assert from_qiskit(to_qiskit(circuit)) == circuit
+
+
 def test_x_follows_qiskits_order_both_ways():
     vector, qc = ParameterVector("t", 12), QuantumCircuit(2, global_phase=A * B)
     for k in reversed(range(12)):

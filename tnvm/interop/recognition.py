@@ -47,7 +47,7 @@ def first_control(gate: Gate) -> Control | None:
         levels = tuple(level % span for level in factor.levels)
         inner = factor._replace(
             wires=tuple(wire - 1 for wire in factor.wires[1:]),
-            levels=None if levels == tuple(range(span)) else levels,
+            levels=None if len(levels) == span and list(levels) == sorted(levels) else levels,
         )
         if len({level // span for level in factor.levels}) > 1:
             return None

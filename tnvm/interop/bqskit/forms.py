@@ -75,7 +75,7 @@ def key_of(gate: Any) -> Hashable:
 
 
 def _sequence_key(radices: Sequence[int], operations: Sequence[Any]) -> Hashable:
-    return tuple(radices), *[(key_of(op.gate), *op.location) for op in operations]
+    return tuple(radices), *[(key_of(op._gate), op._location._location) for op in operations]
 
 
 def _weight(form: Form) -> int:

@@ -20,7 +20,8 @@ class Instantiater(BqskitInstantiater):
 
     Args:
         tol: the cost at which a fit stops. BQSKit's passes accept one below 1e-8.
-        starts: the fewest random starts that a fit may take, if `multistarts` asks for fewer.
+        starts: how many random starts a fit may take, if `multistarts` allows fewer. A search
+            that misses a fit goes on to longer circuits, which costs more than these do.
         warm_start: first try the parameters that the circuit holds, unless they are all zero.
         seed: by default the starts follow BQSKit's `seed=`. An integer gives every fit the same.
 
@@ -34,7 +35,7 @@ class Instantiater(BqskitInstantiater):
 
     # It is pickled for every candidate circuit, so it holds configuration only.
     def __init__(
-        self, tol: float = 1e-12, starts: int = 1, warm_start: bool = True, seed: int | None = None
+        self, tol: float = 1e-12, starts: int = 4, warm_start: bool = True, seed: int | None = None
     ) -> None:
         self.tol, self.starts = as_float(tol, "tol", 0), as_int(starts, "starts", 1)
         self.warm_start = bool(warm_start)

@@ -3,6 +3,7 @@
 import cmath
 import functools
 import inspect
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,10 +16,12 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Parameter
-from tnvm.errors import InvalidValueError
+from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.interop import recognition
 from tnvm.interop.bqskit.forms import gate_form
 from tnvm.interop.bqskit.gates import CLASSES, RECIPES, TnvmGate
+from tnvm.interop.building import MAX_DENSE
+from tnvm.support.checks import show
 
 _QUDIT_FAMILIES = {
     "shift": bq.ShiftGate,
@@ -56,6 +59,11 @@ def to_bqskit(circuit: Circuit, x: Any = None) -> Any:
         if isinstance(gate, Channel):
             result.append_gate(_placeholder(circuit, operation), wires)
             continue
+        if (dim := math.prod(gate.radices)) > MAX_DENSE:
+            raise ResourceError(
+                f"BQSKit keeps a full matrix for each gate, and {gate.name} has dimension "
+                f"{show(dim)}, over the limit of {MAX_DENSE:,}; build it from narrower gates"
+            )
         fixed = {k: v for k, v in enumerate(operation.params) if isinstance(v, float)}
         converted = _builtin(gate)
         if converted is None and len(fixed) == len(values):
@@ -109,7 +117,10 @@ def _named_builtin(gate: Gate, name: str) -> Any:
                 return candidate
     if control := recognition.first_control(gate):
         if (base := _builtin(control.base)) is not None:
-            return bq.ControlledGate(base, 1, gate.radices[0], [list(control.levels)])
+            levels = [list(control.levels)]
+            if isinstance(base, bq.ControlledGate):
+                base, levels = base.gate, levels + base.control_levels
+            return bq.ControlledGate(base, len(levels), gate.radices[: len(levels)], levels)
     if (inverse := recognition.undaggered(gate)) and (base := _builtin(inverse)) is not None:
         return bq.DaggerGate(base)
     return None

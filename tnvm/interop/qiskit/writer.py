@@ -23,6 +23,7 @@ from tnvm.interop.building import global_phase_gate
 from tnvm.interop.qiskit.gates import CLASSES, TnvmGate, reverse_wires
 from tnvm.support.checks import show
 
+_MAX_PLAIN = 5  # the qubits up to which a controlled custom gate is written as one matrix
 _METHODS = {
     **{getattr(sympy, name): name for name in ("sin", "cos", "tan", "exp", "log", "sign")},
     **{getattr(sympy, f"a{name}"): f"arc{name}" for name in ("sin", "cos", "tan")},
@@ -71,11 +72,10 @@ class _Writer:
             global_phase=source.global_phase,
         )
         groups = dict(source.registers) or ({"c": tuple(range(len(bits)))} if bits else {})
-        self.registers = {
-            dits: qc.ClassicalRegister(name=name, bits=[bits[dit] for dit in dits])
-            for name, dits in groups.items()
-        }
-        self.result.add_register(*self.registers.values())
+        self.registers: dict[tuple[int, ...], Any] = {}
+        for name, dits in groups.items():
+            self.registers[dits] = qc.ClassicalRegister(name=name, bits=[bits[k] for k in dits])
+            self.result.add_register(self.registers[dits])
 
     def add(self, operation: Operation) -> None:
         gate, wires, params, when, dit = operation
@@ -177,7 +177,7 @@ def _standard(gate: Gate, values: list[Any]) -> Any:
         base = CLASSES[name](*values)
     elif (inverse := recognition.undaggered(gate)) and (found := _standard(inverse, values)):
         base = found.inverse()
-    elif levels:
+    elif levels and (len(levels) + len(gate.radices) > _MAX_PLAIN or not _are_numbers(values)):
         base = _gate(gate, values)
     else:
         return None
