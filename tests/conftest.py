@@ -20,3 +20,8 @@ settings.load_profile("seeded")
 @pytest.fixture
 def rng():
     return np.random.default_rng(2024)
+
+
+@pytest.fixture(params=["cpu", "opencl"])
+def device(request):
+    return request.param

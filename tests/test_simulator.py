@@ -14,11 +14,6 @@ import tnvm
 from tnvm import gates
 
 
-@pytest.fixture(params=["cpu", "opencl"])
-def device(request):
-    return request.param
-
-
 def assert_counts_match(counts, probabilities):
     possible = {key: p for key, p in probabilities.items() if p > 1e-12}
     assert set(counts) <= set(possible)

@@ -27,11 +27,6 @@ FILES = [
 SHOTS = 100_000
 
 
-@pytest.fixture(params=["cpu", "opencl"])
-def device(request):
-    return request.param
-
-
 @functools.cache
 def in_qiskit(path):
     from qiskit import qasm2

@@ -421,12 +421,18 @@ class Tangent(Op):
 
     The inputs are the stack [g, dg/dp...] and the unitary V before the gate. Parameter p gives the
     anti-Hermitian matrix V^H g^H dg/dp V, less its trace, packed as Re + Im. It goes to row
-    `rows[p]` of a float32 matrix, `pitch` apart, that overlays the output's real plane.
+    `rows[p]` of a float32 matrix, `pitch` apart, that overlays the output's real plane;
+    a parameter whose row is None is left out.
     """
 
     site: Site
-    rows: tuple[int, ...]
+    rows: tuple[int | None, ...]
     pitch: int
+
+    @cached_property
+    def written(self) -> dict[int, int]:
+        """The row of each parameter that has one."""
+        return {k: row for k, row in enumerate(self.rows) if row is not None}
 
     @property
     def side(self) -> int:
@@ -434,7 +440,7 @@ class Tangent(Op):
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
-        packed = (max(self.rows) + 1) * self.pitch // 2
+        packed = (max(self.written.values()) + 1) * self.pitch // 2
         return packed, (1 + len(self.rows)) * self.site.dim**2, self.site.size
 
     @cached_property
@@ -442,8 +448,8 @@ class Tangent(Op):
         return (
             self.site.is_valid()
             and len(self.site.shape) - 1 not in (-1, *self.site.axes)
-            and _are_counts(len(self.rows), self.pitch)
-            and _are_distinct_below(self.rows, 1 << 62)
+            and _are_counts(len(self.written), self.pitch)
+            and _are_distinct_below([*self.written.values()], 1 << 62)
             and self.side**2 == self.site.size <= self.pitch
             and self.pitch % 2 == 0
         )
@@ -451,14 +457,16 @@ class Tangent(Op):
     @property
     def flops(self) -> int:
         touched = self.site.size // self.site.span * self.site.dim
-        return len(self.rows) * touched * (8 * self.site.dim + 4 * self.side)
+        if self.site.dim == self.site.span == 2:  # see the kernel
+            return len(self.written) * touched * (11 + 2 * self.side)
+        return len(self.written) * touched * (8 * self.site.dim + 4 * self.side)
 
     def reference(self, x: Array, out: Array, *inputs: Array) -> None:
         gate, *partials = inputs[0].reshape(-1, self.site.dim, self.site.dim)
         before, packed = inputs[1], out.real.copy().view(np.float32)
-        for row, partial in zip(self.rows, partials, strict=True):
+        for k, row in self.written.items():
             moved = np.zeros_like(before)
-            Apply(self.site).reference(x, moved, gate.conj().T @ partial, before)
+            Apply(self.site).reference(x, moved, gate.conj().T @ partials[k], before)
             tangent = before.reshape(self.side, -1).conj().T @ moved.reshape(self.side, -1)
             tangent -= np.eye(self.side) * tangent.trace() / self.side
             packed[row * self.pitch :][: before.size] = (tangent.real + tangent.imag).ravel()

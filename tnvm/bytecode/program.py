@@ -11,7 +11,6 @@ from tnvm.bytecode.ops import Op
 from tnvm.support.checks import Array
 
 CONSTANT = "constant"  # the section that runs once, when a machine is made
-MAX_LOOPS = 3  # a batch axis and two derivative axes
 
 Ref = tuple[int, int]  # a buffer's number, and an offset into it
 Loop = tuple[int, ...]  # a count, then how far each operand moves with each turn

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tnvm.bytecode.ops import OPCODES, Apply, Tangent, Write
-from tnvm.bytecode.program import CONSTANT, MAX_LOOPS, Instruction, Program
+from tnvm.bytecode.program import CONSTANT, Instruction, Program
 from tnvm.errors import BytecodeError
 
 _KNOWN = frozenset(OPCODES)
@@ -23,7 +23,7 @@ def verify(program: Program) -> None:
             except (TypeError, ValueError, LookupError, AttributeError) as error:
                 fault = f"it is malformed ({error})"
             if fault:
-                opcode = type(instruction.op).__name__
+                opcode = type(instruction[0]).__name__
                 raise BytecodeError(f"instruction {position} of '{name}', {opcode}: {fault}")
 
 
@@ -47,35 +47,32 @@ def _verify_buffers(program: Program) -> None:
 
 def _fault(instruction: Instruction, program: Program, num_params: int) -> str | None:
     op, operands, loops, accumulate = instruction
-    if type(op) not in _KNOWN or not op.is_valid:
+    kind, sizes = type(op), program.sizes
+    if kind not in _KNOWN or not op.is_valid:
         return "its fields do not describe a valid op"
-    reaches = op.sizes
-    if len(operands) != len(reaches):
-        return f"it needs {len(reaches)} operands, and has {len(operands)}"
-    if loops:
-        if len(loops) > MAX_LOOPS or math.prod([loop[0] for loop in loops]) > _MAX_TURNS:
-            return "it has too many loops"
-        for count, *steps in loops:
-            if count < 1 or min(steps) < 0:
-                return "a loop must turn at least once, and move forwards"
-            reaches = tuple([r + (count - 1) * s for r, s in zip(reaches, steps, strict=True)])
-    sizes = program.sizes
-    for (buffer, offset), reach in zip(operands, reaches, strict=True):
-        if buffer < 0 or offset < 0 or offset + reach > sizes[buffer]:
+    if len(operands) != len(op.sizes):
+        return f"it needs {len(op.sizes)} operands, and has {len(operands)}"
+    turns = 1
+    for loop in loops:
+        turns *= loop[0]
+        if len(loop) != 1 + len(operands) or min(loop) < 0 or not 0 < turns <= _MAX_TURNS:
+            return "a loop needs a count above zero, and a step of zero or more for each operand"
+    for position, (buffer, offset) in enumerate(operands):
+        end = offset + op.sizes[position]
+        for loop in loops:
+            end += (loop[0] - 1) * loop[1 + position]
+        if buffer < 0 or offset < 0 or end > sizes[buffer]:
             return f"it reaches outside buffer {buffer}"
+        if position and buffer == operands[0][0]:
+            if not (kind is Apply and position == 2 and offset == operands[0][1]):
+                return "its output overlaps an input"
+            for loop in loops:
+                if loop[1] != loop[3]:
+                    return "it runs in place, so its output must move with its input"
     if accumulate and not op.can_accumulate:
         return "it cannot accumulate"
-    if type(op) is Write:
-        if max(op.parameters, default=-1) >= num_params:
-            return f"it reads a parameter, beyond the {num_params} that it may"
-    elif type(op) is Tangent and program.dtype != np.complex128:
+    if isinstance(op, Write) and op.parameters and max(op.parameters) >= num_params:
+        return f"it reads a parameter, beyond the {num_params} that it may"
+    if kind is Tangent and program.dtype != np.complex128:
         return "it needs complex128"
-    for position in range(1, len(operands)):
-        if operands[position][0] == operands[0][0] and not (
-            type(op) is Apply
-            and position == 2
-            and operands[2] == operands[0]
-            and all(loop[1] == loop[3] for loop in loops)
-        ):
-            return "its output overlaps an input"
     return None

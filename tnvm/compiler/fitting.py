@@ -39,8 +39,9 @@ def jacobian_program(graph: Graph, columns: int | None) -> Program:
     return lay_out(builder, COMPLEX128)
 
 
-def frame_program(graph: Graph, num_rows: int, pitch: int) -> Program:
-    """For a unitary target. Section "jacobian" packs the matrix "jacobian" in the moving frame."""
+def frame_program(graph: Graph, moved: Sequence[int], num_rows: int, pitch: int) -> Program:
+    """For a unitary target. Section "jacobian" packs the matrix "jacobian" in the moving frame,
+    with a row for each of the parameters `moved`."""
     chain, builder = graph.body, Builder(graph.num_params)
     assert isinstance(chain, Chain)
     shape, size = (*chain.radices, chain.dim), chain.dim**2
@@ -56,7 +57,7 @@ def frame_program(graph: Graph, num_rows: int, pitch: int) -> Program:
     before = builder.copy(inputs, size)
     builder.code = forward
     value = builder.expose("value", builder.copy(inputs, size), graph.shape)
-    needed = len(backward)
+    needed, row_of = len(backward), {parameter: row for row, parameter in enumerate(moved)}
     for step in fuse(chain.factors, chain.radices, size, constants_only=True):
         op = apply_op(step, shape)
         builder.code = forward
@@ -65,11 +66,12 @@ def frame_program(graph: Graph, num_rows: int, pitch: int) -> Program:
         else:
             matrix, write = _jet(builder, step)
             builder.emit(write, matrix)
-            builder.code = backward
-            partials(builder, write, (matrix[0], write.sizes[0]))
-            tangent = intern(Tangent, op.site, write.parameters, pitch)
-            builder.emit(tangent, jacobian, matrix, before, accumulate=is_shared)
-            needed = len(backward)
+            if not row_of.keys().isdisjoint(write.parameters):
+                builder.code = backward
+                partials(builder, write, (matrix[0], write.sizes[0]))
+                tangent = intern(Tangent, op.site, tuple(map(row_of.get, write.parameters)), pitch)
+                builder.emit(tangent, jacobian, matrix, before, accumulate=is_shared)
+                needed = len(backward)
         for builder.code, tensor in ((forward, value), (backward, before)):
             builder.emit(op, tensor, matrix, tensor)
     del backward[needed:]

@@ -4,6 +4,7 @@ Every opcode but Write is linear in each input, so its derivative is the same op
 input's tangents. A buffer has tangents only for the parameters it depends on.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -29,7 +30,7 @@ def forward_mode(builder: Builder, code: Sequence[Instruction]) -> dict[int, Sta
     for instruction in code:
         op = instruction.op
         if isinstance(op, Write):
-            rows = {parameter: row for row, parameter in enumerate(op.parameters)}
+            rows = dict(zip(op.parameters, itertools.count()))
             stacks[instruction.operands[0][0]] = Stack(partials(builder, op)[0], rows)
         else:
             _differentiate(builder, instruction, stacks)
@@ -65,37 +66,36 @@ def runs(targets: Sequence[int], boundary: int = -1) -> Iterator[tuple[int, int,
 
 def _differentiate(builder: Builder, instruction: Instruction, stacks: dict[int, Stack]) -> None:
     op, operands, loops, _ = instruction
-    out, out_offset = operands[0]
-    varying = [k for k in range(len(operands) - 1, 0, -1) if operands[k][0] in stacks]
-    if not varying:
-        return
-    size = builder.sizes[out]
-    if out not in stacks:
-        stacks[out] = Stack(builder.buffer(0)[0], {})
-    tangents, rows = stacks[out]
-    for k in varying:
+    (out, out_offset), sizes = operands[0], builder.sizes
+    size = sizes[out]
+    for k in range(len(operands) - 1, 0, -1):
         source, source_offset = operands[k]
-        source_size, known = builder.sizes[source], len(rows)
-        steps = [size] + [source_size if j == k else 0 for j in range(1, len(operands))]
+        if source not in stacks:
+            continue
+        if out not in stacks:
+            stacks[out] = Stack(builder.buffer(0)[0], {})
+        tangents, rows = stacks[out]
+        known, refs, steps = len(rows), list(operands), [size, 0, 0][: len(operands)]
+        steps[k] = sizes[source]
         if source == out:
-            ref = tangents, out_offset
-            builder.emit(op, ref, operands[1], ref, loops=((known, *steps), *loops))
+            refs[0] = refs[k] = tangents, out_offset
+            builder.code.append(Instruction(op, tuple(refs), ((known, *steps), *loops)))
             continue
         targets = [rows.setdefault(parameter, len(rows)) for parameter in stacks[source].rows]
-        builder.sizes[tangents] = len(rows) * size
+        sizes[tangents] = len(rows) * size
         is_whole = _defines_whole_output(instruction, size)
         if len(rows) > known and not is_whole:
             builder.emit(intern(Fill, len(rows) - known, size, False), (tangents, known * size))
-        for position, row, count in runs(targets, known):
-            refs = list(operands)
+        are_new = len(rows) == known + len(targets)
+        for position, row, count in [(0, known, len(targets))] if are_new else runs(targets, known):
             refs[0] = tangents, row * size + out_offset
-            refs[k] = stacks[source].buffer, position * source_size + source_offset
+            refs[k] = stacks[source].buffer, position * steps[k] + source_offset
             batched = ((count, *steps), *loops) if count > 1 else loops
-            builder.emit(op, *refs, loops=batched, accumulate=row < known or not is_whole)
+            builder.code.append(Instruction(op, tuple(refs), batched, row < known or not is_whole))
 
 
 def _defines_whole_output(instruction: Instruction, size: int) -> bool:
     op, _, loops, accumulate = instruction
     if accumulate or (isinstance(op, Apply) and op.site.levels is not None):
         return False
-    return op.sizes[0] * math.prod([loop[0] for loop in loops]) == size
+    return op.sizes[0] * (math.prod([loop[0] for loop in loops]) if loops else 1) == size

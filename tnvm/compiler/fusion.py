@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tnvm.bytecode.ops import parameters_of
 from tnvm.compiler.graph import Factor
 from tnvm.expr.tensor import AnyTensor
 
@@ -36,18 +35,21 @@ def fuse(
         steps = []
         for wires, members in groups:
             block = len(members) > 1 and _block(members, wires, radices, elements)
-            steps += [block] if block else members
+            steps += (block,) if block else members
     return steps
 
 
 def is_constant(step: Step) -> bool:
     if isinstance(step, Block):
         return step.is_constant
-    return not parameters_of(step.arguments)
+    for argument in step.arguments:
+        if isinstance(argument, int) or argument.terms:
+            return False
+    return True
 
 
 def cost_per_element(step: Step, radices: tuple[int, ...]) -> float:
-    span = math.prod([radices[wire] for wire in step.wires])
+    span = math.prod(map(radices.__getitem__, step.wires))
     if isinstance(step, Block):
         return span + _PASS_COST
     dim = step.tensor.shape[0]

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tnvm.bytecode.program import Program, Ref
+from tnvm.bytecode.ops import Write, as_affine
+from tnvm.bytecode.program import CONSTANT, Program, Ref
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.chains import apply_op, apply_steps
 from tnvm.compiler.fusion import Block, Step
@@ -17,6 +18,7 @@ from tnvm.compiler.staging import Stage
 from tnvm.expr.tensor import Symbolic
 
 Radices = tuple[int, ...]
+MODERATE = 1e9
 
 
 def evolution_program(
@@ -36,6 +38,29 @@ def evolution_program(
         builder.begin(str(number))
         apply_steps(builder, stage.items, radices, state, *stage.layout(radices))
     return lay_out(builder, dtype)
+
+
+def may_be_undefined(program: Program) -> bool:
+    """Whether "check" could fail even where no parameter is above MODERATE."""
+    writes = [
+        i.op
+        for name in (CONSTANT, "check")
+        for i in program.sections[name]
+        if isinstance(i.op, Write)
+    ]
+    slopes = [
+        abs(slope)
+        for write in writes
+        for argument in write.arguments
+        for _, slope in as_affine(argument).terms
+    ]
+    constants = [
+        abs(as_affine(argument).constant) for write in writes for argument in write.arguments
+    ]
+    is_wild = not max(slopes + constants, default=0) <= MODERATE
+    return is_wild or not all(
+        tensor.is_trigonometric() for tensor in {write.tensor for write in writes}
+    )
 
 
 def adjoint_program(

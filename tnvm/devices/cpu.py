@@ -7,7 +7,7 @@ import numpy as np
 
 from tnvm.compiler.graph import Graph, Observable
 from tnvm.compiler.staging import stage_steps, stage_terms, state_steps
-from tnvm.compiler.tiles import adjoint_program, evolution_program, observable_program
+from tnvm.compiler.tiles import MODERATE, adjoint_program, evolution_program, observable_program
 from tnvm.devices.marginals import ALL_OUTCOMES, MARGINAL_KERNELS, outcome_table
 from tnvm.devices.state import State
 from tnvm.devices.tiling import ACCUMULATE, EVOLVE, MEASURE, REWIND, TiledProgram
@@ -38,12 +38,13 @@ class CpuState(State):
 
     def evolve(self, graph: Graph, x: Array) -> None:
         program = self._staged(graph, evolution_program)
-        machine = program.machines.take()
-        machine.run("check", x)
-        is_defined = math.isfinite(machine.planes("sums")[0, 0])
-        program.machines.give_back(machine)
-        if not is_defined:
-            refuse_undefined()
+        if program.needs_check or not np.vdot(x, x) < MODERATE**2:
+            machine = program.machines.take()
+            machine.run("check", x)
+            is_defined = math.isfinite(machine.planes("sums")[0, 0])
+            program.machines.give_back(machine)
+            if not is_defined:
+                refuse_undefined()
         program.run(EVOLVE, x, self.amplitudes, self.amplitudes, self.threads)
 
     def probabilities(self, wires: tuple[int, ...]) -> Array:

@@ -9,6 +9,7 @@ from numba import types
 
 from tnvm.bytecode.program import Program
 from tnvm.compiler.staging import TILE, Stage
+from tnvm.compiler.tiles import may_be_undefined
 from tnvm.support.checks import Array
 from tnvm.support.threads import in_shares
 from tnvm.vm.interpreter import MACHINE, REALS, planes_at, run
@@ -43,6 +44,7 @@ class TiledProgram:
     def __init__(self, program: Program, stages: Sequence[Stage], radices: tuple[int, ...]) -> None:
         executable = Executable(program)
         self.machines = Pool(lambda: Machine(executable))
+        self.needs_check = "check" in program.sections and may_be_undefined(program)
         self._run_tiles = _DRIVERS[program.dtype].native.call
         tiles = [
             executable.offset_of(name if name in program.ports else "state")

@@ -150,6 +150,18 @@ class Symbolic(Tensor):
         """Where the tensor is identically one."""
         return np.asarray(np.array([node == ONE for node in self.nodes])[self.entries])
 
+    def is_trigonometric(self) -> bool:
+        """Whether it is built of waves alone, and so is defined at all moderate parameters."""
+        kinds = {node[0] for node in self.nodes} - LEAVES
+        far = [
+            [sign**k * 1e20 * side for k in range(self.num_params)]
+            for sign in (1, -1)
+            for side in (1, -1)
+        ]
+        return kinds <= {"add", "mul", "sin", "cos", "exp"} and all(
+            np.isfinite(self.evaluate(x)).all() for x in far
+        )
+
     def take(self, index: Any) -> "Symbolic":
         return Symbolic(self.nodes, self.entries[index], self.num_params)
 

@@ -35,6 +35,7 @@ LM = StructType(
     model=INT,
     linearize=INT,  # the section "jacobian"
     system=SYSTEM,
+    moved=INTS,  # the parameter of each row of the system
     trial=DOUBLES,
     base=INT,  # for forward mode: the value's offset, and the port table of its tangents
     tangents=INTS,
@@ -50,14 +51,15 @@ def levenberg_marquardt(address: int) -> None:
     lm, problem, x = cast(descent.solver, LM), descent.problem, descent.x
     system, trial, tune = lm.system, lm.trial, descent.tune
     cost, damping = cost_at(problem, x), tune[0]
+    copy(trial, x, problem.num_params)
     while record(descent, cost):
         overlap = problem.magnitude / problem.norm
-        reach = overlap ** -tune[4]
+        reach = 1.0 if system.is_dual else overlap ** -tune[4]
         _linearize(lm, problem)
         for _ in range(_RETRIES):
             if solve(system, damping * lm.unit):
-                for p in range(problem.num_params):
-                    trial[p] = x[p] + reach * system.step[p]
+                for row in range(system.rows):
+                    trial[lm.moved[row]] = x[lm.moved[row]] + reach * system.step[row]
                 cost = cost_at(problem, trial)
                 if cost < descent.cost:
                     break
@@ -81,7 +83,7 @@ def _linearize(lm: Struct, problem: Struct) -> None:
         size = lm.tangents[1] // problem.branches
         along = port(problem, lm.base if lm.model == SKETCH else problem.target)
         for p in range(system.rows + (lm.model == FORWARD)):
-            offset = lm.tangents[2 + p] if p < system.rows else lm.base
+            offset = lm.tangents[2 + lm.moved[p]] if p < system.rows else lm.base
             weight = 1.0 if p < system.rows else -problem.norm / max(problem.magnitude, 1e-12)
             for k in range(problem.branches if offset >= 0 else 0):
                 row = shift(system.jacobian, p * system.pitch + 2 * k * size)
@@ -90,7 +92,9 @@ def _linearize(lm: Struct, problem: Struct) -> None:
     if lm.model == SKETCH:
         gradient = gradient_here(problem)
         for p in range(system.rows):
-            system.gram[p * system.stride + system.rows] = -gradient[p] * lm.unit / problem.norm
+            system.gram[p * system.stride + system.rows] = (
+                -gradient[lm.moved[p]] * lm.unit / problem.norm
+            )
 
 
 @inlined

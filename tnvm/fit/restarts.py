@@ -27,6 +27,7 @@ from tnvm.vm.jit import (
 
 MAX_LAG = 32
 RING = 2 * MAX_LAG
+_NUDGE = 1e-3
 
 SEARCH = StructType(
     "Search",
@@ -73,8 +74,11 @@ def advance(shared: int, own: int, action: int, start: int, stop: int, budget: i
             else:
                 _draw(search, number, end)
             descent.x, descent.costs = end, shift(log, used + 1)
-            descent.cost, descent.steps = math.inf, -1
-            call(descent.descend, descent)
+            _descend(descent)
+            if descent.steps == 0 and descent.cost > 1 - 1e-9:  # the cost has no slope at 1
+                for k in range(count):
+                    end[k] += _NUDGE * _uniform(search.seed, number, k)
+                _descend(descent)
             search.end_costs[slot] = descent.cost if descent.cost >= 0 else math.inf
             log[used] = descent.steps + 1
             descent.costs, used = log, used + descent.steps + 2
@@ -83,6 +87,12 @@ def advance(shared: int, own: int, action: int, start: int, stop: int, budget: i
             if search.best_cost <= descent.tol or used >= budget:
                 break
     return used
+
+
+@inlined
+def _descend(descent: Struct) -> None:
+    descent.cost, descent.steps = math.inf, -1
+    call(descent.descend, descent)
 
 
 @inlined

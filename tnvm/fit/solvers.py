@@ -10,6 +10,7 @@ import numpy as np
 from tnvm.bytecode.ops import parameters_of
 from tnvm.bytecode.program import Program
 from tnvm.compiler import fitting
+from tnvm.compiler.gauge import repeated_parameters
 from tnvm.compiler.graph import Chain, Graph, Leaf
 from tnvm.errors import InvalidValueError
 from tnvm.fit import lbfgs, least_squares, lm, restarts, sweep
@@ -21,7 +22,7 @@ from tnvm.vm.jit import Entry, Struct
 from tnvm.vm.machine import Executable, Pool
 from tnvm.vm.transfer import port_table
 
-TUNE = np.array([0.1, 4, 4, 1e-5, 0.0, 1e9, 0, 1.0, 30, 24, 24, 0.8, 1.0, 0, 0, 0, 0, 0])
+TUNE = np.array([0.3, 4, 4, 1e-5, 0.5, 1e9, 0, 1.0, 60, 15, 33, 0.8, 1.0, 0, 0, 0, 0, 0])
 LOG_BUDGET = 4096  # costs that one compiled call may log before it returns
 _FLOPS_PER_INSTRUCTION = 1000  # what starting one is worth
 _SKETCH_SIZE = 8  # entries of the sketch for each parameter
@@ -92,19 +93,21 @@ class Workspace:
 
 
 class LevenbergMarquardt(Solver):
-    name, code, max_steps, least_gain, patience = "lm", lm.levenberg_marquardt, 1000, 1e-2, 3
+    name, code, max_steps, least_gain, patience = "lm", lm.levenberg_marquardt, 1000, 3e-2, 3
 
     def __init__(
         self, graph: Graph, columns: int | None, model: int, memory_limit: int | None
     ) -> None:
-        count, dim = graph.num_params, graph.shape[-1]
+        repeated = repeated_parameters(graph.body) if isinstance(graph.body, Chain) else ()
+        self.moved = [p for p in range(graph.num_params) if p not in repeated]
+        count, dim = len(self.moved), graph.shape[-1]
         self.model, self.columns = model, residual_count(graph, columns, model)
         self.is_dual = model != lm.SKETCH and self.columns < count
         system_bytes = least_squares.system_bytes(count, self.columns, self.is_dual)
         require_memory(system_bytes, "method 'lm' on this problem", memory_limit)
         if model == lm.FRAME:
             rows, pitch = least_squares.padded_rows(count), least_squares.padded(self.columns)
-            program = fitting.frame_program(graph, rows, pitch)
+            program = fitting.frame_program(graph, self.moved, rows, pitch)
         elif model == lm.FORWARD:
             program = fitting.jacobian_program(graph, columns)
         else:
@@ -124,7 +127,8 @@ class LevenbergMarquardt(Solver):
         return lm.LM.new(
             model=self.model,
             linearize=executable.sections["jacobian"],
-            system=least_squares.new_system(self.num_params, self.columns, self.is_dual, jacobian),
+            system=least_squares.new_system(len(self.moved), self.columns, self.is_dual, jacobian),
+            moved=np.array(self.moved, np.int64),
             trial=np.zeros(self.num_params),
             base=0 if self.model == lm.FRAME else executable.offset_of("base"),
             tangents=0 if self.model == lm.FRAME else port_table(executable, "tangents"),

@@ -12,7 +12,7 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.observables import as_observable
 from tnvm.compiler.graph import Graph
-from tnvm.devices.registry import new_state
+from tnvm.devices.registry import Device, find_device, new_state
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.sim import sampling, trajectory
 from tnvm.support.checks import (
@@ -79,6 +79,10 @@ class Simulator:
     @property
     def radices(self) -> tuple[int, ...]:
         return self._state.radices
+
+    @property
+    def device(self) -> Device:
+        return find_device(self._settings[0], self.dtype)
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -21,6 +21,7 @@ from tnvm.vm.jit import (
     inlined,
     shift,
 )
+from tnvm.vm.kernels.tables import table_of
 from tnvm.vm.machine import Executable
 from tnvm.vm.simd import (
     add,
@@ -51,11 +52,9 @@ def port_table(executable: Executable, name: str | None) -> Array:
     if name is None:
         return np.zeros(2, np.int64)
     port = executable.program.ports[name]
-    rows = port.offsets
-    table = np.empty(2 + len(rows), np.int64)
-    table[:2] = len(rows), math.prod(port.shape)
-    table[2:] = np.where(rows < 0, -1, rows + executable.offset_of(name))
-    return table
+    start = executable.offset_of(name)
+    rows = [start] if port.rows is None else np.where(port.rows < 0, -1, port.rows + start).ravel()
+    return table_of([len(rows), math.prod(port.shape)], rows)
 
 
 def _evaluator(reals: Any) -> Entry:

@@ -34,9 +34,9 @@ _PADDING = max(TILE_ROWS, FLOAT_LANES)
 def encode(op: Tangent, dtype: np.dtype[Any]) -> Encoding:
     touched = np.add.outer(offsets(other_axes(op.site)[:-1]), site_rows(op.site)).ravel()
     width = -(-op.side // _PADDING) * _PADDING
-    header = [op.site.dim, op.side, width, len(touched), len(op.rows), op.pitch]
+    header = [op.site.dim, op.side, width, len(touched), len(op.written), op.pitch]
     scratch = len(touched) * width + len(op.rows) * (op.site.dim**2 + 1)
-    return Encoding(table_of(header, touched, op.rows), scratch)
+    return Encoding(table_of(header, touched, [*op.written.values()], [*op.written]), scratch)
 
 
 @compiled
@@ -54,7 +54,7 @@ def kernel(
     stride = dim * dim + 1  # each parameter's weights, and then what the diagonal is off by
     weights = (small, shift(small, count * stride))
     for p in range(count):  # all first, so that their long chains of scalar work overlap
-        own, partial = shift(weights, p * stride), shift(jet, (p + 1) * dim * dim)
+        own, partial = shift(weights, p * stride), shift(jet, (1 + rows[count + p]) * dim * dim)
         if is_qubit:
             _rank_one(own, jet, partial)
         elif dim == 2:

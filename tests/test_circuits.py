@@ -1,0 +1,212 @@
+import copy
+import pickle
+
+import numpy as np
+import oracle
+import pytest
+import sympy
+from numpy.testing import assert_allclose
+
+import tnvm
+from tnvm import Circuit, gates
+
+a, b, t2, t10 = sympy.symbols("a b t2 t10")
+
+
+def names(circuit):
+    return [parameter.name for parameter in circuit.parameters]
+
+
+def test_wire_zero_is_most_significant():
+    circuit = Circuit(2)
+    circuit.append(gates.X, 0)
+    assert_allclose(circuit.state(), [0, 0, 1, 0])
+    circuit.append(gates.CX, (1, 0))
+    assert_allclose(circuit.state(), [0, 0, 1, 0])
+    assert (Circuit([4]).radices, Circuit([4]).state().tolist()) == ((4,), [1, 0, 0, 0])
+
+
+def test_parameter_order():
+    circuit = Circuit(1)
+    circuit.append(gates.U3, 0, [0.3, None, "z"])
+    circuit.insert(0, gates.RZ, 0, [t10 + 2 * t2])
+    circuit.append(gates.RX, 0, ["z"])
+    assert names(circuit) == [None, "z", "t2", "t10"]
+    for twin in (circuit.copy(), circuit.inverse(), copy.deepcopy(circuit)):
+        assert names(twin) == names(circuit)
+    expected = gates.RX.matrix(2) @ gates.U3.matrix(0.3, 1, 2) @ gates.RZ.matrix(10)
+    assert_allclose(circuit.unitary([1, 2, 3, 4]), expected)
+    del circuit[1]
+    assert names(circuit) == ["z", "t2", "t10"]
+    del circuit[-1]
+    assert_allclose(circuit.unitary([3, 4]), gates.RZ.matrix(10))
+
+
+def test_subcircuits(rng):
+    inner = Circuit([3, 2])
+    inner.append(gates.RY.controlled([3]), (0, 1))
+    inner.insert(0, gates.RX, 1, [2 * a])
+    inner.global_phase = 0.25
+    outer = Circuit([2, 2, 3])
+    outer.append(inner, (2, 0))
+    outer.append(inner, (2, 1))
+    outer.append(inner, (2, 1), [0.5, sympy.sin(b)])
+    assert (names(outer), outer.global_phase) == ([None, "a", None, "b"], 0.75)
+    expected = np.eye(12, dtype=complex)
+    for wires, x in [((2, 0), [1, 2]), ((2, 1), [3, 2]), ((2, 1), [0.5, np.sin(4)])]:
+        expected = oracle.on_wires(inner.unitary(x), wires, outer.radices, expected)
+    assert_allclose(outer.unitary([1, 2, 3, 4]), expected, atol=1e-14)
+    outer.append(outer, (1, 0, 2))
+    assert len(outer) == 12
+
+
+def test_a_conditional_subcircuit_keeps_its_phase():
+    inner, outer = Circuit(1), Circuit(2, dits=1)
+    inner.global_phase = 1.0
+    outer.measure(0, 0)
+    outer.append(inner, 1, when={0: 1})
+    assert_allclose(outer.kraus().sum(axis=0), np.diag(np.exp([0, 0, 1j, 1j])))
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_inverse_bind_and_unbind(seed):
+    rng = np.random.default_rng(seed)
+    circuit = oracle.random_circuit(rng)
+    x = oracle.angles(circuit, rng)
+    value, bound = circuit.unitary(x), circuit.bind(x)
+    assert_allclose(circuit.inverse().unitary(x), value.conj().T, atol=1e-13)
+    assert_allclose(bound.unitary(), value, atol=1e-13)
+    assert_allclose(circuit.state([x, x])[1], value[:, 0], atol=1e-13)
+    template, x0 = bound.unbind()
+    assert template.bind(x0) == bound
+    assert template.num_params == sum(operation.gate.num_params for operation in circuit)
+    assert pickle.loads(pickle.dumps(circuit)) == circuit
+
+
+def test_non_affine_expressions(rng):
+    circuit = Circuit(2)
+    circuit.append(gates.U3, 0, [a * b, 0.2, sympy.sqrt(a) + sympy.pi])
+    circuit.append(gates.CRY, (0, 1), [b])
+    vm, x = tnvm.compile(circuit, tnvm.HESSIAN), np.array([0.7, -1.1])
+    assert_allclose(vm.value(x), oracle.unitary(circuit, x), atol=1e-14)
+    slopes = oracle.finite_differences(lambda y: vm.value_and_grad(y)[1], x)
+    assert_allclose(vm.hessian(x), slopes, atol=1e-8)
+    assert_allclose(circuit.bind({"a": 0.7}).unitary([-1.1]), vm.value(x), atol=1e-14)
+    assert circuit[0].params[0].to_sympy() == a * b
+    for evaluate in (
+        vm.value,
+        circuit.state,
+        circuit.bind,
+        tnvm.Objective(circuit, np.eye(4)).value,
+    ):
+        with pytest.raises(ValueError, match="undefined|must be real"):
+            evaluate([-1.0, 1.0])
+
+
+def test_looking():
+    circuit = Circuit(3, dits=1, registers={"c": [0]})
+    circuit.append(gates.H, 0)
+    circuit.append(gates.RZ, 2, 0.5)
+    circuit.measure(0, 0)
+    circuit.append(gates.X, 1, when={0: 1})
+    assert (circuit.depth, len(circuit), circuit.registers) == (3, 4, {"c": (0,)})
+    assert circuit.count_ops() == {"H": 1, "RZ": 1, "measure": 1, "X": 1}
+    assert (circuit[1].params, circuit[-1].when, circuit[2].dit) == ((0.5,), {0: 1}, 0)
+    assert [operation.wires for operation in circuit[:2]] == [(0,), (2,)]
+
+
+def test_teleportation():
+    circuit = Circuit(3, dits=2)
+    circuit.initialize(1)
+    circuit.initialize(2)
+    for gate, wires in [(gates.H, 1), (gates.CX, (1, 2)), (gates.CX, (0, 1)), (gates.H, 0)]:
+        circuit.append(gate, wires)
+    circuit.measure(0, 0, discard=True)
+    circuit.measure(1, 1, discard=True)
+    circuit.append(gates.X, 2, when={1: 1})
+    circuit.append(gates.Z, 2, when={0: 1})
+    assert_allclose(circuit.kraus(), np.broadcast_to(np.eye(2) / 2, (4, 2, 2)), atol=1e-15)
+    code = tnvm.compile(circuit).program.sections["constant"]
+    assert any(instruction.loops for instruction in code)
+
+
+def test_a_dit_written_twice_keeps_the_trace():
+    circuit = Circuit(1, dits=1)
+    for _ in range(2):
+        circuit.append(gates.H, 0)
+        circuit.measure(0, 0)
+    branches = circuit.kraus()
+    assert_allclose(np.einsum("kab,kac->bc", branches.conj(), branches), np.eye(2), atol=1e-15)
+
+
+def test_ancillas_can_be_used_again():
+    circuit = Circuit([2, 3])
+    for _ in range(2):
+        circuit.initialize(1)
+        circuit.append(gates.shift(3).controlled(), (0, 1))
+        circuit.discard(1)
+    expected = np.zeros((9, 2, 2))
+    expected[0, 0, 0] = expected[4, 1, 1] = 1
+    assert_allclose(circuit.kraus(), expected)
+
+
+def test_final_measurements():
+    qutrit = Circuit([3], dits=[3])
+    qutrit.measure(0, 0)
+    with pytest.raises(ValueError, match=r"kraus.*without_final_measurements"):
+        qutrit.unitary()
+    assert_allclose(qutrit.without_final_measurements().unitary(), np.eye(3))
+    circuit = Circuit(3, dits=3)
+    for wire in range(3):
+        circuit.measure(wire, wire)
+    circuit.append(gates.X, 1, when={0: 1})
+    assert [operation.wires for operation in circuit.without_final_measurements()] == [
+        (0,),
+        (1,),
+        (1,),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("edit", "kind", "message"),
+    [
+        (lambda c: c.append(gates.CX, (0, 0)), ValueError, "repeat"),
+        (lambda c: c.append(gates.X, 4), ValueError, "out of range"),
+        (lambda c: c.append(gates.X, -1), ValueError, "out of range"),
+        (lambda c: c.append(gates.X, 1), ValueError, "radices"),
+        (lambda c: c.append(gates.CX, 0), ValueError, "2 wires"),
+        (lambda c: c.append(gates.CX, {0, 2}), TypeError, "order"),
+        (lambda c: c.append(gates.X, 0.0), TypeError, "integer"),
+        (lambda c: c.append(np.eye(2), 0), TypeError, "from_matrix"),
+        (lambda c: c.append(gates.U3, 0, ["new", 1]), ValueError, "3 parameters"),
+        (lambda c: c.append(gates.U3, 0, ["new", None, np.nan]), ValueError, "NaN"),
+        (lambda c: c.append(gates.RX, 0, [1j]), TypeError, "real"),
+        (lambda c: c.append(gates.RX, 0, [sympy.I * a]), ValueError, "real"),
+        (lambda c: c.append(gates.X, 0, when={0: 2}), ValueError, "at most 1"),
+        (lambda c: c.append(gates.X, 0, when={1: 0}), ValueError, "out of range"),
+        (lambda c: c.append(gates.X, 0, dit=0), ValueError, "channel"),
+        (lambda c: c.measure(1, 0), ValueError, "too small"),
+        (lambda c: c.append(gates.X, 3), ValueError, "discarded"),
+        (lambda c: c.initialize(0), ValueError, "in use"),
+        (lambda c: c.measure(0, discard=True, when={0: 1}), ValueError, "same wires"),
+        (lambda c: c.insert(9, gates.X, 0), IndexError, "out of range"),
+        (lambda c: c.__delitem__(2), IndexError, "out of range"),
+        (lambda c: setattr(c, "global_phase", np.inf), ValueError, "finite"),
+        (lambda c: c.kraus([1, 2]), ValueError, "1 free parameters"),
+        (lambda c: c.kraus([np.nan]), ValueError, "NaN"),
+        (lambda c: c.kraus([1j]), ValueError, "real"),
+        (lambda c: c.bind({"q": 1}), ValueError, "no parameter"),
+        (lambda c: c.inverse(), ValueError, "unitary"),
+        (lambda c: Circuit([2, 1]), ValueError, "radix"),
+        (lambda c: Circuit(10**9), ValueError, "at most"),
+    ],
+)
+def test_a_refused_edit_changes_nothing(edit, kind, message):
+    circuit = Circuit([2, 3, 2, 2], dits=1)
+    circuit.append(gates.RX, 0)
+    circuit.discard(3)
+    before = circuit.copy()
+    with pytest.raises(kind, match=message) as refusal:
+        edit(circuit)
+    assert isinstance(refusal.value, tnvm.TnvmError)
+    assert circuit == before

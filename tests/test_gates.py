@@ -1,0 +1,190 @@
+import itertools
+import pickle
+
+import numpy as np
+import oracle
+import pytest
+import sympy
+from numpy.testing import assert_allclose
+
+import tnvm
+from tnvm import Gate, gates
+from tnvm.circuit.library import TABLE
+
+t, u = sympy.symbols("t u")
+
+
+def gradient(gate, x):
+    circuit = tnvm.Circuit(gate.radices)
+    circuit.append(gate, range(len(gate.radices)))
+    return tnvm.compile(circuit).value_and_grad(x)[1]
+
+
+def assert_gradient(gate, *points):
+    for x in points:
+        slopes = oracle.finite_differences(gate.matrix, np.full(gate.num_params, x, float))
+        assert_allclose(gradient(gate, np.full(gate.num_params, x, float)), slopes, atol=1e-8)
+
+
+@pytest.mark.parametrize("row", TABLE, ids=lambda row: row.name)
+def test_the_table(row, rng):
+    import cirq
+    from qiskit.circuit import library
+    from qiskit.quantum_info import Operator
+
+    gate = getattr(gates, row.name)
+    x = rng.uniform(-4, 4, gate.num_params)
+    if row.name == "FSIM":
+        expected = cirq.unitary(cirq.FSimGate(*x))
+    elif row.name == "U0":
+        expected = np.eye(2)
+    else:
+        known = {name.lower(): getattr(library, name) for name in dir(library)}
+        theirs = known[
+            {"C3SQRTX": "c3sx"}.get(row.name, row.name)
+            .replace("_PLUS_", "PLUS")
+            .replace("_MINUS_", "MINUS")
+            .lower()
+            + "gate"
+        ]
+        expected = Operator(theirs(*x)).reverse_qargs().data
+    assert gate.name == row.name
+    assert_allclose(gate.matrix(*x), expected, atol=1e-14)
+    assert_allclose(gate.dagger().matrix(*x), expected.conj().T, atol=1e-14)
+    assert gate.dagger().dagger() == gate == pickle.loads(pickle.dumps(gate))
+    assert_gradient(gate, 0, np.pi, x)
+
+
+@pytest.mark.parametrize("d", [2, 3, 5])
+def test_qudit_families(d, rng):
+    w, eye = np.exp(2j * np.pi / d), np.eye(d)
+    assert_allclose(gates.shift(d).matrix() @ eye[0], eye[1])
+    assert_allclose(gates.clock(d).matrix(), np.diag(w ** np.arange(d)), atol=1e-15)
+    assert_allclose(gates.fourier(d).matrix(), np.fft.ifft(eye, norm="ortho"), atol=1e-15)
+    for a, b in itertools.product(range(d), repeat=2):
+        assert_allclose(gates.swap(d).matrix() @ np.kron(eye[a], eye[b]), np.kron(eye[b], eye[a]))
+        assert gates.csum(d).matrix()[a * d + (a + b) % d, a * d + b] == 1
+    x = rng.normal(size=d - 1)
+    assert_allclose(gates.phase(d).matrix(*x), np.diag(np.exp(1j * np.append(0, x))))
+    rotation = gates.givens(d, d - 1, 0).matrix(0.3, 0.4)
+    assert_allclose(rotation[np.ix_([d - 1, 0], [d - 1, 0])], gates.R.matrix(0.3, 0.4))
+    assert gates.unitary([d]).num_params == d * d - 1
+    for gate in (gates.phase(d), gates.givens(d, 0, 1), gates.unitary([d])):
+        assert_gradient(gate, 0, np.pi, 0.7)
+
+
+def test_a_general_gate_on_four_qubits_has_full_rank(rng):
+    gate = gates.unitary([2] * 4)
+    partials = gradient(gate, rng.uniform(0.3, 1.2, 255)).reshape(255, -1)
+    assert np.linalg.matrix_rank(partials.view(float)) == 255
+
+
+def test_equality_is_structural():
+    c, s = sympy.cos(0.5 * u), sympy.sin(u / 2)
+    assert Gate.from_sympy([[c, -s], [s, c]], [u], name="mine") == gates.RY
+    assert Gate.from_sympy(sympy.diag(1, 1, sympy.Matrix([[c, -s], [s, c]])), [u]) == gates.CRY
+    assert len({gates.X, gates.shift(2), Gate.from_matrix([[0, 1], [1, 0]])}) == 1
+    assert gates.shift(2) != gates.shift(3)
+    assert Gate.from_matrix(np.eye(4)) != Gate.from_matrix(np.eye(4), [4])
+    assert (gates.S @ gates.S, gates.S.dagger(), gates.phase(2)) == (gates.Z, gates.SDG, gates.P)
+    assert Gate.from_matrix(np.eye(6)).radices == (6,)
+    with pytest.raises(AttributeError):
+        gates.X.name = "other"
+
+
+def test_algebra():
+    ry, u3 = gates.RY.matrix(0.1), gates.U3.matrix(0.2, 0.3, 0.4)
+    x = (0.1, 0.2, 0.3, 0.4)
+    assert_allclose((gates.RY @ gates.U3).matrix(*x), ry @ u3)
+    assert_allclose((gates.RY @ gates.U3).dagger().matrix(*x), (ry @ u3).conj().T)
+    both = gates.RY.kron(gates.shift(3)).kron(gates.U3)
+    assert_allclose(both.matrix(*x), np.kron(np.kron(ry, gates.shift(3).matrix()), u3))
+    controlled = both.controlled([3, 2], [[0, 2], 0])
+    active = np.diag([1, 0, 0, 0, 1, 0])
+    expected = np.kron(active, both.matrix(*x)) + np.kron(np.eye(6) - active, np.eye(12))
+    assert_allclose(controlled.matrix(*x), expected)
+    assert_gradient(controlled, 0.6)
+
+
+def test_a_controlled_global_phase_is_relative():
+    phase = Gate.from_sympy(sympy.exp(sympy.I * t) * sympy.eye(2), [t])
+    assert_allclose(phase.controlled().matrix(0.5), np.diag(np.exp([0, 0, 0.5j, 0.5j])))
+
+
+def test_any_name_will_do():
+    names = ["p", "out", "lambda", "θ0", "N", "__import__", "x1", "x0"]
+    symbols = [sympy.Symbol(name) for name in names]
+    gate = Gate.from_sympy(sympy.diag(*(sympy.exp(sympy.I * s) for s in symbols)), symbols)
+    assert_allclose(gate.matrix(*range(8)), np.diag(np.exp(1j * np.arange(8))))
+
+
+def test_every_function_and_its_derivatives():
+    z = t + sympy.I * u
+    functions = (
+        "exp log sqrt sin cos tan sec csc cot sinh cosh tanh asin acos atan asinh acosh atanh"
+    )
+    entries = [getattr(sympy, name)(z) for name in functions.split()]
+    entries += [
+        sympy.sin(sympy.cos(t)) * sympy.exp(u),
+        t**u,
+        z**-3,
+        sympy.sqrt(u),
+        2**t,
+        sympy.E * t,
+    ]
+    entries += [
+        sympy.Abs(u) ** 3,
+        sympy.Abs(z),
+        sympy.atan2(t, u),
+        sympy.conjugate(z) * sympy.zeta(3),
+    ]
+    vm, x = tnvm.compile(tnvm.Network("a->a", entries)), np.array([0.4, -0.7])
+    expected = [complex(entry.subs({t: x[0], u: x[1]})) for entry in entries]
+    value, partials = vm.value_and_grad(x)
+    assert_allclose(value, expected, atol=1e-14)
+    assert_allclose(partials, oracle.finite_differences(vm.value, x), atol=1e-7)
+
+
+def test_sine_and_cosine_at_every_scale(rng):
+    circuit = tnvm.Circuit(1)
+    circuit.append(gates.P, 0)
+    scales = 10.0 ** rng.uniform(-20, 20, 5000)
+    x = np.concatenate(
+        [scales * rng.normal(size=5000), np.arange(-2000, 2000) * np.pi / 4, [1e300]]
+    )
+    assert_allclose(circuit.unitary(x[:, None])[:, 1, 1], np.exp(1j * x), rtol=0, atol=4e-16)
+
+
+def test_a_rounded_matrix_becomes_exactly_unitary():
+    matrix = Gate.from_matrix(gates.H.matrix().round(6)).matrix()
+    assert_allclose(matrix, gates.H.matrix(), atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Gate.from_matrix(np.ones((2, 2))), "not unitary"),
+        (lambda: Gate.from_matrix(np.ones((2, 3))), "square"),
+        (lambda: Gate.from_matrix([[1, 0], [0]]), "regular"),
+        (lambda: Gate.from_matrix(np.eye(4), [2, 3]), "dimension 6"),
+        (lambda: Gate.from_matrix([[np.nan, 0], [0, 1]]), "NaN"),
+        (lambda: Gate.from_sympy([[t, 0], [0, 1]], [t]), "not unitary"),
+        (lambda: Gate.from_sympy([[t, u], [u, t]], [t]), "not in params"),
+        (lambda: Gate.from_sympy([[1, 0], [0, 1]], [t, t]), "repeats"),
+        (lambda: Gate.from_sympy([["1", "0"], ["0", "1"]], []), "SymPy expressions"),
+        (lambda: Gate.from_sympy([[sympy.gamma(t), 0], [0, 1]], [t]), "gamma is not supported"),
+        (lambda: Gate(), "from_matrix"),
+        (lambda: gates.RX.matrix(), "1 free parameters"),
+        (lambda: gates.RX.matrix(1j), "real"),
+        (lambda: gates.X @ gates.CX, "radices"),
+        (lambda: gates.X.controlled([3], [3]), "out of range"),
+        (lambda: gates.shift(1), "at least 2"),
+        (lambda: gates.givens(3, 1, 1), "different"),
+        (lambda: gates.unitary([2] * 20), "at most"),
+        (lambda: tnvm.Channel.from_matrix([np.eye(2), np.eye(2)]), "trace-preserving"),
+        (lambda: tnvm.Channel.from_matrix(np.eye(2)), "Gate"),
+    ],
+)
+def test_refusals(make, message):
+    with pytest.raises(tnvm.TnvmError, match=message):
+        make()
