@@ -87,6 +87,8 @@ def test_kernels_match_their_definitions_and_keep_within_bounds(n, dtype, rng):
         builder.emit(op, *refs, loops=((2, *op.sizes),), accumulate=accumulate)
         program, x = lay_out(builder, np.dtype(dtype)), rng.normal(size=3)
         inputs = {f"p{k}": rng.normal(size=4 * s).view(complex) for k, s in enumerate(op.sizes)}
+        if getattr(op, "sources", None):
+            inputs["p1"] *= np.tile(np.eye(op.site.dim)[list(op.sources)].ravel(), 2)
         if is_packed:  # it is defined for unitaries and their tangents
             gate, turn = (oracle.haar(op.site.dim, rng) for _ in range(2))
             jet = [gate] + [gate @ (turn - turn.conj().T) * k for k in (1, 2, -1)]
@@ -135,6 +137,7 @@ def test_mutated_bytecode_is_refused_or_stays_in_its_buffers(seed):
     circuit = (
         oracle.random_dynamic_circuit(rng) if seed % 2 else oracle.random_circuit(rng, [2, 3], 8)
     )
+    circuit.insert(0, gates.RX, 0)
     program, x = tnvm.compile(circuit).program, oracle.angles(circuit, rng)
     refused = 0
     for _ in range(150):

@@ -99,7 +99,7 @@ def test_non_affine_expressions(rng):
         circuit.bind,
         tnvm.Objective(circuit, np.eye(4)).value,
     ):
-        with pytest.raises(ValueError, match="undefined|must be real"):
+        with pytest.raises(ValueError, match=r"undefined|must be real"):
             evaluate([-1.0, 1.0])
 
 

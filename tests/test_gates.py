@@ -41,7 +41,7 @@ def test_the_table(row, rng):
     else:
         known = {name.lower(): getattr(library, name) for name in dir(library)}
         theirs = known[
-            {"C3SQRTX": "c3sx"}.get(row.name, row.name)
+            {"C3SQRTX": "c3sx", "P": "phase", "CP": "cphase"}.get(row.name, row.name)
             .replace("_PLUS_", "PLUS")
             .replace("_MINUS_", "MINUS")
             .lower()

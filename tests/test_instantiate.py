@@ -1,10 +1,9 @@
 import pickle
-import subprocess
 import sys
-import textwrap
 
 import numpy as np
 import oracle
+import processes
 import pytest
 import sympy
 from numpy.testing import assert_allclose
@@ -285,10 +284,7 @@ def test_ctrl_c_ends_an_endless_fit(qubits):
         except KeyboardInterrupt:
             print("interrupted", tnvm.instantiate(circuit, target, timeout=0).status.value)
     """
-    done = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(program)], capture_output=True, timeout=300
-    )
-    assert done.stdout.strip() == b"interrupted timed out"
+    assert processes.run(program)[0].strip() == "interrupted timed out"
 
 
 def test_progress_bar(capsys, rng):

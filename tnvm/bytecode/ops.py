@@ -347,8 +347,8 @@ class Trace(Op):
 class Apply(Op):
     """Apply a small matrix to some axes of a tensor: FRPR, Matmul and FRPR fused. Can run in place.
 
-    Levels outside the site are not written. With `sources`, row k of the matrix is read only in
-    column `sources[k]`: the diagonal and permutation cases.
+    Levels outside the site are not written. `sources` promises that row k of the matrix is zero
+    outside column `sources[k]`: the diagonal and permutation cases.
     """
 
     site: Site
@@ -360,9 +360,10 @@ class Apply(Op):
 
     @cached_property
     def is_valid(self) -> bool:
-        return self.site.is_valid() and (
-            self.sources is None or sorted(self.sources) == [*range(self.site.dim)]
-        )
+        if self.sources is None:
+            return self.site.is_valid()
+        is_complete = self.site.is_valid() and len(self.sources) == self.site.dim
+        return is_complete and _are_distinct_below(self.sources, self.site.dim)
 
     @property
     def flops(self) -> int:
@@ -378,8 +379,6 @@ class Apply(Op):
 
     def reference(self, x: Array, out: Array, *inputs: Array) -> None:
         matrix, positions = inputs[0].reshape(self.site.dim, -1), self.site.positions()
-        if self.sources is not None:
-            matrix = matrix * np.eye(self.site.dim)[list(self.sources)]
         out[positions] = matrix @ inputs[1][positions]
 
     def __str__(self) -> str:

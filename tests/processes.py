@@ -1,0 +1,32 @@
+"""Run Python programs in processes of their own."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def start(program, folder=ROOT, **environment):
+    paths = os.pathsep.join([str(folder), str(ROOT / "tests")])
+    return subprocess.Popen(
+        [sys.executable, "-c", textwrap.dedent(program)],
+        env=os.environ | {"PYTHONPATH": paths} | {name: str(v) for name, v in environment.items()},
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process):
+    """What it printed to stdout and to stderr. It must succeed."""
+    out, err = process.communicate(timeout=900)
+    assert process.returncode == 0, err
+    return out, err
+
+
+def run(program, folder=ROOT, **environment):
+    return finish(start(program, folder, **environment))

@@ -1,0 +1,121 @@
+"""The disk cache under bad conditions, and what does and does not compile."""
+
+import shutil
+
+import numpy as np
+import oracle
+import processes
+import sympy
+
+import tnvm
+from tnvm import gates
+from tnvm.expr import disk, native
+from tnvm.support.recent import CAPACITY, recent
+
+# Every entry takes the same path through the cache, so the one quickest to compile stands for all.
+RY_BY_ITS_WRITE_FUNCTION = """
+import ctypes, numpy, tnvm
+from tnvm.expr.cache import write_address
+write = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(write_address(tnvm.gates.RY._factors[0].tensor, 0))
+x, real, imag = numpy.array([1.0]), numpy.zeros(4), numpy.ones(4)
+write(x.ctypes.data, real.ctypes.data, imag.ctypes.data)
+cos, sin = numpy.cos(0.5), numpy.sin(0.5)
+assert numpy.allclose(real + 1j * imag, [cos, -sin, sin, cos])
+"""
+FIRST_FIT = """
+import sys, numpy, tnvm
+assert tnvm.instantiate(tnvm.templates.blocks(2, 3), numpy.eye(4)[[0, 2, 1, 3]], seed=0).success
+print([name for name in ("sympy", "lark", "opt_einsum", "tqdm", "scipy.linalg") if name in sys.modules])
+"""
+
+
+def use(cache, before="", folder=processes.ROOT, **environment):
+    processes.run(before + RY_BY_ITS_WRITE_FUNCTION, folder, TNVM_CACHE_DIR=cache, **environment)
+    return {path.name: path.read_bytes() for path in cache.glob("*.tnvmcache")}
+
+
+def test_a_later_process_needs_no_compiler_and_no_sympy():
+    processes.run(FIRST_FIT)
+    assert processes.run(FIRST_FIT) == ("[]\n", "")
+
+
+def test_eight_processes_on_an_empty_cache(tmp_path):
+    for process in [
+        processes.start(RY_BY_ITS_WRITE_FUNCTION, TNVM_CACHE_DIR=tmp_path) for _ in range(8)
+    ]:
+        processes.finish(process)
+    assert len(use(tmp_path)) == len(list(tmp_path.iterdir())) == 2
+
+
+def test_damaged_entries_are_made_again(tmp_path):
+    (first, one), (second, other) = use(tmp_path).items()
+    for damaged in ([one[: len(one) // 2], b""], [other, one]):
+        (tmp_path / first).write_bytes(damaged[0])
+        (tmp_path / second).write_bytes(damaged[1])
+        assert not set(use(tmp_path).values()) & set(damaged) - {one, other}
+        assert use(tmp_path)[first] != damaged[0]
+
+
+def test_a_process_stopped_while_it_writes(tmp_path):
+    dying = "import os\nos.fsync = lambda file: (os.ftruncate(file, 40), os._exit(9))\n"
+    process = processes.start(dying + RY_BY_ITS_WRITE_FUNCTION, TNVM_CACHE_DIR=tmp_path)
+    process.communicate()
+    assert process.returncode == 9
+    assert len(use(tmp_path)) == 2
+
+
+def test_nowhere_to_write(tmp_path):
+    (tmp_path / "file").touch()  # no folder can be made below a file, even by root
+    home = tmp_path / "file" / "home"
+    processes.run(RY_BY_ITS_WRITE_FUNCTION, TNVM_CACHE_DIR="", HOME=home, XDG_CACHE_HOME=home)
+
+
+def test_upgrades_and_other_processors_get_their_own_code(tmp_path):
+    cache, upgraded = tmp_path / "cache", tmp_path / "upgraded"
+    shutil.copytree(processes.ROOT / "tnvm", upgraded / "tnvm")
+    with open(upgraded / "tnvm" / "expr" / "codegen.py", "a") as source:
+        source.write("# another release\n")
+    counts = [
+        len(use(cache)),
+        len(use(cache, NUMBA_CPU_NAME="generic")),
+        len(use(cache, before="import numba\nnumba.__version__ += '.post1'\n")),
+        len(use(cache, folder=upgraded)),
+    ]
+    assert counts == [2, 3, 4, 6]
+
+
+def test_the_kernels_on_a_generic_processor():
+    tests = [
+        "tests/test_bytecode.py",
+        "tests/test_instantiate.py",
+        "-k",
+        "within_bounds or packed or (lines and lm)",
+    ]
+    program = (
+        f"import sys, pytest; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', *{tests}]))"
+    )
+    assert " passed" in processes.run(program, NUMBA_CPU_NAME="generic")[0]
+
+
+def test_new_circuits_targets_angles_and_affine_expressions_compile_nothing(rng):
+    def fit(radix, scale):
+        circuit = tnvm.Circuit([2, radix])
+        circuit.append(gates.U3, 0, [scale, scale * sympy.Symbol("a") + 1, None])
+        circuit.append(tnvm.Gate.from_matrix(oracle.haar(2 * radix, rng), [radix, 2]), (1, 0))
+        circuit.append(gates.U3.controlled([radix]), (1, 0))
+        tnvm.instantiate(circuit, oracle.haar(2 * radix, rng), starts=2)
+        tnvm.compile(circuit).value_and_grad(np.ones(5))
+
+    fit(2, 1.5)
+    compiled, stored = set(native._loaded), disk.entries()
+    fit(3, 2.5)
+    assert set(native._loaded) == compiled
+    assert stored
+
+
+def test_the_memory_cache_is_bounded():
+    for blocks in range(1, 40):
+        tnvm.compile(oracle.line(8, blocks), tnvm.FUNCTION).vjp(
+            np.zeros(24 + 6 * blocks), np.eye(256)
+        )
+    assert CAPACITY / 2 < recent._items.currsize <= CAPACITY
