@@ -76,16 +76,18 @@ def parse(text: str) -> Definition:
         name, radices, params, brace, body = _parser().parse(text).children
     except lark.UnexpectedInput as error:
         raise _syntax_error(error, text) from None
-    evaluator = _Evaluator(params.children)
-    value = evaluator.evaluate(body, 0)
+    value = _Evaluator(params.children).evaluate(body, 0)
     with _at(brace):
         if isinstance(value, Scalar) or value.ndim == 1:
             raise InvalidValueError(
                 "the body must be a matrix, [[a, b], [c, d]], or a stack of them"
             )
         entries = np.array([item.expression for item in value.flat]).reshape(value.shape)
-        tensor = symbolic.tensor_of(
-            symbolic.as_expressions(entries, "the body"), list(map(str, evaluator.symbols))
+        entries = symbolic.as_expressions(entries, "the body")
+        tensor = (
+            symbolic.from_sympy(entries.ravel().tolist(), entries.shape, len(params.children))
+            if params.children
+            else symbolic.tensor_of(entries, ())
         )
     return Definition(str(name), _as_radices(radices.children, value.shape[-1]), tensor)
 
@@ -145,7 +147,7 @@ class _Evaluator:
     def __init__(self, params: Sequence[str]) -> None:
         self.arithmetic = arithmetic.Arithmetic()
         self.names = dict(_CONSTANTS)
-        self.symbols = symbolic.positional_symbols(min(len(params), MAX_PARAMS))
+        symbols = symbolic.positional_symbols(min(len(params), MAX_PARAMS))
         for position, name in enumerate(params):
             with _at(name):
                 if position == MAX_PARAMS:
@@ -154,7 +156,7 @@ class _Evaluator:
                     raise InvalidValueError(f"{name} is reserved, and cannot name a parameter")
                 if name in self.names:
                     raise InvalidValueError(f"the parameter {show(str(name))} is listed twice")
-            self.names[name] = Scalar(self.symbols[position])
+            self.names[name] = Scalar(symbols[position])
 
     def evaluate(self, tree: Any, depth: int) -> Operand:
         with _at(next(part for part in tree.children if isinstance(part, lark.Token))):
