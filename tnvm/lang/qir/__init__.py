@@ -1,0 +1,1 @@
+"""Write a `Program` as QIR, and run that on qirrunner."""

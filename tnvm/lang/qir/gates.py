@@ -1,0 +1,128 @@
+"""Write controlled gates with the instructions that runtimes accept. Many controls use ancillas."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tnvm.circuit.gate import Gate
+from tnvm.lang.named import named_gate
+from tnvm.lang.qir.builder import Builder, Operand, is_known
+from tnvm.lang.qir.lowering import Step, lower
+from tnvm.lang.qir.numbers import Numbers
+
+_NATIVE = "H X Y Z S SDG T TDG SX RX RY RZ RXX RYY RZZ CX CY CZ SWAP CCX".split()
+_MAX_UNROLLED = 64  # controls of one register
+
+
+class Controls(NamedTuple):
+    """Neighbouring qubits, and the integer whose bits they must hold."""
+
+    first: Operand
+    size: Operand
+    state: Operand
+
+
+@functools.cache
+def _native_names() -> dict[Gate, str]:
+    return {named_gate(name): name.lower() for name in _NATIVE}
+
+
+class GateWriter:
+    """Ancillas follow the program's own `width` qubits, and are always returned to |0>."""
+
+    def __init__(self, builder: Builder, width: int) -> None:
+        self.num_qubits = self._width = self._next_ancilla = width
+        self._builder, self._gate, self._number = builder, builder.gate, Numbers(builder, False)
+
+    def apply(
+        self, gate: Gate, qubits: list[Operand], values: list[Operand], controls: list[Controls]
+    ) -> None:
+        with contextlib.ExitStack() as undo:
+            active = [qubit for own in controls for qubit in self._activate(own, undo)]
+            if not active and gate in _native_names():
+                self._gate(_native_names()[gate], *qubits, angle=values[0] if values else None)
+                return
+            steps = lower(gate, values)
+            if len(steps) > 1:
+                active = self._join(active, 1, undo)
+            for step in steps:
+                self._step(step, qubits, values, [] if step.is_undone else active)
+
+    def _step(
+        self, step: Step, qubits: list[Operand], values: list[Operand], outer: list[Operand]
+    ) -> None:
+        angle: Operand = step.angle and step.angle.scale
+        if step.angle and step.angle.parameter is not None:
+            angle = self._number("mul", values[step.angle.parameter], angle)
+        with contextlib.ExitStack() as undo:
+            own = [Controls(qubits[wire], 1, -level) for wire, level in step.controls]
+            active = [*outer, *[qubit for c in own for qubit in self._activate(c, undo)]]
+            active = self._join(active, 2 if step.name == "x" else 1, undo)
+            if angle is None:
+                self._gate("c" * len(active) + step.name, *active, qubits[step.wire])
+            elif active:
+                self._controlled_turn(step.name, angle, active[0], qubits[step.wire])
+            elif step.name != "phase":
+                self._gate("rz" if step.name == "p" else step.name, qubits[step.wire], angle=angle)
+
+    def _controlled_turn(self, name: str, angle: Operand, control: Operand, qubit: Operand) -> None:
+        if name == "phase":
+            self._gate("rz", control, angle=angle)
+            return
+        half = self._number("mul", angle, 0.5)
+        if name == "p":
+            self._gate("rz", control, angle=half)
+        for turn in (half, self._number("neg", half)):
+            self._gate("rz" if name == "p" else name, qubit, angle=turn)
+            self._gate("cz" if name == "rx" else "cx", control, qubit)
+
+    def _activate(self, controls: Controls, undo: contextlib.ExitStack) -> list[Operand]:
+        """Qubits that are all 1 just where the controls are in their state."""
+        first, size, state = controls
+
+        def flip_if_on_zero(k: Operand) -> None:
+            if not (is_known(state) and state == -1):
+                is_zero = self._number(
+                    "eq", self._number("and", self._number("rshift", state, k), 1), 0
+                )
+                self._builder.branch(
+                    is_zero, lambda: self._gate("x", self._number("add", first, k))
+                )
+
+        if is_known(size) and size <= _MAX_UNROLLED:
+            for k in range(size):
+                flip_if_on_zero(k)
+                undo.callback(flip_if_on_zero, k)
+            return [self._number("add", first, k) for k in range(size)]
+
+        def climb(k: Operand) -> None:
+            flip_if_on_zero(k)
+            self._gate("ccx", *[self._number("add", own, k) for own in (ladder, first, ladder + 1)])
+            flip_if_on_zero(k)
+
+        ladder = undo.enter_context(self._ancillas(self._width + 1))
+        self._gate("x", ladder)
+        self._builder.count(0, size, climb)
+        undo.callback(self._gate, "x", ladder)
+        undo.callback(self._builder.count, 0, size, climb, backwards=True)
+        return [self._number("add", ladder, size)]
+
+    def _join(
+        self, qubits: Sequence[Operand], most: int, undo: contextlib.ExitStack
+    ) -> list[Operand]:
+        """At most so many qubits that are all 1 just where these are."""
+        joined = list(qubits)
+        while len(joined) > most:
+            toffoli = joined.pop(), joined.pop(), undo.enter_context(self._ancillas(1))
+            self._gate("ccx", *toffoli)
+            undo.callback(self._gate, "ccx", *toffoli)
+            joined.append(toffoli[2])
+        return joined
+
+    @contextlib.contextmanager
+    def _ancillas(self, count: int) -> Iterator[int]:
+        self._next_ancilla += count
+        self.num_qubits = max(self.num_qubits, self._next_ancilla)
+        yield self._next_ancilla - count
+        self._next_ancilla -= count

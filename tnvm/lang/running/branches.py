@@ -1,0 +1,118 @@
+"""The distribution of a program's results, with each branch of its measurements simulated once.
+
+Measurements that no gate follows need no branch of their own: they are read off the final state.
+"""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tnvm.devices.state import State
+from tnvm.errors import ResourceError
+from tnvm.lang import program as ir
+from tnvm.lang.running.interpreter import Digits, Interpreter, Machine, Wire
+from tnvm.lang.running.simulation import NewState, Simulation
+from tnvm.lang.running.survey import Survey
+from tnvm.sim import sampling
+
+Split = Callable[[State, Digits, Any], Mapping[Digits, Any]]  # shares a weight among outcomes
+Results = Counter[tuple[ir.Number, ...]]
+
+MAX_EXACT_MEASUREMENTS = 100_000
+_NEGLIGIBLE = 1e-15
+
+
+def draw(generator: np.random.Generator, state: State, axes: Digits) -> Digits:
+    (digits,) = sampling.sample(state, axes, 1, generator)
+    return digits
+
+
+def _split_shots(generator: np.random.Generator, state: State, axes: Digits, shots: int) -> Any:
+    return sampling.sample(state, axes, shots, generator)
+
+
+def _split_probability(state: State, axes: Digits, weight: float) -> dict[Digits, float]:
+    """The probability of the likeliest outcome, and of each other that is not negligible."""
+    shares = state.probabilities(axes)
+    shares *= weight / shares.sum()
+    kept = np.flatnonzero(shares >= min(_NEGLIGIBLE, shares.max()))
+    digits = np.transpose(np.unravel_index(kept, [state.radices[axis] for axis in axes]))
+    return dict(zip(map(tuple, digits.tolist()), shares[kept].tolist(), strict=True))
+
+
+def distribution(
+    program: ir.Program,
+    arguments: list[ir.Number],
+    new_state: NewState,
+    shots: int | None,
+    generator: np.random.Generator,
+    max_repeats: int,
+) -> Results:
+    """The count of each result, or without `shots` its probability."""
+    split: Split = functools.partial(_split_shots, generator) if shots else _split_probability
+    head, tail = _head_and_tail(program.body)
+    found: Results = Counter()
+    branches, num_measurements = [_Branch(None, shots or 1.0, split)], 0
+    while branches:
+        branch, slots = branches.pop(), program.slots(arguments)
+        simulation = Simulation(new_state, branch.choose)
+        Interpreter(slots, simulation, max_repeats).run(head)
+        branches += branch.forks
+        num_measurements += branch.num_measurements
+        if not shots and num_measurements > MAX_EXACT_MEASUREMENTS:
+            raise ResourceError(
+                "this program has too many branches for an exact expectation (the limit is "
+                f"{MAX_EXACT_MEASUREMENTS:,} measurements in all); pass shots= to estimate it"
+            )
+        wires = _wires_read(tail, slots, simulation, max_repeats)
+        axes = simulation.axes_of(wires)
+        shares = split(simulation.state(), axes, branch.weight) if axes else {(): branch.weight}
+        for digits, weight in shares.items():
+            ending = Interpreter(slots, Machine(dict(zip(wires, digits, strict=True))), max_repeats)
+            ending.run(tail)
+            found[tuple(ending.read(program.results))] += weight
+    return found
+
+
+def _head_and_tail(body: ir.Block) -> tuple[ir.Block, ir.Block]:
+    """The tail is as much of the end as needs only digits, and no amplitudes."""
+    for cut in range(len(body), 0, -1):
+        for inner in ir.walk(body[cut - 1]):
+            if isinstance(inner, ir.Apply) or (isinstance(inner, ir.Release) and inner.verify):
+                return body[:cut], body[cut:]
+    return (), body
+
+
+def _wires_read(
+    tail: ir.Block, slots: list[ir.Number], simulation: Simulation, max_repeats: int
+) -> list[Wire]:
+    survey = Survey(slots, max_repeats)
+    survey.run(tail)
+    return [w for w in simulation.axes if survey.misses_wires or w in survey.tally.measured]
+
+
+class _Branch:
+    """Runs that share their first outcomes. Where they part ways, it notes the forks."""
+
+    def __init__(self, history: Any, weight: Any, split: Split) -> None:
+        self.weight, self.forks, self.num_measurements = weight, list[_Branch](), 0
+        self._history = history  # the last outcome and the history before it, which forks share
+        self._split = split
+        self._replay: list[Digits] = []
+
+    def choose(self, state: State, axes: Digits) -> Digits:
+        if not self.num_measurements:
+            history = self._history
+            while history:
+                digits, history = history
+                self._replay.append(digits)
+        self.num_measurements += 1
+        if self._replay:
+            return self._replay.pop()
+        (digits, self.weight), *others = self._split(state, axes, self.weight).items()
+        self.forks += [_Branch((own, self._history), weight, self._split) for own, weight in others]
+        self._history = digits, self._history
+        return digits

@@ -1,0 +1,125 @@
+"""The machine that simulates: it gathers gates into stretches, and runs each on a device."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.qudits import givens
+from tnvm.compiler.graph import Graph
+from tnvm.devices.state import State
+from tnvm.errors import InvalidValueError
+from tnvm.lang.named import controlled
+from tnvm.lang.running.interpreter import NOT_ZERO, Digits, Machine, Wire
+from tnvm.support.host import require_memory
+from tnvm.support.recent import recent
+
+NewState = Callable[[tuple[int, ...]], State]
+Choose = Callable[[State, Digits], Digits]  # picks what some axes of a state show
+_Step = tuple[Gate, Digits, Digits]  # on these axes, the first of them controls on these levels
+
+_LONGEST_STRETCH = 2048  # gates; a longer run is cut, which bounds the memory of a plan
+_BYTES_PER_STRETCH, _BYTES_PER_FACTOR = 1 << 16, 2048  # roughly, of a graph with its programs
+_STRAY_PROBABILITY = 1e-9
+
+
+class _Stretch(NamedTuple):
+    graph: Graph
+    footprint: int
+
+
+class Simulation(Machine):
+    """A wire gets an axis of the state when a gate first acts on it, and gives it back on reset."""
+
+    def __init__(self, new_state: NewState, choose: Choose) -> None:
+        self.axes: dict[Wire, int] = {}
+        self._new_state, self._choose = new_state, choose
+        self._state: State | None = None
+        self._radices: list[int] = []
+        self._idle: dict[int, list[int]] = {}  # the axes of each radix that are in |0> and unused
+        self._steps: list[_Step] = []
+        self._angles: list[float] = []
+
+    def apply(self, gate: Gate, wires: list[Wire], angles: list[float], levels: Digits) -> None:
+        self._steps.append((gate, tuple([self._axis(wire) for wire in wires]), levels))
+        self._angles += angles
+        if len(self._steps) >= _LONGEST_STRETCH:
+            self.state()
+
+    def measure(self, wires: list[Wire]) -> Digits:
+        axes = self.axes_of(wires)
+        if not axes:
+            return (0,) * len(wires)
+        state = self.state()
+        digits = self._choose(state, axes)
+        state.collapse(axes, digits)
+        shown = iter(digits)
+        return tuple([next(shown) if wire in self.axes else 0 for wire in wires])
+
+    def reset(self, wires: list[Wire]) -> None:
+        for wire, digit in zip(wires, self.measure(wires), strict=True):
+            if wire in self.axes:
+                # For a qubit, the outcome is only an angle: both share one compiled stretch.
+                self.apply(givens(wire[0], 0, digit or 1), [wire], [math.pi * bool(digit), 0.0], ())
+        self._give_back(wires)
+
+    def release(self, wires: list[Wire], verify: bool) -> None:
+        if not verify:
+            self.reset(wires)
+            return
+        for axis in self.axes_of(wires):
+            if self.state().probabilities((axis,))[1:].sum() > _STRAY_PROBABILITY:
+                raise InvalidValueError(NOT_ZERO)
+        self._give_back(wires)
+
+    def axes_of(self, wires: list[Wire]) -> Digits:
+        """The axes of those wires that have one. The rest are in |0>."""
+        return tuple([self.axes[wire] for wire in wires if wire in self.axes])
+
+    def state(self) -> State:
+        """The state after every gate so far."""
+        radices = tuple(self._radices)
+        if self._state is None or self._state.radices != radices:
+            self._state = self._widened(radices)
+        if self._steps:
+            steps = tuple(self._steps)
+            stretch = recent.get((_Stretch, radices, steps), lambda: _stretch(radices, steps))
+            self._state.evolve(stretch.graph, np.array(self._angles, float))
+            self._steps, self._angles = [], []
+        return self._state
+
+    def _axis(self, wire: Wire) -> int:
+        if wire not in self.axes:
+            if idle := self._idle.get(wire[0]):
+                self.axes[wire] = idle.pop()
+            else:
+                self.axes[wire] = len(self._radices)
+                self._radices.append(wire[0])
+        return self.axes[wire]
+
+    def _give_back(self, wires: list[Wire]) -> None:
+        for wire in reversed(wires):
+            if wire in self.axes:
+                self._idle.setdefault(wire[0], []).append(self.axes.pop(wire))
+
+    def _widened(self, radices: tuple[int, ...]) -> State:
+        state = self._new_state(radices)
+        if self._state is not None:
+            require_memory(16 * state.size, f"widening a state to {len(radices)} wires")
+            amplitudes = np.zeros((self._state.size, state.size // self._state.size), complex)
+            amplitudes[:, 0] = self._state.read()
+            state.reset(amplitudes.ravel())
+        return state
+
+
+def _stretch(radices: tuple[int, ...], steps: tuple[_Step, ...]) -> _Stretch:
+    """Every angle is a free parameter, so new values compile nothing."""
+    circuit, num_factors = Circuit(radices), 0
+    for gate, axes, levels in steps:
+        controls = tuple([radices[axis] for axis in axes[: len(levels)]])
+        circuit.append(controlled(gate, controls, levels), axes)
+        num_factors += len(gate._factors)
+    return _Stretch(circuit._graph(), _BYTES_PER_STRETCH + _BYTES_PER_FACTOR * num_factors)

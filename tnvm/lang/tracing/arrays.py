@@ -1,0 +1,140 @@
+"""Arrays of traced values, and NumPy's functions on them."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
+from tnvm.lang.arithmetic import widest
+from tnvm.lang.program import Lookup
+from tnvm.lang.tracing.trace import current_trace
+from tnvm.lang.tracing.values import (
+    Traced,
+    Value,
+    as_integer,
+    as_number,
+    compute,
+    converted,
+    kind_of,
+    slot_of,
+)
+from tnvm.support.checks import Array, show
+
+MAX_NUMBERS = 1_000_000
+_MAX_DIMENSIONS = 32
+
+
+class TracedArray(np.ndarray[Any, Any]):
+    """A NumPy array of traced values and numbers, which also takes traced indices."""
+
+    def __getitem__(self, key: Any) -> Any:
+        keys = key if isinstance(key, tuple) else (key,)
+        axes = [axis for axis, own in enumerate(keys) if isinstance(own, Traced)]
+        if not axes:
+            try:
+                return super().__getitem__(key)
+            except IndexError as error:
+                raise OutOfRangeError(f"{error}") from None
+        if len(keys) > self.ndim or not all(
+            isinstance(own, Traced | slice | int | np.integer) for own in keys
+        ):
+            raise InvalidTypeError(
+                f"a traced index goes with integers and slices, for up to {self.ndim} axes"
+            )
+        position = None
+        for axis in axes:
+            own = compute("index", as_integer(keys[axis], "an index"), self.shape[axis])
+            position = own if position is None else position * self.shape[axis] + own
+        others = [own for own in keys if not isinstance(own, Traced)]
+        last = np.moveaxis(self, axes, range(-len(axes), 0))[(*others, ...)]
+        shape = last.shape[: -len(axes)]
+        tables = last.reshape(math.prod(shape), math.prod(last.shape[-len(axes) :])).tolist()
+        picked = [_pick(table, position) for table in tables]
+        return array_of(picked, shape) if shape else picked[0]
+
+    def __iter__(self) -> Any:
+        return (self[k] for k in range(len(self)))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:
+        return call_ufunc(ufunc, method, inputs, options)
+
+
+def array(items: Any) -> TracedArray:
+    """An array that traced indices can pick from, of numbers or traced values, nested or not."""
+    current_trace("array")
+    level, shape = [items], list[int]()
+    while level and all(_has_items(item) for item in level):
+        shape.append(len(level[0]))
+        if any(len(item) != shape[-1] for item in level) or len(shape) > _MAX_DIMENSIONS:
+            raise InvalidValueError(f"array needs rows of equal length, not {show(items)}")
+        require_few(math.prod(shape))
+        level = [entry for item in level for entry in item]
+    return array_of([as_number(item, "an entry of an array") for item in level], tuple(shape))
+
+
+def _has_items(item: Any) -> bool:
+    return isinstance(item, list | tuple | range) or (
+        isinstance(item, np.ndarray) and item.ndim > 0
+    )
+
+
+def require_few(count: int) -> None:
+    if count > MAX_NUMBERS:
+        raise InvalidValueError(
+            f"this is more than the limit of {MAX_NUMBERS:,} numbers for a traced function; "
+            "pass only those that it needs"
+        )
+
+
+def array_of(values: Iterable[Value], shape: tuple[int, ...]) -> TracedArray:
+    return np.fromiter(values, object).reshape(shape).view(TracedArray)
+
+
+def _pick(table: list[Any], position: Value) -> Value:
+    values = [as_number(value, "an entry of an array") for value in table] or [0]
+    kind = widest(*map(kind_of, values))
+    slots = tuple([slot_of(converted(value, kind)) for value in values])
+    result = Traced(kind)
+    current_trace().emit(Lookup(result.slot, slots, slot_of(position)))
+    return result
+
+
+def _logical(name: str) -> Callable[..., Value]:
+    return lambda *values: compute(name, *[compute("bool", value) for value in values])
+
+
+_OPERATOR_OF_UFUNC = dict(
+    pair.split(":") if ":" in pair else (pair, pair)
+    for pair in """add subtract:sub multiply:mul divide:truediv floor_divide:floordiv remainder:mod
+    power:pow negative:neg absolute:abs minimum:min maximum:max left_shift:lshift right_shift:rshift
+    bitwise_and:and bitwise_or:or bitwise_xor:xor equal:eq not_equal:ne less:lt less_equal:le
+    greater:gt greater_equal:ge floor rint sqrt exp log sin cos tan arcsin:asin arccos:acos
+    arctan:atan""".split()
+)
+_UFUNCS: dict[str, Callable[..., Value]] = {
+    **{ufunc: functools.partial(compute, name) for ufunc, name in _OPERATOR_OF_UFUNC.items()},
+    **{f"logical_{name}": _logical(name) for name in ("and", "or", "xor")},
+    "logical_not": lambda value: compute("eq", value, 0),
+    "invert": lambda value: compute("xor", value, True if kind_of(value) is bool else -1),
+    "square": lambda value: compute("mul", value, value),
+    "ceil": lambda value: -compute("floor", -value),
+    "log2": lambda value: compute("log", value) / math.log(2),
+    "exp2": lambda value: compute("pow", 2.0, value),
+}
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: Any) -> Any:
+    """A NumPy function, entry by entry. In-place operators give a new array, as they do in JAX."""
+    if ufunc is not np.matmul and ufunc.__name__ not in _UFUNCS:
+        raise InvalidTypeError(
+            f"numpy.{ufunc.__name__} cannot be traced; these can: {', '.join(sorted(_UFUNCS))}"
+        )
+    arrays: list[Array] = [array(given).view(np.ndarray) for given in inputs]
+    if ufunc is not np.matmul:
+        ufunc = np.frompyfunc(_UFUNCS[ufunc.__name__], ufunc.nin, 1, identity=ufunc.identity)
+    kept = {key: value for key, value in options.items() if key not in ("out", "dtype")}
+    result = getattr(ufunc, method)(*arrays, **kept)
+    return result.view(TracedArray) if isinstance(result, np.ndarray) else result

@@ -1,0 +1,208 @@
+"""The gate functions, with Qrisp's names: angles come first, then wires.
+
+Where a function takes a qubit it also takes a register or a list, and acts on each of its wires.
+"""
+
+import contextlib
+import math
+from typing import Any
+
+from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.lang.named import GLOBAL_PHASE, named_gate
+from tnvm.lang.tracing.environments import conjugate, control, invert, state_of
+from tnvm.lang.tracing.loops import jrange
+from tnvm.lang.tracing.operations import broadcast
+from tnvm.lang.tracing.registers import Register, as_registers
+from tnvm.lang.tracing.trace import current_trace
+from tnvm.lang.tracing.values import as_integer, check, compute
+from tnvm.support.checks import show
+
+
+def _apply(name: str, operands: list[Any], *angles: Any) -> None:
+    current_trace(f"the gate {name}")
+    broadcast(named_gate(name), operands, angles)
+
+
+def h(qubits: Any) -> None:
+    """Hadamard."""
+    _apply("H", [qubits])
+
+
+def x(qubits: Any) -> None:
+    """Pauli X."""
+    _apply("X", [qubits])
+
+
+def y(qubits: Any) -> None:
+    """Pauli Y."""
+    _apply("Y", [qubits])
+
+
+def z(qubits: Any) -> None:
+    """Pauli Z."""
+    _apply("Z", [qubits])
+
+
+def s(qubits: Any) -> None:
+    """diag(1, i)."""
+    _apply("S", [qubits])
+
+
+def s_dg(qubits: Any) -> None:
+    """The inverse of `s`."""
+    _apply("SDG", [qubits])
+
+
+def t(qubits: Any) -> None:
+    """diag(1, e^(iπ/4))."""
+    _apply("T", [qubits])
+
+
+def t_dg(qubits: Any) -> None:
+    """The inverse of `t`."""
+    _apply("TDG", [qubits])
+
+
+def sx(qubits: Any) -> None:
+    """The square root of X."""
+    _apply("SX", [qubits])
+
+
+def sx_dg(qubits: Any) -> None:
+    """The inverse of `sx`."""
+    _apply("SXDG", [qubits])
+
+
+def rx(phi: Any, qubits: Any) -> None:
+    """exp(-iφX/2)."""
+    _apply("RX", [qubits], phi)
+
+
+def ry(phi: Any, qubits: Any) -> None:
+    """exp(-iφY/2)."""
+    _apply("RY", [qubits], phi)
+
+
+def rz(phi: Any, qubits: Any) -> None:
+    """exp(-iφZ/2)."""
+    _apply("RZ", [qubits], phi)
+
+
+def p(phi: Any, qubits: Any) -> None:
+    """diag(1, e^(iφ))."""
+    _apply("P", [qubits], phi)
+
+
+def u3(theta: Any, phi: Any, lam: Any, qubits: Any) -> None:
+    """Any one-qubit gate, up to phase."""
+    _apply("U3", [qubits], theta, phi, lam)
+
+
+def gphase(phi: Any, qubits: Any) -> None:
+    """Multiply by e^(iφ) for each qubit. It shows only under `control`."""
+    _apply(GLOBAL_PHASE, [qubits], phi)
+
+
+def cx(control: Any, target: Any) -> None:
+    """Controlled X."""
+    _apply("CX", [control, target])
+
+
+def cy(control: Any, target: Any) -> None:
+    """Controlled Y."""
+    _apply("CY", [control, target])
+
+
+def cz(control: Any, target: Any) -> None:
+    """Controlled Z."""
+    _apply("CZ", [control, target])
+
+
+def cp(phi: Any, qubits_0: Any, qubits_1: Any) -> None:
+    """Controlled `p`."""
+    _apply("CP", [qubits_0, qubits_1], phi)
+
+
+def crz(phi: Any, qubits_0: Any, qubits_1: Any) -> None:
+    """`rz` on the second, controlled by the first."""
+    _apply("CRZ", [qubits_0, qubits_1], phi)
+
+
+def swap(qubits_0: Any, qubits_1: Any) -> None:
+    """Exchange two qubits."""
+    _apply("SWAP", [qubits_0, qubits_1])
+
+
+def rxx(phi: Any, qubits_0: Any, qubits_1: Any) -> None:
+    """exp(-iφXX/2)."""
+    _apply("RXX", [qubits_0, qubits_1], phi)
+
+
+def ryy(phi: Any, qubits_0: Any, qubits_1: Any) -> None:
+    """exp(-iφYY/2)."""
+    _apply("RYY", [qubits_0, qubits_1], phi)
+
+
+def rzz(phi: Any, qubits_0: Any, qubits_1: Any) -> None:
+    """exp(-iφZZ/2)."""
+    _apply("RZZ", [qubits_0, qubits_1], phi)
+
+
+def xxyy(phi: Any, beta: Any, qubits_0: Any, qubits_1: Any) -> None:
+    """A rotation by φ between 01 and 10, about an axis at angle β."""
+    _apply("XX_PLUS_YY", [qubits_0, qubits_1], phi, beta)
+
+
+def mcx(controls: Any, target: Any, *, ctrl_state: Any = -1) -> None:
+    """X on the target where the controls are in `ctrl_state`, which is as for `control`."""
+    with control(as_registers(controls, "mcx"), ctrl_state):
+        x(target)
+
+
+def mcz(qubits: Any, *, ctrl_state: Any = -1) -> None:
+    """Turn the sign of the part in which the qubits are in `ctrl_state`."""
+    mcp(math.pi, qubits, ctrl_state=ctrl_state)
+
+
+def mcp(phi: Any, qubits: Any, *, ctrl_state: Any = -1) -> None:
+    """Multiply the part in which the qubits are in `ctrl_state` by e^(iφ)."""
+    registers = as_registers(qubits, "mcp")
+    if not registers:
+        raise InvalidValueError("mcp needs at least one qubit")
+    *others, last = registers
+    count = sum(register.size for register in registers)
+    if isinstance(ctrl_state, str):
+        ctrl_state = state_of(ctrl_state, [(2, count)])
+    state = as_integer(ctrl_state, "ctrl_state")
+    if type(state) is int and state == -1:
+        with control([*others, last[:-1]]):
+            p(phi, last[-1])
+        return
+    top, below = divmod(state, compute("pow", 2, count - 1))
+    check((top >= -2) & (top <= 1), "ctrl_state {} is too large for the qubits", state)
+    with control([*others, last[:-1]], below), conjugate(_flip_if)(top % 2 == 0, last[-1]):
+        p(phi, last[-1])
+
+
+def _flip_if(condition: Any, qubit: Register) -> None:
+    with control(condition):
+        x(qubit)
+
+
+def QFT(qv: Register, inv: bool = False, exec_swap: bool = True) -> Register:
+    """The quantum Fourier transform: |j> -> the sum of e^(2πi jk / N) |k>, over sqrt(N).
+
+    Without `exec_swap`, the qubits of the result are in reverse order.
+    """
+    if not isinstance(qv, Register):
+        raise InvalidTypeError(f"QFT takes a quantum variable or a slice of one, not {show(qv)}")
+    with invert() if inv else contextlib.nullcontext():
+        for done in jrange(qv.size):
+            target = qv.size - 1 - done
+            h(qv[target])
+            for distance in jrange(1, target + 1):
+                cp(math.pi * 2.0**-distance, qv[target - distance], qv[target])
+        if exec_swap:
+            for k in jrange(qv.size // 2):
+                swap(qv[k], qv[qv.size - 1 - k])
+    return qv

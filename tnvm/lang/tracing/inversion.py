@@ -1,0 +1,95 @@
+"""The inverse of a block: its classical work comes first as it was, then its gates backwards."""
+
+from dataclasses import replace
+
+from tnvm.errors import InvalidValueError
+from tnvm.lang import program as ir
+from tnvm.lang.named import GLOBAL_PHASE, known_name, named_gate
+from tnvm.lang.tracing.trace import current_trace
+
+_PAIRS = {"S": "SDG", "T": "TDG", "SX": "SXDG", "CS": "CSDG"}
+_INVERSE_NAMES = _PAIRS | {second: first for first, second in _PAIRS.items()}
+# These are undone by the same gate: its k-th angle is minus the angle at this position.
+_NEGATED_ANGLES: dict[str | None, tuple[int, ...]] = {
+    **dict.fromkeys(
+        f"RX RY RZ P U1 CRX CRY CRZ CP CU1 RXX RYY RZZ RZX {GLOBAL_PHASE}".split(), (0,)
+    ),
+    **dict.fromkeys(("U3", "U", "CU3"), (0, 2, 1)),
+    "CU": (0, 2, 1, 3),
+    "FSIM": (0, 1),
+}
+_SAME_AXIS = "R", "XX_PLUS_YY", "XX_MINUS_YY"  # only the first angle is negated
+
+
+def inverse(block: ir.Block) -> ir.Block:
+    released = _released(block)
+    kept = [i for i in block if isinstance(i, ir.Allocate) and i.span not in released]
+    return (*_classical_part(block), *kept, *undoing(block))
+
+
+def undoing(block: ir.Block) -> ir.Block:
+    """What undoes a block that has run, and so has left its values and its variables."""
+    released = _released(block)
+    undone: list[ir.Instruction] = []
+    for instruction in reversed(block):
+        match instruction:
+            case ir.Apply():
+                undone += _undo_gate(instruction)
+            case ir.Release(span):
+                undone.append(ir.Allocate(span))
+            case ir.Allocate(span) if span in released:
+                undone.append(ir.Release(span, verify=True))
+            case ir.Branch(condition, then, otherwise) if _is_quantum(instruction):
+                undone.append(ir.Branch(condition, inverse(then), inverse(otherwise)))
+            case ir.Loop() if _is_quantum(instruction):
+                undone.append(_undo_loop(instruction))
+            case ir.While() if _is_quantum(instruction):
+                raise InvalidValueError(
+                    "a while loop that applies gates cannot be inverted; use jrange or q_fori_loop"
+                )
+    return tuple(undone)
+
+
+def _released(block: ir.Block) -> set[ir.Span]:
+    return {instruction.span for instruction in block if isinstance(instruction, ir.Release)}
+
+
+def _is_quantum(instruction: ir.Instruction) -> bool:
+    return any(isinstance(inner, ir.Quantum) for inner in ir.walk(instruction))
+
+
+def _classical_part(block: ir.Block) -> ir.Block:
+    """The instructions that give values to the rest of a block, without their gates."""
+    kept = []
+    for instruction in block:
+        if not _is_quantum(instruction):
+            kept.append(instruction)
+        elif getattr(instruction, "carries", ()) or getattr(instruction, "merges", ()):
+            blocks = {key: _classical_part(own) for key, own in ir.blocks_of(instruction).items()}
+            kept.append(replace(instruction, **blocks))  # type: ignore[arg-type]
+    return tuple(kept)
+
+
+def _undo_loop(loop: ir.Loop) -> ir.Loop:
+    if not loop.carries:
+        return replace(loop, body=inverse(loop.body), backwards=not loop.backwards)
+    # Carried values flow only forwards, so each round works its own out from the start.
+    counter = current_trace().new_slot()
+    carries = tuple(carry._replace(result=carry.slot) for carry in loop.carries)
+    catch_up = ir.Loop(loop.counter, loop.start, counter, _classical_part(loop.body), carries)
+    body = catch_up, ir.Compute(loop.counter, "int", (counter,)), *inverse(loop.body)
+    return ir.Loop(counter, loop.start, loop.stop, body, backwards=True)
+
+
+def _undo_gate(apply: ir.Apply) -> list[ir.Instruction]:
+    """Library gates stay library gates where they can, which compiles nothing and reads better."""
+    name = known_name(apply.gate)
+    if name in _INVERSE_NAMES:
+        return [replace(apply, gate=named_gate(_INVERSE_NAMES[name]))]
+    positions = (0,) if name in _SAME_AXIS else _NEGATED_ANGLES.get(name)
+    if positions is None:
+        return [replace(apply, gate=apply.gate.dagger())]
+    trace = current_trace()
+    negations = [ir.Compute(trace.new_slot(), "neg", (apply.params[k],)) for k in positions]
+    params = (*[negation.result for negation in negations], *apply.params[len(positions) :])
+    return [*negations, replace(apply, params=params)]
