@@ -153,7 +153,7 @@ class QJit:
             raise InvalidValueError(
                 "the methods of a qjit function cannot be traced; call the function itself here"
             )
-        given = self._instance + args, dict(sorted(kwargs.items()))
+        given = self._instance + args, kwargs
         structure, numbers = flatten(given, "an argument", FixedByValue)
         program, returns = self._record(structure, tuple(map(type, numbers)))
         return _Call(program, numbers, returns)

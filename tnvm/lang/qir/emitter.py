@@ -1,6 +1,7 @@
 """A program, with values for its arguments, as QIR. Loops and branches stay loops and branches."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,20 +41,23 @@ def emit(program: ir.Program, arguments: list[ir.Number], max_repeats: int) -> t
 def _idle(program: ir.Program, doubtful: set[int]) -> set[int]:
     """The ids of checks that the survey has settled, and of what is computed only for those."""
     instructions = list(ir.walk(*program.body))
-    needed, idle = set(program.results), set()
+    needed = set(program.results)
     for instruction in instructions:
         passed = getattr(instruction, "carries", ()) + getattr(instruction, "merges", ())
         needed.update(*passed, getattr(instruction, "table", ()))
         if isinstance(instruction, ir.While):
             needed.add(instruction.condition)
-    for instruction in reversed(instructions):
+
+    def is_idle(instruction: ir.Instruction) -> bool:
         is_plain = isinstance(instruction, ir.Classical) and id(instruction) not in doubtful
-        if is_plain and needed.isdisjoint(ir.outputs_of(instruction)):
-            idle.add(id(instruction))
-        else:
-            idle.discard(id(instruction))
+        return is_plain and needed.isdisjoint(ir.outputs_of(instruction))
+
+    known = -1
+    while known < len(needed):  # inversion writes some slots twice, so one pass is not enough
+        known = len(needed)
+        for instruction in itertools.filterfalse(is_idle, reversed(instructions)):
             needed.update(ir.inputs_of(instruction))
-    return idle
+    return set(map(id, filter(is_idle, instructions)))
 
 
 class _Emitter:

@@ -119,8 +119,10 @@ class Numbers:
         """C's remainder, and whether it has the wrong sign for Python's."""
         kind, n = kind_of(a), self._plain
         self._require(lambda n: n("ne", b, kind(0)), name, a, b)
-        if kind is int:
+        if kind is int and name == "floordiv":
             self._require(lambda n: n("or", n("ne", b, -1), n("ne", a, -INT_LIMIT)), name, a, b)
+        elif kind is int:
+            b = self._select(n("eq", b, -1), 1, b)  # the same remainder, and srem cannot trap
         rest = (self._llvm.srem if kind is int else self._llvm.frem)(in_llvm(a), in_llvm(b))
         differ = n("xor", n("lt", rest, kind(0)), n("lt", b, kind(0)))
         return rest, n("and", differ, n("ne", rest, kind(0)))

@@ -3,7 +3,11 @@
 Measurements that no gate follows need no branch of their own: they are read off the final state.
 """
 
+import bisect
+import contextlib
 import functools
+import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -22,12 +26,23 @@ Split = Callable[[State, Digits, Any], Mapping[Digits, Any]]  # shares a weight 
 Results = Counter[tuple[ir.Number, ...]]
 
 MAX_EXACT_MEASUREMENTS = 100_000
+MAX_EXACT_OUTCOMES = 1 << 20
 _NEGLIGIBLE = 1e-15
+_FEW_OUTCOMES = 256
 
 
 def draw(generator: np.random.Generator, state: State, axes: Digits) -> Digits:
-    (digits,) = sampling.sample(state, axes, 1, generator)
-    return digits
+    """One outcome. Among a few, plain Python picks several times sooner than NumPy."""
+    radices = [state.radices[axis] for axis in axes]
+    if math.prod(radices) > _FEW_OUTCOMES:
+        return next(iter(sampling.sample(state, axes, 1, generator)))
+    edges = list(itertools.accumulate(state.probabilities(axes).tolist()))
+    # A point in (0, total] never falls on an outcome of probability zero.
+    index, digits = bisect.bisect_left(edges, (1 - generator.random()) * edges[-1]), []
+    for radix in reversed(radices):
+        index, digit = divmod(index, radix)
+        digits.append(digit)
+    return tuple(digits[::-1])
 
 
 def _split_shots(generator: np.random.Generator, state: State, axes: Digits, shots: int) -> Any:
@@ -35,10 +50,12 @@ def _split_shots(generator: np.random.Generator, state: State, axes: Digits, sho
 
 
 def _split_probability(state: State, axes: Digits, weight: float) -> dict[Digits, float]:
-    """The probability of the likeliest outcome, and of each other that is not negligible."""
+    """The probability of each outcome that is not negligible."""
     shares = state.probabilities(axes)
     shares *= weight / shares.sum()
-    kept = np.flatnonzero(shares >= min(_NEGLIGIBLE, shares.max()))
+    kept = np.flatnonzero(shares >= _NEGLIGIBLE)
+    if len(kept) > MAX_EXACT_OUTCOMES:
+        raise _too_much(f"{MAX_EXACT_OUTCOMES:,} outcomes of one measurement")
     digits = np.transpose(np.unravel_index(kept, [state.radices[axis] for axis in axes]))
     return dict(zip(map(tuple, digits.tolist()), shares[kept].tolist(), strict=True))
 
@@ -59,22 +76,31 @@ def distribution(
     while branches:
         branch, slots = branches.pop(), program.slots(arguments)
         simulation = Simulation(new_state, branch.choose)
-        Interpreter(slots, simulation, max_repeats).run(head)
+        with contextlib.suppress(_NegligibleError):
+            Interpreter(slots, simulation, max_repeats).run(head)
+            wires = _wires_read(tail, slots, simulation, max_repeats)
+            axes = simulation.axes_of(wires)
+            shares = split(simulation.state(), axes, branch.weight) if axes else {(): branch.weight}
+            for digits, weight in shares.items():
+                final = Machine(dict(zip(wires, digits, strict=True)))
+                Interpreter(slots, final, max_repeats).run(tail)
+                found[tuple([slots[slot] for slot in program.results])] += weight
         branches += branch.forks
         num_measurements += branch.num_measurements
         if not shots and num_measurements > MAX_EXACT_MEASUREMENTS:
-            raise ResourceError(
-                "this program has too many branches for an exact expectation (the limit is "
-                f"{MAX_EXACT_MEASUREMENTS:,} measurements in all); pass shots= to estimate it"
-            )
-        wires = _wires_read(tail, slots, simulation, max_repeats)
-        axes = simulation.axes_of(wires)
-        shares = split(simulation.state(), axes, branch.weight) if axes else {(): branch.weight}
-        for digits, weight in shares.items():
-            ending = Interpreter(slots, Machine(dict(zip(wires, digits, strict=True))), max_repeats)
-            ending.run(tail)
-            found[tuple(ending.read(program.results))] += weight
+            raise _too_much(f"{MAX_EXACT_MEASUREMENTS:,} measurements before gates")
     return found
+
+
+def _too_much(limit: str) -> ResourceError:
+    return ResourceError(
+        f"an exact expectation follows at most {limit}, and this program has more; "
+        "pass shots= for an estimate"
+    )
+
+
+class _NegligibleError(Exception):
+    """Every way on from here is too unlikely to matter."""
 
 
 def _head_and_tail(body: ir.Block) -> tuple[ir.Block, ir.Block]:
@@ -112,7 +138,10 @@ class _Branch:
         self.num_measurements += 1
         if self._replay:
             return self._replay.pop()
-        (digits, self.weight), *others = self._split(state, axes, self.weight).items()
+        shares = self._split(state, axes, self.weight)
+        if not shares:
+            raise _NegligibleError
+        (digits, self.weight), *others = shares.items()
         self.forks += [_Branch((own, self._history), weight, self._split) for own, weight in others]
         self._history = digits, self._history
         return digits

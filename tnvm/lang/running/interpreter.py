@@ -83,7 +83,8 @@ class Interpreter:
         return bool(self.slots[loop.condition])
 
     def _compute(self, compute: ir.Compute) -> None:
-        self.slots[compute.result] = evaluate(compute.operator, self.read(compute.operands))
+        operands = tuple(map(self.slots.__getitem__, compute.operands))
+        self.slots[compute.result] = evaluate(compute.operator, operands)
 
     def _lookup(self, lookup: ir.Lookup) -> None:
         self.slots[lookup.result] = self.slots[lookup.table[self.slots[lookup.index]]]

@@ -38,6 +38,7 @@ class Simulation(Machine):
         self.axes: dict[Wire, int] = {}
         self._new_state, self._choose = new_state, choose
         self._state: State | None = None
+        self._shown: tuple[Digits, Digits] | None = None  # a collapse that nothing has needed yet
         self._radices: list[int] = []
         self._idle: dict[int, list[int]] = {}  # the axes of each radix that are in |0> and unused
         self._steps: list[_Step] = []
@@ -53,9 +54,8 @@ class Simulation(Machine):
         axes = self.axes_of(wires)
         if not axes:
             return (0,) * len(wires)
-        state = self.state()
-        digits = self._choose(state, axes)
-        state.collapse(axes, digits)
+        digits = self._choose(self.state(), axes)
+        self._shown = axes, digits
         shown = iter(digits)
         return tuple([next(shown) if wire in self.axes else 0 for wire in wires])
 
@@ -80,8 +80,11 @@ class Simulation(Machine):
         return tuple([self.axes[wire] for wire in wires if wire in self.axes])
 
     def state(self) -> State:
-        """The state after every gate so far."""
+        """The state after everything so far."""
         radices = tuple(self._radices)
+        if self._state and self._shown:
+            self._state.collapse(*self._shown)
+            self._shown = None
         if self._state is None or self._state.radices != radices:
             self._state = self._widened(radices)
         if self._steps:

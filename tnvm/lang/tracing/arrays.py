@@ -1,13 +1,14 @@
 """Arrays of traced values, and NumPy's functions on them."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
+from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError, TnvmError
 from tnvm.lang.arithmetic import widest
 from tnvm.lang.program import Lookup
 from tnvm.lang.tracing.trace import current_trace
@@ -34,10 +35,8 @@ class TracedArray(np.ndarray[Any, Any]):
         keys = key if isinstance(key, tuple) else (key,)
         axes = [axis for axis, own in enumerate(keys) if isinstance(own, Traced)]
         if not axes:
-            try:
+            with _own_errors():
                 return super().__getitem__(key)
-            except IndexError as error:
-                raise OutOfRangeError(f"{error}") from None
         if len(keys) > self.ndim or not all(
             isinstance(own, Traced | slice | int | np.integer) for own in keys
         ):
@@ -65,6 +64,10 @@ class TracedArray(np.ndarray[Any, Any]):
 def array(items: Any) -> TracedArray:
     """An array that traced indices can pick from, of numbers or traced values, nested or not."""
     current_trace("array")
+    return _as_array(items)
+
+
+def _as_array(items: Any) -> TracedArray:
     level, shape = [items], list[int]()
     while level and all(_has_items(item) for item in level):
         shape.append(len(level[0]))
@@ -102,6 +105,18 @@ def _pick(table: list[Any], position: Value) -> Value:
     return result
 
 
+@contextlib.contextmanager
+def _own_errors() -> Iterator[None]:
+    """NumPy's complaints about indices and shapes, as those of tnvm."""
+    try:
+        yield
+    except TnvmError:
+        raise
+    except (IndexError, ValueError, TypeError, OverflowError) as error:
+        kind = OutOfRangeError if isinstance(error, IndexError) else InvalidValueError
+        raise kind(f"in a traced array: {error}") from None
+
+
 def _logical(name: str) -> Callable[..., Value]:
     return lambda *values: compute(name, *[compute("bool", value) for value in values])
 
@@ -132,9 +147,10 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: A
         raise InvalidTypeError(
             f"numpy.{ufunc.__name__} cannot be traced; these can: {', '.join(sorted(_UFUNCS))}"
         )
-    arrays: list[Array] = [array(given).view(np.ndarray) for given in inputs]
+    arrays: list[Array] = [_as_array(given).view(np.ndarray) for given in inputs]
     if ufunc is not np.matmul:
         ufunc = np.frompyfunc(_UFUNCS[ufunc.__name__], ufunc.nin, 1, identity=ufunc.identity)
-    kept = {key: value for key, value in options.items() if key not in ("out", "dtype")}
-    result = getattr(ufunc, method)(*arrays, **kept)
+    kept = {key: value for key, value in options.items() if key not in ("out", "dtype", "casting")}
+    with _own_errors():
+        result = getattr(ufunc, method)(*arrays, **kept)
     return result.view(TracedArray) if isinstance(result, np.ndarray) else result

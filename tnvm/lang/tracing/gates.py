@@ -15,6 +15,7 @@ from tnvm.lang.tracing.operations import broadcast
 from tnvm.lang.tracing.registers import Register, as_registers
 from tnvm.lang.tracing.trace import current_trace
 from tnvm.lang.tracing.values import as_integer, check, compute
+from tnvm.lang.tracing.variables import as_flag
 from tnvm.support.checks import show
 
 
@@ -196,13 +197,13 @@ def QFT(qv: Register, inv: bool = False, exec_swap: bool = True) -> Register:
     """
     if not isinstance(qv, Register):
         raise InvalidTypeError(f"QFT takes a quantum variable or a slice of one, not {show(qv)}")
-    with invert() if inv else contextlib.nullcontext():
+    with invert() if as_flag(inv, "inv") else contextlib.nullcontext():
         for done in jrange(qv.size):
             target = qv.size - 1 - done
             h(qv[target])
             for distance in jrange(1, target + 1):
                 cp(math.pi * 2.0**-distance, qv[target - distance], qv[target])
-        if exec_swap:
+        if as_flag(exec_swap, "exec_swap"):
             for k in jrange(qv.size // 2):
                 swap(qv[k], qv[qv.size - 1 - k])
     return qv

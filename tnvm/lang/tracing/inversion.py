@@ -29,6 +29,7 @@ def inverse(block: ir.Block) -> ir.Block:
 
 def undoing(block: ir.Block) -> ir.Block:
     """What undoes a block that has run, and so has left its values and its variables."""
+    current_trace().count(len(block))  # nested conjugations double at each level
     released = _released(block)
     undone: list[ir.Instruction] = []
     for instruction in reversed(block):

@@ -17,6 +17,7 @@ from tnvm.lang.tracing.values import (
     as_number,
     compute,
     converted,
+    is_number,
     kind_of,
     slot_of,
 )
@@ -57,7 +58,7 @@ def rounds(start: Value, stop: Value, item: Callable[[Traced], Any]) -> Iterator
         finally:
             trace.is_repeating = was_repeating
         # A Python number that the body counts up leaves no mark in the trace, so look for it.
-        numbers = {k: repr(v) for k, v in caller.f_locals.items() if isinstance(v, int | float)}
+        numbers = {name: show(own) for name, own in caller.f_locals.items() if is_number(own)}
         looks.append((frame.block, numbers))
     if looks[0] != looks[-1]:
         raise InvalidValueError(

@@ -10,7 +10,7 @@ from tnvm.errors import InvalidValueError
 from tnvm.lang.program import Block, Control, Instruction, Number, Release, Slot, Span
 
 MAX_NESTING = 64
-MAX_INSTRUCTIONS = 2_000_000
+MAX_INSTRUCTIONS = 1_000_000
 
 
 @dataclass(eq=False)
@@ -82,13 +82,16 @@ class Trace:
         return slot
 
     def emit(self, *instructions: Instruction) -> None:
-        self._num_instructions += len(instructions)
+        self.count(len(instructions))
+        self.frames[-1].instructions += instructions
+
+    def count(self, num_instructions: int) -> None:
+        self._num_instructions += num_instructions
         if self._num_instructions > MAX_INSTRUCTIONS:
             raise InvalidValueError(
                 f"this function traces to more than the limit of {MAX_INSTRUCTIONS:,} "
                 "instructions; write its long loops with jrange, which is not unrolled"
             )
-        self.frames[-1].instructions += instructions
 
     @contextlib.contextmanager
     def nested(self, scope: str | None = None, **changes: Any) -> Iterator[Frame]:

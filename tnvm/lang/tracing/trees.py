@@ -63,10 +63,14 @@ def flatten(
 
     def visit(node: Any, depth: int) -> Structure:
         kind = type(node)
+        if kind is int or kind is float:
+            numbers.append(as_number(node, what))
+            return None
         require_few(next(visits) + len(numbers))
         if depth > MAX_DEPTH:
             raise InvalidValueError(f"{what} is nested more than the limit of {MAX_DEPTH} deep")
         if kind is tuple or kind is list or (isinstance(node, tuple) and hasattr(kind, "_make")):
+            require_few(len(node))
             return kind, (), tuple([visit(item, depth + 1) for item in node])
         if isinstance(node, dict):
             return dict, tuple(node), tuple([visit(item, depth + 1) for item in node.values()])

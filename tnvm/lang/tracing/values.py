@@ -121,6 +121,8 @@ def is_number(value: Any) -> bool:
 
 def as_number(value: Any, what: str) -> Value:
     """A traced value that may be used here, or a plain bool, 64-bit int or finite float."""
+    if type(value) is int and -INT_LIMIT <= value < INT_LIMIT:
+        return value
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     if isinstance(value, Traced):

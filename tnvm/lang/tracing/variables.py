@@ -3,6 +3,8 @@
 import copy
 from typing import Any, Self
 
+import numpy as np
+
 from tnvm.circuit.qudits import shift
 from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from tnvm.lang.named import named_gate
@@ -84,7 +86,7 @@ class QuantumVariable(Register):
                 "outside of; delete it after the block"
             )
         del self._allocation.scope.variables[span.variable]
-        trace.emit(Release(span, _as_flag(verify, "verify") or bool(trace.frame.unitary_within)))
+        trace.emit(Release(span, as_flag(verify, "verify") or bool(trace.frame.unitary_within)))
 
     def _write(self, number: Value, shown: Value, is_signed: bool = False) -> None:
         def write_digit(position: Value, rest: Value) -> Value:
@@ -122,7 +124,7 @@ class QuantumFloat(QuantumVariable):
         self, size: Any, exponent: Any = 0, *, signed: bool = False, name: str | None = None
     ) -> None:
         current_trace("QuantumFloat")
-        self.signed = _as_flag(signed, "signed")
+        self.signed = as_flag(signed, "signed")
         self.msize = as_integer(size, "a variable's size")
         self.exponent = as_integer(exponent, "an exponent")
         limit = f"an exponent is -{_MAX_EXPONENT} to {_MAX_EXPONENT}, not {{}}"
@@ -136,7 +138,7 @@ class QuantumFloat(QuantumVariable):
         value = steps = as_number(value, "a value to encode")
         if kind_of(value) is float or isinstance(self.exponent, Traced) or self.exponent:
             exact = value / compute("exp2", self.exponent)
-            steps = compute("rint", exact) if rounding else exact
+            steps = compute("rint", exact) if as_flag(rounding, "rounding") else exact
             message = "{} is not a multiple of 2^{}; lower the exponent, or pass rounding=True"
             check(converted(steps, int) == steps, message, value, self.exponent)
         self._write(converted(steps, int), value, self.signed)
@@ -168,10 +170,10 @@ def digits_of(text: str) -> list[int]:
     return list(map(int, text))
 
 
-def _as_flag(value: Any, what: str) -> bool:
-    if not isinstance(value, bool):
+def as_flag(value: Any, what: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
         raise InvalidTypeError(f"{what} must be a plain True or False, not {show(value)}")
-    return value
+    return bool(value)
 
 
 def _advance(wire: Qubit, levels: Value) -> None:
