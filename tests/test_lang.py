@@ -348,6 +348,15 @@ def test_arrays_work_as_in_numpy():
         compiled(grid, 0, 3)
 
 
+def test_a_branch_does_not_see_what_the_other_did_to_its_operands():
+    def changed(items):
+        items[0] = 5
+        return items
+
+    function = qjit(lambda flag: q_cond(flag, changed, lambda items: items, [1, 2.0]))
+    assert (function(True), function(False)) == ([5, 2.0], [1, 2.0])
+
+
 def test_nested_arguments_and_results():
     point = collections.namedtuple("point", "x y")
 
@@ -430,6 +439,41 @@ def test_expectations_are_exact():
     assert mean["tries"] == pytest.approx(1 / math.sin(0.75) ** 2, abs=1e-10)
     assert_allclose(mean["z"], [-math.cos(1.5)], atol=1e-12)
     assert function.expectation(1.5, shots=10**5)["tries"] == pytest.approx(mean["tries"], abs=0.03)
+
+
+def test_discarded_wires_branch_only_where_they_are_entangled():
+    @RUS
+    def odd_number():
+        number, copy = QuantumVariable(3), QuantumVariable(3)
+        h(number)
+        cx(number, copy)
+        return measure(number[0]), copy
+
+    @qjit
+    def function(theta):
+        kept, lost = QuantumBool(), QuantumBool()
+        h(kept)
+        with control(kept):
+            ry(theta, lost)
+        lost.delete()
+        number = odd_number()
+        h(kept)
+        return number, kept
+
+    assert_allclose(function.expectation(1.0), [4, (1 - math.cos(0.5)) / 2], atol=1e-12)
+
+
+def test_an_exact_expectation_with_too_many_branches_is_refused(monkeypatch):
+    @RUS
+    def zero():
+        number = QuantumVariable(2)
+        h(number)
+        return measure(number) == 0, 1
+
+    monkeypatch.setattr("tnvm.lang.running.branches.MAX_EXACT_MEASUREMENTS", 300)
+    with pytest.raises(tnvm.ResourceError, match="shots="):
+        qjit(zero).expectation()
+    assert qjit(zero).expectation(shots=10) == pytest.approx(1)
 
 
 def test_new_angles_compile_nothing(monkeypatch):

@@ -30,6 +30,7 @@ from tnvm.lang import (
     rx,
     ry,
     rz,
+    u3,
     x,
     z,
 )
@@ -320,3 +321,39 @@ def test_single_calls_and_samples_agree():
     function = qjit(teleport, seed=1)
     expected = {key: n / 10**12 for key, n in function.sample(1.1, 0.6, shots=10**12).items()}
     assert_distribution(Counter(function(1.1, 0.6) for _ in range(1500)), expected)
+
+
+def random_dynamic_program(seed):
+    """Gates, measurements, feedback, resets and deletions, in a seeded order."""
+    rng = np.random.default_rng(seed)
+    live, seen = [QuantumBool() for _ in range(3)], [False]
+    for action in rng.choice(["turn", "cx", "cx", "measure", "if", "reset", "renew", "scoped"], 16):
+        first, second = (live[k] for k in rng.permutation(3)[:2])
+        u3(*rng.uniform(0, 3, 3), first)
+        if action == "cx":
+            cx(first, second)
+        elif action == "measure" and len(seen) < 3:
+            seen.append(measure(first))
+        elif action == "if":
+            with control([seen[-1], first], ctrl_state=int(rng.integers(4))):
+                ry(1.0 + seen[-1], second)
+        elif action == "reset":
+            reset(second)
+        elif action == "renew":
+            live.pop(0).delete()
+            live.append(QuantumBool())
+        elif action == "scoped":
+            for _ in jrange(1 + seen[-1]):
+                cx(first, QuantumBool())
+    return *seen[1:], *map(measure, live)
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_runs_circuits_and_qir_agree(seed):
+    function = qjit(lambda: random_dynamic_program(seed), seed=0)
+    expected = {key: n / 10**12 for key, n in function.sample(shots=10**12).items()}
+    circuit = function.circuit()
+    assert_distribution(tnvm.Simulator(circuit.radices, seed=0).counts(circuit, 10**4), expected)
+    assert_distribution(
+        qjit(function, device=device_named("qir"), seed=0).sample(shots=3000), expected
+    )

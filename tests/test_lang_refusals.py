@@ -23,6 +23,7 @@ from tnvm.lang import (
     QuantumFloat,
     QuantumVariable,
     apply,
+    array,
     conjugate,
     control,
     cx,
@@ -71,6 +72,13 @@ def counts_in_python(q, n):
     for _ in jrange(n):
         count += 1
     return count
+
+
+def counts_in_an_array(q, n):
+    counts = array([0, 0])
+    for _ in jrange(n):
+        counts[0] += 1
+    return counts
 
 
 def sums_in_jrange(q, n):
@@ -143,6 +151,8 @@ MISTAKES = [
     (keeps_loop, "left before its end"),
     (halves_angle, "same in every round"),
     (counts_in_python, "same in every round"),
+    (counts_in_an_array, "same in every round"),
+    (lambda q, n: pow(n, 2, 5), "modulus"),
     (sums_in_jrange, "q_fori_loop"),
     (escapes_branch, "q_cond"),
     (recurses, "nested"),

@@ -165,7 +165,8 @@ class QJit:
         return new_state(device, radices, COMPLEX128, as_threads(None))
 
     def _simulation(self) -> Simulation:
-        return Simulation(self._new_state, functools.partial(branches.draw, self._generator))
+        draw = functools.partial(branches.draw, self._generator)
+        return Simulation(self._new_state, draw, draw)
 
     def _results(self, call: _Call, shots: int | None) -> branches.Results:
         """The count of each result, or without `shots` its probability."""

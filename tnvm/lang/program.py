@@ -166,10 +166,12 @@ def blocks_of(instruction: Instruction) -> dict[str, Block]:
 
 def walk(*instructions: Instruction) -> Iterator[Instruction]:
     """The instructions, and all that are nested in them."""
-    for instruction in instructions:
+    pending = list(reversed(instructions))
+    while pending:
+        instruction = pending.pop()
         yield instruction
-        for block in blocks_of(instruction).values():
-            yield from walk(*block)
+        for block in reversed(blocks_of(instruction).values()):
+            pending += reversed(block)
 
 
 def inputs_of(instruction: Instruction) -> tuple[Slot, ...]:

@@ -29,6 +29,8 @@ MAX_EXACT_MEASUREMENTS = 100_000
 MAX_EXACT_OUTCOMES = 1 << 20
 _NEGLIGIBLE = 1e-15
 _FEW_OUTCOMES = 256
+_MAX_EXAMINED = 1 << 20  # amplitudes
+_UNENTANGLED = 1e-12
 
 
 def draw(generator: np.random.Generator, state: State, axes: Digits) -> Digits:
@@ -75,7 +77,7 @@ def distribution(
     branches, num_measurements = [_Branch(None, shots or 1.0, split)], 0
     while branches:
         branch, slots = branches.pop(), program.slots(arguments)
-        simulation = Simulation(new_state, branch.choose)
+        simulation = Simulation(new_state, branch.choose, branch.choose_unseen)
         with contextlib.suppress(_NegligibleError):
             Interpreter(slots, simulation, max_repeats).run(head)
             wires = _wires_read(tail, slots, simulation, max_repeats)
@@ -145,3 +147,15 @@ class _Branch:
         self.forks += [_Branch((own, self._history), weight, self._split) for own, weight in others]
         self._history = digits, self._history
         return digits
+
+    def choose_unseen(self, state: State, axes: Digits) -> Digits:
+        """Wires that are not entangled with the others leave them the same whatever they show."""
+        if state.size <= _MAX_EXAMINED:
+            shape = [state.radices[axis] for axis in axes]
+            rows = np.moveaxis(state.read().reshape(state.radices), axes, range(len(axes)))
+            rows = rows.reshape(math.prod(shape), -1)
+            likeliest = np.linalg.norm(rows, axis=1).argmax()
+            rest = rows[likeliest] / np.linalg.norm(rows[likeliest])
+            if np.linalg.norm(rows - np.outer(rows @ rest.conj(), rest)) < _UNENTANGLED:
+                return tuple(map(int, np.unravel_index(likeliest, shape)))
+        return self.choose(state, axes)

@@ -32,20 +32,25 @@ class _Stretch(NamedTuple):
 
 
 class Simulation(Machine):
-    """A wire gets an axis of the state when a gate first acts on it, and gives it back on reset."""
+    """A wire gets an axis of the state when a gate first acts on it, and gives it back on reset.
 
-    def __init__(self, new_state: NewState, choose: Choose) -> None:
+    `choose` picks the outcomes of measurements, and `choose_unseen` those that nothing records.
+    """
+
+    def __init__(self, new_state: NewState, choose: Choose, choose_unseen: Choose) -> None:
         self.axes: dict[Wire, int] = {}
-        self._new_state, self._choose = new_state, choose
+        self._new_state, self._choose, self._choose_unseen = new_state, choose, choose_unseen
         self._state: State | None = None
         self._shown: tuple[Digits, Digits] | None = None  # a collapse that nothing has needed yet
         self._radices: list[int] = []
-        self._idle: dict[int, list[int]] = {}  # the axes of each radix that are in |0> and unused
+        self._idle: list[int] = []  # axes in |0> that no wire has
+        self._discarded: list[int] = []  # axes that are measured and cleared once one is needed
         self._steps: list[_Step] = []
         self._angles: list[float] = []
 
     def apply(self, gate: Gate, wires: list[Wire], angles: list[float], levels: Digits) -> None:
-        self._steps.append((gate, tuple([self._axis(wire) for wire in wires]), levels))
+        axes = tuple([self._axis(wire) for wire in wires])  # which may end the stretch
+        self._steps.append((gate, axes, levels))
         self._angles += angles
         if len(self._steps) >= _LONGEST_STRETCH:
             self.state()
@@ -60,20 +65,16 @@ class Simulation(Machine):
         return tuple([next(shown) if wire in self.axes else 0 for wire in wires])
 
     def reset(self, wires: list[Wire]) -> None:
-        for wire, digit in zip(wires, self.measure(wires), strict=True):
-            if wire in self.axes:
-                # For a qubit, the outcome is only an angle: both share one compiled stretch.
-                self.apply(givens(wire[0], 0, digit or 1), [wire], [math.pi * bool(digit), 0.0], ())
-        self._give_back(wires)
+        self._discarded += [self.axes.pop(wire) for wire in wires if wire in self.axes]
 
     def release(self, wires: list[Wire], verify: bool) -> None:
         if not verify:
             self.reset(wires)
             return
-        for axis in self.axes_of(wires):
+        for axis in [self.axes.pop(wire) for wire in wires if wire in self.axes]:
             if self.state().probabilities((axis,))[1:].sum() > _STRAY_PROBABILITY:
                 raise InvalidValueError(NOT_ZERO)
-        self._give_back(wires)
+            self._idle.append(axis)
 
     def axes_of(self, wires: list[Wire]) -> Digits:
         """The axes of those wires that have one. The rest are in |0>."""
@@ -96,17 +97,25 @@ class Simulation(Machine):
 
     def _axis(self, wire: Wire) -> int:
         if wire not in self.axes:
-            if idle := self._idle.get(wire[0]):
-                self.axes[wire] = idle.pop()
+            if self._discarded:
+                self._clear_discarded()
+            fitting = [axis for axis in self._idle if self._radices[axis] == wire[0]]
+            self.axes[wire] = min(fitting, default=len(self._radices))
+            if fitting:
+                self._idle.remove(self.axes[wire])
             else:
-                self.axes[wire] = len(self._radices)
                 self._radices.append(wire[0])
         return self.axes[wire]
 
-    def _give_back(self, wires: list[Wire]) -> None:
-        for wire in reversed(wires):
-            if wire in self.axes:
-                self._idle.setdefault(wire[0], []).append(self.axes.pop(wire))
+    def _clear_discarded(self) -> None:
+        axes, self._discarded = tuple(sorted(self._discarded)), []
+        digits = self._choose_unseen(self.state(), axes)
+        self._shown = axes, digits
+        for axis, digit in zip(axes, digits, strict=True):
+            # For a qubit, the outcome is only an angle: both share one compiled stretch.
+            self._steps.append((givens(self._radices[axis], 0, digit or 1), (axis,), ()))
+            self._angles += [math.pi * bool(digit), 0.0]
+        self._idle += axes
 
     def _widened(self, radices: tuple[int, ...]) -> State:
         state = self._new_state(radices)

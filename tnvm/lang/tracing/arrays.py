@@ -121,14 +121,16 @@ def _logical(name: str) -> Callable[..., Value]:
     return lambda *values: compute(name, *[compute("bool", value) for value in values])
 
 
-_OPERATOR_OF_UFUNC = dict(
-    pair.split(":") if ":" in pair else (pair, pair)
-    for pair in """add subtract:sub multiply:mul divide:truediv floor_divide:floordiv remainder:mod
-    power:pow negative:neg absolute:abs minimum:min maximum:max left_shift:lshift right_shift:rshift
-    bitwise_and:and bitwise_or:or bitwise_xor:xor equal:eq not_equal:ne less:lt less_equal:le
-    greater:gt greater_equal:ge floor rint sqrt exp log sin cos tan arcsin:asin arccos:acos
-    arctan:atan""".split()
-)
+# fmt: off
+_OPERATOR_OF_UFUNC = {
+    "subtract": "sub", "multiply": "mul", "divide": "truediv", "floor_divide": "floordiv",
+    "remainder": "mod", "power": "pow", "negative": "neg", "absolute": "abs",
+    "minimum": "min", "maximum": "max", "left_shift": "lshift", "right_shift": "rshift",
+    "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor",
+    "equal": "eq", "not_equal": "ne", "less": "lt", "less_equal": "le",
+    "greater": "gt", "greater_equal": "ge", "arcsin": "asin", "arccos": "acos", "arctan": "atan",
+} | {name: name for name in "add floor rint sqrt exp log sin cos tan".split()}
+# fmt: on
 _UFUNCS: dict[str, Callable[..., Value]] = {
     **{ufunc: functools.partial(compute, name) for ufunc, name in _OPERATOR_OF_UFUNC.items()},
     **{f"logical_{name}": _logical(name) for name in ("and", "or", "xor")},

@@ -110,7 +110,7 @@ def _states(items: list[Any], ctrl_state: Any) -> list[Value]:
     shapes = [(item.radix, item.size) if isinstance(item, Register) else (2, 1) for item in items]
     if isinstance(ctrl_state, str):
         ctrl_state = state_of(ctrl_state, shapes)
-    rest = state = as_integer(ctrl_state, "ctrl_state")
+    rest = state = as_integer(+ctrl_state if type(ctrl_state) is bool else ctrl_state, "ctrl_state")
     if type(state) is int and state == _HIGHEST:
         return [_HIGHEST] * len(items)
     states = []

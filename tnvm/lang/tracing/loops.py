@@ -5,9 +5,11 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.lang.arithmetic import widest
-from tnvm.lang.program import Branch, Carry, Kind, Loop, Merge, Slot, While
+from tnvm.lang.program import Block, Branch, Carry, Kind, Loop, Merge, Slot, While
 from tnvm.lang.tracing.trace import Frame, current_trace
 from tnvm.lang.tracing.trees import Structure, flatten, unflatten
 from tnvm.lang.tracing.values import (
@@ -49,7 +51,7 @@ def rounds(start: Value, stop: Value, item: Callable[[Traced], Any]) -> Iterator
     trace, caller = current_trace(), sys._getframe(1)
     bounds = slot_of(start), slot_of(stop)
     first_slot, was_repeating = trace.num_slots, trace.is_repeating
-    looks = []
+    looks: list[tuple[Block, dict[str, Any]]] = []
     for _ in range(1 if was_repeating else 2):  # so that nested loops cost no power of two
         trace.num_slots, trace.is_repeating = first_slot, was_repeating or bool(looks)
         try:
@@ -58,14 +60,25 @@ def rounds(start: Value, stop: Value, item: Callable[[Traced], Any]) -> Iterator
         finally:
             trace.is_repeating = was_repeating
         # A Python number that the body counts up leaves no mark in the trace, so look for it.
-        numbers = {name: show(own) for name, own in caller.f_locals.items() if is_number(own)}
-        looks.append((frame.block, numbers))
+        looks.append((frame.block, {name: _contents(own) for name, own in caller.f_locals.items()}))
     if looks[0] != looks[-1]:
         raise InvalidValueError(
             "the body of a jrange loop must do the same in every round, and this one changes a "
             "Python value as it goes; compute that from the counter, or carry it with q_fori_loop"
         )
     trace.emit(Loop(first_slot, *bounds, frame.block))
+
+
+def _contents(value: Any, depth: int = 2) -> Any:
+    """A copy of the numbers in a value, which == can compare."""
+    if isinstance(value, np.ndarray):
+        value = value.ravel().tolist() if value.dtype == object else value.tobytes()
+    if isinstance(value, list | tuple | dict) and depth:
+        items = value.values() if isinstance(value, dict) else value
+        return [_contents(item, depth - 1) for item in items]
+    if isinstance(value, Traced):
+        return Traced, value.slot
+    return value if isinstance(value, bytes) or (is_number(value) and value == value) else None
 
 
 def q_fori_loop(lower: Any, upper: Any, body_fun: Callable[..., Any], init_val: Any) -> Any:
@@ -107,11 +120,12 @@ def q_cond(
     """`true_fun(*operands) if pred else false_fun(*operands)`."""
     trace = current_trace("q_cond")
     condition = _condition(pred, "the condition of q_cond")
+    given = flatten(operands, "an operand of q_cond")  # each side gets lists of its own
     sides: list[tuple[Frame, Structure, list[Value]]] = []
     for function in (true_fun, false_fun):
         require_callable(function, "a branch of q_cond")
         with trace.nested("a branch of q_cond") as frame:
-            sides.append((frame, *flatten(function(*operands), "what a branch returns")))
+            sides.append((frame, *flatten(function(*unflatten(*given)), "what a branch returns")))
     (then, structure, first), (otherwise, other_structure, second) = sides
     _require_alike(structure, other_structure, "both branches of q_cond must return")
     kinds = [widest(kind_of(a), kind_of(b)) for a, b in zip(first, second, strict=True)]

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from tnvm.lang.tracing.values import Value, as_number, is_number
 from tnvm.support.checks import Array, show
 
 MAX_DEPTH = 32
-# None for a number, a `Fixed`, (ndarray, shape), or (container type, dict keys, parts).
-Structure = Hashable
+# Hashable: None for a number, a `Fixed`, (ndarray, shape), or (container type, dict keys, parts).
+Structure = Any
 
 
 class Fixed:

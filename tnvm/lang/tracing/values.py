@@ -15,6 +15,8 @@ from tnvm.support.checks import as_float, as_int, show
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
     def method(self: "Traced", *others: Any) -> Any:
+        if len(others) > 1:
+            raise InvalidTypeError("pow with a modulus cannot be traced; use q_fori_loop and %")
         if others and isinstance(others[0], np.ndarray) and others[0].ndim:
             return NotImplemented  # NumPy then calls __array_ufunc__
         return compute(name, *others, self) if reflected else compute(name, self, *others)
@@ -48,6 +50,9 @@ class Traced:
 
     def __repr__(self) -> str:
         return f"<traced {self.kind.__name__} v{self.slot}>"
+
+    def __format__(self, _: str) -> str:
+        return repr(self)
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
