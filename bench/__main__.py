@@ -12,7 +12,10 @@ import importlib
 
 from bench import report
 
-TABLES = "instantiation evaluation gradients kernels hard wide methods latency parallel states plugin qjit parsers parser_limits soak portability".split()
+TABLES = """
+    instantiation evaluation gradients kernels hard wide methods latency parallel states plugin qjit
+    parsers parser_limits soak portability
+""".split()
 
 
 def main() -> None:

@@ -17,7 +17,10 @@ CORE = [
     f"tests/test_{name}.py"
     for name in ("vm", "bytecode", "circuits", "instantiate", "objectives", "simulator")
 ]
-VERSIONS = "import sys, numba, numpy; print(f'Python {sys.version.split()[0]}, numba {numba.__version__}, NumPy {numpy.__version__}')"
+VERSIONS = """
+import sys, numba, numpy
+print(f"Python {sys.version.split()[0]}, numba {numba.__version__}, NumPy {numpy.__version__}")
+"""
 
 
 def output(*command: object, **environment: str) -> str:

@@ -209,6 +209,8 @@ def test_hostile_arguments(number):
     function, good = next(itertools.islice(calls(), number, None))
     function(**good)
     for name, (position, value) in itertools.product(good, enumerate(HOSTILE)):
+        if name == "callback" and callable(value):
+            continue  # what a callback raises is its own affair
         try:
             assert_finite(function(**good | {name: value}))
         except tnvm.TnvmError:

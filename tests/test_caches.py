@@ -16,7 +16,8 @@ from tnvm.support.recent import CAPACITY, recent
 RY_BY_ITS_WRITE_FUNCTION = """
 import ctypes, numpy, tnvm
 from tnvm.expr.cache import write_address
-write = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(write_address(tnvm.gates.RY._factors[0].tensor, 0))
+address = write_address(tnvm.gates.RY._factors[0].tensor, 0)
+write = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(address)
 x, real, imag = numpy.array([1.0]), numpy.zeros(4), numpy.ones(4)
 write(x.ctypes.data, real.ctypes.data, imag.ctypes.data)
 cos, sin = numpy.cos(0.5), numpy.sin(0.5)
@@ -25,7 +26,7 @@ assert numpy.allclose(real + 1j * imag, [cos, -sin, sin, cos])
 FIRST_FIT = """
 import sys, numpy, tnvm
 assert tnvm.instantiate(tnvm.templates.blocks(2, 3), numpy.eye(4)[[0, 2, 1, 3]], seed=0).success
-print([name for name in ("sympy", "lark", "opt_einsum", "tqdm", "scipy.linalg") if name in sys.modules])
+print(list({"sympy", "lark", "opt_einsum", "tqdm", "scipy.linalg"} & sys.modules.keys()))
 """
 
 

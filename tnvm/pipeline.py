@@ -11,8 +11,17 @@ from tnvm.compiler.paths import STRATEGIES
 from tnvm.compiler.programs import evaluation_program, reverse_program, value_shape
 from tnvm.errors import InvalidTypeError
 from tnvm.expr.tensor import Constant
-from tnvm.support.checks import COMPLEX128, Array, as_choice, as_int, as_precision, show
-from tnvm.support.host import as_memory_limit, as_threads, require_memory
+from tnvm.support.checks import (
+    COMPLEX128,
+    Array,
+    as_choice,
+    as_int,
+    as_memory_limit,
+    as_precision,
+    as_threads,
+    show,
+)
+from tnvm.support.host import require_memory
 from tnvm.vm.machine import Executable
 from tnvm.vm.vm import VM, Level
 

@@ -25,7 +25,7 @@ intern: Callable[..., Any] = functools.lru_cache(8192)(_construct)
 
 
 class Affine(NamedTuple):
-    """`constant + sum(slope * x[index] for index, slope in terms)`; with no terms, a fixed value."""
+    """`constant + sum(slope * x[index] for index, slope in terms)`; with no terms, it is fixed."""
 
     constant: float
     terms: tuple[tuple[int, float], ...] = ()

@@ -76,7 +76,7 @@ class Channel(Definition):
 
 @functools.lru_cache(64)
 def builtin_channel(name: str, radix: int) -> Channel:
-    """The channel of "measure", "discard" (a measurement that ends the wire), "reset" or "initialize"."""
+    """One of "measure", "discard" (a measurement that ends the wire), "reset" and "initialize"."""
     require_memory(48 * radix ** (3 if name in ("measure", "reset") else 2), f"{name} of this wire")
     levels = np.eye(radix)
     bras, zero = levels[:, None, :], levels[0][None, :, None]

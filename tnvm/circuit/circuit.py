@@ -15,20 +15,26 @@ from tnvm.circuit.drawing_text import as_text
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import (
     ALWAYS,
-    Condition,
     Operation,
     as_condition,
+    as_places,
     as_record,
-    follow_wires,
-    starts_or_ends_wires,
+    nested,
 )
 from tnvm.circuit.parameters import Named, Parameter, Value, as_value, parameters_in, substitute
+from tnvm.circuit.sequences import (
+    depth_of,
+    follow_wires,
+    split_final_measurements,
+    starts_or_ends_wires,
+)
 from tnvm.compiler.graph import Graph
 from tnvm.devices.cpu import prepare_states
 from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from tnvm.pipeline import compile
 from tnvm.support.checks import (
     Array,
+    as_flag,
     as_float,
     as_index,
     as_int,
@@ -110,11 +116,7 @@ class Circuit:
     @property
     def depth(self) -> int:
         """The longest path of operations through wires and dits."""
-        reached: dict[int, int] = {}
-        for _, wires, _, when, dit in self._operations:
-            lines = [*wires, *(~line for line in (*when, dit) if line is not None)]
-            reached.update(dict.fromkeys(lines, 1 + max(reached.get(line, 0) for line in lines)))
-        return max(reached.values(), default=0)
+        return depth_of(self._operations)
 
     def count_ops(self) -> Counter[str]:
         """How many operations there are of each name."""
@@ -200,7 +202,7 @@ class Circuit:
         when: Mapping[int, int] | None = None,
         dit: Any = None,
     ) -> None:
-        """Like `append`, before the operation at `position`. New parameters still come last in x."""
+        """Like `append`, before the operation at `position`. New parameters come last in x."""
         at_end = as_int(position, "a position") == len(self)
         self._add(
             len(self) if at_end else self._span(position).start, gate, wires, params, when, dit
@@ -209,8 +211,9 @@ class Circuit:
     def measure(
         self, wire: int, dit: int | None = None, *, discard: bool = False, when: Any = None
     ) -> None:
-        """Measure a wire in its levels, into `dit` if one is given. `discard` also ends the wire."""
-        self._append_builtin("discard" if discard else "measure", wire, when, dit)
+        """Measure a wire, into `dit` if one is given. `discard` also ends the wire."""
+        ends = as_flag(discard, "discard")
+        self._append_builtin("discard" if ends else "measure", wire, when, dit)
 
     def reset(self, wire: int, *, when: Any = None) -> None:
         """Measure a wire and set it to |0>."""
@@ -356,19 +359,8 @@ class Circuit:
     def _split_final_measurements(
         self, conditional: bool = False
     ) -> tuple["Circuit", list[Operation]]:
-        kept, final = list[Operation](), list[Operation]()
-        wires, dits = set[int](), set[int | None]()
-        for operation in reversed(self._operations):
-            kind, dit = builtin_kind(operation.gate), operation.dit
-            is_measurement = kind == "measure" or (kind == "discard" and dit is not None)
-            is_last = operation.wires[0] not in wires and dit not in dits
-            if is_measurement and is_last and (conditional or not operation.when):
-                final.append(operation)
-            else:
-                kept.append(operation)
-                wires.update(operation.wires)
-                dits.update(operation.when, () if dit is None else (dit,))
-        return self._with(kept[::-1]), final[::-1]
+        kept, final = split_final_measurements(self._operations, conditional)
+        return self._with(kept), final
 
     def _channels(self) -> list[Operation]:
         return self._derived(
@@ -381,8 +373,8 @@ class Circuit:
     def _require_unitary(self, method: str) -> None:
         for gate, wires, *_ in self._channels()[:1]:
             raise InvalidValueError(
-                f"{method} needs a unitary circuit, and this one has '{gate.name}' on wires {wires}; "
-                "use kraus() for its branches, or without_final_measurements() to drop measurements"
+                f"{method} needs a unitary circuit, and this one has '{gate.name}' on {wires}; use "
+                "kraus() for its branches, or without_final_measurements() to drop measurements"
             )
 
     def _span(self, position: Any) -> slice:
@@ -439,30 +431,15 @@ class Circuit:
         dits: Any,
     ) -> None:
         if params is None:
-            values = tuple(p if p.name else Parameter() for p in other._uses)
+            values: tuple[Value, ...] = tuple(p if p.name else Parameter() for p in other._uses)
         else:
             values = _as_values(params, other)
-        places = range(len(other._dits)) if dits is None else as_items(dits)
-        if len(places) != len(other._dits) or len(set(map(repr, places))) != len(places):
-            raise InvalidValueError(
-                f"dit= must list {len(other._dits)} different dits for this circuit"
-            )
-        operations = []
-        for gate, own_wires, own_values, when, dit in other._substituted(
-            dict(zip(other._uses, values, strict=True))
-        ):
-            own = as_condition({places[k]: value for k, value in when.items()}, self._dits)
-            record = as_record(None if dit is None else places[dit], gate, self._dits)
-            if record in condition:
-                raise InvalidValueError(f"the circuit writes dit {record}, which its when= reads")
-            if any(condition.get(k, value) != value for k, value in own.items()):
-                raise InvalidValueError(
-                    f"when={condition} contradicts the circuit's own when={own}"
-                )
-            moved = tuple([wires[wire] for wire in own_wires])
-            operations.append(
-                Operation(gate, moved, own_values, Condition({**own, **condition}), record)
-            )
+        replacements = dict(zip(other._uses, values, strict=True))
+        places = as_places(dits, len(other._dits), len(self._dits))
+        operations = [
+            nested(o, wires, places, condition, self._dits)
+            for o in other._substituted(replacements)
+        ]
         phase = self._phase if condition else as_float(self._phase + other._phase, "global_phase")
         if condition and other._phase:
             radix = self._radices[wires[0]]
@@ -474,7 +451,7 @@ class Circuit:
     def _splice(
         self, position: int, operations: list[Operation], entering: tuple[Value, ...] = ()
     ) -> None:
-        """Insert checked operations. New parameters enter in the order of `entering`, then of use."""
+        """Insert checked operations. New parameters enter as in `entering`, then as used."""
         if self._live is not None and position == len(self._operations):
             self._live.update(follow_wires(operations, self._live))
         elif self._live is not None or any(map(starts_or_ends_wires, operations)):
@@ -497,7 +474,7 @@ class Circuit:
         ]
 
     def _with(self, operations: list[Operation]) -> "Circuit":
-        """A circuit like this one with other operations. Parameters that remain keep their order."""
+        """This circuit with other operations. Parameters that remain keep their order."""
         other = Circuit(self._radices, self._dits, self._registers)
         other._phase = self._phase
         other._splice(0, operations, entering=self.parameters)

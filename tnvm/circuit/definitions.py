@@ -129,7 +129,7 @@ def as_isometry(tensor: AnyTensor, complaint: str) -> AnyTensor:
         error = isometry_error(tensor.evaluate(point.tolist()).reshape(-1, columns))
         if not error <= _SYMBOLIC_TOLERANCE:
             raise InvalidValueError(
-                f"{complaint}: it is off by {error:.2g} at parameters {show(point.round(3).tolist())}; "
+                f"{complaint}: it is off by {error:.2g} at {show(point.round(3).tolist())}; "
                 "it must hold for all real values, so write constants such as 1/sqrt(2) exactly"
             )
     return tensor

@@ -167,8 +167,8 @@ class _Network:
             switch = self._switch(condition)
             factors = factors_of(gate.controlled(), range(1 + len(wires)), params, self.indices)
             outs, ins = self._advance(wires)
-            # The chain is block diagonal in the switch, so summing one copy of it leaves the blocks.
-            self._attach(((2, *gate.radices), factors), (switch, *outs, self._label(2), *ins))
+            # The chain is block diagonal in the switch, so a sum over one copy leaves the blocks.
+            self._attach(((2, *gate.radices), list(factors)), (switch, *outs, self._label(2), *ins))
 
     def finish(self, phase: float) -> Graph:
         for wire, radix in enumerate(self.radices):

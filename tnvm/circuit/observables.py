@@ -55,12 +55,12 @@ def _check_string(string: Any, radices: tuple[int, ...]) -> None:
         raise InvalidTypeError(f"a Pauli term is a string such as 'ZZI', not {show(string)}")
     if len(string) != len(radices) or not _PAULIS.keys() >= set(string):
         raise InvalidValueError(
-            f"the Pauli string {show(string)} needs one of I, X, Y, Z for each of {len(radices)} wires"
+            f"the term {show(string)} needs I, X, Y or Z for each of {len(radices)} wires"
         )
     for wire, (letter, radix) in enumerate(zip(string, radices, strict=True)):
         if letter != "I" and radix != 2:
             raise InvalidValueError(
-                f"{show(string)} puts {letter} on wire {wire}, of radix {radix}; use a matrix for qudits"
+                f"{show(string)} puts {letter} on wire {wire}, of radix {radix}; use a matrix"
             )
 
 
@@ -68,9 +68,11 @@ def _check_string(string: Any, radices: tuple[int, ...]) -> None:
 def _from_paulis(weighted: tuple[tuple[str, float], ...], radices: tuple[int, ...]) -> Observable:
     """Terms on one or two wires are summed into 4x4 matrices. Wider ones stay products."""
     supports = [tuple(k for k, letter in enumerate(s) if letter != "I") for s, _ in weighted]
-    hosts = {(wire,): pair for pair in supports if len(pair) == 2 for wire in pair}
+    hosts: dict[tuple[int, ...], tuple[int, ...]] = {
+        (wire,): pair for pair in supports if len(pair) == 2 for wire in pair
+    }
     local: dict[tuple[int, ...], Array] = {}
-    products = []
+    products: list[tuple[Factor, ...]] = []
     for (string, weight), support in zip(weighted, supports, strict=True):
         wires = hosts.get(support, support)
         first = weight * _matrix(string, wires[:2])

@@ -1,13 +1,13 @@
-"""`Operation`: one step of a circuit, and the rules that a sequence of them must keep."""
+"""`Operation`: one step of a circuit, and the checks of its classical parts."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tnvm.circuit.channel import Channel
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.parameters import Value
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.support.checks import as_index, as_int, show
+from tnvm.support.checks import as_index, as_int, as_items, show
 
 
 class Condition(Mapping[int, int]):
@@ -45,7 +45,7 @@ class Operation(NamedTuple):
 
     Each of `params` is a float, a `Parameter` or an `Expression`. It acts only where the dits hold
     the values in `when`. A channel's `dit`, if it has one, records which operator acted. The
-    built-in channels are named "measure", "discard" (which also measures), "reset" and "initialize".
+    built-in channels are named "measure", "discard" (it measures too), "reset" and "initialize".
     """
 
     gate: Gate | Channel
@@ -84,30 +84,29 @@ def as_record(dit: Any, gate: Gate | Channel, dits: tuple[int, ...]) -> int | No
     return int(dit)
 
 
-def starts_or_ends_wires(operation: Operation) -> bool:
-    gate = operation.gate
-    return isinstance(gate, Channel) and (gate._starts_wires or gate._ends_wires)
+def as_places(given: Any, count: int, available: int) -> list[int]:
+    """The dits that a subcircuit's own are mapped to."""
+    items = range(count) if given is None else as_items(given)
+    places = [as_index(dit, available, "dit") for dit in items]
+    if not len(places) == len(set(places)) == count:
+        raise InvalidValueError(f"dit= must list {count} different dits for this circuit")
+    return places
 
 
-def follow_wires(operations: Iterable[Operation], before: Mapping[int, bool]) -> dict[int, bool]:
-    """Whether each wire that `operations` use is live after them, given the same for `before`."""
-    live: dict[int, bool] = {}
-    for operation in operations:
-        gate = operation.gate
-        starts = isinstance(gate, Channel) and gate._starts_wires
-        if operation.when and starts_or_ends_wires(operation):
-            raise InvalidValueError(
-                f"{gate.name} cannot take when=: all branches need the same wires"
-            )
-        for wire in operation.wires:
-            is_live = live.get(wire, before.get(wire))
-            if starts and is_live:
-                raise InvalidValueError(
-                    f"wire {wire} is in use, so it cannot be initialized; use reset, or discard it first"
-                )
-            if not starts and is_live is False:
-                raise InvalidValueError(
-                    f"wire {wire} was discarded, so {gate.name} cannot act on it; initialize it again"
-                )
-            live[wire] = not (isinstance(gate, Channel) and gate._ends_wires)
-    return live
+def nested(
+    operation: Operation,
+    wires: Sequence[int],
+    places: Sequence[int],
+    outer: Mapping[int, int],
+    dits: tuple[int, ...],
+) -> Operation:
+    """A subcircuit's operation, on its host's wires and dits and under the host's condition."""
+    gate, own_wires, values, when, dit = operation
+    inner = as_condition({places[key]: value for key, value in when.items()}, dits)
+    record = as_record(None if dit is None else places[dit], gate, dits)
+    if record in outer:
+        raise InvalidValueError(f"the circuit writes dit {record}, which its when= reads")
+    if any(outer.get(key, value) != value for key, value in inner.items()):
+        raise InvalidValueError(f"when={outer} contradicts the circuit's own when={inner}")
+    condition = Condition({**inner, **outer}) if inner or outer else ALWAYS
+    return Operation(gate, tuple([wires[wire] for wire in own_wires]), values, condition, record)

@@ -1,4 +1,4 @@
-"""What can stand in a gate's parameter: a number, a free `Parameter`, or an `Expression` of them."""
+"""What can fill a gate's parameter: a number, a free `Parameter`, or an `Expression` of them."""
 
 import functools
 import math
@@ -44,7 +44,7 @@ class Expression:
         return tuple(dict.fromkeys(parameters_in(self._operands)))
 
     def to_sympy(self, symbols: Mapping[Parameter, Any] | None = None) -> Any:
-        """The SymPy expression, with `symbols` for the parameters, or else symbols of their names."""
+        """As SymPy, with `symbols` for the parameters, or else symbols of their names."""
         import sympy
 
         from tnvm.expr.symbolic import to_sympy

@@ -56,7 +56,7 @@ def partials(builder: Builder, write: Write, out: Ref | None = None) -> Ref:
 
 
 def runs(targets: Sequence[int], boundary: int = -1) -> Iterator[tuple[int, int, int]]:
-    """(position, first target, length) of each stretch of consecutive targets, cut at `boundary`."""
+    """(position, first target, length) of each run of consecutive targets, cut at `boundary`."""
     start = 0
     for end in range(1, len(targets) + 1):
         if end == len(targets) or targets[end] != targets[end - 1] + 1 or targets[end] == boundary:

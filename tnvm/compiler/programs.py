@@ -32,7 +32,7 @@ def evaluation_program(
     builder = Builder(graph.num_params)
     code = builder.begin("value")
     passes = 1 + (graph.num_params // 2) ** order if order else 1
-    shape, right = value_shape(graph, inputs), inputs and builder.tensor(inputs)
+    shape, right = value_shape(graph, inputs), builder.tensor(inputs) if inputs else None
     value = emit_value(builder, graph, strategy, passes, right, forward=order > 0)
     builder.expose("value", value, shape)
     if order >= 1:

@@ -66,7 +66,7 @@ def may_be_undefined(program: Program) -> bool:
 def adjoint_program(
     stages: Sequence[Stage], radices: Radices, num_params: int, dtype: np.dtype[Any]
 ) -> Program:
-    """Take "state" and its cotangent "other" back through a stage, adding the gradient to "sums"."""
+    """Take "state" and its cotangent "other" back through a stage; add the gradient to "sums"."""
     builder = Builder(num_params)
     state, other = (_tile_port(builder, name, stages, radices) for name in ("state", "other"))
     sums = builder.expose("sums", builder.buffer(num_params + 1), (num_params + 1,))

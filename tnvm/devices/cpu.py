@@ -11,8 +11,8 @@ from tnvm.compiler.tiles import MODERATE, adjoint_program, evolution_program, ob
 from tnvm.devices.marginals import ALL_OUTCOMES, MARGINAL_KERNELS, outcome_table
 from tnvm.devices.state import State
 from tnvm.devices.tiling import ACCUMULATE, EVOLVE, MEASURE, REWIND, TiledProgram
-from tnvm.support.checks import COMPLEX128, Array
-from tnvm.support.host import as_threads, require_memory
+from tnvm.support.checks import COMPLEX128, Array, as_threads
+from tnvm.support.host import require_memory
 from tnvm.support.recent import recent
 from tnvm.vm.jit import aligned_zeros
 from tnvm.vm.vm import refuse_undefined

@@ -83,7 +83,7 @@ class TiledProgram:
 
 
 def _walks(stage: Stage, radices: tuple[int, ...]) -> Array:
-    """Where a stage's tiles start, and where each run of a tile lies in the state and in the tile."""
+    """Where a stage's tiles start, and where each run of one lies in the state and in the tile."""
     in_state = axes_of(radices)
     tile_wires = stage.active + stage.passive
     in_tile = dict(zip(tile_wires, axes_of([radices[wire] for wire in tile_wires]), strict=True))

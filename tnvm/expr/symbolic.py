@@ -24,6 +24,7 @@ from tnvm.expr.tensor import (
     Symbolic,
 )
 from tnvm.support.checks import Array, as_array, as_items, refuse_qiskit, show
+from tnvm.support.host import require_memory
 
 
 class _RealOnly(sympy.Function):
@@ -90,13 +91,15 @@ def symbols_by_name(expressions: Iterable[Any]) -> dict[str, list[Any]]:
 def as_expressions(value: Any, what: str) -> Array:
     """An object array of SymPy expressions. Text is refused, since SymPy would evaluate it."""
     refuse_qiskit(value, what)
+    if isinstance(value, np.ndarray):
+        require_memory(200 * value.size, f"{what}, as SymPy expressions,")
     is_array = isinstance(value, sympy.MatrixBase | sympy.NDimArray)
     if isinstance(value, list | tuple):
         value = [m.tolist() if isinstance(m, sympy.MatrixBase) else m for m in value]
     try:
         items = np.array(value.tolist() if is_array else value, dtype=object)
         expressions = [sympy.sympify(item, strict=True) for item in items.ravel()]
-    except (sympy.SympifyError, ValueError, TypeError):
+    except (sympy.SympifyError, ValueError, TypeError, MemoryError):
         expressions = [None]
     if not all(isinstance(expression, sympy.Expr) for expression in expressions):
         raise InvalidTypeError(
@@ -123,7 +126,12 @@ def tensor_of(expressions: Array, names: Sequence[str]) -> AnyTensor:
     if missing := [name for name in found if name not in names]:
         raise InvalidValueError(f"the symbols {show(missing)} are not in params; add them")
     stand_ins = dict(zip(names, positional_symbols(len(names)), strict=True))
-    renaming = {symbol: stand_ins[name] for name in found for symbol in found[name]}
+    renaming = {
+        symbol: stand_ins[name]
+        for name in found
+        for symbol in found[name]
+        if symbol != stand_ins[name]
+    }
     renamed = [expression.xreplace(renaming) for expression in expressions.flat]
     tensor = from_sympy(renamed, expressions.shape, len(names))
     return tensor if names else Constant(as_array(tensor.evaluate(()), "a constant expression"))

@@ -15,8 +15,7 @@ from tnvm.errors import DeviceError
 from tnvm.fit.objective import for_each
 from tnvm.fit.targets import as_circuit
 from tnvm.pipeline import compile_graph
-from tnvm.support.checks import COMPLEX128, Array, as_precision
-from tnvm.support.host import as_threads
+from tnvm.support.checks import COMPLEX128, Array, as_precision, as_threads
 from tnvm.vm.machine import Pool
 from tnvm.vm.vm import VM, Level
 

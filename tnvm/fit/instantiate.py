@@ -16,8 +16,16 @@ from tnvm.fit.progress import Progress
 from tnvm.fit.result import Result, Status
 from tnvm.fit.search import Search
 from tnvm.fit.targets import as_circuit, as_target
-from tnvm.support.checks import Seed, as_choice, as_float, as_int, as_parameters, show
-from tnvm.support.host import as_memory_limit, as_threads
+from tnvm.support.checks import (
+    Seed,
+    as_choice,
+    as_float,
+    as_int,
+    as_memory_limit,
+    as_parameters,
+    as_threads,
+    show,
+)
 from tnvm.vm.blas import one_blas_thread
 
 DEFAULT_STARTS = 256
@@ -47,7 +55,7 @@ def instantiate(
 
     Args:
         target: a unitary, a state (to be prepared from |0...0>), a `StateMap`, or a circuit without
-            free parameters. One that was rounded, by up to 1e-4, is fitted as its nearest exact one.
+            free parameters. One rounded by up to 1e-4 is fitted as its nearest exact one.
         starts: the most local descents to make, restarts included; None is 256.
         seed: the same seed gives the same result, whatever `threads` is.
         x0: where the first start begins.

@@ -117,7 +117,7 @@ def _pack_frame_residual(problem: Struct, row: Pointer) -> None:
 def pack_across(
     row: Pointer, vector: Planes, along: Planes, size: int, norm: float, weight: float
 ) -> None:
-    """Write `weight` times the part of `vector` that is across `along`: its reals, then the rest."""
+    """Write `weight` times the part of `vector` that is across `along`: reals, then the rest."""
     real, imag = inner_product(vector, along, size)
     planes = (row, shift(row, size))
     share = broadcast(planes, -real / norm, -imag / norm)

@@ -17,9 +17,10 @@ from tnvm.fit.instantiate import Options, as_key, instantiate
 from tnvm.fit.progress import Progress
 from tnvm.fit.result import Result, Status
 from tnvm.fit.targets import as_circuit
-from tnvm.support.checks import show
+from tnvm.support.checks import as_int, show
 
 _CHUNK_WORK = 2_000_000  # in units of parameters x entries of the unitary: about 0.1 s of fitting
+_MAX_PROBLEMS = 2_000_000
 _LEAST_CHUNKS = 32  # so that every worker has something to do
 _OPTIONS = list(inspect.signature(instantiate).parameters)[2:]
 
@@ -45,7 +46,11 @@ def instantiate_many(problems: Iterable[Any], executor: Any = None, **options: A
         )
     if not isinstance(problems, Iterable) or isinstance(problems, str):
         raise InvalidTypeError(f"problems must list (circuit, target) pairs, not {show(problems)}")
-    problems, wants_bar = list(problems), options.pop("progress", None)
+    problems, wants_bar = (
+        list(itertools.islice(problems, _MAX_PROBLEMS + 1)),
+        options.pop("progress", None),
+    )
+    as_int(len(problems), "the number of problems in one call", most=_MAX_PROBLEMS)
     seeds = np.random.default_rng(as_key(options.pop("seed", None))).integers(
         1 << 62, size=len(problems)
     )

@@ -21,7 +21,7 @@ class Objective:
     """The cost `1 - |<T, U>| / <T, T>` of a circuit against a target, as `instantiate` takes them.
 
     The gradient comes from reverse mode, at a few times the cost of the value. `x` has shape (P,),
-    or (B, P) for a batch. The methods suit `scipy.optimize.minimize` and `least_squares` as they are.
+    or (B, P) for a batch. The methods suit SciPy's `minimize` and `least_squares` as they are.
 
     >>> import tnvm
     >>> circuit = tnvm.Circuit(1)

@@ -11,7 +11,7 @@ _DELAY = 1.0  # seconds
 
 
 class Progress:
-    """`wanted` is True for a bar at once, False for none, and None for one on long runs at a terminal."""
+    """`wanted` is True or False, or None for a bar on long runs at a terminal."""
 
     def __init__(self, wanted: Any, total: int, unit: str) -> None:
         if wanted is not None and not isinstance(wanted, bool):

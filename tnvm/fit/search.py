@@ -101,7 +101,7 @@ class Search:
     def _run_on_threads(
         self, starts: int, threads: int, deadline: float, observe: Callable[[], bool] | None
     ) -> Status:
-        """Workers descend, while this thread settles their results in order and watches the time."""
+        """Workers descend, while this thread settles their results in order and keeps time."""
         own, borrowed, halted = threading.local(), list[Workspace](), threading.Event()
 
         def on_worker(task: Callable[[Workspace], Array]) -> Array:

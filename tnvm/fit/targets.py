@@ -12,7 +12,7 @@ from tnvm.support.isometry import ROUNDED, nearest_isometry
 
 
 class StateMap:
-    """A target: take each column of `inputs` to the same column of `outputs`, with one common phase.
+    """A target: take each column of `inputs` to that of `outputs`, with one common phase.
 
     >>> StateMap([[1], [0]], [[0], [1]])
     <StateMap: 1 states, of dimension 2 to 2>
@@ -41,7 +41,7 @@ class StateMap:
 
 
 class Target(NamedTuple):
-    """Every branch of `graph`, times `inputs` if there are any, should be `outputs` times a number."""
+    """Every branch of `graph`, times any `inputs`, should be a multiple of `outputs`."""
 
     graph: Graph
     inputs: Array | None
@@ -76,7 +76,7 @@ def as_target(circuit: Circuit, given: Any) -> Target:
     if matrix.shape not in ((shape[0],), (shape[0], 1)):
         raise InvalidValueError(
             f"the target has shape {matrix.shape}, but this circuit needs a matrix of shape "
-            f"{show(shape)} or a state of shape {show(shape[:1])}; for some columns, use tnvm.StateMap"
+            f"{show(shape)} or a state of shape {show(shape[:1])}; see also tnvm.StateMap"
         )
     state = _as_states(matrix, "the target state")
     if len(graph.shape) == 3:
@@ -115,7 +115,7 @@ def _as_states(given: Any, what: str) -> Array:
     worst = np.abs(norms - 1).argmax()
     if not abs(norms[worst] - 1) <= ROUNDED:
         raise InvalidValueError(
-            f"{what} must have norm 1 in each column, but column {worst} has {norms[worst]:.6g}; "
+            f"{what} must have norm 1, and its column {worst} has {norms[worst]:.6g}; "
             "divide it by that"
         )
     return np.asarray(columns / norms)

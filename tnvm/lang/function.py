@@ -33,8 +33,7 @@ from tnvm.lang.tracing.trees import (
     numeric_array,
     unflatten,
 )
-from tnvm.support.checks import COMPLEX128, Seed, as_generator, as_int
-from tnvm.support.host import as_threads
+from tnvm.support.checks import COMPLEX128, Seed, as_generator, as_int, as_threads
 
 MAX_SIGNATURES = 64  # the programs that one function keeps
 MAX_REPEATS = 100_000

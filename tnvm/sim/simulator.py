@@ -25,10 +25,10 @@ from tnvm.support.checks import (
     as_parameters,
     as_precision,
     as_radices,
+    as_threads,
     as_wires,
     show,
 )
-from tnvm.support.host import as_threads
 from tnvm.support.isometry import ROUNDED
 
 _PRINTED = 16  # amplitudes
@@ -165,7 +165,7 @@ class Simulator:
             return self._state.read()
 
     def probabilities(self, wires: Any = None) -> Array:
-        """The flat distribution of `wires`, the first of them most significant; by default of all."""
+        """The flat distribution of `wires` (by default all), the first most significant."""
         with self._lock:
             return self._state.probabilities(self._wires(wires))
 
@@ -223,7 +223,8 @@ class Simulator:
             raise InvalidTypeError(f"the simulator runs a tnvm.Circuit, not {show(circuit)}")
         if circuit.radices != self.radices:
             raise InvalidValueError(
-                f"the circuit has radices {show(circuit.radices)}, and the simulator {show(self.radices)}"
+                f"the circuit has radices {show(circuit.radices)}, "
+                f"and the simulator {show(self.radices)}"
             )
         return as_parameters(x, circuit.num_params)
 
@@ -259,7 +260,7 @@ def _as_shots(shots: Any) -> int:
 def _placed(
     gate: Gate, radices: tuple[int, ...], wires: tuple[int, ...], num_controls: int
 ) -> Graph:
-    """A gate on a simulator's wires, with its parameters free so that new values compile nothing."""
+    """A gate on a simulator's wires, with free parameters so that new values compile nothing."""
     circuit = Circuit(radices)
     controls = [radices[wire] for wire in wires[:num_controls]]
     circuit.append(gate.controlled(controls) if controls else gate, wires)

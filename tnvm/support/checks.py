@@ -1,9 +1,11 @@
 """Turn users' arguments into plain values, or refuse them in the users' own terms."""
 
+import itertools
 import math
 import numbers
 import operator
 import reprlib
+import sys
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
@@ -11,12 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
+from tnvm.support.host import MAX_THREADS, default_threads, require_memory
 
 Array = NDArray[Any]
 Seed = int | np.random.Generator | None
 
 MAX_WIRES = 100_000
 MAX_RADIX = 1 << 16
+_MAX_ITEMS = 2 * MAX_WIRES  # taken from an iterable, which may be endless
 FLOAT64 = np.dtype(np.float64)
 COMPLEX64 = np.dtype(np.complex64)
 COMPLEX128 = np.dtype(np.complex128)
@@ -62,6 +66,12 @@ def as_float(value: Any, what: str, least: float | None = None) -> float:
     return number
 
 
+def as_flag(value: Any, what: str) -> bool:
+    if not isinstance(value, int | np.bool_):
+        raise InvalidTypeError(f"{what} must be True or False, not {show(value)}")
+    return bool(value)
+
+
 def as_items(values: Any) -> tuple[Any, ...]:
     """The items of an ordered collection; anything else counts as one item."""
     if isinstance(values, tuple | list):
@@ -70,11 +80,14 @@ def as_items(values: Any) -> tuple[Any, ...]:
         raise InvalidTypeError(f"order matters here: pass a list, not a {type(values).__name__}")
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return (values,)
+    _refuse_masked(values, "a list of values")
     if getattr(values, "ndim", None) == 0:
         return (values,)
-    items = tuple(item for item, _ in zip(values, range(10 * MAX_WIRES + 1), strict=False))
-    if len(items) > 10 * MAX_WIRES:
-        raise InvalidValueError(f"{show(values)} has more than {10 * MAX_WIRES:,} items")
+    items = tuple(itertools.islice(values, _MAX_ITEMS + 1))
+    if len(items) > _MAX_ITEMS:
+        raise InvalidValueError(
+            f"a {type(values).__name__} of over {_MAX_ITEMS:,} items is too long"
+        )
     return items
 
 
@@ -118,23 +131,32 @@ def refuse_qiskit(value: object, what: str) -> None:
 def as_array(value: Any, what: str, dtype: np.dtype[Any] = COMPLEX128) -> Array:
     """A finite, C-ordered array of `dtype`. It may be `value` itself, so do not write to it."""
     array = value if type(value) is np.ndarray else _convert(value, what)
-    if array.dtype != dtype:
+    if array.dtype != dtype or not (array.flags.c_contiguous and array.flags.aligned):
+        require_memory(array.size * dtype.itemsize, f"a copy of {what}")
         array = _cast(array, what, dtype)
-    elif not (array.flags.c_contiguous and array.flags.aligned):
-        array = array.copy()
     # One product is several times quicker than isfinite().all(), which decides if it overflows.
-    if not (array.size < 4096 and abs(np.vdot(array, array)) < math.inf):
-        if not np.isfinite(array).all():
-            raise InvalidValueError(f"{what} must be finite, but has NaN or infinity")
+    is_finite = array.size < 4096 and np.vdot(array, array).real < math.inf
+    if not (is_finite or np.isfinite(array).all()):
+        raise InvalidValueError(f"{what} must be finite, but has NaN or infinity")
     return array
+
+
+def _is_masked(value: Any) -> bool:
+    return "numpy.ma" in sys.modules and isinstance(
+        value, np.ma.MaskedArray
+    )  # it is slow to import
+
+
+def _refuse_masked(value: Any, what: str) -> None:
+    if _is_masked(value) and np.ma.is_masked(value):
+        raise InvalidValueError(f"{what} has masked entries; fill them first")
 
 
 def _convert(value: Any, what: str) -> Array:
     refuse_qiskit(value, what)
     if isinstance(value, list | tuple) and value:
         refuse_qiskit(value[0], f"an item of {what}")
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        raise InvalidValueError(f"{what} has masked entries; fill them first")
+    _refuse_masked(value, what)
     try:
         return np.asarray(value.toarray() if hasattr(value, "toarray") else value)
     except (ValueError, TypeError, OverflowError, MemoryError) as error:
@@ -150,7 +172,7 @@ def _cast(array: Array, what: str, dtype: np.dtype[Any]) -> Array:
         except (TypeError, ValueError, OverflowError):
             pass
     if array.dtype.kind not in "biufc":
-        raise InvalidTypeError(f"{what} must hold numbers, not {show(array.tolist())}")
+        raise InvalidTypeError(f"{what} must hold numbers, not {show(array.ravel()[:4].tolist())}")
     if array.dtype.kind == "c" and dtype.kind != "c":
         if np.any(array.imag):
             raise InvalidValueError(f"{what} must be real, but has complex entries")
@@ -176,7 +198,7 @@ def as_parameters(x: Any, count: int, *, batch: bool = False, what: str = "x") -
 
 def as_output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """An array that compiled code may fill."""
-    if not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray):
+    if not isinstance(out, np.ndarray) or _is_masked(out):
         raise InvalidTypeError(f"out must be a NumPy array, not {show(out)}")
     if out.shape != shape or out.dtype != dtype:
         raise InvalidValueError(
@@ -197,6 +219,16 @@ def as_precision(dtype: Any) -> np.dtype[Any]:
     if precision not in (COMPLEX128, COMPLEX64):
         raise InvalidValueError(f"dtype must be complex128 or complex64, not {precision}")
     return COMPLEX128 if precision == COMPLEX128 else COMPLEX64
+
+
+def as_memory_limit(limit: Any) -> int | None:
+    if isinstance(limit, float) and limit.is_integer():
+        limit = int(limit)
+    return None if limit is None else as_int(limit, "memory_limit, in bytes,", 0)
+
+
+def as_threads(threads: Any) -> int:
+    return default_threads() if threads is None else as_int(threads, "threads", 1, MAX_THREADS)
 
 
 def as_choice(value: Any, what: str, choices: Sequence[str]) -> str:

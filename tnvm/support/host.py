@@ -6,10 +6,8 @@ import math
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
 from tnvm.errors import ResourceError
-from tnvm.support.checks import as_int
 
 MAX_THREADS = 1024
 _ALWAYS_FITS = 32 << 20  # below this, asking the system costs more than the job
@@ -42,18 +40,13 @@ def available_memory() -> int:
     return int(max(min(room), 0))
 
 
-def as_memory_limit(limit: Any) -> int | None:
-    if isinstance(limit, float) and limit.is_integer():
-        limit = int(limit)
-    return None if limit is None else as_int(limit, "memory_limit, in bytes,", 0)
-
-
 def require_memory(needed: int, what: str, limit: int | None = None) -> None:
     """Refuse a job before it allocates more than `limit`, or than the machine has free."""
     if limit is not None and needed > limit:
         reason = f"memory_limit is {format_bytes(limit)}; raise the limit or make the job smaller"
-    elif needed > _ALWAYS_FITS and needed > (limit := available_memory()):
-        reason = f"only {format_bytes(limit)} is free; use fewer wires, parameters or branches"
+    elif needed > _ALWAYS_FITS and needed > (free := available_memory()):
+        limit = free
+        reason = f"only {format_bytes(free)} is free; use fewer wires, parameters or branches"
     else:
         return
     raise ResourceError(
@@ -61,13 +54,9 @@ def require_memory(needed: int, what: str, limit: int | None = None) -> None:
     )
 
 
-def as_threads(threads: Any) -> int:
-    """A thread count; None means OMP_NUM_THREADS if that is set, or else every usable core."""
-    return _default_threads() if threads is None else as_int(threads, "threads", 1, MAX_THREADS)
-
-
 @functools.cache
-def _default_threads() -> int:
+def default_threads() -> int:
+    """OMP_NUM_THREADS if that is set, or else every usable core."""
     setting = os.environ.get("OMP_NUM_THREADS", "")
     if setting.isdecimal() and int(setting) > 0:
         return min(int(setting), MAX_THREADS)

@@ -20,7 +20,7 @@ class _Recent:
         self._items = cachetools.LRUCache[Hashable, Any](CAPACITY, lambda item: item.footprint)
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` gave for this key, if it is still here. It must have a `footprint` in bytes."""
+        """What `make` gives, or gave for this key. It must have a `footprint` in bytes."""
         with self._lock:
             item = self._items.get(key)
         if item is None:

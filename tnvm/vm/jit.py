@@ -89,7 +89,7 @@ _DATA_FIELD = object.__basicsize__  # NumPy's ABI: the data pointer follows the 
 
 
 class _ArrayData(types.Opaque):
-    """An entry's argument: Python passes an array that it has checked, and the code gets its data."""
+    """An entry's argument: Python passes an array that it has checked; the code gets its data."""
 
 
 ARRAY = _ArrayData("array_data")

@@ -367,7 +367,7 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 def _sums(builder: Any, registers: list[Any]) -> Any:
-    """One lane for each register's sum. Pairs fold into one register, so they share the shuffles."""
+    """One lane for each register's sum. Pairs fold into one register, to share the shuffles."""
     width = registers[0].type.count  # the lanes that still belong to each sum
     while width > 1 or len(registers) > 1:
         pairs = list(zip(registers[::2], registers[1::2], strict=False)) or [(registers[0],) * 2]
