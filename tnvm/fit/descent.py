@@ -7,6 +7,7 @@ from tnvm.vm.jit import DOUBLE, DOUBLES, INT, Pointer, Struct, StructType, inlin
 from tnvm.vm.simd import fma, lanes, load, store, total, zero
 
 DESCEND = types.void(INT)
+_LENIENCE = 0.25
 
 DESCENT = StructType(
     "Descent",
@@ -17,12 +18,12 @@ DESCENT = StructType(
     cost=DOUBLE,  # at x
     tol=DOUBLE,
     least_gain=DOUBLE,  # the share of the cost that a step must remove, to count as progress
+    to_beat=DOUBLE,  # below this cost a descent is promising, and less counts as progress
     patience=INT,  # how many steps in a row may make none
     max_steps=INT,
     stalled=INT,
     steps=INT,  # taken so far, or -1 before the first cost is known
     costs=DOUBLES,  # at the start, and after each step
-    tune=DOUBLES,
 )
 
 
@@ -33,7 +34,8 @@ def record(descent: Struct, cost: float) -> bool:
         return False
     # Near a cost of 1 it is the overlap, 1 - cost, that shows progress.
     room = min(descent.cost, 1 - cost)
-    is_slow = descent.steps >= 0 and descent.cost - cost <= descent.least_gain * room
+    wanted = descent.least_gain * (_LENIENCE if cost < descent.to_beat else 1.0)
+    is_slow = descent.steps >= 0 and descent.cost - cost <= wanted * room
     descent.stalled = descent.stalled + 1 if is_slow else 0
     descent.steps += 1
     descent.cost = descent.costs[descent.steps] = cost

@@ -6,6 +6,8 @@ SKETCH, for wide unitaries: the gradient is exact, from reverse mode, and only t
 estimated, from the Jacobian on a few random states. The landscape stays that of the true cost.
 """
 
+import math
+
 from tnvm.fit.descent import DESCEND, DESCENT, copy, record
 from tnvm.fit.least_squares import SYSTEM, form_gram, solve
 from tnvm.fit.problem import cost_at, gradient_here, port
@@ -43,18 +45,20 @@ LM = StructType(
 )
 
 _RETRIES = 12
+_FIRST_DAMPING, _DAMPING_FACTOR = 0.3, 4.0
+_LEAST_DAMPING = 1e-5  # what a Gram matrix in float32 can resolve
 
 
 @entry(DESCEND)
 def levenberg_marquardt(address: int) -> None:
     descent = cast(address, DESCENT)
     lm, problem, x = cast(descent.solver, LM), descent.problem, descent.x
-    system, trial, tune = lm.system, lm.trial, descent.tune
-    cost, damping = cost_at(problem, x), tune[0]
+    system, trial = lm.system, lm.trial
+    cost, damping = cost_at(problem, x), _FIRST_DAMPING
     copy(trial, x, problem.num_params)
     while record(descent, cost):
-        overlap = problem.magnitude / problem.norm
-        reach = 1.0 if system.is_dual else overlap ** -tune[4]
+        # The true curvature shrinks with the overlap, so far from a solution steps can be longer.
+        reach = 1.0 if system.is_dual else math.sqrt(problem.norm / problem.magnitude)
         _linearize(lm, problem)
         for _ in range(_RETRIES):
             if solve(system, damping * lm.unit):
@@ -63,12 +67,11 @@ def levenberg_marquardt(address: int) -> None:
                 cost = cost_at(problem, trial)
                 if cost < descent.cost:
                     break
-            damping *= tune[1]
-            tune[17] += 1
+            damping *= _DAMPING_FACTOR
         if problem.machine.halted or not cost < descent.cost:
             return
         copy(x, trial, problem.num_params)
-        damping = max(min(damping / tune[2], tune[5] * cost ** tune[6]), tune[3])
+        damping = max(damping / _DAMPING_FACTOR, _LEAST_DAMPING)
 
 
 @inlined

@@ -1,8 +1,8 @@
 """Restarts, in compiled code: where each start begins, and what is kept of its end.
 
-Most starts redraw only a window of neighbouring parameters of an anchor, the best point of the
-current run of starts. Start i sees the anchor as it was after start i - lag(i), so that several can
-run at once and still give the result of a serial search.
+Most starts redraw only a window of neighbouring parameters of an anchor, a good point that
+earlier starts have found. Start i sees the anchor as it was after start i - lag(i), so that
+several can run at once and still give the result of a serial search.
 """
 
 import math
@@ -28,6 +28,9 @@ from tnvm.vm.jit import (
 MAX_LAG = 32
 RING = 2 * MAX_LAG
 _NUDGE = 1e-3
+_NARROWEST, _WIDEST = 15, 33  # windows, in parameters
+_TOLERATED = 1.3  # an end this much worse than the anchor replaces it, so the search can wander
+_PATIENCE = 100  # fruitless starts, after which a new run begins
 
 SEARCH = StructType(
     "Search",
@@ -43,8 +46,8 @@ SEARCH = StructType(
     was_fresh=INTS,  # whether it drew all its parameters,
     anchors=DOUBLES,  # the anchor after it,
     anchor_costs=DOUBLES,
-    fruitless=INTS,  # and how many starts in a row had not improved that
-    tune=DOUBLES,
+    records=DOUBLES,  # the least cost of its run so far,
+    fruitless=INTS,  # and how many starts in a row had not lowered that
 )
 
 ATTEMPT, SETTLE, BOTH, POLISH = 1, 2, 3, 4
@@ -71,8 +74,9 @@ def advance(shared: int, own: int, action: int, start: int, stop: int, budget: i
         if action != SETTLE:
             if action == POLISH or (number == 0 and search.has_x0):
                 copy(end, search.best, count)
+                descent.to_beat = 0.0
             else:
-                _draw(search, number, end)
+                descent.to_beat = 2 * _draw(search, number, end)
             descent.x, descent.costs = end, shift(log, used + 1)
             _descend(descent)
             if descent.steps == 0 and descent.cost > 1 - 1e-9:  # the cost has no slope at 1
@@ -108,21 +112,21 @@ def _uniform(seed: int, number: int, draw: int) -> float:
 
 
 @inlined
-def _draw(search: Struct, number: int, x: Pointer) -> None:
-    count, seen, tune = search.num_params, number - _lag(number), search.tune
-    is_fresh = seen < 0 or search.fruitless[seen % RING] >= tune[8]
+def _draw(search: Struct, number: int, x: Pointer) -> float:
+    """Choose where a start begins, and return the cost of the anchor that it builds on, or 0."""
+    count, seen = search.num_params, number - _lag(number)
+    is_fresh = seen < 0 or count <= _NARROWEST or search.fruitless[seen % RING] >= _PATIENCE
     search.was_fresh[number % RING] = is_fresh
     first, last = 0, count
     if not is_fresh:
         copy(x, shift(search.anchors, seen % RING * count), count)
-        width = int(tune[9] + (tune[10] - tune[9]) * _uniform(search.seed, number, count))
-        first = int(
-            (count - width * tune[11]) * _uniform(search.seed, number, count + 1)
-            - width * (1 - tune[11]) / 2
-        )
-        first, last = max(first, 0), min(first + width, count)
+        width = _NARROWEST + (_WIDEST - _NARROWEST) * _uniform(search.seed, number, count)
+        # A window may overhang the ends a little, or they would seldom be redrawn.
+        start = (count - 0.8 * width) * _uniform(search.seed, number, count + 1) - 0.1 * width
+        first, last = max(int(start), 0), min(int(start + width), count)
     for k in range(first, last):
         x[search.order[k]] = math.pi * (2 * _uniform(search.seed, number, k) - 1)
+    return 0.0 if is_fresh else search.anchor_costs[seen % RING]
 
 
 @inlined
@@ -133,10 +137,16 @@ def _settle(search: Struct, number: int, is_polish: bool) -> None:
         copy(search.best, end, count)
         search.best_cost = cost
         search.best_start = search.best_start if is_polish else number
-    anchor, held = shift(search.anchors, before * count), search.anchor_costs[before]
-    if number == 0 or (search.was_fresh[slot] and search.fruitless[before] >= search.tune[8]):
-        anchor, held = end, math.inf
-    search.fruitless[slot] = 0 if cost < 0.97 * held else search.fruitless[before] + 1
-    accept = cost < held * search.tune[12]
-    copy(shift(search.anchors, slot * count), end if accept else anchor, count)
-    search.anchor_costs[slot] = cost if accept else held
+    anchor, held, record = (
+        shift(search.anchors, before * count),
+        search.anchor_costs[before],
+        search.records[before],
+    )
+    if number == 0 or (search.was_fresh[slot] and search.fruitless[before] >= _PATIENCE):
+        anchor, held, record = end, math.inf, math.inf
+    search.fruitless[slot] = 0 if cost < 0.97 * record else search.fruitless[before] + 1
+    search.records[slot] = min(record, cost)
+    if cost < _TOLERATED * held:
+        anchor, held = end, cost
+    copy(shift(search.anchors, slot * count), anchor, count)
+    search.anchor_costs[slot] = held

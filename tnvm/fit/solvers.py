@@ -22,7 +22,6 @@ from tnvm.vm.jit import Entry, Struct
 from tnvm.vm.machine import Executable, Pool
 from tnvm.vm.transfer import port_table
 
-TUNE = np.array([0.3, 4, 4, 1e-5, 0.5, 1e9, 0, 1.0, 60, 15, 33, 0.8, 1.0, 0, 0, 0, 0, 0])
 LOG_BUDGET = 4096  # costs that one compiled call may log before it returns
 _FLOPS_PER_INSTRUCTION = 1000  # what starting one is worth
 _SKETCH_SIZE = 8  # entries of the sketch for each parameter
@@ -76,7 +75,6 @@ class Workspace:
             problem=self.problem.state,
             max_steps=solver.max_steps,
             costs=self.log,
-            tune=TUNE,
         )
         self.search = restarts.SEARCH.new(
             num_params=count,
@@ -87,13 +85,13 @@ class Workspace:
             was_fresh=np.zeros(ring, np.int64),
             anchors=np.empty(ring * count),
             anchor_costs=np.zeros(ring),
+            records=np.zeros(ring),
             fruitless=np.zeros(ring, np.int64),
-            tune=TUNE,
         )
 
 
 class LevenbergMarquardt(Solver):
-    name, code, max_steps, least_gain, patience = "lm", lm.levenberg_marquardt, 1000, 3e-2, 3
+    name, code, max_steps, least_gain, patience = "lm", lm.levenberg_marquardt, 1000, 4e-2, 3
 
     def __init__(
         self, graph: Graph, columns: int | None, model: int, memory_limit: int | None

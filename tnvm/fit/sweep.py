@@ -55,7 +55,7 @@ def sweep(address: int) -> None:
         for k in range(own.num_gates):
             gate = cast(own.gates[k], GATE)
             run(problem.machine, gate.approach)
-            _improve(gate, own, problem, descent.tune[7])
+            _improve(gate, own, problem)
         cost = cost_at(problem, own.trial)
         if problem.machine.halted or not cost < descent.cost:
             return
@@ -63,7 +63,7 @@ def sweep(address: int) -> None:
 
 
 @inlined
-def _improve(gate: Struct, own: Struct, problem: Struct, relax: float) -> None:
+def _improve(gate: Struct, own: Struct, problem: Struct) -> None:
     """Move one gate's parameters, and keep `problem.overlaps` up to date."""
     system, x, size, overlap = own.system, own.trial, gate.dim**2, problem.overlaps
     matrix, environment = port(problem, gate.jet), port(problem, gate.environment)
@@ -79,7 +79,7 @@ def _improve(gate: Struct, own: Struct, problem: Struct, relax: float) -> None:
         longest = 0.0
         for k in range(gate.num_params):
             own.saved[k] = x[gate.params[k]]
-            x[gate.params[k]] += relax * system.step[k]
+            x[gate.params[k]] += system.step[k]
             longest = max(longest, abs(system.step[k]))
         run(problem.machine, gate.write)
         real, imag = inner_product(matrix, environment, size)

@@ -95,7 +95,7 @@ def _matrix_of(target: Circuit, circuit: Circuit) -> Array:
         and target.radices != circuit.radices
     ):
         raise InvalidValueError(
-            f"the target has radices {show(target.radices)}, and the circuit {show(circuit.radices)}"
+            f"the target has radices {show(target.radices)}, not {show(circuit.radices)}"
         )
     if target._has_channels() and target._graph().shape[0] > 1:
         target._require_unitary("a target")
@@ -115,7 +115,6 @@ def _as_states(given: Any, what: str) -> Array:
     worst = np.abs(norms - 1).argmax()
     if not abs(norms[worst] - 1) <= ROUNDED:
         raise InvalidValueError(
-            f"{what} must have norm 1, and its column {worst} has {norms[worst]:.6g}; "
-            "divide it by that"
+            f"{what} needs norm 1, and its column {worst} has {norms[worst]:.6g}; divide it by that"
         )
     return np.asarray(columns / norms)
