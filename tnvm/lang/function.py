@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.devices.registry import new_state
+from tnvm.devices.registry import find_device, new_state
 from tnvm.devices.state import State
 from tnvm.errors import DeviceError, InvalidValueError
 from tnvm.lang.listing import listing
 from tnvm.lang.program import Number, Program
 from tnvm.lang.running import branches
-from tnvm.lang.running.interpreter import Interpreter
+from tnvm.lang.running.interpreter import Interpreter, Machine
 from tnvm.lang.running.pennylane import PennyLaneState, is_pennylane_device
 from tnvm.lang.running.simulation import Simulation
 from tnvm.lang.running.survey import Survey, Tally
@@ -60,10 +60,8 @@ class QJit:
         self._max_repeats = as_int(max_repeats, "max_repeats", 0, 1 << 62)
         self._is_qir = isinstance(device, str) and device.lower() == "qir"
         self._is_pennylane = is_pennylane_device(device)
-        if not (
-            self._is_qir or self._is_pennylane or (isinstance(device, str) and device == "cpu")
-        ):
-            self._new_state((2,))  # refuse a wrong device now, and not at the first gate
+        if not (self._is_qir or self._is_pennylane):
+            find_device(device, COMPLEX128)  # refuse a wrong device now, and not at the first gate
         self._record = functools.lru_cache(MAX_SIGNATURES)(functools.partial(record, function))
         self._instance: tuple[Fixed, ...] = ()
 
@@ -74,11 +72,7 @@ class QJit:
         if self._is_qir:
             (results,) = self._results(call, 1)
         else:
-            interpreter = Interpreter(
-                call.program.slots(call.arguments), self._simulation(), self._max_repeats
-            )
-            interpreter.run(call.program.body)
-            results = tuple(interpreter.read(call.program.results))
+            results = self._run(call, self._simulation())
         return unflatten(call.returns, results, numeric_array)
 
     def sample(self, /, *args: Any, shots: int, **kwargs: Any) -> Counter[Any]:
@@ -103,13 +97,13 @@ class QJit:
 
         Nothing is simulated unless the operations depend on measurements; then one run is counted.
         """
-        program, arguments, _ = self._prepare(args, kwargs)
-        survey = Survey(program.slots(arguments), self._max_repeats)
-        survey.run(program.body)
+        call = self._prepare(args, kwargs)
+        survey = Survey(call.program.slots(call.arguments), self._max_repeats)
+        survey.run(call.program.body)
         if not survey.has_feedback:
             return survey.tally.counts
         tally = Tally(self._simulation())
-        Interpreter(program.slots(arguments), tally, self._max_repeats).run(program.body)
+        self._run(call, tally)
         return tally.counts
 
     def circuit(self, /, *args: Any, **kwargs: Any) -> Circuit:
@@ -152,8 +146,7 @@ class QJit:
             raise InvalidValueError(
                 "the methods of a qjit function cannot be traced; call the function itself here"
             )
-        given = self._instance + args, kwargs
-        structure, numbers = flatten(given, "an argument", FixedByValue)
+        structure, numbers = flatten((*self._instance, *args, kwargs), "an argument", FixedByValue)
         program, returns = self._record(structure, tuple(map(type, numbers)))
         return _Call(program, numbers, returns)
 
@@ -166,6 +159,11 @@ class QJit:
     def _simulation(self) -> Simulation:
         draw = functools.partial(branches.draw, self._generator)
         return Simulation(self._new_state, draw, draw)
+
+    def _run(self, call: _Call, machine: Machine) -> tuple[Number, ...]:
+        interpreter = Interpreter(call.program.slots(call.arguments), machine, self._max_repeats)
+        interpreter.run(call.program.body)
+        return tuple(interpreter.read(call.program.results))
 
     def _results(self, call: _Call, shots: int | None) -> branches.Results:
         """The count of each result, or without `shots` its probability."""

@@ -1,6 +1,8 @@
 """Gates that are known by name, and what is derived from a gate under `invert` and `control`."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import ROWS, from_text, library_gate
@@ -22,10 +24,14 @@ def known_name(gate: Gate) -> str | None:
 
 
 def controlled(gate: Gate, radices: tuple[int, ...], levels: tuple[int, ...]) -> Gate:
-    return _controlled(gate, gate.name, radices, levels) if radices else gate
+    return _derived(Gate.controlled, gate, gate.name, radices, levels) if radices else gate
+
+
+def dagger(gate: Gate) -> Gate:
+    return _derived(Gate.dagger, gate, gate.name)
 
 
 @functools.lru_cache(256)
-def _controlled(gate: Gate, name: str, radices: tuple[int, ...], levels: tuple[int, ...]) -> Gate:
+def _derived(method: Callable[..., Gate], gate: Gate, name: str, *arguments: Any) -> Gate:
     """The name is in the key because gates of different names can be equal."""
-    return gate.controlled(radices, levels)
+    return method(gate, *arguments)

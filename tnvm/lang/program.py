@@ -47,7 +47,7 @@ class Merge(NamedTuple):
 class Compute:
     result: Slot
     operator: str  # a key of `arithmetic.OPERATORS`
-    operands: tuple[Slot, ...]
+    operands: tuple[Slot, ...]  # one or two
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +172,13 @@ def walk(*instructions: Instruction) -> Iterator[Instruction]:
         yield instruction
         for block in reversed(blocks_of(instruction).values()):
             pending += reversed(block)
+
+
+def is_quantum(instruction: Instruction) -> bool:
+    """Whether an instruction acts on wires, or holds one that does."""
+    return isinstance(instruction, Quantum) or any(
+        any(map(is_quantum, block)) for block in blocks_of(instruction).values()
+    )
 
 
 def inputs_of(instruction: Instruction) -> tuple[Slot, ...]:

@@ -83,8 +83,10 @@ class Interpreter:
         return bool(self.slots[loop.condition])
 
     def _compute(self, compute: ir.Compute) -> None:
-        operands = tuple(map(self.slots.__getitem__, compute.operands))
-        self.slots[compute.result] = evaluate(compute.operator, operands)
+        slots, operands = self.slots, compute.operands
+        first = slots[operands[0]]
+        values = (first,) if len(operands) == 1 else (first, slots[operands[1]])
+        slots[compute.result] = evaluate(compute.operator, values)
 
     def _lookup(self, lookup: ir.Lookup) -> None:
         self.slots[lookup.result] = self.slots[lookup.table[self.slots[lookup.index]]]

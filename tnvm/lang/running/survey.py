@@ -85,7 +85,7 @@ class Survey(Interpreter):
 
     def _explore(self, instruction: ir.Instruction) -> None:
         self.doubtful.add(id(instruction))
-        self.has_feedback |= any(isinstance(inner, ir.Quantum) for inner in ir.walk(instruction))
+        self.has_feedback |= ir.is_quantum(instruction)
         self.misses_wires |= isinstance(instruction, ir.Quantum)
         self.misses_sizes |= isinstance(instruction, ir.Allocate)
         match instruction:

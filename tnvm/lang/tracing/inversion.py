@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tnvm.errors import InvalidValueError
 from tnvm.lang import program as ir
-from tnvm.lang.named import GLOBAL_PHASE, known_name, named_gate
+from tnvm.lang.named import GLOBAL_PHASE, dagger, known_name, named_gate
 from tnvm.lang.tracing.trace import current_trace
 
 _PAIRS = {"S": "SDG", "T": "TDG", "SX": "SXDG", "CS": "CSDG"}
@@ -40,11 +40,11 @@ def undoing(block: ir.Block) -> ir.Block:
                 undone.append(ir.Allocate(span))
             case ir.Allocate(span) if span in released:
                 undone.append(ir.Release(span, verify=True))
-            case ir.Branch(condition, then, otherwise) if _is_quantum(instruction):
+            case ir.Branch(condition, then, otherwise) if ir.is_quantum(instruction):
                 undone.append(ir.Branch(condition, inverse(then), inverse(otherwise)))
-            case ir.Loop() if _is_quantum(instruction):
+            case ir.Loop() if ir.is_quantum(instruction):
                 undone.append(_undo_loop(instruction))
-            case ir.While() if _is_quantum(instruction):
+            case ir.While() if ir.is_quantum(instruction):
                 raise InvalidValueError(
                     "a while loop that applies gates cannot be inverted; use jrange or q_fori_loop"
                 )
@@ -55,15 +55,11 @@ def _released(block: ir.Block) -> set[ir.Span]:
     return {instruction.span for instruction in block if isinstance(instruction, ir.Release)}
 
 
-def _is_quantum(instruction: ir.Instruction) -> bool:
-    return any(isinstance(inner, ir.Quantum) for inner in ir.walk(instruction))
-
-
 def _classical_part(block: ir.Block) -> ir.Block:
     """The instructions that give values to the rest of a block, without their gates."""
     kept = []
     for instruction in block:
-        if not _is_quantum(instruction):
+        if not ir.is_quantum(instruction):
             kept.append(instruction)
         elif getattr(instruction, "carries", ()) or getattr(instruction, "merges", ()):
             blocks = {key: _classical_part(own) for key, own in ir.blocks_of(instruction).items()}
@@ -89,7 +85,7 @@ def _undo_gate(apply: ir.Apply) -> list[ir.Instruction]:
         return [replace(apply, gate=named_gate(_INVERSE_NAMES[name]))]
     positions = (0,) if name in _SAME_AXIS else _NEGATED_ANGLES.get(name)
     if positions is None:
-        return [replace(apply, gate=apply.gate.dagger())]
+        return [replace(apply, gate=dagger(apply.gate))]
     trace = current_trace()
     negations = [ir.Compute(trace.new_slot(), "neg", (apply.params[k],)) for k in positions]
     params = (*[negation.result for negation in negations], *apply.params[len(positions) :])

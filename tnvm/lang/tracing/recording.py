@@ -17,9 +17,9 @@ from tnvm.support.checks import show
 def record(
     function: Callable[..., Any], structure: Structure, kinds: tuple[Kind, ...]
 ) -> tuple[Program, Structure]:
-    """The program for a pair of args and kwargs, and the structure of what it returns."""
+    """The program for `(*args, kwargs)`, and the structure of what it returns."""
     with new_trace() as trace:
-        args, kwargs = unflatten(structure, [Traced(kind) for kind in kinds])
+        *args, kwargs = unflatten(structure, [Traced(kind) for kind in kinds])
         try:
             returned = function(*args, **kwargs)
         except TypeError as error:
