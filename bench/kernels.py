@@ -3,7 +3,8 @@
 import numpy as np
 
 from bench.timing import in_turn
-from tnvm.bytecode.ops import Apply, Environment, Matmul, Op, Site, Tangent
+from tnvm.bytecode.ops import Apply, Environment, Matmul, Op, Tangent
+from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.layout import lay_out
 from tnvm.vm.machine import Executable, Machine

@@ -11,7 +11,9 @@ from numpy.testing import assert_allclose
 import tnvm
 from tnvm import gates
 from tnvm.bytecode import ops
+from tnvm.bytecode.arguments import Affine
 from tnvm.bytecode.reference import interpret
+from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.layout import lay_out
 from tnvm.errors import BytecodeError
@@ -23,16 +25,14 @@ GUARD, MARK = 40, 12345.0
 
 
 def sites(n):
-    yield from (ops.Site((n, d, 3), (1,)) for d in (1, 2, 3, 4, 5, 9))
-    yield from (
-        ops.Site((2, 3, 2, n), (2, 0), levels) for levels in (None, (3, 1), (2,), (0, 3, 1))
-    )
+    yield from (Site((n, d, 3), (1,)) for d in (1, 2, 3, 4, 5, 9))
+    yield from (Site((2, 3, 2, n), (2, 0), levels) for levels in (None, (3, 1), (2,), (0, 3, 1)))
 
 
 def sample_ops(n):
     tensor = gates.U3._factors[0].tensor
-    yield ops.Write(tensor, (0, 1, 2), n % 3)
-    yield ops.Write(tensor, (2, ops.Affine(0.5), ops.Affine(1.0, ((0, 2.0), (1, -1.0)))), 0)
+    yield ops.Write(tensor, (0, 1, 2), n % 4 - 1)
+    yield ops.Write(tensor, (2, Affine(0.5), Affine(1.0, ((0, 2.0), (1, -1.0)))), 0)
     yield ops.Fill(n, 3, identity=n % 2 == 1)
     yield from (ops.FRPR((3, 2, n), order, n % 2 == 1) for order in ((1, 0, 2), (2, 0, 1)))
     yield from (ops.Matmul(*sides) for sides in ((n, 3, 5), (5, 2, n)))
@@ -42,9 +42,10 @@ def sample_ops(n):
     for site in sites(n):
         yield from (ops.Apply(site), ops.Environment(site))
         yield from (ops.Apply(site, tuple(np.roll(range(site.dim), k).tolist())) for k in (0, 1))
-    yield ops.Environment(ops.Site((n,), ()))
+    yield ops.Environment(Site((n,), ()))
     for d in (2, 3):
-        yield ops.Tangent(ops.Site((d, n, d * n), (0,)), (1, None, 0), 2 * (d * n) ** 2)
+        yield ops.Partial(Site((d, n, d * n), (0,)), (1, None, 0))
+        yield ops.Tangent(Site((d, n, d * n), (0,)), (1, None, 0), 2 * (d * n) ** 2)
 
 
 def test_every_opcode_has_a_kernel_and_a_sample():
@@ -89,11 +90,16 @@ def test_kernels_match_their_definitions_and_keep_within_bounds(n, dtype, rng):
         inputs = {f"p{k}": rng.normal(size=4 * s).view(complex) for k, s in enumerate(op.sizes)}
         if getattr(op, "sources", None):
             inputs["p1"] *= np.tile(np.eye(op.site.dim)[list(op.sources)].ravel(), 2)
-        if is_packed:  # it is defined for unitaries and their tangents
+        if type(op) in (
+            ops.Tangent,
+            ops.Partial,
+        ):  # they are defined for unitaries and their tangents
             gate, turn = (oracle.haar(op.site.dim, rng) for _ in range(2))
             jet = [gate] + [gate @ (turn - turn.conj().T) * k for k in (1, 2, -1)]
             inputs = {"p0": 0 * inputs["p0"], "p1": np.tile(np.ravel(jet), 2)}
-            inputs["p2"] = np.tile(oracle.haar(op.side, rng).ravel(), 2)
+            before, after = (oracle.haar(op.side, rng) for _ in range(2))
+            frames = [before] if is_packed else [after.conj().T @ before, before, after]
+            inputs["p2"] = np.tile(np.ravel(frames), 2)
         machine, is_intact = guarded_machine(program)
         for name, values in inputs.items():
             machine.write(name, values)

@@ -203,6 +203,11 @@ def test_a_rounded_target_is_fitted_as_its_nearest_unitary(rng):
     assert oracle.cost(target, result.circuit.unitary()) < 1e-11
 
 
+def test_the_floating_point_mode_is_left_as_it_was():
+    instantiate(oracle.line(2, 1), np.eye(4))
+    assert (np.float64(1e-300) * 1e-20).view(np.int64) != 0
+
+
 def test_the_result_keeps_the_circuit_as_it_was():
     circuit = oracle.line(2, 1)
     result = instantiate(circuit, gates.CX.matrix(), seed=0)

@@ -51,13 +51,18 @@ def test_random_dynamic_circuits(seed):
     check_derivatives(circuit, x, expected, rng, optimize=["auto", "direct", "greedy"][seed % 3])
 
 
-def test_deep_circuit_is_multiplied_by_halves(rng):
-    circuit = oracle.line(2, 12)
+@pytest.mark.parametrize(
+    ("qubits", "blocks", "by_frames"), [(2, 12, True), (5, 8, True), (6, 2, False)]
+)
+def test_both_plans_for_a_gradient(qubits, blocks, by_frames, rng):
+    circuit = oracle.line(qubits, blocks)
     circuit.append(gates.RZ, 0, ["a"])
     circuit.insert(0, gates.RY, 1, ["a"])
-    x = oracle.angles(circuit, rng)
-    vm = check_derivatives(circuit, x, oracle.unitary(circuit, x), rng)
-    assert "Matmul" in str(vm.program)
+    vm, x = tnvm.compile(circuit), oracle.angles(circuit, rng)
+    gradient = vm.value_and_grad(x)[1]
+    assert ("Partial" in str(vm.program)) == by_frames
+    assert_allclose(gradient, oracle.finite_differences(vm.value, x), atol=1e-8)
+    assert_allclose(gradient, interpret(vm.program, x)["gradient"], atol=1e-13)
 
 
 def random_network(rng):

@@ -1,7 +1,7 @@
 """Fill the disk cache ahead of time, so that no later call waits for the compiler."""
 
 from tnvm.circuit.library import ROWS, library_gate
-from tnvm.expr.cache import write_address
+from tnvm.expr.cache import JET, write_address
 from tnvm.expr.tensor import Symbolic
 from tnvm.vm.jit import ENTRIES
 
@@ -12,5 +12,5 @@ def warm() -> None:
         _ = entry.native
     for name in ROWS:
         for factor in library_gate(name)._factors:
-            for order in (0, 1) if isinstance(factor.tensor, Symbolic) else ():
+            for order in (0, 1, JET) if isinstance(factor.tensor, Symbolic) else ():
                 write_address(factor.tensor, order)

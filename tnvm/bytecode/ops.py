@@ -3,14 +3,16 @@
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
-from tnvm.expr.cache import derivative
+from tnvm.bytecode.arguments import Argument, as_affine, describe, parameters_of
+from tnvm.bytecode.sites import Site, are_counts, are_distinct_below, dims
+from tnvm.expr.cache import JET, derivative
 from tnvm.expr.tensor import Symbolic
 from tnvm.support.checks import Array
 
@@ -22,85 +24,6 @@ def _construct(kind: Callable[..., Any], *fields: Any) -> Any:
 # `intern(Kind, *fields)` gives one object for equal fields, so that an op's sizes and its kernel's
 # table are worked out once.
 intern: Callable[..., Any] = functools.lru_cache(8192)(_construct)
-
-
-class Affine(NamedTuple):
-    """`constant + sum(slope * x[index] for index, slope in terms)`; with no terms, it is fixed."""
-
-    constant: float
-    terms: tuple[tuple[int, float], ...] = ()
-
-
-Argument = int | Affine  # an int is the index of a parameter, passed as it is
-
-
-def as_affine(argument: Argument) -> Affine:
-    return argument if isinstance(argument, Affine) else Affine(0.0, ((argument, 1.0),))
-
-
-def parameters_of(arguments: Sequence[Argument]) -> tuple[int, ...]:
-    """The distinct parameters that some arguments read, in order of appearance."""
-    indices: dict[int, None] = {}
-    for argument in arguments:
-        if isinstance(argument, Affine):
-            indices.update((index, None) for index, _ in argument.terms)
-        else:
-            indices[argument] = None
-    return tuple(indices)
-
-
-def _are_counts(*values: Any) -> bool:
-    return all(type(value) is int and value > 0 for value in values)
-
-
-def _are_distinct_below(values: Sequence[Any], bound: int) -> bool:
-    in_range = all(type(value) is int and 0 <= value < bound for value in values)
-    return in_range and len(set(values)) == len(values)
-
-
-def _dims(shape: Sequence[int]) -> str:
-    return "x".join(map(str, shape)) or "1"
-
-
-@dataclass(frozen=True, eq=False)
-class Site:
-    """Where a matrix meets a tensor: on the joint index of `axes`, or only on `levels` of it."""
-
-    shape: tuple[int, ...]
-    axes: tuple[int, ...]
-    levels: tuple[int, ...] | None = None
-
-    @cached_property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @cached_property
-    def span(self) -> int:
-        """The number of values of the joint index."""
-        return math.prod([self.shape[axis] for axis in self.axes])
-
-    @cached_property
-    def dim(self) -> int:
-        """The side of the matrix."""
-        return self.span if self.levels is None else len(self.levels)
-
-    def is_valid(self) -> bool:
-        return (
-            _are_counts(*self.shape)
-            and _are_distinct_below(self.axes, len(self.shape))
-            and _are_distinct_below(self.levels or (), self.span)
-            and self.dim > 0
-        )
-
-    def positions(self) -> Array:
-        """The flat positions that the matrix meets, one row for each of its levels."""
-        flat = np.arange(self.size).reshape(self.shape)
-        rows = np.moveaxis(flat, self.axes, range(len(self.axes))).reshape(self.span, -1)
-        return rows if self.levels is None else rows[list(self.levels)]
-
-    def __str__(self) -> str:
-        levels = "" if self.levels is None else f" levels {list(self.levels)}"
-        return f"{_dims(self.shape)} axes {list(self.axes)}{levels}"
 
 
 class Op:
@@ -129,7 +52,7 @@ class Op:
 
 @dataclass(frozen=True, eq=False)
 class Write(Op):
-    """Evaluate a symbolic tensor, or a derivative of it, at mapped parameters."""
+    """Evaluate a symbolic tensor, a derivative, or both at once (its jet), at mapped parameters."""
 
     tensor: Symbolic
     arguments: tuple[Argument, ...]
@@ -142,14 +65,15 @@ class Write(Op):
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
-        return (self.tensor.num_params**self.order * self.tensor.entries.size,)
+        count = self.tensor.num_params
+        return ((1 + count if self.order == JET else count**self.order) * self.tensor.entries.size,)
 
     @cached_property
     def is_valid(self) -> bool:
         return (
             len(self.arguments) == self.tensor.num_params > 0
-            and self.order in (0, 1, 2)
-            and _are_distinct_below(self.parameters, 1 << 62)
+            and self.order in (JET, 0, 1, 2)
+            and are_distinct_below(self.parameters, 1 << 62)
         )
 
     def reference(self, x: Array, out: Array, *inputs: Array) -> None:
@@ -160,14 +84,8 @@ class Write(Op):
         out[:] = derivative(self.tensor, self.order).evaluate(values).ravel()
 
     def __str__(self) -> str:
-        name = "d" * self.order + f"f_{self.tensor.key[:6]}"
-        return f"{_dims(self.tensor.shape)} {name}({', '.join(map(_argument, self.arguments))})"
-
-
-def _argument(argument: Argument) -> str:
-    constant, terms = as_affine(argument)
-    parts = [f"x{index}" if slope == 1 else f"{slope:g}*x{index}" for index, slope in terms]
-    return " + ".join(parts + [f"{constant:g}"] * (constant != 0 or not parts))
+        name = ("jet of " if self.order == JET else "d" * self.order) + f"f_{self.tensor.key[:6]}"
+        return f"{dims(self.tensor.shape)} {name}({', '.join(map(describe, self.arguments))})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +103,7 @@ class Fill(Op):
 
     @cached_property
     def is_valid(self) -> bool:
-        return _are_counts(self.rows, self.columns)
+        return are_counts(self.rows, self.columns)
 
     def reference(self, x: Array, out: Array, *inputs: Array) -> None:
         out[:] = np.eye(self.rows, self.columns).ravel() if self.identity else 0
@@ -208,7 +126,7 @@ class FRPR(Op):
 
     @cached_property
     def is_valid(self) -> bool:
-        return _are_counts(*self.shape) and sorted(self.permutation) == [*range(len(self.shape))]
+        return are_counts(*self.shape) and sorted(self.permutation) == [*range(len(self.shape))]
 
     def inverse(self) -> "FRPR":
         shape = tuple(self.shape[axis] for axis in self.permutation)
@@ -220,7 +138,7 @@ class FRPR(Op):
         out[:] = moved.conj() if self.conjugate else moved
 
     def __str__(self) -> str:
-        return f"{_dims(self.shape)} order {list(self.permutation)}" + " conj" * self.conjugate
+        return f"{dims(self.shape)} order {list(self.permutation)}" + " conj" * self.conjugate
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,7 +155,7 @@ class Matmul(Op):
 
     @cached_property
     def is_valid(self) -> bool:
-        return _are_counts(self.rows, self.inner, self.columns)
+        return are_counts(self.rows, self.inner, self.columns)
 
     @property
     def flops(self) -> int:
@@ -264,7 +182,7 @@ class Kron(Op):
 
     @cached_property
     def is_valid(self) -> bool:
-        return len(self.left) == len(self.right) == 2 and _are_counts(*self.left, *self.right)
+        return len(self.left) == len(self.right) == 2 and are_counts(*self.left, *self.right)
 
     @property
     def flops(self) -> int:
@@ -274,7 +192,7 @@ class Kron(Op):
         out[:] = np.kron(inputs[0].reshape(self.left), inputs[1].reshape(self.right)).ravel()
 
     def __str__(self) -> str:
-        return f"{_dims(self.left)} with {_dims(self.right)}"
+        return f"{dims(self.left)} with {dims(self.right)}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -289,7 +207,7 @@ class Hadamard(Op):
 
     @cached_property
     def is_valid(self) -> bool:
-        return _are_counts(self.size)
+        return are_counts(self.size)
 
     @property
     def flops(self) -> int:
@@ -326,8 +244,8 @@ class Trace(Op):
     @cached_property
     def is_valid(self) -> bool:
         return (
-            _are_counts(*self.shape)
-            and _are_distinct_below(self.order, len(self.shape))
+            are_counts(*self.shape)
+            and are_distinct_below(self.order, len(self.shape))
             and all(self.shape[first] == self.shape[second] for first, second in self.pairs)
         )
 
@@ -340,7 +258,7 @@ class Trace(Op):
         out[:] = moved.reshape(-1, self.diagonal, self.diagonal).trace(axis1=1, axis2=2)
 
     def __str__(self) -> str:
-        return f"{_dims(self.shape)} pairs {list(self.pairs)}"
+        return f"{dims(self.shape)} pairs {list(self.pairs)}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -363,7 +281,7 @@ class Apply(Op):
         if self.sources is None:
             return self.site.is_valid()
         is_complete = self.site.is_valid() and len(self.sources) == self.site.dim
-        return is_complete and _are_distinct_below(self.sources, self.site.dim)
+        return is_complete and are_distinct_below(self.sources, self.site.dim)
 
     @property
     def flops(self) -> int:
@@ -415,27 +333,84 @@ class Environment(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class Tangent(Op):
-    """Write a gate's rows of a unitary's Jacobian, in the frame that moves with the circuit.
+class _ByGenerators(Op):
+    """The first input is a unitary gate's stack [g, dg/dp...]. Parameter p has the generator
+    A = g^H dg/dp, and its result goes to row `rows[p]`, or nowhere if that is None."""
 
-    The inputs are the stack [g, dg/dp...] and the unitary V before the gate. Parameter p gives the
-    anti-Hermitian matrix V^H g^H dg/dp V, less its trace, packed as Re + Im. It goes to row
-    `rows[p]` of a float32 matrix, `pitch` apart, that overlays the output's real plane;
-    a parameter whose row is None is left out.
-    """
-
-    site: Site
+    site: Site  # of a square matrix, whose columns are the last axis
     rows: tuple[int | None, ...]
-    pitch: int
 
     @cached_property
     def written(self) -> dict[int, int]:
-        """The row of each parameter that has one."""
         return {k: row for k, row in enumerate(self.rows) if row is not None}
 
     @property
     def side(self) -> int:
         return self.site.shape[-1]
+
+    def _is_square(self) -> bool:
+        return (
+            self.site.is_valid()
+            and len(self.site.shape) - 1 not in (-1, *self.site.axes)
+            and self.side**2 == self.site.size
+            and len(self.written) > 0
+            and are_distinct_below([*self.written.values()], 1 << 62)
+        )
+
+    def _flops(self, of_a_product: int) -> int:
+        touched = len(self.written) * self.site.size // self.site.span * self.site.dim
+        if self.site.dim == self.site.span == 2:  # a generator of rank one needs half the rows
+            return touched * (12 + of_a_product // 2 * self.side)
+        return touched * (8 * self.site.dim + of_a_product * self.side)
+
+    def _products(self, jet: Array, left: Array, right: Array) -> Iterator[tuple[int, Array]]:
+        """Each row, with its left^H A right."""
+        gate, *partials = jet.reshape(-1, self.site.dim, self.site.dim)
+        for k, row in self.written.items():
+            moved = np.zeros_like(right)
+            Apply(self.site).reference(np.empty(0), moved, gate.conj().T @ partials[k], right)
+            yield row, left.reshape(self.side, -1).conj().T @ moved.reshape(self.side, -1)
+
+    def __str__(self) -> str:
+        return f"{self.site} rows {list(self.rows)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Partial(_ByGenerators):
+    """Write a unitary's derivatives by one gate's parameters: L^H A V for each generator A.
+
+    The second input is the stack [U, V, L], with V the product before the gate and L^H V = U.
+    """
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        size, count = self.site.size, max(self.written.values()) + 1
+        return count * size, (1 + len(self.rows)) * self.site.dim**2, 3 * size
+
+    @cached_property
+    def is_valid(self) -> bool:
+        return self._is_square()
+
+    @property
+    def flops(self) -> int:
+        return self._flops(8)
+
+    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
+        _, before, after = inputs[1].reshape(3, -1)
+        for row, product in self._products(inputs[0], after, before):
+            out.reshape(-1, self.side, self.side)[row] = product
+
+
+@dataclass(frozen=True, eq=False)
+class Tangent(_ByGenerators):
+    """Write a gate's rows of a unitary's Jacobian, in the frame that moves with the circuit.
+
+    The second input is the unitary V before the gate. Each generator A gives the anti-Hermitian
+    V^H A V, less its trace, packed as Re + Im. The rows are float32, `pitch` apart, and overlay the
+    output's real plane.
+    """
+
+    pitch: int
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
@@ -444,35 +419,18 @@ class Tangent(Op):
 
     @cached_property
     def is_valid(self) -> bool:
-        return (
-            self.site.is_valid()
-            and len(self.site.shape) - 1 not in (-1, *self.site.axes)
-            and _are_counts(len(self.written), self.pitch)
-            and _are_distinct_below([*self.written.values()], 1 << 62)
-            and self.side**2 == self.site.size <= self.pitch
-            and self.pitch % 2 == 0
-        )
+        return self._is_square() and self.site.size <= self.pitch and self.pitch % 2 == 0
 
     @property
     def flops(self) -> int:
-        touched = self.site.size // self.site.span * self.site.dim
-        if self.site.dim == self.site.span == 2:  # see the kernel
-            return len(self.written) * touched * (11 + 2 * self.side)
-        return len(self.written) * touched * (8 * self.site.dim + 4 * self.side)
+        return self._flops(4)
 
     def reference(self, x: Array, out: Array, *inputs: Array) -> None:
-        gate, *partials = inputs[0].reshape(-1, self.site.dim, self.site.dim)
-        before, packed = inputs[1], out.real.copy().view(np.float32)
-        for k, row in self.written.items():
-            moved = np.zeros_like(before)
-            Apply(self.site).reference(x, moved, gate.conj().T @ partials[k], before)
-            tangent = before.reshape(self.side, -1).conj().T @ moved.reshape(self.side, -1)
-            tangent -= np.eye(self.side) * tangent.trace() / self.side
-            packed[row * self.pitch :][: before.size] = (tangent.real + tangent.imag).ravel()
+        packed = out.real.copy().view(np.float32)
+        for row, product in self._products(inputs[0], inputs[1], inputs[1]):
+            tangent = product - np.eye(self.side) * product.trace() / self.side
+            packed[row * self.pitch :][: tangent.size] = (tangent.real + tangent.imag).ravel()
         out.real = packed.view(np.float64)
-
-    def __str__(self) -> str:
-        return f"{self.site} rows {list(self.rows)}"
 
 
 OPCODES: tuple[type[Op], ...] = (
@@ -485,5 +443,6 @@ OPCODES: tuple[type[Op], ...] = (
     Trace,
     Apply,
     Environment,
+    Partial,
     Tangent,
 )

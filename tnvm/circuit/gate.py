@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tnvm.bytecode.ops import parameters_of
+from tnvm.bytecode.arguments import parameters_of
 from tnvm.circuit.definitions import Definition, as_isometry, as_name, radices_for
 from tnvm.compiler.graph import Factor, Graph
 from tnvm.errors import InvalidTypeError, InvalidValueError

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.bytecode.ops import Affine, Argument, as_affine, parameters_of
+from tnvm.bytecode.arguments import Affine, Argument, as_affine, parameters_of
 from tnvm.circuit.channel import Channel, builtin_channel
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import ALWAYS, Operation

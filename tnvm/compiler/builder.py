@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from tnvm.bytecode.ops import FRPR, Argument, Fill, Op, Write, intern
+from tnvm.bytecode.arguments import Argument
+from tnvm.bytecode.ops import FRPR, Fill, Op, Write, intern
 from tnvm.bytecode.program import CONSTANT, Instruction, Loop, Port, Ref
 from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.support.checks import Array

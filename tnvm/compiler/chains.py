@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from tnvm.bytecode.ops import Apply, Matmul, Site, intern
+from tnvm.bytecode.ops import Apply, intern
 from tnvm.bytecode.program import Ref
+from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
-from tnvm.compiler.fusion import Block, Step, cost_per_element, is_constant, sources_of
+from tnvm.compiler.fusion import Block, Step, is_constant, sources_of
 
 Axes = Mapping[int, int] | None  # the axis of each wire; None where they are the same
 
@@ -63,18 +64,3 @@ def product(
         with builder.in_constant_section():
             builder.remember(key, multiply())
     return builder.constants[key]
-
-
-def product_by_halves(builder: Builder, steps: Sequence[Step], radices: tuple[int, ...]) -> Ref:
-    """The matrix of `steps`, planned for forward mode.
-
-    In one sweep every derivative passes through all later steps, which is quadratic in depth.
-    Multiplying two halves saves each derivative a quarter of the steps, for one full product.
-    """
-    dim, half = math.prod(radices), len(steps) // 2
-    saved = sum([cost_per_element(step, radices) for step in steps]) / 4
-    if half == 0 or saved <= dim:
-        return product(builder, steps, radices, range(len(radices)))
-    first = product_by_halves(builder, steps[:half], radices)
-    second = product_by_halves(builder, steps[half:], radices)
-    return builder.compute(intern(Matmul, dim, dim, dim), second, first)

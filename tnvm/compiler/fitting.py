@@ -7,11 +7,13 @@ solver compares it with the port "target", and leaves the difference in "cotange
 import math
 from collections.abc import Mapping, Sequence
 
-from tnvm.bytecode.ops import Environment, Fill, Tangent, Write, intern, parameters_of
+from tnvm.bytecode.ops import Environment, Tangent, Write, intern
 from tnvm.bytecode.program import Program, Ref
+from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.chains import apply_op, block_layout, step_matrix
-from tnvm.compiler.forward import forward_mode, partials
+from tnvm.compiler.forward import forward_mode
+from tnvm.compiler.frames import emit_product, emit_sweep, write_jet
 from tnvm.compiler.fusion import Block, Step, fuse, is_constant
 from tnvm.compiler.graph import Chain, Factor, Graph
 from tnvm.compiler.layout import lay_out
@@ -44,37 +46,22 @@ def frame_program(graph: Graph, moved: Sequence[int], num_rows: int, pitch: int)
     with a row for each of the parameters `moved`."""
     chain, builder = graph.body, Builder(graph.num_params)
     assert isinstance(chain, Chain)
-    shape, size = (*chain.radices, chain.dim), chain.dim**2
-    inputs = _port(builder, "inputs", graph.shape)
+    inputs, size = _port(builder, "inputs", graph.shape), chain.dim**2
     _port(builder, "target", graph.shape)
     _port(builder, "cotangent", graph.shape)
+    row_of = {parameter: row for row, parameter in enumerate(moved)}
+
+    def tangent(site: Site, parameters: tuple[int, ...]) -> Tangent | None:
+        rows = tuple(map(row_of.get, parameters))
+        return None if row_of.keys().isdisjoint(parameters) else intern(Tangent, site, rows, pitch)
+
+    builder.begin("value")
+    placed = emit_product(
+        builder, chain, builder.expose("value", builder.copy(inputs, size), graph.shape)
+    )
+    builder.begin("jacobian")
     jacobian = _port(builder, "jacobian", (num_rows * pitch // 2,))
-    forward, backward = builder.begin("value"), builder.begin("jacobian")
-    uses = [p for factor in chain.factors for p in parameters_of(factor.arguments)]
-    is_shared = len(set(uses)) < len(uses)
-    if is_shared:
-        builder.emit(intern(Fill, num_rows, pitch // 2, False), jacobian)
-    before = builder.copy(inputs, size)
-    builder.code = forward
-    value = builder.expose("value", builder.copy(inputs, size), graph.shape)
-    needed, row_of = len(backward), {parameter: row for row, parameter in enumerate(moved)}
-    for step in fuse(chain.factors, chain.radices, size, constants_only=True):
-        op = apply_op(step, shape)
-        builder.code = forward
-        if isinstance(step, Block) or is_constant(step):
-            matrix = step_matrix(builder, step, chain.radices)
-        else:
-            matrix, write = _jet(builder, step)
-            builder.emit(write, matrix)
-            if not row_of.keys().isdisjoint(write.parameters):
-                builder.code = backward
-                partials(builder, write, (matrix[0], write.sizes[0]))
-                tangent = intern(Tangent, op.site, tuple(map(row_of.get, write.parameters)), pitch)
-                builder.emit(tangent, jacobian, matrix, before, accumulate=is_shared)
-                needed = len(backward)
-        for builder.code, tensor in ((forward, value), (backward, before)):
-            builder.emit(op, tensor, matrix, tensor)
-    del backward[needed:]
+    emit_sweep(builder, chain, placed, jacobian, builder.copy(inputs, size), tangent)
     return lay_out(builder, COMPLEX128)
 
 
@@ -117,9 +104,8 @@ def sweep_program(graph: Graph, columns: int | None) -> tuple[Program, list[tupl
         number = len(visited)
         builder.expose(f"environment {number}", environment, factor.tensor.shape)
         builder.begin(f"jet {number}")
-        jet, write = _jet(builder, factor)
-        builder.emit(write, builder.expose(f"jet {number}", jet, (builder.sizes[jet[0]],)))
-        partials(builder, write, (jet[0], write.sizes[0]))
+        jet, write = write_jet(builder, factor)
+        builder.expose(f"jet {number}", jet, (builder.sizes[jet[0]],))
         visited.append((write, span))
         builder.begin(f"to {number + 1}")
 
@@ -134,12 +120,6 @@ def _port(builder: Builder, name: str, shape: tuple[int, ...]) -> Ref:
     return builder.expose(name, builder.buffer(math.prod(shape)), shape)
 
 
-def _jet(builder: Builder, factor: Factor) -> tuple[Ref, Write]:
-    """A buffer with room for a gate's matrix and then its derivatives, and the gate's Write."""
-    write = intern(Write, factor.tensor, factor.arguments, 0)
-    return builder.buffer((1 + len(write.parameters)) * write.sizes[0]), write
-
-
 def _emit_comparison(
     builder: Builder, graph: Graph, columns: int | None, passes: int
 ) -> tuple[Ref, tuple[int, ...]]:
@@ -152,7 +132,7 @@ def _emit_comparison(
 
 def _emit_jacobian(builder: Builder, graph: Graph, inputs: Ref | None) -> None:
     code = builder.begin("jacobian")
-    base = emit_value(builder, graph, "auto", 1 + graph.num_params // 2, inputs, forward=True)
+    base = emit_value(builder, graph, "auto", 1 + graph.num_params // 2, inputs)
     shape = (builder.sizes[base[0]],)
     builder.expose("base", base, shape)
     builder.begin("jacobian")

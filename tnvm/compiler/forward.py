@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.bytecode.ops import Apply, Fill, Matmul, Write, as_affine, intern
+from tnvm.bytecode.arguments import as_affine
+from tnvm.bytecode.ops import Apply, Fill, Matmul, Write, intern
 from tnvm.bytecode.program import Instruction, Ref
 from tnvm.compiler.builder import Builder
 from tnvm.expr.tensor import Constant

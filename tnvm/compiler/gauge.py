@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.bytecode.ops import parameters_of
+from tnvm.bytecode.arguments import parameters_of
 from tnvm.compiler.graph import Chain
 from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.support.checks import Array

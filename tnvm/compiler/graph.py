@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar
 
-from tnvm.bytecode.ops import Argument
+from tnvm.bytecode.arguments import Argument
 from tnvm.expr.tensor import AnyTensor
 from tnvm.support.recent import recent
 

@@ -8,9 +8,10 @@ import numpy as np
 from tnvm.bytecode.ops import Matmul, intern
 from tnvm.bytecode.program import Program, Ref
 from tnvm.compiler.builder import Builder
-from tnvm.compiler.chains import apply_steps, product, product_by_halves
+from tnvm.compiler.chains import apply_steps, product
 from tnvm.compiler.contractions import contract
 from tnvm.compiler.forward import Stack, forward_mode
+from tnvm.compiler.frames import emit_gradient, frames_pay
 from tnvm.compiler.fusion import fuse
 from tnvm.compiler.graph import Chain, Graph
 from tnvm.compiler.layout import lay_out
@@ -31,9 +32,12 @@ def evaluation_program(
     """Section "value" fills the port "value", and "gradient" and "hessian" up to `order`."""
     builder = Builder(graph.num_params)
     code = builder.begin("value")
+    if order == 1 and inputs is None and isinstance(graph.body, Chain) and frames_pay(graph.body):
+        emit_gradient(builder, graph.body)
+        return lay_out(builder, dtype)
     passes = 1 + (graph.num_params // 2) ** order if order else 1
     shape, right = value_shape(graph, inputs), builder.tensor(inputs) if inputs else None
-    value = emit_value(builder, graph, strategy, passes, right, forward=order > 0)
+    value = emit_value(builder, graph, strategy, passes, right)
     builder.expose("value", value, shape)
     if order >= 1:
         differentiated = builder.begin("value")
@@ -63,13 +67,10 @@ def emit_value(
     strategy: str,
     passes: int,
     inputs: Ref | None = None,
-    *,
-    forward: bool = False,
 ) -> Ref:
     """The graph's value, times a matrix of `inputs` on its right if one is given.
 
-    The plan depends on how many `passes` over the result each step will come to cost, and on
-    whether `forward` mode will follow.
+    The plan depends on how many `passes` over the result each step will come to cost.
     """
     body = graph.body
     columns = builder.sizes[inputs[0]] // graph.shape[-1] if inputs else 0
@@ -83,8 +84,6 @@ def emit_value(
     if inputs:
         running = builder.copy(inputs, body.dim * columns)
         return apply_steps(builder, steps, body.radices, running, (*body.radices, columns))
-    if forward:
-        return product_by_halves(builder, steps, body.radices)
     return product(builder, steps, body.radices, range(len(body.radices)))
 
 

@@ -15,12 +15,12 @@ from tnvm.bytecode.ops import (
     Kron,
     Matmul,
     Op,
-    Site,
     Trace,
     Write,
     intern,
 )
 from tnvm.bytecode.program import Instruction, Ref
+from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.forward import partials, runs
 

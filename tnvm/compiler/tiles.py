@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tnvm.bytecode.ops import Write, as_affine
+from tnvm.bytecode.arguments import as_affine
+from tnvm.bytecode.ops import Write
 from tnvm.bytecode.program import CONSTANT, Program, Ref
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.chains import apply_op, apply_steps

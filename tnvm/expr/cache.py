@@ -11,6 +11,7 @@ from tnvm.expr.codegen import write_function
 from tnvm.expr.native import load_or_compile
 from tnvm.expr.tensor import AnyTensor, Constant, Symbolic
 
+JET = -1  # in place of an order: the tensor, and then its first derivatives, in one stack
 _REMEMBERED = 1024
 
 
@@ -29,6 +30,8 @@ def derivative(tensor: Symbolic, order: int) -> Symbolic:
     """The tensor of partial derivatives, with `order` leading axes over the parameters."""
     if order == 0:
         return tensor
+    if order == JET:
+        return tensor.stacked_on(derivative(tensor, 1))
     from tnvm.expr import symbolic
 
     return symbolic.derivative(derivative(tensor, order - 1))

@@ -165,6 +165,12 @@ class Symbolic(Tensor):
     def take(self, index: Any) -> "Symbolic":
         return Symbolic(self.nodes, self.entries[index], self.num_params)
 
+    def stacked_on(self, stack: "Symbolic") -> "Symbolic":
+        """This tensor as one more layer in front of a stack of others."""
+        places = range(len(self.nodes), len(self.nodes) + len(stack.nodes))
+        nodes = [*self.nodes, *(_moved(node, places) for node in stack.nodes)]
+        return Symbolic(nodes, [self.entries, *(stack.entries + places.start)], self.num_params)
+
     def substitute(self, arguments: Sequence["Symbolic"]) -> "Symbolic":
         """Put a real scalar in place of each parameter. Their parameters are concatenated."""
         nodes: list[Node] = []

@@ -10,14 +10,17 @@ from tnvm.fit.solvers import (
     LimitedMemoryBFGS,
     Solver,
     Sweep,
+    can_sweep,
+    residual_count,
 )
 from tnvm.fit.targets import Target
 from tnvm.support.host import require_memory
 
 METHODS = ("auto", "lm", "lbfgs", "sweep")
 _WIDEST_FRAME = 64  # the dimension up to which a whole Jacobian is cheaper than a sketch
-_LM_STEP_WORTH = 12  # how many gradients a step of "lm" may cost, on a shallow circuit
-_SWEPT_DIMS = range(33, 256)
+_LARGEST_FORWARD = 1 << 16  # entries of a Jacobian from forward mode
+_LARGEST_SYSTEM = 2048  # the order of a linear system
+_WIDE = 32  # the dimension from which sweeps win on shallow circuits
 _SHALLOW = 16  # parameters for each wire
 
 
@@ -51,4 +54,12 @@ def _model(graph: Graph, columns: int | None) -> int:
 
 
 def _preferred(graph: Graph, columns: int | None) -> str:
-    return "lm"
+    model, count, dim = _model(graph, columns), graph.num_params, graph.shape[-1]
+    residuals = residual_count(graph, columns, model)
+    if model == lm.FORWARD:
+        return "lm" if count * residuals <= _LARGEST_FORWARD else "lbfgs"
+    assert isinstance(graph.body, Chain)
+    if dim >= _WIDE and count <= _SHALLOW * len(graph.body.radices) and can_sweep(graph):
+        return "sweep"
+    is_small = count <= 2 * dim if model == lm.SKETCH else min(count, residuals) <= _LARGEST_SYSTEM
+    return "lm" if is_small else "lbfgs"

@@ -108,7 +108,9 @@ def form_gram(system: Struct) -> None:
     elif system.is_dual:
         for j in range(0, columns, FLOAT_LANES):
             for i in range(0, min(j + FLOAT_LANES, columns), TILE_ROWS):
-                tile = transposed_product(shift(jacobian, i), shift(jacobian, j), pitch, rows)
+                tile = transposed_product(
+                    zeros(gram, TILE_ROWS), shift(jacobian, i), shift(jacobian, j), pitch, rows
+                )
                 for k in range(TILE_ROWS):
                     store(gram, (i + k) * stride + j, tile[k], FLOAT_LANES, False)
     else:
@@ -190,7 +192,9 @@ def _cholesky(system: Struct, order: int, damping: float, reciprocals: Pointer) 
     for first in range(0, order, TILE_ROWS):
         start = first - first % FLOAT_LANES
         for j in range(start, order + 1, FLOAT_LANES):
-            tile = transposed_product(shift(factor, first), shift(factor, j), stride, first)
+            tile = transposed_product(
+                zeros(gram, TILE_ROWS), shift(factor, first), shift(factor, j), stride, first
+            )
             for k in range(TILE_ROWS):
                 at = (first + k) * stride + j
                 store(factor, at, fma(minus_one, tile[k], _whole(gram, at)), FLOAT_LANES, False)

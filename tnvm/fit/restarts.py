@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from tnvm.fit.descent import DESCENT, copy
+from tnvm.vm.denormals import flush_denormals, restore_mode
 from tnvm.vm.jit import (
     DOUBLE,
     DOUBLES,
@@ -30,6 +31,7 @@ RING = 2 * MAX_LAG
 _NUDGE = 1e-3
 _NARROWEST, _WIDEST = 15, 33  # windows, in parameters
 _TOLERATED = 1.3  # an end this much worse than the anchor replaces it, so the search can wander
+_FIRST_FRESH = 6  # starts; easy problems are solved sooner without an anchor
 _PATIENCE = 100  # fruitless starts, after which a new run begins
 
 SEARCH = StructType(
@@ -96,7 +98,9 @@ def advance(shared: int, own: int, action: int, start: int, stop: int, budget: i
 @inlined
 def _descend(descent: Struct) -> None:
     descent.cost, descent.steps = math.inf, -1
+    mode = flush_denormals()  # near a sparse target, float32 products of zeros underflow
     call(descent.descend, descent)
+    restore_mode(mode)
 
 
 @inlined
@@ -115,7 +119,9 @@ def _uniform(seed: int, number: int, draw: int) -> float:
 def _draw(search: Struct, number: int, x: Pointer) -> float:
     """Choose where a start begins, and return the cost of the anchor that it builds on, or 0."""
     count, seen = search.num_params, number - _lag(number)
-    is_fresh = seen < 0 or count <= _NARROWEST or search.fruitless[seen % RING] >= _PATIENCE
+    is_fresh = (
+        number < _FIRST_FRESH or count <= _NARROWEST or search.fruitless[seen % RING] >= _PATIENCE
+    )
     search.was_fresh[number % RING] = is_fresh
     first, last = 0, count
     if not is_fresh:
@@ -137,11 +143,8 @@ def _settle(search: Struct, number: int, is_polish: bool) -> None:
         copy(search.best, end, count)
         search.best_cost = cost
         search.best_start = search.best_start if is_polish else number
-    anchor, held, record = (
-        shift(search.anchors, before * count),
-        search.anchor_costs[before],
-        search.records[before],
-    )
+    anchor, held = shift(search.anchors, before * count), search.anchor_costs[before]
+    record = search.records[before]
     if number == 0 or (search.was_fresh[slot] and search.fruitless[before] >= _PATIENCE):
         anchor, held, record = end, math.inf, math.inf
     search.fruitless[slot] = 0 if cost < 0.97 * record else search.fruitless[before] + 1

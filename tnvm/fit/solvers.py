@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from tnvm.bytecode.ops import parameters_of
+from tnvm.bytecode.arguments import parameters_of
 from tnvm.bytecode.program import Program
 from tnvm.compiler import fitting
 from tnvm.compiler.gauge import repeated_parameters
@@ -189,6 +189,7 @@ class Sweep(Solver):
             gates=np.array([gate.address for gate in gates], np.int64),
             system=least_squares.new_system(most, 1, is_dual=False),
             trial=np.zeros(self.num_params),
+            swept=np.zeros(self.num_params),
             saved=np.zeros(most),
         )
         state.listed = gates

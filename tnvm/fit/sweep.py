@@ -2,7 +2,8 @@
 
 With the other gates fixed, the overlap is <E, G> + rest, for the gate's matrix G and environment E.
 A few Gauss-Newton steps on that small problem maximise it. They need only the gate's own write
-functions, so every gate is served alike.
+functions, so every gate is served alike. Nesterov's momentum, from sweep to sweep, carries the
+descent through the long valleys in which plain sweeps crawl.
 """
 
 import math
@@ -35,7 +36,9 @@ GATE = StructType(
     num_params=INT,
     params=INTS,
 )
-SWEEP = StructType("Sweep", num_gates=INT, gates=INTS, system=SYSTEM, trial=DOUBLES, saved=DOUBLES)
+SWEEP = StructType(
+    "Sweep", num_gates=INT, gates=INTS, system=SYSTEM, trial=DOUBLES, swept=DOUBLES, saved=DOUBLES
+)
 
 _LOCAL_STEPS = 4
 _SMALL_STEP = 0.05  # after one this short, the gate is as good as at its optimum
@@ -46,8 +49,9 @@ _DAMPING = 1e-3
 def sweep(address: int) -> None:
     descent = cast(address, DESCENT)
     own, problem = cast(descent.solver, SWEEP), descent.problem
-    copy(own.trial, descent.x, problem.num_params)
-    cost = cost_at(problem, own.trial)
+    count, trial, swept = problem.num_params, own.trial, own.swept
+    copy(trial, descent.x, count)
+    cost, streak = cost_at(problem, trial), 0
     while record(descent, cost):
         bra, target = port(problem, problem.residual), port(problem, problem.target)
         copy(bra[0], target[0], problem.size)
@@ -56,10 +60,16 @@ def sweep(address: int) -> None:
             gate = cast(own.gates[k], GATE)
             run(problem.machine, gate.approach)
             _improve(gate, own, problem)
-        cost = cost_at(problem, own.trial)
+        momentum = max(streak - 2, 0) / (streak + 1)
+        for p in range(count):
+            trial[p], swept[p] = trial[p] + momentum * (trial[p] - swept[p]), trial[p]
+        cost, streak = cost_at(problem, trial), streak + 1
+        if momentum and not cost < descent.cost:
+            copy(trial, swept, count)
+            cost, streak = cost_at(problem, trial), 1
         if problem.machine.halted or not cost < descent.cost:
             return
-        copy(descent.x, own.trial, problem.num_params)
+        copy(descent.x, trial, count)
 
 
 @inlined

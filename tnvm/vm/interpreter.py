@@ -35,6 +35,7 @@ from tnvm.vm.kernels import (
     hadamard,
     kron,
     matmul,
+    partial,
     tangent,
     trace,
     write,
@@ -50,10 +51,11 @@ KERNELS: dict[type[ops.Op], Any] = {
     ops.Trace: trace,
     ops.Apply: apply,
     ops.Environment: environment,
+    ops.Partial: partial,
     ops.Tangent: tangent,
 }
 END = -1
-WRITE, FILL, FRPR, MATMUL, KRON, HADAMARD, TRACE, APPLY, ENVIRONMENT, TANGENT = map(
+WRITE, FILL, FRPR, MATMUL, KRON, HADAMARD, TRACE, APPLY, ENVIRONMENT, PARTIAL, TANGENT = map(
     ops.OPCODES.index, KERNELS
 )
 
@@ -106,6 +108,8 @@ def _interpreter(reals: Any) -> Entry:
                         matmul.kernel(table, out, a, b, accumulate, scratch)
                     elif opcode == ENVIRONMENT:
                         environment.kernel(table, out, a, b, accumulate, scratch)
+                    elif opcode == PARTIAL:
+                        partial.kernel(table, out, a, b, accumulate, scratch)
                     elif opcode == KRON:
                         kron.kernel(table, out, a, b, accumulate)
                     elif opcode == HADAMARD:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy import empty, ndarray
 
 from tnvm.bytecode.program import Program
 from tnvm.errors import InvalidTypeError, InvalidValueError
@@ -60,7 +61,7 @@ class _Routine:
 
         self.pool = Pool(make)
 
-    def run(self, x: Array, first: Array, second: Array, start: int = 0, stop: int = 1) -> None:
+    def run(self, x: Array, first: Array, second: Array, start: int, stop: int) -> None:
         job = self.pool.take()
         status = self.evaluate(job.address, x, first, second, start, stop)
         self.pool.give_back(job)
@@ -101,7 +102,8 @@ class VM:
         self._memory_limit, self._threads = memory_limit, threads
         self._routines: dict[str, _Routine] = {}
         self._program = self._routine(list(_METHODS)[level]).program
-        self._dtype, self._x_shape = self._program.dtype, (self._program.num_params,)
+        self._dtype = self._program.dtype
+        self._plain_x = (self.num_params,), (8,), FLOAT64  # compiled code looks for NaN itself
         self._shape = self._program.ports["value"].shape
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -132,10 +134,12 @@ class VM:
     def value(self, x: Any = (), out: Array | None = None) -> Array:
         """The value, of shape S."""
         routine = self._routines.get("value") or self._routine("value")
-        if out is None and self._is_ready(x):
-            out = np.empty(self._shape, self._dtype)
-            routine.run(x, out, out)
-            return out
+        # The usual call is spelled out here, since each Python call costs as much as a gate.
+        if out is None and type(x) is ndarray and (x.shape, x.strides, x.dtype) == self._plain_x:
+            out, job = empty(self._shape, self._dtype), routine.pool.take()
+            status = routine.evaluate(job.address, x, out, out, 0, 1)
+            routine.pool.give_back(job)
+            return _refuse(status) if status else out
         return self._evaluate(routine, x, None if out is None else [out])[0]
 
     def value_and_grad(
@@ -143,11 +147,12 @@ class VM:
     ) -> tuple[Array, Array]:
         """The value and its partial derivatives, of shapes S and (P, *S)."""
         routine = self._routines.get("value_and_grad") or self._routine("value_and_grad")
-        if out is None and self._is_ready(x):
-            value = np.empty(self._shape, self._dtype)
-            gradient = np.empty(routine.shapes[1], self._dtype)
-            routine.run(x, value, gradient)
-            return value, gradient
+        if out is None and type(x) is ndarray and (x.shape, x.strides, x.dtype) == self._plain_x:
+            value, gradient = empty(self._shape, self._dtype), empty(routine.shapes[1], self._dtype)
+            job = routine.pool.take()
+            status = routine.evaluate(job.address, x, value, gradient, 0, 1)
+            routine.pool.give_back(job)
+            return _refuse(status) if status else (value, gradient)
         if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
             raise InvalidTypeError("out must be a pair of arrays: for the value and the gradient")
         value, gradient = self._evaluate(routine, x, out)
@@ -182,15 +187,6 @@ class VM:
 
     def __repr__(self) -> str:
         return f"<VM: {self._level.name}, shape {self._shape}, {self.num_params} parameters>"
-
-    def _is_ready(self, x: Any) -> bool:
-        """Whether compiled code can read `x` as it is. That code checks for NaN itself."""
-        return (
-            type(x) is np.ndarray
-            and x.dtype is FLOAT64
-            and x.shape == self._x_shape
-            and x.strides == (8,)
-        )
 
     def _routine(self, method: str) -> _Routine:
         if method not in self._routines:

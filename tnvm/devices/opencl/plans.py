@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.bytecode.ops import Apply, Site
+from tnvm.bytecode.ops import Apply
 from tnvm.bytecode.program import Program
+from tnvm.bytecode.sites import Site
 from tnvm.compiler.chains import apply_op
 from tnvm.compiler.fusion import is_constant
 from tnvm.compiler.graph import Factor, Graph, Observable

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnvm.bytecode.ops import parameters_of
+from tnvm.bytecode.arguments import parameters_of
 from tnvm.circuit.gate import Gate
 from tnvm.errors import DeviceError
 from tnvm.expr.cache import adjoint

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tnvm.bytecode.ops import parameters_of
+from tnvm.bytecode.arguments import parameters_of
 from tnvm.compiler.graph import Chain, Factor, Graph
 from tnvm.devices.cpu import CpuState
 from tnvm.errors import DeviceError

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnvm.bytecode.ops import Site
+from tnvm.bytecode.sites import Site
 from tnvm.support.checks import Array
 from tnvm.vm.jit import Pointer, inlined, shift
 from tnvm.vm.simd import REGISTER_BITS

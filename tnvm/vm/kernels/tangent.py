@@ -2,19 +2,16 @@
 
 With A = g^H dg and W = (1 - i) A V, the packed matrix Re + Im of V^H A V is the real product
 Re(V)^T Re(W) + Im(V)^T Im(W), over only those rows of V that the gate touches.
-
-A gate on a whole qubit needs half of that. Its A is i w w^H plus a multiple of the identity, which
-V^H ... V leaves as it is, so the product runs over the D/2 rows of w^H V.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from tnvm.bytecode.ops import Tangent
 from tnvm.vm.jit import FLOATS, Planes, Pointer, cast, compiled, inlined, shift
-from tnvm.vm.kernels.tables import Encoding, offsets, other_axes, site_rows, table_of
+from tnvm.vm.kernels.generators import generator_entry, generator_table, rank_one
+from tnvm.vm.kernels.tables import Encoding
 from tnvm.vm.simd import (
     FLOAT_LANES,
     add_scaled,
@@ -32,11 +29,9 @@ _PADDING = max(TILE_ROWS, FLOAT_LANES)
 
 
 def encode(op: Tangent, dtype: np.dtype[Any]) -> Encoding:
-    touched = np.add.outer(offsets(other_axes(op.site)[:-1]), site_rows(op.site)).ravel()
     width = -(-op.side // _PADDING) * _PADDING
-    header = [op.site.dim, op.side, width, len(touched), len(op.written), op.pitch]
-    scratch = len(touched) * width + len(op.rows) * (op.site.dim**2 + 1)
-    return Encoding(table_of(header, touched, [*op.written.values()], [*op.written]), scratch)
+    table = generator_table(op, width, op.pitch)
+    return Encoding(table, int(table[3]) * width + len(op.rows) * (op.site.dim**2 + 1))
 
 
 @compiled
@@ -51,12 +46,14 @@ def kernel(
         shift(floats, 2 * plane),
         shift(floats, 4 * plane),
     )
+    tiled = side - side % TILE_ROWS if side % TILE_ROWS < 3 else side  # the rest go one by one
     stride = dim * dim + 1  # each parameter's weights, and then what the diagonal is off by
     weights = (small, shift(small, count * stride))
     for p in range(count):  # all first, so that their long chains of scalar work overlap
-        own, partial = shift(weights, p * stride), shift(jet, (1 + rows[count + p]) * dim * dim)
+        own, partial = shift(weights, p * stride), shift(jet, rows[count + p] * dim * dim)
         if is_qubit:
-            _rank_one(own, jet, partial)
+            scale, _, radius = rank_one(own, jet, partial)
+            own[0][2], own[1][2], own[0][4] = scale, scale, radius
         elif dim == 2:
             _generator(own, jet, partial, 2, height / (2 * side))
         else:
@@ -77,11 +74,21 @@ def kernel(
             _project(left, right, narrow, own, height, width)
         else:
             left, right, depth = floats, work, 2 * height
-            _multiply((work, shift(work, plane)), narrow, own, dim, height, width)
+            if dim == 2:
+                _multiply((work, shift(work, plane)), narrow, own, 2, height, width)
+            else:
+                _multiply((work, shift(work, plane)), narrow, own, dim, height, width)
         row = shift(cast(out[0], FLOATS), rows[p] * table[5])
         for j in range(0, side, FLOAT_LANES):
-            for i in range(0, side, TILE_ROWS):
-                tile = transposed_product(shift(left, i), shift(right, j), width, depth)
+            for i in range(tiled, side):
+                line = transposed_product(
+                    zeros(row, 1), shift(left, i), shift(right, j), width, depth
+                )
+                store(row, i * side + j, line[0], side - j, accumulate)
+            for i in range(0, tiled, TILE_ROWS):
+                tile = transposed_product(
+                    zeros(row, TILE_ROWS), shift(left, i), shift(right, j), width, depth
+                )
                 for k in range(TILE_ROWS):
                     if i + k == side:
                         break
@@ -92,23 +99,13 @@ def kernel(
 
 
 @inlined
-def transposed_product(left: Pointer, right: Pointer, pitch: int, height: int) -> Any:
+def transposed_product(tile: Any, left: Pointer, right: Pointer, pitch: int, height: int) -> Any:
     """A tile of left^T right, for two real matrices of one pitch."""
-    tile = zeros(right, TILE_ROWS)
-    for k in range(height):
-        tile = add_scaled(tile, left, k * pitch, 1, load(right, k * pitch, FLOAT_LANES))
+    k = 0
+    while k != height * pitch:
+        tile = add_scaled(tile, left, k, 1, load(right, k, FLOAT_LANES))
+        k += pitch
     return tile
-
-
-@inlined
-def _entry(gate: Planes, partial: Planes, dim: int, a: int, b: int) -> tuple[float, float]:
-    """Of g^H dg."""
-    real = imag = 0.0
-    for k in range(dim):
-        i, j = k * dim + a, k * dim + b
-        real += gate[0][i] * partial[0][j] + gate[1][i] * partial[1][j]
-        imag += gate[0][i] * partial[1][j] - gate[1][i] * partial[0][j]
-    return real, imag
 
 
 @inlined
@@ -117,7 +114,7 @@ def _generator(out: Planes, gate: Planes, partial: Planes, dim: int, share: floa
     trace = 0.0
     for a in range(dim):
         for b in range(dim):
-            real, imag = _entry(gate, partial, dim, a, b)
+            real, imag = generator_entry(gate, partial, dim, a, b)
             out[0][a * dim + b], out[1][a * dim + b] = real + imag, imag - real
             trace += imag if a == b else 0.0
     out[0][dim * dim] = trace * share
@@ -138,19 +135,6 @@ def _multiply(out: Planes, rows: Planes, matrix: Planes, dim: int, height: int, 
                     )
                 store(out, (first + a) * width + j, value, FLOAT_LANES, False)
             first += dim
-
-
-@inlined
-def _rank_one(out: Planes, gate: Planes, partial: Planes) -> None:
-    """With A = i H, write the larger row of H - (its least eigenvalue), and (1 + i) / its pivot."""
-    tilt = (_entry(gate, partial, 2, 0, 0)[1] - _entry(gate, partial, 2, 1, 1)[1]) / 2
-    minus_imag, real = _entry(gate, partial, 2, 0, 1)
-    radius = math.sqrt(tilt * tilt + real * real + minus_imag * minus_imag)
-    pivot, main = radius + abs(tilt), int(tilt < 0)
-    out[0][main], out[1][main] = pivot, 0.0
-    out[0][1 - main], out[1][1 - main] = real, minus_imag if main else -minus_imag
-    out[0][2] = out[1][2] = 1 / (pivot + 1e-30)
-    out[0][4] = radius
 
 
 @inlined

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tnvm.bytecode.ops import Write, as_affine
+from tnvm.bytecode.arguments import as_affine
+from tnvm.bytecode.ops import Write
 from tnvm.expr.cache import write_address
 from tnvm.vm.jit import DOUBLES, Planes, Pointer, call, cast, inlined, shift
 from tnvm.vm.kernels.tables import Encoding
