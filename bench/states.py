@@ -24,7 +24,8 @@ from tnvm import gates
 
 LAYERS = 10
 FIELD = 0.7
-ROUNDS = {8: 50, 12: 20, 16: 5, 20: 2}  # by qubits, and one more for states; the best one counts
+ROUNDS = {8: 25, 12: 20, 16: 5, 20: 2}  # by qubits, and one more for states; the best one counts
+BURST = 0.005  # seconds for which an entrant is called again and again, as in an optimizer's loop
 THREADED_FROM = 20  # qubits
 PEERS = ("Qulacs", "Qulacs optimized", "lightning")
 
@@ -44,7 +45,7 @@ def run(quick: bool = False) -> list[dict]:
 
 def speed(quick: bool = False) -> list[dict]:
     """OpenCL runs on every core or compute unit of its device, and the others on one thread."""
-    return in_new_process(speed_rows, {8: 2} if quick else ROUNDS)
+    return in_new_process(speed_rows, {8: 10} if quick else ROUNDS)
 
 
 def memory(quick: bool = False) -> list[dict]:
@@ -160,9 +161,10 @@ def race(entrants: list[Entrant], rounds: int) -> dict[str, float]:
     best, expected = {}, None
     for _ in range(rounds):
         for column, call, result in entrants:
-            start = time.perf_counter()
-            returned = call()
-            best[column] = min(best.get(column, math.inf), 1e3 * (time.perf_counter() - start))
+            start, calls = time.perf_counter(), 0
+            while (elapsed := time.perf_counter() - start) < BURST or not calls:
+                returned, calls = call(), calls + 1
+            best[column] = min(best.get(column, math.inf), 1e3 * elapsed / calls)
             found = result(returned)
             expected = found if expected is None else expected
             assert_allclose(found, expected, atol=1e-10, err_msg=column)

@@ -38,6 +38,7 @@ MEASURE = 2  # the state is only read
 ACCUMULATE = 3  # the state is read, and the tile of "other" is added to it
 _READ, _WRITE, _ADD = range(3)
 _TILES_FOR_A_THREAD = 2
+_NO_SUMS = np.empty(0)
 
 
 class TiledProgram:
@@ -61,7 +62,7 @@ class TiledProgram:
         """Run every stage, last to first for REWIND. Returns the real part of the port "sums"."""
         threads = max(min(threads, state.size // (TILE * _TILES_FOR_A_THREAD)), 1)
         machines = [self.machines.take() for _ in range(threads)]
-        sums = [machine.planes("sums")[0] for machine in machines]
+        sums = [] if mode == EVOLVE else [machine.planes("sums")[0] for machine in machines]
         for partial in sums:
             partial.fill(0)
 
@@ -76,7 +77,7 @@ class TiledProgram:
         else:  # threads meet after each stage, and Ctrl-C is heard there
             for k in range(len(self._stages))[:: -1 if mode == REWIND else 1]:
                 in_shares(functools.partial(run_stages, k, k + 1), threads, threads)
-        total = sum(sums[1:], sums[0].astype(float))
+        total = sum(sums[1:], sums[0].astype(float)) if sums else _NO_SUMS
         for machine in machines:
             self.machines.give_back(machine)
         return total

@@ -33,7 +33,7 @@ def follow(state: State, circuit: Circuit, x: Array, choose: Choose) -> list[int
     """Run a circuit on a state, and return its dits."""
     dits = [0] * len(circuit.dits)
     for part in circuit._derived("stretches", lambda: _parts(circuit)):
-        if any(dits[dit] != value for dit, value in part.when.items()):
+        if part.when is not ALWAYS and any(dits[dit] != value for dit, value in part.when.items()):
             continue
         if isinstance(part, _Stretch):
             state.evolve(part.graph, x)
