@@ -11,6 +11,21 @@ T = TypeVar("T")
 CAPACITY = 64 << 20  # bytes
 
 
+class _Key:
+    """Hashes a large structure once. An LRU look-up asks several times."""
+
+    __slots__ = ("_hash", "_parts")
+
+    def __init__(self, parts: Hashable) -> None:
+        self._parts, self._hash = parts, hash(parts)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Key) and self._parts == other._parts
+
+
 class _Recent:
     def __init__(self) -> None:
         self.clear()
@@ -21,6 +36,7 @@ class _Recent:
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gives, or gave for this key. It must have a `footprint` in bytes."""
+        key = _Key(key)
         with self._lock:
             item = self._items.get(key)
         if item is None:
