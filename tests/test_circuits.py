@@ -103,6 +103,15 @@ def test_non_affine_expressions(rng):
             evaluate([-1.0, 1.0])
 
 
+def test_indexed_and_dummy_symbols_and_huge_quotients():
+    circuit, base = Circuit(1), sympy.IndexedBase("A")
+    circuit.append(gates.RY, 0, [base[1] / base[0]])
+    assert names(circuit) == ["A[0]", "A[1]"]
+    assert_allclose(circuit.unitary([1e160, 1e160]), gates.RY.matrix(1))
+    circuit.append(gates.U2, 0, [sympy.Dummy("t"), sympy.Dummy("t")])
+    assert circuit.num_params == 4
+
+
 def test_looking():
     circuit = Circuit(3, dits=1, registers={"c": [0]})
     circuit.append(gates.H, 0)
@@ -180,6 +189,8 @@ def test_final_measurements():
         (lambda c: c.append(np.eye(2), 0), TypeError, "from_matrix"),
         (lambda c: c.append(gates.U3, 0, ["new", 1]), ValueError, "3 parameters"),
         (lambda c: c.append(gates.U3, 0, ["new", None, np.nan]), ValueError, "NaN"),
+        (lambda c: c.append(gates.RX, 0, ["pi/2"]), ValueError, "arithmetic"),
+        (lambda c: c.append(gates.RX, 0, [sympy.ImmutableMatrix([a, b])]), TypeError, "scalar"),
         (lambda c: c.append(gates.RX, 0, [1j]), TypeError, "real"),
         (lambda c: c.append(gates.RX, 0, [sympy.I * a]), ValueError, "real"),
         (lambda c: c.append(gates.X, 0, when={0: 2}), ValueError, "at most 1"),

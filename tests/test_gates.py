@@ -55,7 +55,7 @@ def test_the_table(row, rng):
     assert_gradient(gate, 0, np.pi, x)
 
 
-@pytest.mark.parametrize("d", [2, 3, 5])
+@pytest.mark.parametrize("d", [2, 3, 4, 9])
 def test_qudit_families(d, rng):
     w, eye = np.exp(2j * np.pi / d), np.eye(d)
     assert_allclose(gates.shift(d).matrix() @ eye[0], eye[1])
@@ -84,6 +84,9 @@ def test_equality_is_structural():
     assert Gate.from_sympy([[c, -s], [s, c]], [u], name="mine") == gates.RY
     assert Gate.from_sympy(sympy.diag(1, 1, sympy.Matrix([[c, -s], [s, c]])), [u]) == gates.CRY
     assert len({gates.X, gates.shift(2), Gate.from_matrix([[0, 1], [1, 0]])}) == 1
+    assert gates.phase(3) == Gate.from_qgl("P<3>(a, b) { [[1,0,0], [0,e^(i*a),0], [0,0,e^(i*b)]] }")
+    twice = gates.X.controlled([3], [[0, 2]])
+    assert twice == Gate.from_matrix(twice.matrix(), [3, 2])
     assert gates.shift(2) != gates.shift(3)
     assert Gate.from_matrix(np.eye(4)) != Gate.from_matrix(np.eye(4), [4])
     assert (gates.S @ gates.S, gates.S.dagger(), gates.phase(2)) == (gates.Z, gates.SDG, gates.P)
@@ -173,6 +176,12 @@ def test_a_rounded_matrix_becomes_exactly_unitary():
         (lambda: Gate.from_sympy([[1, 0], [0, 1]], [t, t]), "repeats"),
         (lambda: Gate.from_sympy([["1", "0"], ["0", "1"]], []), "SymPy expressions"),
         (lambda: Gate.from_sympy([[sympy.gamma(t), 0], [0, 1]], [t]), "gamma is not supported"),
+        (
+            lambda: Gate.from_qgl(
+                "A(t){[[sqrt(1-t^2/99),~t/sqrt(99)],[t/sqrt(99),sqrt(1-t^2/99)]]}"
+            ),
+            "not unitary",
+        ),
         (lambda: Gate(), "from_matrix"),
         (lambda: gates.RX.matrix(), "1 free parameters"),
         (lambda: gates.RX.matrix(1j), "real"),

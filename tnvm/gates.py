@@ -7,11 +7,17 @@ from tnvm.circuit.qudits import clock, csum, fourier, givens, phase, shift, swap
 
 __all__ = ["clock", "csum", "fourier", "givens", "phase", "shift", "swap", "unitary"]
 __all__ += _ROWS
+_OTHER_NAMES = {"CNOT": "CX", "TOFFOLI": "CCX", "FREDKIN": "CSWAP", "HADAMARD": "H"}
 
 
 def __getattr__(name: str) -> _Gate:
     if name not in _ROWS:
-        raise AttributeError(f"tnvm.gates has no gate {name!r}; dir(tnvm.gates) lists them")
+        import difflib
+
+        wanted = _OTHER_NAMES.get(name.upper(), name.upper())
+        close = difflib.get_close_matches(wanted, _ROWS, n=1)
+        remedy = f"did you mean {close[0]}?" if close else "dir(tnvm.gates) lists them"
+        raise AttributeError(f"tnvm.gates has no gate {name!r}; {remedy}")
     gate = globals()[name] = _library_gate(name)
     return gate
 

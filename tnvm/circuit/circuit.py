@@ -277,8 +277,8 @@ class Circuit:
             return self._with(self._substituted(dict(zip(self._uses, values, strict=True))))
         fixed: dict[Parameter, Value] = {}
         for key, value in x.items():
-            parameter = key if isinstance(key, Parameter) else Named(str(key))
-            if parameter not in self._uses:
+            parameter = Named(key) if isinstance(key, str) else as_value(key)
+            if not isinstance(parameter, Parameter) or parameter not in self._uses:
                 raise InvalidValueError(
                     f"the circuit has no parameter {show(key)}; see .parameters"
                 )
@@ -400,6 +400,8 @@ class Circuit:
             raise InvalidValueError(
                 f"{_name_of(gate)} acts on {len(gate._radices)} wires of radices "
                 f"{show(gate._radices)}, but wires {show(wires)} have radices {show(radices)}"
+                + "; pass several wires as one tuple"
+                * (len(wires) == 1 < len(gate._radices))
             )
         return wires
 

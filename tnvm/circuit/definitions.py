@@ -9,10 +9,11 @@ import numpy as np
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.support.checks import as_array, as_items, as_radices, show
-from tnvm.support.isometry import isometry_error, nearest_isometry
+from tnvm.support.isometry import ROUNDED, isometry_error, nearest_isometry
 
 _SYMBOLIC_TOLERANCE = 1e-9
 _SAMPLE_POINTS = 6
+_BRANCHING = {"log", "asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh", "abs", "sign"}
 
 
 class Definition:
@@ -125,9 +126,18 @@ def as_isometry(tensor: AnyTensor, complaint: str) -> AnyTensor:
         mended = nearest_isometry(tensor.array.reshape(-1, columns), complaint)
         return Constant(mended.reshape(tensor.shape))
     points = np.random.default_rng(0).uniform(-np.pi, np.pi, (_SAMPLE_POINTS, tensor.num_params))
-    for point in (*points, np.abs(points[0]) + np.pi, -np.abs(points[1]) - np.pi):
+    # What is analytic and unitary near the origin is so everywhere. A root or a corner may not be.
+    is_analytic = all(
+        kind not in _BRANCHING and (kind != "pow" or tensor.nodes[fields[1]][::2] == ("ratio", 1))
+        for kind, *fields in tensor.nodes
+    )
+    reaches = (np.pi,) if is_analytic else (np.pi, 30, 1e3, 1e5)
+    far = [side * (reach + np.abs(points[side])) for reach in reaches for side in (1, -1)]
+    for point in (*points, *far):
         error = isometry_error(tensor.evaluate(point.tolist()).reshape(-1, columns))
-        if not error <= _SYMBOLIC_TOLERANCE:
+        # Far out, rounding grows; and an overflow is refused when the gate is evaluated.
+        is_far = np.abs(point).max(initial=0) > 2 * np.pi
+        if (error > ROUNDED) if is_far else not error <= _SYMBOLIC_TOLERANCE:
             raise InvalidValueError(
                 f"{complaint}: it is off by {error:.2g} at {show(point.round(3).tolist())}; "
                 "it must hold for all real values, so write constants such as 1/sqrt(2) exactly"

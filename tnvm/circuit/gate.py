@@ -119,7 +119,10 @@ class Gate(Definition):
         """
         controls = as_radices(as_items(radices), "control")
         active = _active_levels(controls, levels)
-        _check_size(math.prod(map(len, active)) * len(self._factors))
+        combinations = math.prod(map(len, active))
+        _check_size(combinations * max(len(self._factors), 1))
+        rows_in_all = combinations * sum(factor.tensor.shape[0] for factor in self._factors)
+        require_memory(50 * rows_in_all, "the table of this gate's levels")
         joint = [0]
         for radix, own in zip(controls, active, strict=True):
             joint = [index * radix + level for index, level in itertools.product(joint, own)]
@@ -131,8 +134,14 @@ class Gate(Definition):
                 rows = tuple(index * span + level for level in factor.levels or range(span))
                 factors.append(factor._replace(wires=own_wires + factor.wires, levels=rows))
         name = ("C" * len(controls) if len(controls) < 4 else f"C{len(controls)}") + self._name
-        return Gate._of(
+        gate = Gate._of(
             name, as_radices(controls + self._radices), self._num_params, tuple(factors)
+        )
+        is_small = not gate.num_params and math.prod(gate.radices) <= _MAX_MULTIPLIED_OUT
+        return (
+            Gate.from_matrix(gate.matrix(), gate.radices, name)
+            if is_small and len(factors) > 1
+            else gate
         )
 
     def _wires(self) -> tuple[int, ...]:

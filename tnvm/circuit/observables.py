@@ -18,6 +18,7 @@ _PAULIS = {
     "Y": np.array([[0, -1j], [1j, 0]]),
     "Z": np.diag([1, -1]),
 }
+_LARGEST = 1e30  # so that sums stay finite in either precision
 _HERMITIAN_TOLERANCE = 1e-6  # relative to the largest entry
 
 
@@ -29,6 +30,7 @@ def as_observable(given: Any, radices: tuple[int, ...]) -> Observable:
         for string in given:
             _check_string(string, radices)
         weights = as_array(list(given.values()), "the weights of the Pauli terms", FLOAT64)
+        _check_size(weights)
         if weights.ndim != 1:
             raise InvalidValueError("each Pauli string needs one real number as its weight")
         return _from_paulis(tuple(zip(given, weights.tolist(), strict=True)), radices)
@@ -38,6 +40,7 @@ def as_observable(given: Any, radices: tuple[int, ...]) -> Observable:
             f"the observable must be Pauli terms such as {{'ZZ': 1.0}}, or a matrix of shape "
             f"({show(dim)}, {show(dim)}), not {matrix.shape}"
         )
+    _check_size(matrix)
     if np.abs(matrix / 2 - matrix.conj().T / 2).max() > _HERMITIAN_TOLERANCE * np.abs(matrix).max():
         raise InvalidValueError(
             "the observable is not Hermitian; it must equal its conjugate transpose"
@@ -48,6 +51,13 @@ def as_observable(given: Any, radices: tuple[int, ...]) -> Observable:
 
 def constant_factor(matrix: Any, wires: tuple[int, ...]) -> Factor:
     return Factor(Constant(matrix), (), wires, None)
+
+
+def _check_size(numbers: Array) -> None:
+    if np.abs(numbers / 2).max(initial=0) > _LARGEST / 2:
+        raise InvalidValueError(
+            f"the observable has a number above the limit of {_LARGEST:g}; rescale it"
+        )
 
 
 def _check_string(string: Any, radices: tuple[int, ...]) -> None:

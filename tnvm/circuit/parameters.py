@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.expr.tensor import REAL_TOLERANCE, Constant, Symbolic
+from tnvm.expr.tensor import MAX_DEPTH, REAL_TOLERANCE, Constant, Symbolic
 from tnvm.support.checks import FLOAT64, as_array, as_float, show
+
+_ARITHMETIC = re.compile(r"[-+]?[0-9]*\.[0-9]+|[-+\w. ]{1,40}[*/^][-+*/^\w. ]{1,40}")
 
 
 class Parameter:
@@ -77,6 +80,11 @@ def as_value(given: Any) -> Value:
     if isinstance(given, str):
         if not given:
             raise InvalidValueError("a parameter's name cannot be empty; None gives an unnamed one")
+        if _ARITHMETIC.fullmatch(given):
+            raise InvalidValueError(
+                f"text names a parameter, and {show(given)} reads as arithmetic; pass a number or "
+                "a SymPy expression such as 2 * sympy.Symbol('a')"
+            )
         return Named(str(given))
     if "sympy" in sys.modules and isinstance(given, sys.modules["sympy"].Expr):
         return _from_sympy(given)
@@ -90,8 +98,10 @@ def _from_sympy(expression: Any) -> Value:
     from tnvm.expr import symbolic
 
     if expression.is_Symbol:
-        return as_value(str(expression))
+        return Named(symbolic.name_of(expression))
     expressions = symbolic.as_expressions(expression, "a gate's parameter")
+    if expressions.ndim:
+        raise InvalidTypeError(f"a gate's parameter must be a scalar, not {show(expression)}")
     names = list(symbolic.symbols_by_name(expressions.flat))
     scalar = symbolic.tensor_of(expressions, names)
     if isinstance(scalar, Constant):
@@ -122,6 +132,10 @@ def parameters_in(values: tuple[Value, ...]) -> Iterator[Parameter]:
             yield from parameters_in(value._operands)
 
 
+def _depth(value: Value) -> int:
+    return 1 + max(map(_depth, value._operands)) if isinstance(value, Expression) else 0
+
+
 def substitute(value: Value, replacements: Mapping[Parameter, Value]) -> Value:
     """`value` with some parameters replaced. An expression left with only numbers is evaluated."""
     if isinstance(value, Parameter):
@@ -131,6 +145,10 @@ def substitute(value: Value, replacements: Mapping[Parameter, Value]) -> Value:
     operands = tuple([substitute(operand, replacements) for operand in value._operands])
     numbers = [operand for operand in operands if isinstance(operand, float)]
     if len(numbers) < len(operands):
+        if 1 + max(map(_depth, operands)) > MAX_DEPTH:
+            raise InvalidValueError(
+                f"a parameter nests deeper than the limit of {MAX_DEPTH} levels"
+            )
         return Expression(value._scalar, operands)
     result = complex(value._scalar.evaluate(numbers))
     if not (math.isfinite(result.real) and abs(result.imag) <= REAL_TOLERANCE):

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import library_gate
+from tnvm.circuit.library import from_text, library_gate
 from tnvm.compiler.graph import Factor
 from tnvm.errors import InvalidValueError
 from tnvm.support.checks import Array, as_index, as_int, as_items, as_radices
 
 MAX_DIMENSION = 1024
+_MAX_WRITTEN_OUT = 8
 
 
 def shift(d: int) -> Gate:
@@ -45,7 +46,20 @@ def csum(d: int) -> Gate:
 def phase(d: int) -> Gate:
     """diag(1, e^(i a1), ...): d - 1 parameters."""
     d = _radix(d)
-    return _on_levels(f"phase({d})", (d,), [("P", (level,)) for level in range(1, d)])
+    if d > _MAX_WRITTEN_OUT:
+        return _on_levels(f"phase({d})", (d,), [("P", (level,)) for level in range(1, d)])
+    return _phase(d)
+
+
+@functools.cache
+def _phase(d: int) -> Gate:
+    """As one matrix, so that it equals the same gate typed by a user."""
+    entries = np.diag(range(1, d + 1)).tolist()
+    rows = [", ".join(f"e^(i*a{k - 1})" if k > 1 else str(k) for k in row) for row in entries]
+    gate = from_text(", ".join(f"a{k}" for k in range(1, d)), f"[[{'], ['.join(rows)}]]")
+    return Gate._of(
+        f"phase({d})", (d,), d - 1, tuple(f._replace(wires=(0,)) for f in gate._factors)
+    )
 
 
 def givens(d: int, j: int, k: int) -> Gate:

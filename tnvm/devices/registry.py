@@ -101,7 +101,8 @@ def _choose(name: str, dtype: np.dtype[Any]) -> Device:
     if family == "opencl" and not part.isdecimal():
         fitting = [d for d in known if part in f"{d.model} {d.driver}".lower()]
     if not fitting:
-        raise DeviceError(f"there is no device {show(name)}; {_choices()}")
+        hint = "" if known else "; for a GPU, ask for 'opencl', with the 'opencl' extra"
+        raise DeviceError(f"there is no device {show(name)}; {_choices()}{hint}")
     return min(
         fitting,
         key=lambda d: (_PREFERRED_KINDS.index(d.kind), dtype == COMPLEX128 and not d.has_double),

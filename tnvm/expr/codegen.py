@@ -131,10 +131,10 @@ class _Emitter:
         count, root = fields
         if root == 2:
             base = self._library(lambda z: cmath.sqrt(z), base)
-        if count < 0:
-            conjugate = _Pair(base.re, self._negate(base.im))
-            norm = self._multiply(base, conjugate).re or _DOUBLE(0)
-            base = self._multiply(conjugate, _Pair(self.builder.fdiv(_DOUBLE(1), norm)))
+        if count < 0 and not base.im:
+            base = _Pair(self.builder.fdiv(_DOUBLE(1), base.re or _DOUBLE(0)))
+        elif count < 0:
+            base = self._library(lambda z: 1 / z, base)
         result = _Pair(_DOUBLE(1))
         for bit in f"{abs(count):b}":
             result = self._multiply(result, result)

@@ -78,13 +78,19 @@ def natural_key(name: str) -> list[Any]:
     return [(len(p.lstrip("0")), p.lstrip("0")) if k % 2 else p for k, p in enumerate(parts)]
 
 
+def name_of(symbol: Any) -> str:
+    """A symbol's name. Dummies differ even where they print alike."""
+    return f"{symbol}_{symbol.dummy_index}" if isinstance(symbol, sympy.Dummy) else str(symbol)
+
+
 def symbols_by_name(expressions: Iterable[Any]) -> dict[str, list[Any]]:
     """The free symbols in natural order. Symbols that share a name are one parameter."""
     found: dict[str, list[Any]] = {}
     for expression in expressions:
-        for symbol in expression.free_symbols:
-            if symbol not in found.setdefault(str(symbol), []):
-                found[str(symbol)].append(symbol)
+        bases = {element.base.label for element in expression.atoms(sympy.Indexed)}
+        for symbol in expression.free_symbols - bases:
+            if symbol not in found.setdefault(name_of(symbol), []):
+                found[name_of(symbol)].append(symbol)
     return {name: found[name] for name in sorted(found, key=lambda n: (natural_key(n), n))}
 
 
@@ -106,6 +112,8 @@ def as_expressions(value: Any, what: str) -> Array:
             f"{what} must be a regular array of numbers and SymPy expressions, not {show(value)}"
         )
     _check_size(expressions)
+    if any(expression.has(sympy.MatrixExpr) for expression in expressions):
+        raise InvalidTypeError(f"{what} must be made of scalar symbols, not of matrix symbols")
     return np.array(expressions, dtype=object).reshape(items.shape)
 
 
@@ -114,7 +122,7 @@ def as_names(params: Any) -> list[str]:
     items = as_items(params)
     if not all(isinstance(item, str | sympy.Symbol | sympy.Indexed) for item in items):
         raise InvalidTypeError(f"params must list SymPy symbols or their names, not {show(params)}")
-    names = [str(item) for item in items]
+    names = [name_of(item) for item in items]
     if len(set(names)) != len(names):
         raise InvalidValueError(f"params {show(names)} repeats a name; each may appear once")
     return names

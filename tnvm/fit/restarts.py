@@ -81,6 +81,10 @@ def advance(shared: int, own: int, action: int, start: int, stop: int, budget: i
                 descent.to_beat = 2 * _draw(search, number, end)
             descent.x, descent.costs = end, shift(log, used + 1)
             _descend(descent)
+            if not descent.cost >= 0:  # roots and logarithms are more often defined above zero
+                for k in range(count):
+                    end[k] = abs(end[k])
+                _descend(descent)
             if descent.steps == 0 and descent.cost > 1 - 1e-9:  # the cost has no slope at 1
                 for k in range(count):
                     end[k] += _NUDGE * _uniform(search.seed, number, k)

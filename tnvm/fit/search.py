@@ -12,12 +12,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
+from tnvm.errors import InvalidValueError
 from tnvm.fit import restarts
 from tnvm.fit.result import Result, Status
 from tnvm.fit.solvers import LOG_BUDGET, Solver, Workspace
 from tnvm.fit.targets import Target
 from tnvm.support.checks import Array
-from tnvm.vm.vm import refuse_undefined
 
 _SLICE_FLOPS = 400_000_000  # about 10 ms: how long compiled code may keep Python waiting
 _INLINE_FLOPS = 20 * _SLICE_FLOPS  # a descent that could take more runs on a worker thread
@@ -62,7 +62,10 @@ class Search:
             status = self._run_on_threads(starts, threads, deadline, observe)
         result = self.result(status, self.lead)
         if not result.cost >= 0:
-            refuse_undefined()
+            raise InvalidValueError(
+                "an expression of the circuit was undefined or complex at every start; "
+                "pass an x0 at which it is real"
+            )
         self.solver.workspaces.give_back(self.lead)
         return result
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.gate import Gate
 from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.support.checks import Array, as_array, show
@@ -68,6 +69,8 @@ def as_target(circuit: Circuit, given: Any) -> Target:
                 f"the target is {given}; its states are columns"
             )
         return Target(graph, given._inputs, given._outputs)
+    if isinstance(given, Gate) and not given.num_params:
+        given = given.matrix()
     matrix = (
         _matrix_of(given, circuit) if isinstance(given, Circuit) else as_array(given, "the target")
     )

@@ -141,6 +141,8 @@ class Simulator:
         The state is left as the last of those branches made it.
         """
         x, shots = self._parameters(circuit, x), _as_shots(shots)
+        if not circuit.dits:
+            raise InvalidValueError("this circuit has no dits to count; use run, and then sample")
         body, final = circuit._derived("final", circuit._split_final_measurements)
         wires = tuple(dict.fromkeys(operation.wires[0] for operation in final))
         records = [(o.dit, wires.index(o.wires[0])) for o in final if o.dit is not None]

@@ -103,7 +103,7 @@ def as_radices(value: Any, what: str = "wire", least: int = 1) -> tuple[int, ...
 def as_index(value: Any, count: int, what: str) -> int:
     index = value if type(value) is int else as_int(value, f"a {what}")
     if not 0 <= index < count:
-        valid = f"use 0 to {count - 1}" if count else f"there are no {what}s"
+        valid = f"use 0 to {count - 1}" if count else f"there are none; see Circuit's {what}s="
         raise OutOfRangeError(f"{what} {show(index)} is out of range: {valid}")
     return index
 
