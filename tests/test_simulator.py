@@ -126,6 +126,14 @@ def test_dynamic_circuits(device, seed):
         assert any(np.allclose(state, end) for end in ends)
 
 
+def test_a_rare_outcome_is_drawn_in_single_precision():
+    rare, circuit = 5e-7, tnvm.Circuit(1, dits=1)
+    stack = [np.sqrt(1 - rare) * np.eye(2), np.sqrt(rare) * gates.X.matrix()]
+    circuit.append(tnvm.Channel.from_matrix(stack), 0, dit=0)
+    counts = tnvm.Simulator(1, seed=0, dtype=np.complex64).counts(circuit, 10**9)
+    assert_counts_match(counts, {(0,): 1 - rare, (1,): rare})
+
+
 def test_an_undefined_gate_leaves_the_state_alone(device):
     import sympy
 

@@ -1,4 +1,4 @@
-"""Fill the disk cache ahead of time, so that no later call waits for the compiler."""
+"""Fill the disk cache ahead of time, so that later jobs need not wait for the kernels."""
 
 from tnvm.circuit.library import ROWS, library_gate
 from tnvm.expr.cache import JET, write_address

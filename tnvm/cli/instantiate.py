@@ -64,7 +64,8 @@ def main(options: argparse.Namespace) -> Status:
         print(f"result      {'fit' if result.success else 'miss'} ({status})")
         print(f"cost        {result.cost:.3g}")
         print(f"time        {seconds:.3f} s")
-        print(f"parameters  {template.num_params}")
+        hint = "" if template.num_params else " (the template has no angles to fit)"
+        print(f"parameters  {template.num_params}{hint}")
         print(f"starts      {result.starts} ({count_of(result.iterations, 'iteration')})")
         if options.output is not None:
             print(f"wrote       {options.output}")

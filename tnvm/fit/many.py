@@ -44,7 +44,7 @@ def instantiate_many(problems: Iterable[Any], executor: Any = None, **options: A
         raise InvalidTypeError(
             f"executor must be an Executor or a Dask Client, not {show(executor)}"
         )
-    if not isinstance(problems, Iterable) or isinstance(problems, str):
+    if not isinstance(problems, Iterable) or isinstance(problems, str | np.ndarray):
         raise InvalidTypeError(f"problems must list (circuit, target) pairs, not {show(problems)}")
     problems, wants_bar = (
         list(itertools.islice(problems, _MAX_PROBLEMS + 1)),

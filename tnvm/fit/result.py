@@ -47,6 +47,9 @@ class Result:
     _template: Circuit | None = field(default=None, repr=False)
     _history: Sequence[Array] = field(default=(), repr=False)
 
+    def __post_init__(self) -> None:
+        self._values = self.params.copy()  # `circuit` is made later, and `params` is the caller's
+
     @property
     def success(self) -> bool:
         """Whether `cost <= tol`."""
@@ -62,7 +65,7 @@ class Result:
         """A copy of the circuit, bound at `params`."""
         if self._template is None:
             raise InvalidValueError(f"this problem was refused, so it has no circuit: {self.error}")
-        return self._template.bind(self.params)
+        return self._template.bind(self._values)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the convergence of each start with matplotlib (extra `plot`); returns the axes."""

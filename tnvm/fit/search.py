@@ -52,7 +52,7 @@ class Search:
         starts: int,
         threads: int,
         deadline: float,
-        observe: Callable[[], bool] | None,
+        observe: Callable[[], bool],
         every_start: bool,
     ) -> Result:
         is_small = self.solver.step_flops * self.solver.max_steps <= _INLINE_FLOPS
@@ -91,7 +91,7 @@ class Search:
         )
 
     def _run_here(
-        self, starts: int, deadline: float, observe: Callable[[], bool] | None, every_start: bool
+        self, starts: int, deadline: float, observe: Callable[[], bool], every_start: bool
     ) -> Status:
         budget = 1 if every_start else min(_SLICE_FLOPS // self.solver.step_flops, LOG_BUDGET)
         while len(self.history) < starts:
@@ -102,7 +102,7 @@ class Search:
         return Status.OUT_OF_STARTS
 
     def _run_on_threads(
-        self, starts: int, threads: int, deadline: float, observe: Callable[[], bool] | None
+        self, starts: int, threads: int, deadline: float, observe: Callable[[], bool]
     ) -> Status:
         """Workers descend, while this thread settles their results in order and keeps time."""
         own, borrowed, halted = threading.local(), list[Workspace](), threading.Event()
@@ -148,8 +148,8 @@ class Search:
             self.solver.workspaces.give_back(workspace)
         return status
 
-    def _reason_to_stop(self, deadline: float, observe: Callable[[], bool] | None) -> Status | None:
-        wants_to_stop = observe is not None and observe()
+    def _reason_to_stop(self, deadline: float, observe: Callable[[], bool]) -> Status | None:
+        wants_to_stop = observe()
         if self.shared.best_cost <= self.tol:
             return Status.CONVERGED
         if wants_to_stop:

@@ -13,7 +13,7 @@ from tnvm.circuit.channel import Channel, builtin_kind
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.observables import constant_factor
 from tnvm.circuit.operation import ALWAYS, Operation
-from tnvm.circuit.parameters import substitute
+from tnvm.circuit.parameters import Parameter, Value, substitute
 from tnvm.compiler.graph import Factor, Graph, Observable
 from tnvm.devices.state import State
 from tnvm.expr.tensor import Constant
@@ -21,7 +21,7 @@ from tnvm.support.checks import Array
 
 Choose = Callable[[Array], int]  # picks an outcome, given the probability of each
 _NO_PARAMETERS = np.empty(0)
-_ROUNDING = 8  # a probability below this many machine epsilons may be a cancelled zero
+_ROUNDING = 8  # machine epsilons, below which a probability may be a cancelled zero
 
 
 class _Stretch(NamedTuple):
@@ -31,7 +31,7 @@ class _Stretch(NamedTuple):
 
 def follow(state: State, circuit: Circuit, x: Array, choose: Choose) -> list[int]:
     """Run a circuit on a state, and return its dits."""
-    dits = [0] * len(circuit.dits)
+    dits, values = [0] * len(circuit.dits), dict[Parameter, Value]()
     for part in circuit._derived("stretches", lambda: _parts(circuit)):
         if part.when is not ALWAYS and any(dits[dit] != value for dit, value in part.when.items()):
             continue
@@ -42,7 +42,7 @@ def follow(state: State, circuit: Circuit, x: Array, choose: Choose) -> list[int
         if kind:
             outcome = _measure(state, part.wires[0], choose, resets=kind in ("reset", "initialize"))
         else:
-            values = dict(zip(circuit.parameters, x.tolist(), strict=True))
+            values = values or dict(zip(circuit.parameters, x.tolist(), strict=True))
             assert isinstance(part.gate, Channel)
             operators = part.gate.kraus([substitute(value, values) for value in part.params])
             outcome = apply_channel(state, operators, part.wires, choose)
@@ -57,7 +57,8 @@ def apply_channel(state: State, operators: Array, wires: tuple[int, ...], choose
     square[:, : operators.shape[1]] = operators
     effects = [constant_factor(operator.conj().T @ operator, wires) for operator in square]
     weights = np.array([state.expectation(Observable(state.radices, ((e,),))) for e in effects])
-    weights[weights < _ROUNDING * np.finfo(state.dtype).eps] = 0
+    largest = np.linalg.norm(square, 2, axis=(1, 2)) ** 2  # that each probability can be
+    weights[weights < _ROUNDING * np.finfo(state.dtype).eps * largest] = 0
     outcome = choose(weights)
     factor = constant_factor(square[outcome] / math.sqrt(weights[outcome]), wires)
     state.evolve(Graph.of_chain(state.radices, [factor], 0), _NO_PARAMETERS)

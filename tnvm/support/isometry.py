@@ -6,6 +6,7 @@ import numpy as np
 
 from tnvm.errors import InvalidValueError
 from tnvm.support.checks import Array
+from tnvm.support.host import require_memory
 
 EXACT = 1e-13  # the largest entry of M^H M - I that is taken for floating-point error
 ROUNDED = 1e-4  # the largest that is taken for rounding to a few decimals
@@ -14,6 +15,7 @@ ROUNDED = 1e-4  # the largest that is taken for rounding to a few decimals
 def isometry_error(matrix: Array) -> float:
     """The largest entry of M^H M - I."""
     columns = matrix.shape[1]
+    require_memory(3 * matrix.nbytes, "checking this matrix")
     with np.errstate(all="ignore"):
         gram = matrix.conj().T @ matrix
         gram -= _identity(columns) if columns <= 64 else np.eye(columns)

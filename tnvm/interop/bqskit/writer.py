@@ -40,8 +40,8 @@ def to_bqskit(circuit: Circuit, x: Any = None) -> Any:
     and expressions need `x`, and each use becomes a parameter of its own.
 
     >>> from tnvm import templates
-    >>> to_bqskit(templates.blocks(2, 1)).gate_counts
-    {U3Gate: 4, CNOTGate: 1}
+    >>> to_bqskit(templates.blocks(2, 1)).num_params
+    12
     """
     recognition.require_circuit(circuit, "to_bqskit")
     if x is None:
