@@ -262,7 +262,7 @@ def test_gradients_at_the_edges():
 
 
 @pytest.mark.parametrize("weight", [1e-60, 1e30])
-def test_weights_beyond_single_precision(weight):
+def test_extreme_weights_in_single_precision(weight):
     circuit = tnvm.Circuit(1)
     circuit.append(gates.RY, 0)
     found = tnvm.Expectation(circuit, {"Z": weight}, "opencl", np.complex64).value_and_grad([0.3])
