@@ -26,12 +26,15 @@ class Tally:
         return 1e3 * self.seconds / max(self.solved, 1)
 
 
-def fit_with_tnvm(workload: Workload, target: np.ndarray, seed: int) -> tuple[float, float]:
-    circuit = workload.circuit()
-    start = time.perf_counter()
-    result = tnvm.instantiate(circuit, target, starts=STARTS, tol=1e-10, seed=seed)
-    seconds = time.perf_counter() - start
-    return seconds, cost(target, workload.independent_unitary(result.params))
+def fit_with_tnvm(workload: Workload, targets: list, seeds) -> list[tuple[float, float]]:
+    """The seconds and the cost of each fit. The costs are checked once all the fits are done."""
+    fits = []
+    for target, seed in zip(targets, seeds, strict=True):
+        circuit = workload.circuit()
+        start = time.perf_counter()
+        params = tnvm.instantiate(circuit, target, starts=STARTS, tol=1e-10, seed=seed).params
+        fits.append((time.perf_counter() - start, target, params))
+    return [(seconds, cost(target, workload.independent_unitary(x))) for seconds, target, x in fits]
 
 
 def fit_with_bqskit(workload: Workload, target: np.ndarray) -> tuple[float, float]:
@@ -67,10 +70,10 @@ def race(workload: Workload, count: int) -> dict:
     np.random.seed(1)  # BQSKit's starts
     ours, bqskit, new, again = (Tally() for _ in range(4))
     targets = [workload.target(rng) for _ in range(count)]
-    fit_with_tnvm(workload, workload.target(rng), seed=0)
+    fit_with_tnvm(workload, [workload.target(rng)], [0])
     for batch in np.array_split(np.arange(count), min(count, 5)):
-        for k in batch:
-            ours.add(*fit_with_tnvm(workload, targets[k], seed=k))
+        for outcome in fit_with_tnvm(workload, [targets[k] for k in batch], batch.tolist()):
+            ours.add(*outcome)
         for k in batch:
             bqskit.add(*fit_with_bqskit(workload, targets[k]))
     tried = 0
@@ -81,7 +84,7 @@ def race(workload: Workload, count: int) -> dict:
                 new.add(*first)
                 again.add(*second)
                 tried += 1
-                if new.seconds > 20:
+                if new.seconds > 3:
                     break
         except BrokenProcessPool:
             print(f"OpenQudit crashed on {workload.name}, after {tried} targets")

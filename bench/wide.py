@@ -60,8 +60,8 @@ def race(workload: Workload, count: int) -> dict:
     rng, ours = np.random.default_rng(1), Tally()
     targets = [workload.target(rng) for _ in range(count)]
     tnvm.instantiate(workload.circuit(), targets[0], timeout=0)
-    for seed, target in enumerate(targets):
-        ours.add(*fit_with_tnvm(workload, target, seed))
+    for outcome in fit_with_tnvm(workload, targets, range(count)):
+        ours.add(*outcome)
     row = {"workload": workload.name, "tnvm ms": ours.ms, "solved": f"{ours.solved}/{count}"}
     for name, method in (("default", None), ("QFactor", "qfactor")):
         ms, is_bound = capped(workload, targets, method, max(CAP * ours.seconds, 30))
@@ -70,7 +70,7 @@ def race(workload: Workload, count: int) -> dict:
 
 
 def widest(workload: Workload) -> dict:
-    seconds, final = fit_with_tnvm(workload, workload.target(np.random.default_rng(1)), seed=0)
+    ((seconds, final),) = fit_with_tnvm(workload, [workload.target(np.random.default_rng(1))], [0])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return {
         "workload": workload.name,

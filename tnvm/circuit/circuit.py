@@ -1,6 +1,7 @@
 """`Circuit`: operations on wires of any radices, with free parameters and classical dits."""
 
 import itertools
+import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -47,6 +48,8 @@ from tnvm.support.checks import (
 from tnvm.vm.vm import Level
 
 T = TypeVar("T")
+_MAX_TEMPLATE = 512  # operations, in a circuit whose lowering is remembered
+_PLACED = operator.itemgetter(0, 1)  # an operation's gate and wires
 
 
 class Circuit:
@@ -76,6 +79,7 @@ class Circuit:
         self._operations: list[Operation] = []
         self._uses: dict[Parameter, int] = {}  # in the order of x
         self._phase = 0.0
+        self._is_template = True  # so far, only small gates with fresh parameters were appended
         self._live: dict[int, bool] | None = None  # followed once any wire starts or ends
         self._memo: dict[Hashable, Any] = {}  # what was derived since the last edit
 
@@ -182,7 +186,11 @@ class Circuit:
             dit: records which of a channel's operators acted. For a circuit, the dits that its own
                 are mapped to; by default those of the same numbers.
         """
-        if params is when is dit is self._live is None and type(gate) is Gate:
+        if (
+            params is when is dit is self._live is None
+            and type(gate) is Gate
+            and lowering.is_small(gate)
+        ):
             # Synthesis builds circuits by the thousand, so the usual case takes the shortest way.
             fresh = tuple([Parameter() for _ in range(gate._num_params)])
             self._operations.append(Operation(gate, self._wires_for(gate, wires), fresh))
@@ -235,6 +243,7 @@ class Circuit:
             del remaining[span]
             self._live = follow_wires(remaining, {})
         del self._operations[span]
+        self._is_template = False
         for operation in removed:
             for parameter in parameters_in(operation.params):
                 self._uses[parameter] -= 1
@@ -336,6 +345,11 @@ class Circuit:
 
     def _graph(self, from_zero: bool = False) -> Graph:
         def lower() -> Graph:
+            if self._is_template and not self._phase and len(self._operations) <= _MAX_TEMPLATE:
+                chain = lowering.template_chain(
+                    self._radices, tuple(map(_PLACED, self._operations))
+                )
+                return Graph(chain, (chain.dim,) * 2, len(self._uses))
             parts = self._radices, self._operations, self._indices(), self._phase
             if self._has_channels():
                 return lowering.branching_graph(*parts, from_zero)
@@ -460,6 +474,7 @@ class Circuit:
             before, after = self._operations[:position], self._operations[position:]
             self._live = follow_wires(before + operations + after, {})
         self._operations[position:position] = operations
+        self._is_template = False
         uses = self._uses
         for parameter in parameters_in(entering):
             uses.setdefault(parameter, 0)

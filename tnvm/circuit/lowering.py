@@ -5,6 +5,7 @@ hyper-index that the channel, the gates it controls and the result all share.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -22,14 +23,18 @@ from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 
 Indices = Mapping[Value, int]  # of the free parameters
-_MAX_REMEMBERED_FACTORS = 16
+
+
+def is_small(gate: Gate) -> bool:
+    """Whether the gate's factors are few enough to be worth remembering."""
+    return len(gate._content) <= 16
 
 
 def factors_of(
     gate: Gate, wires: Sequence[int], params: Sequence[Value], indices: Indices
 ) -> Sequence[Factor]:
     places = tuple(map(indices.get, params))
-    if None not in places and len(gate._factors) <= _MAX_REMEMBERED_FACTORS:
+    if None not in places and is_small(gate):
         return _on_free_parameters(gate, tuple(wires), places)
     return _factors(gate, wires, params, indices)
 
@@ -111,6 +116,19 @@ def unitary_graph(
         ):  # no dit ever leaves 0
             factors += factors_of(gate, wires, params, indices)
     return Graph.of_chain(radices, factors, len(indices))
+
+
+@functools.lru_cache(256)
+def template_chain(
+    radices: tuple[int, ...], placed: tuple[tuple[Gate, tuple[int, ...]], ...]
+) -> Chain:
+    """The chain of gates on wires whose parameters are all fresh, in order."""
+    factors, numbers = list[Factor](), itertools.count()
+    for gate, wires in placed:
+        factors += _on_free_parameters(
+            gate, wires, tuple(itertools.islice(numbers, gate.num_params))
+        )
+    return Chain(radices, tuple(factors))
 
 
 def branching_graph(

@@ -70,12 +70,18 @@ class Problem:
             norm=shape[-1],
             overlaps=self.overlaps,
         )
+        self.ports = {
+            name: tuple(self.machine.planes(name).reshape(2, *ports[name].shape))
+            for name in ("inputs", "target")
+            if name in ports
+        }
         self._evaluate = _evaluate.native.call
 
     def load(self, inputs: Array | None, outputs: Array) -> None:
-        self.machine.write("target", outputs)
-        if inputs is not None:
-            self.machine.write("inputs", inputs)
+        for name, values in (("target", outputs), ("inputs", inputs)):
+            if values is not None:
+                real, imag = self.ports[name]
+                real[:], imag[:] = values.real, values.imag
 
     def cost(self, x: Array, gradient: Array | None = None) -> float:
         """The cost at a checked `x`, or NaN. It fills `gradient`, if one is given."""

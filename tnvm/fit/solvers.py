@@ -135,7 +135,9 @@ class LevenbergMarquardt(Solver):
 
     def load(self, problem: Problem, target: Target) -> None:
         if self.model == lm.FRAME:
-            problem.machine.write("inputs", target.outputs.conj().T)
+            real, imag = problem.ports["inputs"]
+            real[:] = target.outputs.real.T
+            np.negative(target.outputs.imag.T, out=imag)
         else:
             super().load(problem, target)
 

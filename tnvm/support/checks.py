@@ -37,7 +37,7 @@ def show(value: object) -> str:
 
 
 def as_int(value: Any, what: str, least: int | None = None, most: int | None = None) -> int:
-    if isinstance(value, bool | np.bool_):
+    if type(value) is not int and isinstance(value, bool | np.bool_):
         raise InvalidTypeError(f"{what} must be an integer, not {value}")
     try:
         number = operator.index(value)
@@ -53,7 +53,7 @@ def as_int(value: Any, what: str, least: int | None = None, most: int | None = N
 def as_float(value: Any, what: str, least: float | None = None) -> float:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if not isinstance(value, float | int | numbers.Real):
+    if type(value) is not float and not isinstance(value, numbers.Real):
         raise InvalidTypeError(f"{what} must be a real number, not {show(value)}")
     try:
         number = float(value)
@@ -131,7 +131,8 @@ def refuse_qiskit(value: object, what: str) -> None:
 def as_array(value: Any, what: str, dtype: np.dtype[Any] = COMPLEX128) -> Array:
     """A finite, C-ordered array of `dtype`. It may be `value` itself, so do not write to it."""
     array = value if type(value) is np.ndarray else _convert(value, what)
-    if array.dtype != dtype or not (array.flags.c_contiguous and array.flags.aligned):
+    flags = array.flags
+    if array.dtype != dtype or not (flags.c_contiguous and flags.aligned):
         require_memory(array.size * dtype.itemsize, f"a copy of {what}")
         array = _cast(array, what, dtype)
     # One product is several times quicker than isfinite().all(), which decides if it overflows.

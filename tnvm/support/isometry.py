@@ -10,6 +10,7 @@ from tnvm.support.host import require_memory
 
 EXACT = 1e-13  # the largest entry of M^H M - I that is taken for floating-point error
 ROUNDED = 1e-4  # the largest that is taken for rounding to a few decimals
+_SMALL = 64
 
 
 def isometry_error(matrix: Array) -> float:
@@ -18,12 +19,17 @@ def isometry_error(matrix: Array) -> float:
     require_memory(3 * matrix.nbytes, "checking this matrix")
     with np.errstate(all="ignore"):
         gram = matrix.conj().T @ matrix
-        gram -= _identity(columns) if columns <= 64 else np.eye(columns)
+        gram -= _identity(columns) if columns <= _SMALL else np.eye(columns)
         return float(np.abs(gram).max())
 
 
 def nearest_isometry(matrix: Array, complaint: str) -> Array:
     """`matrix`, or its nearest isometry if it was rounded. `complaint` begins the refusal."""
+    # A small matrix of the right norm cannot overflow, and one more product bounds its error.
+    if max(matrix.shape) <= _SMALL and abs(np.vdot(matrix, matrix).real - matrix.shape[1]) < 1:
+        gap = matrix.conj().T.dot(matrix) - _identity(matrix.shape[1])
+        if np.vdot(gap, gap).real <= EXACT**2:
+            return matrix
     error = isometry_error(matrix)
     if error <= EXACT:
         return matrix

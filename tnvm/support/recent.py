@@ -37,8 +37,11 @@ class _Recent:
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gives, or gave for this key. It must have a `footprint` in bytes."""
         key = _Key(key)
-        with self._lock:
-            item = self._items.get(key)
+        try:
+            with self._lock:
+                item = self._items[key]
+        except KeyError:
+            item = None
         if item is None:
             item = make()
             if item.footprint <= CAPACITY // 2:  # type: ignore[attr-defined]
