@@ -70,7 +70,7 @@ class Problem:
             norm=shape[-1],
             overlaps=self.overlaps,
         )
-        self.ports = {
+        self.ports: dict[str, tuple[Array, ...]] = {
             name: tuple(self.machine.planes(name).reshape(2, *ports[name].shape))
             for name in ("inputs", "target")
             if name in ports
