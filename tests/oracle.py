@@ -47,18 +47,35 @@ def finite_differences(function, x, step=1e-5):
     return np.array(slopes).reshape(len(x), *shape)
 
 
-def on_wires(matrix, wires, radices, tensor):
-    """`matrix` applied to some wires of an array whose first axis is over all the wires."""
+def on_wires(operator, wires, radices, tensor):
+    """`operator` applied to some wires of an array whose first axis is over all the wires."""
     split = np.moveaxis(tensor.reshape(*radices, -1), wires, range(len(wires)))
-    moved = (matrix @ split.reshape(len(matrix), -1)).reshape(split.shape)
+    moved = (operator @ split.reshape(len(operator), -1)).reshape(split.shape)
     return np.moveaxis(moved, range(len(wires)), wires).reshape(tensor.shape)
+
+
+def matrix(gate, values=()):
+    """A gate's factors multiplied out. `gate.matrix` would ask the VM."""
+    assert len(values) == gate.num_params
+    product = np.eye(math.prod(gate.radices), dtype=complex)
+    for factor in gate._factors:
+        block = np.eye(math.prod(gate.radices[wire] for wire in factor.wires), dtype=complex)
+        levels = factor.levels or range(len(block))
+        block[np.ix_(levels, levels)] = factor.tensor.evaluate(
+            [values[k] for k in factor.arguments]
+        )
+        product = on_wires(block, factor.wires, gate.radices, product)
+    return product
+
+
+def kraus(channel, values=()):
+    return channel._tensor.evaluate(values)
 
 
 def applied(circuit, x, tensor):
     """A unitary circuit times `tensor`, gate by gate."""
-    for operation in circuit.bind(x):
-        matrix = operation.gate.matrix(*operation.params)
-        tensor = on_wires(matrix, operation.wires, circuit.radices, tensor)
+    for gate, wires, params, _, _ in circuit.bind(x):
+        tensor = on_wires(matrix(gate, params), wires, circuit.radices, tensor)
     return np.exp(1j * circuit.global_phase) * tensor
 
 
@@ -78,8 +95,8 @@ def branches(circuit, x):
             if any(dits[key] != value for key, value in when.items()):
                 operator = operator * (not outcome)
                 continue
-            matrix = gate.matrix(*params) if outcome is None else gate.kraus(*params)[outcome]
-            operator = on_wires(matrix, wires, circuit.radices, operator)
+            step = matrix(gate, params) if outcome is None else kraus(gate, params)[outcome]
+            operator = on_wires(step, wires, circuit.radices, operator)
             if dit is not None:
                 dits[dit] = outcome
         yield operator, tuple(dits)
@@ -88,10 +105,10 @@ def branches(circuit, x):
 def pauli_matrix(terms):
     total = 0
     for string, weight in terms.items():
-        matrix = np.eye(1)
+        product = np.eye(1)
         for letter in string:
-            matrix = np.kron(matrix, getattr(gates, letter).matrix())
-        total = total + weight * matrix
+            product = np.kron(product, matrix(getattr(gates, letter)))
+        total = total + weight * product
     return total
 
 

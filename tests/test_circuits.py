@@ -34,12 +34,13 @@ def test_parameter_order():
     assert names(circuit) == [None, "z", "t2", "t10"]
     for twin in (circuit.copy(), circuit.inverse(), copy.deepcopy(circuit)):
         assert names(twin) == names(circuit)
-    expected = gates.RX.matrix(2) @ gates.U3.matrix(0.3, 1, 2) @ gates.RZ.matrix(10)
+    rz = oracle.matrix(gates.RZ, [10])
+    expected = oracle.matrix(gates.RX, [2]) @ oracle.matrix(gates.U3, [0.3, 1, 2]) @ rz
     assert_allclose(circuit.unitary([1, 2, 3, 4]), expected)
     del circuit[1]
     assert names(circuit) == ["z", "t2", "t10"]
     del circuit[-1]
-    assert_allclose(circuit.unitary([3, 4]), gates.RZ.matrix(10))
+    assert_allclose(circuit.unitary([3, 4]), rz)
 
 
 def test_subcircuits(rng):
@@ -54,7 +55,7 @@ def test_subcircuits(rng):
     assert (names(outer), outer.global_phase) == ([None, "a", None, "b"], 0.75)
     expected = np.eye(12, dtype=complex)
     for wires, x in [((2, 0), [1, 2]), ((2, 1), [3, 2]), ((2, 1), [0.5, np.sin(4)])]:
-        expected = oracle.on_wires(inner.unitary(x), wires, outer.radices, expected)
+        expected = oracle.on_wires(oracle.unitary(inner, x), wires, outer.radices, expected)
     assert_allclose(outer.unitary([1, 2, 3, 4]), expected, atol=1e-14)
     outer.append(outer, (1, 0, 2))
     assert len(outer) == 12
@@ -107,7 +108,7 @@ def test_indexed_and_dummy_symbols_and_huge_quotients():
     circuit, base = Circuit(1), sympy.IndexedBase("A")
     circuit.append(gates.RY, 0, [base[1] / base[0]])
     assert names(circuit) == ["A[0]", "A[1]"]
-    assert_allclose(circuit.unitary([1e160, 1e160]), gates.RY.matrix(1))
+    assert_allclose(circuit.unitary([1e160, 1e160]), oracle.matrix(gates.RY, [1]))
     circuit.append(gates.U2, 0, [sympy.Dummy("t"), sympy.Dummy("t")])
     assert circuit.num_params == 4
 

@@ -14,6 +14,11 @@ from tnvm.circuit.library import TABLE
 t, u = sympy.symbols("t u")
 
 
+@pytest.fixture(params=[Gate.matrix, oracle.matrix], ids=["vm", "oracle"])
+def matrix(request):
+    return request.param
+
+
 def gradient(gate, x):
     circuit = tnvm.Circuit(gate.radices)
     circuit.append(gate, range(len(gate.radices)))
@@ -22,8 +27,9 @@ def gradient(gate, x):
 
 def assert_gradient(gate, *points):
     for x in points:
-        slopes = oracle.finite_differences(gate.matrix, np.full(gate.num_params, x, float))
-        assert_allclose(gradient(gate, np.full(gate.num_params, x, float)), slopes, atol=1e-8)
+        point = np.full(gate.num_params, x, float)
+        slopes = oracle.finite_differences(lambda y: oracle.matrix(gate, y), point)
+        assert_allclose(gradient(gate, point), slopes, atol=1e-8)
 
 
 @pytest.mark.parametrize("row", TABLE, ids=lambda row: row.name)
@@ -49,26 +55,31 @@ def test_the_table(row, rng):
         ]
         expected = Operator(theirs(*x)).reverse_qargs().data
     assert gate.name == row.name
-    assert_allclose(gate.matrix(*x), expected, atol=1e-14)
-    assert_allclose(gate.dagger().matrix(*x), expected.conj().T, atol=1e-14)
+    for matrix in (Gate.matrix, oracle.matrix):
+        assert_allclose(matrix(gate, x), expected, atol=1e-14)
+        assert_allclose(matrix(gate.dagger(), x), expected.conj().T, atol=1e-14)
     assert gate.dagger().dagger() == gate == pickle.loads(pickle.dumps(gate))
     assert_gradient(gate, 0, np.pi, x)
 
 
 @pytest.mark.parametrize("d", [2, 3, 4, 9])
-def test_qudit_families(d, rng):
+def test_qudit_families(d, matrix, rng):
     w, eye = np.exp(2j * np.pi / d), np.eye(d)
-    assert_allclose(gates.shift(d).matrix() @ eye[0], eye[1])
-    assert_allclose(gates.clock(d).matrix(), np.diag(w ** np.arange(d)), atol=1e-15)
-    assert_allclose(gates.fourier(d).matrix(), np.fft.ifft(eye, norm="ortho"), atol=1e-15)
+    assert_allclose(matrix(gates.shift(d)) @ eye[0], eye[1])
+    assert_allclose(matrix(gates.clock(d)), np.diag(w ** np.arange(d)), atol=1e-15)
+    assert_allclose(matrix(gates.fourier(d)), np.fft.ifft(eye, norm="ortho"), atol=1e-15)
     for a, b in itertools.product(range(d), repeat=2):
-        assert_allclose(gates.swap(d).matrix() @ np.kron(eye[a], eye[b]), np.kron(eye[b], eye[a]))
-        assert gates.csum(d).matrix()[a * d + (a + b) % d, a * d + b] == 1
+        assert_allclose(matrix(gates.swap(d)) @ np.kron(eye[a], eye[b]), np.kron(eye[b], eye[a]))
+        assert matrix(gates.csum(d))[a * d + (a + b) % d, a * d + b] == 1
     x = rng.normal(size=d - 1)
-    assert_allclose(gates.phase(d).matrix(*x), np.diag(np.exp(1j * np.append(0, x))))
-    rotation = gates.givens(d, d - 1, 0).matrix(0.3, 0.4)
-    assert_allclose(rotation[np.ix_([d - 1, 0], [d - 1, 0])], gates.R.matrix(0.3, 0.4))
+    assert_allclose(matrix(gates.phase(d), x), np.diag(np.exp(1j * np.append(0, x))))
+    rotation = matrix(gates.givens(d, d - 1, 0), [0.3, 0.4])
+    assert_allclose(rotation[np.ix_([d - 1, 0], [d - 1, 0])], matrix(gates.R, [0.3, 0.4]))
     assert gates.unitary([d]).num_params == d * d - 1
+
+
+@pytest.mark.parametrize("d", [2, 3, 4, 9])
+def test_gradients_of_qudit_families(d):
     for gate in (gates.phase(d), gates.givens(d, 0, 1), gates.unitary([d])):
         assert_gradient(gate, 0, np.pi, 0.7)
 
@@ -95,18 +106,20 @@ def test_equality_is_structural():
         gates.X.name = "other"
 
 
-def test_algebra():
-    ry, u3 = gates.RY.matrix(0.1), gates.U3.matrix(0.2, 0.3, 0.4)
+def test_algebra(matrix):
+    ry, u3 = matrix(gates.RY, [0.1]), matrix(gates.U3, [0.2, 0.3, 0.4])
     x = (0.1, 0.2, 0.3, 0.4)
-    assert_allclose((gates.RY @ gates.U3).matrix(*x), ry @ u3)
-    assert_allclose((gates.RY @ gates.U3).dagger().matrix(*x), (ry @ u3).conj().T)
+    assert_allclose(matrix(gates.RY @ gates.U3, x), ry @ u3)
+    assert_allclose(matrix((gates.RY @ gates.U3).dagger(), x), (ry @ u3).conj().T)
     both = gates.RY.kron(gates.shift(3)).kron(gates.U3)
-    assert_allclose(both.matrix(*x), np.kron(np.kron(ry, gates.shift(3).matrix()), u3))
+    assert_allclose(matrix(both, x), np.kron(np.kron(ry, matrix(gates.shift(3))), u3))
     controlled = both.controlled([3, 2], [[0, 2], 0])
     active = np.diag([1, 0, 0, 0, 1, 0])
-    expected = np.kron(active, both.matrix(*x)) + np.kron(np.eye(6) - active, np.eye(12))
-    assert_allclose(controlled.matrix(*x), expected)
+    expected = np.kron(active, matrix(both, x)) + np.kron(np.eye(6) - active, np.eye(12))
+    assert_allclose(matrix(controlled, x), expected)
     assert_gradient(controlled, 0.6)
+    # The VM multiplies this one out as it is made.
+    assert_allclose(matrix(gates.X.controlled([3], [[0, 2]])), np.eye(6)[[1, 0, 2, 3, 5, 4]])
 
 
 def test_a_controlled_global_phase_is_relative():

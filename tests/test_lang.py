@@ -5,6 +5,7 @@ import functools
 import itertools
 
 import numpy as np
+import oracle
 import pytest
 from lang_support import controlled, device_named
 from numpy.testing import assert_allclose
@@ -76,7 +77,7 @@ def test_every_library_gate_inverts(name, rng):
         with invert():
             apply(gate, q, angles)
 
-    expected = gate.matrix(angles).conj().T
+    expected = oracle.matrix(gate, angles).conj().T
     assert_allclose(unitary_of(body, len(gate.radices), angles), expected, atol=1e-14)
 
 
@@ -96,7 +97,7 @@ def random_block(rng, free, depth):
         a, b, c = rng.uniform(-2, 2, 3).tolist()
         return (
             lambda q, k: u3(a + k, b, c * k, q[wire]),
-            lambda k: on(gates.U3.matrix(a + k, b, c * k), wire, size),
+            lambda k: on(oracle.matrix(gates.U3, [a + k, b, c * k]), wire, size),
         )
     rest = [w for w in free if w != wire] if kind == "control" else free
     (first, first_matrix), (second, second_matrix) = (

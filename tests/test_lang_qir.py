@@ -6,6 +6,7 @@ import re
 
 import llvmlite.binding as llvm
 import numpy as np
+import oracle
 import pytest
 from lang_support import controlled
 from scipy.stats import unitary_group
@@ -84,7 +85,7 @@ def test_gates_lower_exactly(name, rng):
             with control(q[:num_controls], state):
                 apply(gate, q[num_controls:], angles)
 
-        expected = controlled(gate.matrix(angles), num_controls, min(state, 1))
+        expected = controlled(oracle.matrix(gate, angles), num_controls, min(state, 1))
         got = matrix_of(checked(function.to_qir(angles)), num_controls + width)
         overlap = np.vdot(expected, got)
         assert np.abs(got - expected * overlap / abs(overlap)).max() < 1e-10

@@ -44,7 +44,7 @@ def test_apply_with_controls(device, rng):
     sim.apply(gates.RY, 2, [0.7], controls=(3, 1), levels=(0, [0, 1]))
     sim.apply(gates.shift(3), 1, controls=0)
     expected = state.reshape(radices).copy()
-    expected[:, :2, :, 0] = expected[:, :2, :, 0] @ gates.RY.matrix(0.7).T
+    expected[:, :2, :, 0] = expected[:, :2, :, 0] @ oracle.matrix(gates.RY, [0.7]).T
     expected[1] = np.roll(expected[1], 1, axis=0)
     assert_allclose(sim.state(), expected.ravel(), atol=1e-14)
 
