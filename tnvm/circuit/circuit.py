@@ -14,6 +14,7 @@ from tnvm.circuit.channel import Channel, builtin_channel, builtin_kind
 from tnvm.circuit.drawing_svg import as_svg
 from tnvm.circuit.drawing_text import as_text
 from tnvm.circuit.gate import Gate
+from tnvm.circuit.liveness import after_deletion, after_insertion
 from tnvm.circuit.operation import (
     ALWAYS,
     Operation,
@@ -23,12 +24,7 @@ from tnvm.circuit.operation import (
     nested,
 )
 from tnvm.circuit.parameters import Named, Parameter, Value, as_value, parameters_in, substitute
-from tnvm.circuit.sequences import (
-    depth_of,
-    follow_wires,
-    split_final_measurements,
-    starts_or_ends_wires,
-)
+from tnvm.circuit.sequences import depth_of, split_final_measurements
 from tnvm.compiler.graph import Graph
 from tnvm.devices.cpu import prepare_states
 from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
@@ -239,9 +235,7 @@ class Circuit:
         span = self._span(position)
         removed = self._operations[span]
         if self._live is not None:
-            remaining = self._operations.copy()
-            del remaining[span]
-            self._live = follow_wires(remaining, {})
+            self._live = after_deletion(self._live, self._operations, span)
         del self._operations[span]
         self._is_template = False
         for operation in removed:
@@ -468,11 +462,7 @@ class Circuit:
         self, position: int, operations: list[Operation], entering: tuple[Value, ...] = ()
     ) -> None:
         """Insert checked operations. New parameters enter as in `entering`, then as used."""
-        if self._live is not None and position == len(self._operations):
-            self._live.update(follow_wires(operations, self._live))
-        elif self._live is not None or any(map(starts_or_ends_wires, operations)):
-            before, after = self._operations[:position], self._operations[position:]
-            self._live = follow_wires(before + operations + after, {})
+        self._live = after_insertion(self._live, self._operations, position, operations)
         self._operations[position:position] = operations
         self._is_template = False
         uses = self._uses
