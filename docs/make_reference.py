@@ -54,7 +54,7 @@ significant digit. Controls come first.
 
 ## Opcodes
 
-Any instruction can be batched by loops. All but Write and Fill can add to their output.
+Any instruction can be batched by loops. All but Write, Fill and Visit can add to their output.
 
 {table(["Opcode", "What it does"], [[f"`{op.__name__}`", summary(op)] for op in OPCODES])}
 """

@@ -9,6 +9,7 @@ from scipy.stats import unitary_group
 
 import tnvm
 from tnvm import gates
+from tnvm.vm.pointers import aligned_zeros
 
 
 def haar(dim, rng):
@@ -34,6 +35,18 @@ def line(qubits, blocks):
 
 def angles(circuit, rng):
     return rng.uniform(-np.pi, np.pi, circuit.num_params)
+
+
+def in_lanes(arrays):
+    """One array for each lane, as a machine takes them."""
+    return arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=-1)
+
+
+def angles_for(numbers, points):
+    """The x of a machine: one point, or one for each lane."""
+    x = aligned_zeros(np.size(points), numbers.real if numbers.has_lanes else float)
+    x[:] = np.transpose(points).ravel()
+    return x
 
 
 def cost(target, value):

@@ -11,17 +11,20 @@ from numpy.testing import assert_allclose
 import tnvm
 from tnvm import gates
 from tnvm.bytecode import ops
-from tnvm.bytecode.arguments import Affine
+from tnvm.bytecode.arguments import Mapped
 from tnvm.bytecode.reference import interpret
 from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.layout import lay_out
 from tnvm.errors import BytecodeError
-from tnvm.vm.interpreter import KERNELS
-from tnvm.vm.jit import address_of
-from tnvm.vm.machine import Executable, Machine
+from tnvm.expr.cache import JET
+from tnvm.vm.executable import Executable
+from tnvm.vm.kernels import ENCODERS
+from tnvm.vm.machine import Machine
+from tnvm.vm.numbers import ALL_NUMBERS, COMPLEX, SINGLE, SINGLE_LANES
+from tnvm.vm.pointers import address_of, aligned_zeros
 
-GUARD, MARK = 40, 12345.0
+GUARD, MARK = 48, 12345.0
 
 
 def sites(n):
@@ -29,10 +32,12 @@ def sites(n):
     yield from (Site((2, 3, 2, n), (2, 0), levels) for levels in (None, (3, 1), (2,), (0, 3, 1)))
 
 
-def sample_ops(n):
+def sample_ops(n, overlay=2):
     tensor = gates.U3._factors[0].tensor
     yield ops.Write(tensor, (0, 1, 2), n % 4 - 1)
-    yield ops.Write(tensor, (2, Affine(0.5), Affine(1.0, ((0, 2.0), (1, -1.0)))), 0)
+    yield ops.Write(tensor, (2, Mapped(0), Mapped(1, (0, 2))), n % 4 - 1)
+    yield ops.Write(tensor, (1, 0, 1), n % 3)
+    yield ops.Visit(tensor, (0, 1, 2), JET, 2)
     yield ops.Fill(n, 3, identity=n % 2 == 1)
     yield from (ops.FRPR((3, 2, n), order, n % 2 == 1) for order in ((1, 0, 2), (2, 0, 1)))
     yield from (ops.Matmul(*sides) for sides in ((n, 3, 5), (5, 2, n)))
@@ -45,25 +50,26 @@ def sample_ops(n):
     yield ops.Environment(Site((n,), ()))
     for d in (2, 3):
         yield ops.Partial(Site((d, n, d * n), (0,)), (1, None, 0))
-        yield ops.Tangent(Site((d, n, d * n), (0,)), (1, None, 0), 2 * (d * n) ** 2)
+        yield ops.Tangent(Site((d, n, d * n), (0,)), (1, None, 0), 2 * (d * n) ** 2, overlay)
 
 
 def test_every_opcode_has_a_kernel_and_a_sample():
-    assert list(KERNELS) == list(ops.OPCODES)
+    assert list(ENCODERS) == list(ops.OPCODES)
     assert {type(op) for op in sample_ops(1)} == set(ops.OPCODES)
 
 
-def guarded_machine(program):
+def guarded_machine(program, has_lanes=False):
     """A machine whose buffers lie apart, with marks between them and around its scratch."""
     ends = list(itertools.accumulate((size + GUARD for size in program.sizes), initial=GUARD))
-    machine = Machine(
-        Executable(dataclasses.replace(program, offsets=ends[:-1], arena_size=ends[-1]))
-    )
+    apart = dataclasses.replace(program, offsets=ends[:-1], arena_size=ends[-1])
+    machine = Machine(Executable(apart, has_lanes=has_lanes))
     is_guard = np.ones(machine.arena.shape[1], bool)
     for start, size in zip(ends, program.sizes, strict=False):
         is_guard[start : start + size] = False
     machine.arena[:, is_guard] = MARK
-    scratch = np.full(2 * (machine.executable.scratch_size + GUARD), MARK, machine.arena.dtype)
+    used = 2 * machine.loaded.scratch_size * machine.loaded.numbers.lanes
+    scratch = aligned_zeros(used + 2 * GUARD, machine.arena.dtype)
+    scratch[:] = MARK
     machine.state.scratch = address_of(scratch[GUARD:])
 
     def is_intact():
@@ -73,44 +79,55 @@ def guarded_machine(program):
     return machine, is_intact
 
 
-@pytest.mark.parametrize("dtype", [np.complex128, np.complex64])
-@pytest.mark.parametrize("n", [1, 2, 3, 7, 8, 9, 15, 17, 33])
-def test_kernels_match_their_definitions_and_keep_within_bounds(n, dtype, rng):
-    for op, accumulate in itertools.product(sample_ops(n), (False, True)):
-        is_packed = type(op) is ops.Tangent
-        if (accumulate and not op.can_accumulate) or (is_packed and dtype == np.complex64):
+def operands_for(op, rng):
+    inputs = {f"p{k}": rng.normal(size=4 * s).view(complex) for k, s in enumerate(op.sizes)}
+    if getattr(op, "sources", None):
+        inputs["p1"] *= np.tile(np.eye(op.site.dim)[list(op.sources)].ravel(), 2)
+    if type(op) in (ops.Tangent, ops.Partial):  # they are defined for unitaries and their tangents
+        gate, turn = (oracle.haar(op.site.dim, rng) for _ in range(2))
+        jet = [gate] + [gate @ (turn - turn.conj().T) * k for k in (1, 2, -1)]
+        before, after = (oracle.haar(op.side, rng) for _ in range(2))
+        frames = [before] if type(op) is ops.Tangent else [after.conj().T @ before, before, after]
+        tiled = (np.tile(np.ravel(part), 2) for part in (jet, frames))
+        inputs = dict(zip(inputs, [0 * inputs["p0"], *tiled], strict=True))
+    return inputs
+
+
+def serves(op, numbers):
+    """A Visit pauses the run, so the tests of sweeps check it."""
+    only = {ops.Tangent: (COMPLEX, SINGLE_LANES), ops.Partial: (COMPLEX, SINGLE), ops.Visit: ()}
+    return numbers in only.get(type(op), ALL_NUMBERS)
+
+
+@pytest.mark.parametrize("numbers", ALL_NUMBERS, ids=["double", "single", "lanes", "single lanes"])
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 7, 8, 9, 15, 17, 33])
+def test_kernels_match_their_definitions_and_keep_within_bounds(n, numbers, rng):
+    samples = sample_ops(n, numbers.dtype.itemsize // 8)
+    for op, (turns, accumulate) in itertools.product(samples, [(1, False), (2, False), (2, True)]):
+        if (accumulate and not op.can_accumulate) or not serves(op, numbers):
             continue
         builder = Builder(3)
+        builder.coefficients = [0.5, 1.0, 2.0, -1.0]
         builder.begin("only")
-        refs = [
-            builder.expose(f"p{k}", builder.buffer(2 * s), (2 * s,)) for k, s in enumerate(op.sizes)
-        ]
-        builder.emit(op, *refs, loops=((2, *op.sizes),), accumulate=accumulate)
-        program, x = lay_out(builder, np.dtype(dtype)), rng.normal(size=3)
-        inputs = {f"p{k}": rng.normal(size=4 * s).view(complex) for k, s in enumerate(op.sizes)}
-        if getattr(op, "sources", None):
-            inputs["p1"] *= np.tile(np.eye(op.site.dim)[list(op.sources)].ravel(), 2)
-        if type(op) in (
-            ops.Tangent,
-            ops.Partial,
-        ):  # they are defined for unitaries and their tangents
-            gate, turn = (oracle.haar(op.site.dim, rng) for _ in range(2))
-            jet = [gate] + [gate @ (turn - turn.conj().T) * k for k in (1, 2, -1)]
-            inputs = {"p0": 0 * inputs["p0"], "p1": np.tile(np.ravel(jet), 2)}
-            before, after = (oracle.haar(op.side, rng) for _ in range(2))
-            frames = [before] if is_packed else [after.conj().T @ before, before, after]
-            inputs["p2"] = np.tile(np.ravel(frames), 2)
-        machine, is_intact = guarded_machine(program)
-        for name, values in inputs.items():
-            machine.write(name, values)
-        machine.run("only", x)
+        refs = [builder.port(f"p{k}", (2 * size,)) for k, size in enumerate(op.sizes)]
+        builder.emit(op, *refs, loops=((2, *op.sizes),) * (turns - 1), accumulate=accumulate)
+        program = lay_out(builder, numbers.dtype)
+        # The first and the last lane each get numbers of their own.
+        points = [(rng.normal(size=3), operands_for(op, rng)) for _ in range(1 + numbers.has_lanes)]
+        spread = [points[0]] * (numbers.lanes - 1) + [points[-1]]
+        machine, is_intact = guarded_machine(program, numbers.has_lanes)
+        for name in program.ports:
+            machine.write(name, oracle.in_lanes([inputs[name] for _, inputs in spread]))
+        machine.run("only", oracle.angles_for(numbers, [x for x, _ in spread]))
         assert is_intact(), op
-        for name, expected in interpret(program, x, **inputs).items():
-            found = machine.read(name)
-            if is_packed and name == "p0":
-                found, expected = (a.real.copy().view(np.float32) for a in (found, expected))
-            exact = dtype == np.complex128 and not is_packed
-            assert_allclose(found, expected, atol=1e-12 if exact else 2e-4, err_msg=repr(op))
+        is_packed = type(op) is ops.Tangent
+        for lane, (x, inputs) in zip((0, -1), points, strict=False):
+            for name, expected in interpret(program, x, **inputs).items():
+                found = machine.read(name).reshape(len(expected), -1)[:, lane]
+                if is_packed and name == "p0":
+                    found, expected = op.unpacked(found), op.unpacked(expected)
+                exact = numbers.dtype == np.complex128 and not is_packed
+                assert_allclose(found, expected, atol=1e-12 if exact else 2e-4, err_msg=repr(op))
 
 
 def mutated(value, rng):
@@ -166,7 +183,7 @@ def test_mutated_bytecode_is_refused_or_stays_in_its_buffers(seed):
 def test_a_buffer_outside_the_arena_is_refused():
     program = tnvm.compile(oracle.line(2, 1)).program
     with pytest.raises(BytecodeError, match="outside the arena"):
-        Executable(dataclasses.replace(program, arena_size=program.arena_size - 16))
+        Executable(dataclasses.replace(program, arena_size=max(program.offsets)))
     with pytest.raises(BytecodeError, match="parameter"):
         Executable(dataclasses.replace(program, num_params=11))
 

@@ -10,13 +10,13 @@ import sympy
 import tnvm
 from tnvm import gates
 from tnvm.expr import disk, native
-from tnvm.support.recent import CAPACITY, recent
+from tnvm.support.recent import BUDGET, recent
 
 # Every entry takes the same path through the cache, so the one quickest to compile stands for all.
 RY_BY_ITS_WRITE_FUNCTION = """
 import ctypes, numpy, tnvm
 from tnvm.expr.cache import write_address
-address = write_address(tnvm.gates.RY._factors[0].tensor, 0)
+address = write_address(tnvm.gates.RY._factors[0].tensor, 0, None)
 write = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(address)
 x, real, imag = numpy.array([1.0]), numpy.zeros(4), numpy.ones(4)
 write(x.ctypes.data, real.ctypes.data, imag.ctypes.data)
@@ -82,7 +82,7 @@ def test_upgrades_and_other_processors_get_their_own_code(tmp_path):
         len(use(cache, before="import numba\nnumba.__version__ += '.post1'\n")),
         len(use(cache, folder=upgraded)),
     ]
-    assert counts == [2, 3, 4, 6]
+    assert counts == [2, 3, 4, 5]
 
 
 def test_the_kernels_on_a_generic_processor():
@@ -119,4 +119,5 @@ def test_the_memory_cache_is_bounded():
         tnvm.compile(oracle.line(8, blocks), tnvm.FUNCTION).vjp(
             np.zeros(24 + 6 * blocks), np.eye(256)
         )
-    assert CAPACITY / 2 < recent._items.currsize <= CAPACITY
+    held = [*recent.values(), *recent._old.values()]
+    assert BUDGET / 4 < sum(plan.nbytes for plan in held) <= BUDGET

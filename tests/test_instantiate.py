@@ -10,10 +10,6 @@ from numpy.testing import assert_allclose
 
 import tnvm
 from tnvm import Status, gates, instantiate
-from tnvm.bytecode.reference import interpret
-from tnvm.compiler.fitting import frame_program
-from tnvm.compiler.gauge import repeated_parameters
-from tnvm.vm.machine import Executable, Machine
 
 METHODS = ["lm", "lbfgs", "sweep"]
 
@@ -52,7 +48,7 @@ def test_wide_line(method, rng):
     assert_fits(circuit, oracle.unitary(circuit, oracle.angles(circuit, rng)), method=method)
 
 
-def test_systems_large_enough_for_lapack(rng):
+def test_large_systems(rng):
     for circuit in (oracle.line(5, 110), oracle.line(5, 260)):  # primal, then dual
         x = oracle.angles(circuit, rng)
         near = x + 0.01 * rng.normal(size=len(x))
@@ -68,47 +64,6 @@ def test_random_circuits_return_to_a_nearby_solution(method, seed):
     x = oracle.angles(circuit, rng)
     near = x + 0.05 * rng.normal(size=len(x))
     assert_fits(circuit, oracle.unitary(circuit, x), x0=near, starts=1, method=method)
-
-
-@pytest.mark.parametrize("seed", range(15))
-def test_the_packed_jacobian(seed):
-    rng = np.random.default_rng(seed)
-    circuit = oracle.random_circuit(rng)
-    x, count = oracle.angles(circuit, rng), circuit.num_params
-    value = circuit.unitary(x)
-    dim, start = len(value), oracle.haar(len(value), rng)
-    pitch, moved = dim * dim + dim % 2, [p for p in range(count) if p != 1]
-    program = frame_program(circuit._graph(), moved, count + 1, pitch)
-    machine = Machine(Executable(program))
-    machine.write("inputs", start)
-    machine.run("value", x)
-    machine.run("jacobian", x)
-    packed = machine.planes("jacobian")[0].view(np.float32).reshape(-1, pitch)
-    defined = interpret(program, x, inputs=start, jacobian=0)["jacobian"].real.copy()
-    assert_allclose(packed.ravel(), defined.view(np.float32), atol=2e-5)
-    for row, partial in zip(
-        packed, oracle.finite_differences(circuit.unitary, x)[moved], strict=False
-    ):
-        tangent = (value @ start).conj().T @ partial @ start
-        tangent -= np.eye(dim) * tangent.trace() / dim
-        assert_allclose(row[: dim * dim], (tangent.real + tangent.imag).ravel(), atol=2e-5)
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_dropped_gauge_directions_lose_no_rank(seed):
-    rng = np.random.default_rng(seed)
-    circuit = tnvm.Circuit(2)
-    choices = [gates.U3, gates.RZ, gates.RX, gates.P, gates.T, gates.CX, gates.CZ, gates.RZZ]
-    for gate in (choices[k] for k in rng.integers(len(choices), size=8)):
-        circuit.append(gate, rng.permutation(2)[: len(gate.radices)])
-    x = oracle.angles(circuit, rng)
-    jacobian = tnvm.Objective(circuit, circuit.unitary(x)).jacobian(x)
-    kept = np.delete(jacobian, [*repeated_parameters(circuit._graph().body)], axis=1)
-    assert np.linalg.matrix_rank(kept, 1e-9) == np.linalg.matrix_rank(jacobian, 1e-9)
-
-
-def test_each_cx_makes_one_parameter_redundant():
-    assert len(repeated_parameters(oracle.line(3, 8)._graph().body)) == 8
 
 
 def test_fixed_angles_stay(rng):

@@ -198,8 +198,8 @@ def test_a_vm_serves_only_its_level_and_below():
         vm.value_and_grad(np.zeros(12))
 
 
-def test_constants_run_once_and_equal_ones_are_shared():
-    circuit = tnvm.Circuit(2)
+def test_in_a_plan_constants_run_once_and_equal_ones_are_shared():
+    circuit = tnvm.Circuit(6)
     for _ in range(3):
         circuit.append(gates.RX, 0, [0.1])
         circuit.append(gates.H, 0)

@@ -6,11 +6,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tnvm.compiler.graph import Graph
+from tnvm.compiler.fragments import PARTIALS, REVERSE, VALUE, Kind, Scheme
+from tnvm.compiler.graph import Graph, Structure
 from tnvm.compiler.paths import STRATEGIES
 from tnvm.compiler.programs import evaluation_program, reverse_program, value_shape
 from tnvm.errors import InvalidTypeError
 from tnvm.expr.tensor import Constant
+from tnvm.linking import is_linked, linked, suits_lanes
 from tnvm.support.checks import (
     COMPLEX128,
     Array,
@@ -22,8 +24,11 @@ from tnvm.support.checks import (
     show,
 )
 from tnvm.support.host import require_memory
-from tnvm.vm.machine import Executable
+from tnvm.vm.executable import Executable, Loaded
 from tnvm.vm.vm import VM, Level
+
+_ALWAYS_PARTIALS = 16  # the dimension up to which the fewer instructions decide
+_DIM_FOR_A_GATE = 1.7
 
 
 class Compilable(Protocol):
@@ -83,25 +88,40 @@ def compile_graph(
 ) -> VM:
     """`compile`, after its checks. With `inputs`, the value is the graph's times that matrix."""
     right = None if inputs is None else Constant(inputs)
-    load = functools.partial(_executable, graph, right, dtype, strategy, memory_limit)
+    load = functools.partial(_load, graph, right, dtype, strategy, memory_limit)
     return VM(load, level, memory_limit, threads)
 
 
-def _executable(
+def _load(
     graph: Graph,
     inputs: Constant | None,
     dtype: np.dtype[Any],
     strategy: str,
     memory_limit: int | None,
     order: int | None,
-) -> Executable:
-    """Plan, emit, differentiate and lay out; then verify and encode. Order None is reverse mode."""
+    in_lanes: bool,
+) -> Loaded | None:
+    """The code for derivatives up to `order`; None is reverse mode. Not all code has lanes."""
     results = math.prod(value_shape(graph, inputs)) * max(graph.num_params, 1) ** (order or 0)
     require_memory(results * dtype.itemsize, "the result", memory_limit)
+    if in_lanes and not (inputs is None and suits_lanes(graph)):
+        return None
+    if inputs is None and isinstance(graph.source, Structure) and (kind := _kind(graph, order)):
+        return linked(graph, Scheme(kind, graph.source.radices, None, dtype), in_lanes)
 
-    def build() -> Executable:
+    def plan() -> Executable:
         if order is None:
             return Executable(reverse_program(graph, dtype, strategy), memory_limit)
         return Executable(evaluation_program(graph, order, dtype, strategy, inputs), memory_limit)
 
-    return graph.compiled((inputs, dtype, strategy, order), build)
+    return graph.compiled((inputs, dtype, strategy, order), plan)
+
+
+def _kind(graph: Graph, order: int | None) -> Kind | None:
+    """The kind of linked program that serves a structure, or None where a plan is quicker."""
+    if order == 1:
+        assert isinstance(graph.source, Structure)
+        dim, gates = graph.shape[0], len(graph.source.placements)
+        # A derivative is one product, or else a pass through half of the fused gates.
+        return PARTIALS if dim <= max(_ALWAYS_PARTIALS, _DIM_FOR_A_GATE * gates) else None
+    return {0: VALUE, None: REVERSE}.get(order) if is_linked(graph) else None

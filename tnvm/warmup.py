@@ -3,14 +3,15 @@
 from tnvm.circuit.library import ROWS, library_gate
 from tnvm.expr.cache import JET, write_address
 from tnvm.expr.tensor import Symbolic
-from tnvm.vm.jit import ENTRIES
+from tnvm.vm.jit import Entry
 
 
 def warm() -> None:
     """Compile every kernel, and every library gate with its first derivatives."""
-    for entry in ENTRIES:
-        _ = entry.native
+    for entry in Entry.every:
+        for numbers in entry.numbers:
+            entry[numbers]
     for name in ROWS:
         for factor in library_gate(name)._factors:
             for order in (0, 1, JET) if isinstance(factor.tensor, Symbolic) else ():
-                write_address(factor.tensor, order)
+                write_address(factor.tensor, order, None)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tnvm.support.checks import Array
+
 
 class Affine(NamedTuple):
     """`constant + sum(slope * x[index] for index, slope in terms)`; with no terms, it is fixed."""
@@ -10,11 +12,43 @@ class Affine(NamedTuple):
     constant: float
     terms: tuple[tuple[int, float], ...] = ()
 
+    @property
+    def parameters(self) -> tuple[int, ...]:
+        return tuple([index for index, _ in self.terms])
 
-Argument = int | Affine  # an int is the index of a parameter, passed as it is
+    @property
+    def coefficients(self) -> list[float]:
+        return [self.constant, *[slope for _, slope in self.terms]]
 
 
-def as_affine(argument: Argument) -> Affine:
+class Mapped(NamedTuple):
+    """An `Affine` in bytecode. Its coefficients are data: the constants from `first` on."""
+
+    first: int
+    parameters: tuple[int, ...] = ()
+
+    @property
+    def end(self) -> int:
+        return self.first + 1 + len(self.parameters)
+
+    def renumbered(self, places: Sequence[int], constants: int = 0) -> "Mapped":
+        return Mapped(constants + self.first, tuple([places[k] for k in self.parameters]))
+
+
+class Point(NamedTuple):
+    """The numbers that arguments are made from."""
+
+    x: Array
+    constants: Array
+
+
+Argument = int | Affine | Mapped  # an int is the index of a parameter, passed as it is
+
+
+def as_affine(argument: Argument, constants: Sequence[float] | Array = ()) -> Affine:
+    if isinstance(argument, Mapped):
+        constant, *slopes = constants[argument.first : argument.end]
+        return Affine(constant, tuple(zip(argument.parameters, slopes, strict=True)))
     return argument if isinstance(argument, Affine) else Affine(0.0, ((argument, 1.0),))
 
 
@@ -22,14 +56,15 @@ def parameters_of(arguments: Sequence[Argument]) -> tuple[int, ...]:
     """The distinct parameters that some arguments read, in order of appearance."""
     indices: dict[int, None] = {}
     for argument in arguments:
-        if isinstance(argument, Affine):
-            indices.update((index, None) for index, _ in argument.terms)
-        else:
+        if isinstance(argument, int):
             indices[argument] = None
+        else:
+            indices.update(dict.fromkeys(argument.parameters))
     return tuple(indices)
 
 
-def describe(argument: Argument) -> str:
-    constant, terms = as_affine(argument)
-    parts = [f"x{index}" if slope == 1 else f"{slope:g}*x{index}" for index, slope in terms]
-    return " + ".join(parts + [f"{constant:g}"] * (constant != 0 or not parts))
+def describe(argument: int | Mapped) -> str:
+    if isinstance(argument, int):
+        return f"x{argument}"
+    terms = enumerate(argument.parameters, argument.first + 1)
+    return " + ".join([f"c{argument.first}", *(f"c{slope}*x{index}" for slope, index in terms)])

@@ -9,6 +9,7 @@ def listing(program: Program) -> str:
         f"; {program.num_params} parameters, {program.dtype}, {program.flops:,} flops a run, "
         f"{format_bytes(program.memory)} of memory"
     ]
+    lines += [f"; data c0 to c{len(program.constants) - 1}"] * (len(program.constants) > 0)
     lines += [f"; data b{buffer}: {array.shape}" for buffer, array in program.data.items()]
     lines += [f"; {name} b{port.buffer}: {port.full_shape}" for name, port in program.ports.items()]
     for name, section in program.sections.items():

@@ -1,6 +1,5 @@
 """The opcode table. An op says what to compute on flat, C-ordered buffers of complex numbers."""
 
-import functools
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -10,20 +9,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tnvm.bytecode.arguments import Argument, as_affine, describe, parameters_of
+from tnvm.bytecode.arguments import Mapped, Point, as_affine, describe, parameters_of
 from tnvm.bytecode.sites import Site, are_counts, are_distinct_below, dims
 from tnvm.expr.cache import JET, derivative
 from tnvm.expr.tensor import Symbolic
 from tnvm.support.checks import Array
+from tnvm.support.recent import remembered
 
 
-def _construct(kind: Callable[..., Any], *fields: Any) -> Any:
+@remembered
+def intern(kind: Callable[..., Any], *fields: Any) -> Any:
+    """One object for equal fields, so that an op's sizes and its table are worked out once."""
     return kind(*fields)
-
-
-# `intern(Kind, *fields)` gives one object for equal fields, so that an op's sizes and its kernel's
-# table are worked out once.
-intern: Callable[..., Any] = functools.lru_cache(8192)(_construct)
 
 
 class Op:
@@ -46,16 +43,19 @@ class Op:
         return 0
 
     @abstractmethod
-    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
-        """Write the result to `out`, given the parameters `x`. This defines the opcode."""
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
+        """Write the result to `out`, given the parameters. This defines the opcode."""
 
 
 @dataclass(frozen=True, eq=False)
 class Write(Op):
-    """Evaluate a symbolic tensor, a derivative, or both at once (its jet), at mapped parameters."""
+    """Evaluate a symbolic tensor, a derivative, or both at once (its jet), at mapped parameters.
+
+    Derivatives are by the distinct `parameters` that its arguments read.
+    """
 
     tensor: Symbolic
-    arguments: tuple[Argument, ...]
+    arguments: tuple[int | Mapped, ...]
     order: int = 0
     can_accumulate = False
 
@@ -65,23 +65,43 @@ class Write(Op):
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
-        count = self.tensor.num_params
-        return ((1 + count if self.order == JET else count**self.order) * self.tensor.entries.size,)
+        return (self._size(),)
 
     @cached_property
     def is_valid(self) -> bool:
+        return self._is_whole()
+
+    @cached_property
+    def num_constants(self) -> int:
+        """One more than the last that it reads."""
+        return max([0, *[a.end for a in self.arguments if isinstance(a, Mapped)]])
+
+    def _size(self) -> int:
+        count = len(self.parameters)
+        return (1 + count if self.order == JET else count**self.order) * self.tensor.entries.size
+
+    def _is_whole(self) -> bool:
         return (
             len(self.arguments) == self.tensor.num_params > 0
+            and all(type(a) is int or (type(a) is Mapped and a.first >= 0) for a in self.arguments)
             and self.order in (JET, 0, 1, 2)
             and are_distinct_below(self.parameters, 1 << 62)
         )
 
-    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
-        values = [
-            constant + sum(slope * x[index] for index, slope in terms)
-            for constant, terms in map(as_affine, self.arguments)
-        ]
-        out[:] = derivative(self.tensor, self.order).evaluate(values).ravel()
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
+        values, slopes = [], np.zeros((len(self.parameters), len(self.arguments)))
+        for column, argument in enumerate(self.arguments):
+            constant, terms = as_affine(argument, point.constants)
+            values.append(constant + sum(slope * point.x[index] for index, slope in terms))
+            for index, slope in terms:
+                slopes[self.parameters.index(index), column] += slope
+        layers = []
+        for order in (0, 1) if self.order == JET else (self.order,):
+            layer = derivative(self.tensor, order).evaluate(values)
+            for _ in range(order):
+                layer = np.tensordot(slopes, layer, (1, order - 1))
+            layers.append(layer.ravel())
+        out[:] = np.concatenate(layers)
 
     def __str__(self) -> str:
         name = ("jet of " if self.order == JET else "d" * self.order) + f"f_{self.tensor.key[:6]}"
@@ -105,7 +125,7 @@ class Fill(Op):
     def is_valid(self) -> bool:
         return are_counts(self.rows, self.columns)
 
-    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
         out[:] = np.eye(self.rows, self.columns).ravel() if self.identity else 0
 
     def __str__(self) -> str:
@@ -133,7 +153,7 @@ class FRPR(Op):
         order = tuple(map(self.permutation.index, range(len(shape))))
         return intern(FRPR, shape, order, self.conjugate)
 
-    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
         moved = inputs[0].reshape(self.shape).transpose(self.permutation).ravel()
         out[:] = moved.conj() if self.conjugate else moved
 
@@ -161,7 +181,7 @@ class Matmul(Op):
     def flops(self) -> int:
         return 8 * self.rows * self.inner * self.columns
 
-    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
         left, right = inputs
         out[:] = (left.reshape(self.rows, -1) @ right.reshape(self.inner, -1)).ravel()
 
@@ -188,7 +208,7 @@ class Kron(Op):
     def flops(self) -> int:
         return 6 * self.sizes[0]
 
-    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
         out[:] = np.kron(inputs[0].reshape(self.left), inputs[1].reshape(self.right)).ravel()
 
     def __str__(self) -> str:
@@ -213,7 +233,7 @@ class Hadamard(Op):
     def flops(self) -> int:
         return 6 * self.size
 
-    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
         out[:] = inputs[0] * inputs[1]
 
     def __str__(self) -> str:
@@ -253,7 +273,7 @@ class Trace(Op):
     def flops(self) -> int:
         return 2 * self.sizes[0] * self.diagonal
 
-    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
         moved = inputs[0].reshape(self.shape).transpose(self.order)
         out[:] = moved.reshape(-1, self.diagonal, self.diagonal).trace(axis1=1, axis2=2)
 
@@ -295,7 +315,7 @@ class Apply(Op):
             return self
         return intern(Apply, self.site, tuple(np.argsort(self.sources).tolist()))
 
-    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
         matrix, positions = inputs[0].reshape(self.site.dim, -1), self.site.positions()
         out[positions] = matrix @ inputs[1][positions]
 
@@ -324,7 +344,7 @@ class Environment(Op):
     def flops(self) -> int:
         return 8 * self.site.dim**2 * (self.site.size // self.site.span)
 
-    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
         left, right = (tensor[self.site.positions()] for tensor in inputs)
         out[:] = (left @ right.conj().T).ravel()
 
@@ -348,6 +368,10 @@ class _ByGenerators(Op):
     def side(self) -> int:
         return self.site.shape[-1]
 
+    @property
+    def is_on_a_qubit(self) -> bool:
+        return self.site.dim == self.site.span == 2
+
     def _is_square(self) -> bool:
         return (
             self.site.is_valid()
@@ -359,16 +383,17 @@ class _ByGenerators(Op):
 
     def _flops(self, of_a_product: int) -> int:
         touched = len(self.written) * self.site.size // self.site.span * self.site.dim
-        if self.site.dim == self.site.span == 2:  # a generator of rank one needs half the rows
+        if self.is_on_a_qubit:  # a generator of rank one needs half the rows
             return touched * (12 + of_a_product // 2 * self.side)
         return touched * (8 * self.site.dim + of_a_product * self.side)
 
     def _products(self, jet: Array, left: Array, right: Array) -> Iterator[tuple[int, Array]]:
         """Each row, with its left^H A right."""
         gate, *partials = jet.reshape(-1, self.site.dim, self.site.dim)
+        positions = self.site.positions()
         for k, row in self.written.items():
             moved = np.zeros_like(right)
-            Apply(self.site).reference(np.empty(0), moved, gate.conj().T @ partials[k], right)
+            moved[positions] = gate.conj().T @ partials[k] @ right[positions]
             yield row, left.reshape(self.side, -1).conj().T @ moved.reshape(self.side, -1)
 
     def __str__(self) -> str:
@@ -395,7 +420,7 @@ class Partial(_ByGenerators):
     def flops(self) -> int:
         return self._flops(8)
 
-    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
         _, before, after = inputs[1].reshape(3, -1)
         for row, product in self._products(inputs[0], after, before):
             out.reshape(-1, self.side, self.side)[row] = product
@@ -407,30 +432,55 @@ class Tangent(_ByGenerators):
 
     The second input is the unitary V before the gate. Each generator A gives the anti-Hermitian
     V^H A V, less its trace, packed as Re + Im. The rows are float32, `pitch` apart, and overlay the
-    output's real plane.
+    output's real plane, `overlay` of them to an element.
     """
 
     pitch: int
+    overlay: int = 2
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
-        packed = (max(self.written.values()) + 1) * self.pitch // 2
+        packed = (max(self.written.values()) + 1) * self.pitch // self.overlay
         return packed, (1 + len(self.rows)) * self.site.dim**2, self.site.size
 
     @cached_property
     def is_valid(self) -> bool:
-        return self._is_square() and self.site.size <= self.pitch and self.pitch % 2 == 0
+        is_whole = self.overlay in (1, 2) and self.pitch % self.overlay == 0
+        return self._is_square() and self.site.size <= self.pitch and is_whole
 
     @property
     def flops(self) -> int:
         return self._flops(4)
 
-    def reference(self, x: Array, out: Array, *inputs: Array) -> None:
-        packed = out.real.copy().view(np.float32)
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
+        packed = self.unpacked(out)
         for row, product in self._products(inputs[0], inputs[1], inputs[1]):
             tangent = product - np.eye(self.side) * product.trace() / self.side
             packed[row * self.pitch :][: tangent.size] = (tangent.real + tangent.imag).ravel()
-        out.real = packed.view(np.float64)
+        out.real = packed.view(f"f{4 * self.overlay}")
+
+    def unpacked(self, out: Array) -> Array:
+        """A copy of the float32 numbers that an output holds."""
+        return out.real.astype(f"f{4 * self.overlay}").view(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Visit(Write):
+    """Pause for a sweeping solver, which moves a gate's parameters and leaves its jet written.
+
+    The input is the gate's environment, and `span` the dimension of its wires.
+    """
+
+    span: int = 0
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return self._size(), self.tensor.entries.size
+
+    @cached_property
+    def is_valid(self) -> bool:
+        shape = self.tensor.shape
+        return self._is_whole() and self.order == JET and shape == (shape[0],) * 2
 
 
 OPCODES: tuple[type[Op], ...] = (
@@ -445,4 +495,5 @@ OPCODES: tuple[type[Op], ...] = (
     Environment,
     Partial,
     Tangent,
+    Visit,
 )

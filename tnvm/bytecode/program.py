@@ -57,6 +57,7 @@ class Program:
     ports: dict[str, Port]
     data: dict[int, Array]  # the buffers that are loaded before the constant section runs
     num_params: int
+    constants: Array  # fixed angles, and the coefficients of expressions
     sizes: list[int]  # of each buffer
     offsets: list[int]  # of each buffer in the arena
     arena_size: int

@@ -9,21 +9,29 @@ import math
 
 import numpy as np
 
-from tnvm.bytecode.ops import Tangent
+from tnvm.bytecode.arguments import Point
+from tnvm.bytecode.ops import Tangent, Visit
 from tnvm.bytecode.program import Instruction, Program
 from tnvm.support.checks import Array
 
 
 def interpret(program: Program, x: Array, **inputs: Array) -> dict[str, Array]:
-    """Run every section in order, with `inputs` in their ports. Returns what all ports hold."""
+    """Run every section in order, with `inputs` in their ports. Returns what all ports hold.
+
+    A sweep changes no parameter here. The environments of its visits are returned as "visits".
+    """
     buffers = [np.full(size, np.nan, np.complex128) for size in program.sizes]
     loaded = program.data | {program.ports[name].buffer: array for name, array in inputs.items()}
     for buffer, array in loaded.items():
         buffers[buffer][:] = np.ravel(array)
+    visits = []
     for section in program.sections.values():
         for instruction in section:
-            _execute(instruction, buffers, x)
-    results = {}
+            _execute(instruction, buffers, Point(x, program.constants))
+            if isinstance(instruction.op, Visit):
+                buffer, start = instruction.operands[1]
+                visits.append(buffers[buffer][start : start + instruction.op.sizes[1]].copy())
+    results = {"visits": np.concatenate(visits)} if visits else {}
     for name, port in program.ports.items():
         size, held = math.prod(port.shape), buffers[port.buffer]
         rows = [held[at : at + size] if at >= 0 else np.zeros(size) for at in port.offsets]
@@ -31,7 +39,7 @@ def interpret(program: Program, x: Array, **inputs: Array) -> dict[str, Array]:
     return results
 
 
-def _execute(instruction: Instruction, buffers: list[Array], x: Array) -> None:
+def _execute(instruction: Instruction, buffers: list[Array], point: Point) -> None:
     op, operands, loops, accumulate = instruction
     for turns in itertools.product(*(range(loop[0]) for loop in loops)):
         views = []
@@ -42,9 +50,8 @@ def _execute(instruction: Instruction, buffers: list[Array], x: Array) -> None:
             views.append(buffers[buffer][start : start + size])
         out, *sources = views
         result = np.zeros_like(out) if accumulate else out
-        op.reference(x, result, *sources)
+        op.reference(point, result, *sources)
         if accumulate and isinstance(op, Tangent):
-            packed = [part.real.copy().view(np.float32) for part in (out, result)]
-            out.real = np.add(*packed).view(np.float64)
+            out.real = (op.unpacked(out) + op.unpacked(result)).view(f"f{4 * op.overlay}")
         elif accumulate:
             out += result

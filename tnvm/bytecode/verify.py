@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from tnvm.bytecode.ops import OPCODES, Apply, Tangent, Write
+from tnvm.bytecode.ops import OPCODES, Apply, Partial, Tangent, Write
 from tnvm.bytecode.program import CONSTANT, Instruction, Program
 from tnvm.errors import BytecodeError
 
@@ -73,6 +71,10 @@ def _fault(instruction: Instruction, program: Program, num_params: int) -> str |
         return "it cannot accumulate"
     if isinstance(op, Write) and op.parameters and max(op.parameters) >= num_params:
         return f"it reads a parameter, beyond the {num_params} that it may"
-    if kind is Tangent and program.dtype != np.complex128:
-        return "it needs complex128"
+    if isinstance(op, Write) and op.num_constants > len(program.constants):
+        return f"it reads a constant, beyond the {len(program.constants)} that there are"
+    if isinstance(op, Partial | Tangent) and max(op.written.values()) >= num_params:
+        return f"it writes a row for a parameter, beyond the {num_params} that it may"
+    if isinstance(op, Tangent) and 8 * op.overlay != program.dtype.itemsize:
+        return f"its overlay does not suit {program.dtype}"
     return None

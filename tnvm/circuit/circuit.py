@@ -1,7 +1,6 @@
 """`Circuit`: operations on wires of any radices, with free parameters and classical dits."""
 
 import itertools
-import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -44,8 +43,6 @@ from tnvm.support.checks import (
 from tnvm.vm.vm import Level
 
 T = TypeVar("T")
-_MAX_TEMPLATE = 512  # operations, in a circuit whose lowering is remembered
-_PLACED = operator.itemgetter(0, 1)  # an operation's gate and wires
 
 
 class Circuit:
@@ -75,7 +72,7 @@ class Circuit:
         self._operations: list[Operation] = []
         self._uses: dict[Parameter, int] = {}  # in the order of x
         self._phase = 0.0
-        self._is_template = True  # so far, only small gates with fresh parameters were appended
+        self._is_template = True  # so far, only gates with fresh parameters were appended
         self._live: dict[int, bool] | None = None  # followed once any wire starts or ends
         self._memo: dict[Hashable, Any] = {}  # what was derived since the last edit
 
@@ -182,11 +179,7 @@ class Circuit:
             dit: records which of a channel's operators acted. For a circuit, the dits that its own
                 are mapped to; by default those of the same numbers.
         """
-        if (
-            params is when is dit is self._live is None
-            and type(gate) is Gate
-            and lowering.is_small(gate)
-        ):
+        if params is when is dit is self._live is None and type(gate) is Gate:
             # Synthesis builds circuits by the thousand, so the usual case takes the shortest way.
             fresh = tuple([Parameter() for _ in range(gate._num_params)])
             self._operations.append(Operation(gate, self._wires_for(gate, wires), fresh))
@@ -339,11 +332,8 @@ class Circuit:
 
     def _graph(self, from_zero: bool = False) -> Graph:
         def lower() -> Graph:
-            if self._is_template and not self._phase and len(self._operations) <= _MAX_TEMPLATE:
-                chain = lowering.template_chain(
-                    self._radices, tuple(map(_PLACED, self._operations))
-                )
-                return Graph(chain, (chain.dim,) * 2, len(self._uses))
+            if self._is_template and not self._phase:
+                return lowering.template_graph(self._radices, self._operations, len(self._uses))
             parts = self._radices, self._operations, self._indices(), self._phase
             if self._has_channels():
                 return lowering.branching_graph(*parts, from_zero)

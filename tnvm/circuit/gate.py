@@ -9,7 +9,7 @@ import numpy as np
 
 from tnvm.bytecode.arguments import parameters_of
 from tnvm.circuit.definitions import Definition, as_isometry, as_name, radices_for
-from tnvm.compiler.graph import Factor, Graph
+from tnvm.compiler.graph import Factor, Graph, part_of
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.cache import adjoint
 from tnvm.expr.tensor import AnyTensor, Constant
@@ -38,7 +38,11 @@ class Gate(Definition):
     # The content is a tuple of factors, whose arguments are positions among the gate's parameters.
     # Rows where a matrix is the identity are cut away, so a controlled gate runs the code of its
     # base gate, on fewer levels.
-    __slots__ = ()
+    __slots__ = ("_part",)
+
+    def _define(self, name: str, radices: tuple[int, ...], num_params: int, content: Any) -> Self:
+        self._part = part_of(content, num_params)
+        return super()._define(name, radices, num_params, content)
 
     @property
     def _factors(self) -> tuple[Factor, ...]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.circuit.gate import Gate
-from tnvm.expr.cache import remembered
+from tnvm.expr.cache import stored
 from tnvm.expr.tensor import Symbolic
 
 Recipe = Callable[[], Gate]
@@ -150,4 +150,4 @@ def from_text(params: str, matrix: str) -> Gate:
         assert isinstance(tensor, Symbolic)
         return tensor
 
-    return Gate._from_tensor(remembered(text, parse), None, None)
+    return Gate._from_tensor(stored(text, parse), None, None)

@@ -1,71 +1,63 @@
 """From a circuit's operations to the compiler's graph.
 
-A unitary circuit is one chain. With channels it is an einsum, in which each outcome is a
+A unitary circuit is a structure. With channels it is an einsum, in which each outcome is a
 hyper-index that the channel, the gates it controls and the result all share.
 """
 
-import functools
-import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnvm.bytecode.arguments import Affine, Argument, as_affine, parameters_of
+from tnvm.bytecode.arguments import Affine, Argument, Mapped, as_affine, parameters_of
 from tnvm.circuit.channel import Channel, builtin_channel
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import ALWAYS, Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value, affine_form
-from tnvm.compiler.graph import Chain, Contraction, Factor, Graph, Leaf
+from tnvm.compiler.graph import Chain, Contraction, Factor, Graph, Leaf, Part, Structure, part_of
 from tnvm.expr.tensor import ONE, PARAMETER, ZERO, AnyTensor, Constant, Symbolic
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
+from tnvm.support.recent import remembered
 
 Indices = Mapping[Value, int]  # of the free parameters
 
-
-def is_small(gate: Gate) -> bool:
-    """Whether the gate's factors are few enough to be worth remembering."""
-    return len(gate._content) <= 16
+_PLACED = operator.attrgetter("gate._part", "wires")
+_MAX_FREED = 8  # numbers in an expression; each costs a symbolic derivative
+# The global phase, as a gate on no wires.
+_TURN = Symbolic([("i",), ("param", 0), ("mul", 0, 1), ("exp", 2)], [[3]], 1)
+_PHASE = part_of((Factor(_TURN, (0,), (), None),), 1)
 
 
 def factors_of(
     gate: Gate, wires: Sequence[int], params: Sequence[Value], indices: Indices
-) -> Sequence[Factor]:
-    places = tuple(map(indices.get, params))
-    if None not in places and is_small(gate):
-        return _on_free_parameters(gate, tuple(wires), places)
-    return _factors(gate, wires, params, indices)
+) -> Iterator[Factor]:
+    part, arguments = _part_and_arguments(gate, params, indices)
+    return part.placed(wires, arguments)
 
 
-def _factors(
-    gate: Gate, wires: Sequence[int], params: Sequence[Value], indices: Indices
-) -> list[Factor]:
-    factors = []
-    for tensor, positions, own_wires, levels in gate._factors:
-        leaf = leaf_of(tensor, [params[k] for k in parameters_of(positions)], indices)
-        factors.append(Factor(*leaf, tuple([wires[k] for k in own_wires]), levels))
-    return factors
-
-
-@functools.lru_cache(4096)
-def _on_free_parameters(
-    gate: Gate, wires: tuple[int, ...], places: tuple[int, ...]
-) -> Sequence[Factor]:
-    """The usual case. Similar structures get the very same factors, which compare at once."""
-    stand_ins = [Parameter() for _ in places]
-    return tuple(_factors(gate, wires, stand_ins, dict(zip(stand_ins, places, strict=True))))
-
-
-def phase_factors(phase: float) -> list[Factor]:
-    return [Factor(Constant([[np.exp(1j * phase)]]), (), (), None)] if phase else []
+def _part_and_arguments(
+    gate: Gate, params: Sequence[Value], indices: Indices
+) -> tuple[Part, Sequence[Any]]:
+    arguments = [_argument(value, indices) for value in params]
+    if None not in arguments:
+        return gate._part, arguments
+    factors, arguments = [], []
+    for factor in gate._part.placed(gate._wires(), params):
+        tensor, own = leaf_of(factor.tensor, factor.arguments, indices)  # type: ignore[arg-type]
+        positions = tuple(range(len(arguments), len(arguments) + len(own)))
+        factors.append(factor._replace(tensor=tensor, arguments=positions))
+        arguments += own
+    return part_of(tuple(factors), len(arguments)), arguments
 
 
 def leaf_of(
     tensor: AnyTensor, values: Sequence[Value], indices: Indices
 ) -> tuple[AnyTensor, tuple[Argument, ...]]:
-    """A tensor and its arguments. Affine expressions are data; any other joins the tensor."""
+    """A tensor and its arguments. Affine expressions are data. Any other joins the tensor, and
+    its coefficients are data."""
     arguments = [_argument(value, indices) for value in values]
     if None not in arguments:
         return tensor, tuple(arguments)  # type: ignore[arg-type]
@@ -76,13 +68,17 @@ def leaf_of(
             scalars.append(PARAMETER)
             flat.append(argument)
         elif isinstance(value, Expression):
-            scalar, inner = leaf_of(value._scalar, value._operands, indices)
+            free, numbers = _with_free_coefficients(value._scalar, _MAX_FREED)
+            scalar, inner = leaf_of(free, (*value._operands, *numbers), indices)
             scalars.append(scalar)
             flat += inner
     return _substituted(tensor, *scalars), tuple(flat)
 
 
-@functools.lru_cache(1024)
+_with_free_coefficients = remembered(Symbolic.with_free_coefficients)
+
+
+@remembered
 def _substituted(tensor: Symbolic, *scalars: Symbolic) -> Symbolic:
     return tensor.substitute(scalars)
 
@@ -109,26 +105,36 @@ def _argument(value: Value, indices: Indices) -> Argument | None:
 def unitary_graph(
     radices: tuple[int, ...], operations: Sequence[Operation], indices: Indices, phase: float
 ) -> Graph:
-    factors = phase_factors(phase)
+    placements: list[tuple[Any, ...]] = [(_PHASE, (), (Mapped(0),))] if phase else []
+    parameters, constants = list[Any](), [phase] if phase else []
     for gate, wires, params, when, _ in operations:
-        if isinstance(gate, Gate) and (
-            when is ALWAYS or not any(when.values())
-        ):  # no dit ever leaves 0
-            factors += factors_of(gate, wires, params, indices)
-    return Graph.of_chain(radices, factors, len(indices))
+        if not isinstance(gate, Gate) or (when is not ALWAYS and any(when.values())):
+            continue  # no dit ever leaves 0
+        places = [*map(indices.get, params)]
+        if None not in places and len(set(places)) == len(places):
+            placements.append((gate._part, wires))
+            parameters += places
+            continue
+        part, arguments = _part_and_arguments(gate, params, indices)
+        numbers = {place: number for number, place in enumerate(parameters_of(arguments))}
+        own, first = list[int | Mapped](), len(constants)
+        for argument in arguments:
+            if isinstance(argument, Affine):
+                read = tuple([numbers[place] for place in argument.parameters])
+                own.append(Mapped(len(constants) - first, read))
+                constants += argument.coefficients
+            else:
+                own.append(numbers[argument])
+        placements.append((part, wires, tuple(own)))
+        parameters += numbers
+    structure = Structure(radices, tuple(placements), tuple(parameters), tuple(constants))
+    return Graph(structure, (math.prod(radices),) * 2, len(indices))
 
 
-@functools.lru_cache(256)
-def template_chain(
-    radices: tuple[int, ...], placed: tuple[tuple[Gate, tuple[int, ...]], ...]
-) -> Chain:
-    """The chain of gates on wires whose parameters are all fresh, in order."""
-    factors, numbers = list[Factor](), itertools.count()
-    for gate, wires in placed:
-        factors += _on_free_parameters(
-            gate, wires, tuple(itertools.islice(numbers, gate.num_params))
-        )
-    return Chain(radices, tuple(factors))
+def template_graph(radices: tuple[int, ...], operations: Sequence[Operation], count: int) -> Graph:
+    """The same, at once, for gates whose parameters are all fresh and in order."""
+    structure = Structure(radices, tuple(map(_PLACED, operations)), None)
+    return Graph(structure, (math.prod(radices),) * 2, count)
 
 
 def branching_graph(

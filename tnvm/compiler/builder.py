@@ -1,10 +1,11 @@
 """Collects the buffers and instructions of a program while the passes emit them."""
 
 import contextlib
+import math
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from tnvm.bytecode.arguments import Argument
+from tnvm.bytecode.arguments import Affine, Argument, Mapped
 from tnvm.bytecode.ops import FRPR, Fill, Op, Write, intern
 from tnvm.bytecode.program import CONSTANT, Instruction, Loop, Port, Ref
 from tnvm.expr.tensor import AnyTensor, Constant
@@ -14,8 +15,10 @@ from tnvm.support.checks import Array
 class Builder:
     """Work that depends on no parameter goes to the constant section, once however often asked."""
 
-    def __init__(self, num_params: int) -> None:
+    def __init__(self, num_params: int, num_constants: int = 0) -> None:
         self.num_params = num_params
+        self.coefficients = [0.0] * num_constants
+        self._mapped: dict[Affine, Mapped] = {}
         self.sizes: list[int] = []
         self.data: dict[int, Array] = {}
         self.ports: dict[str, Port] = {}
@@ -36,6 +39,9 @@ class Builder:
     def expose(self, name: str, ref: Ref, shape: tuple[int, ...], rows: Array | None = None) -> Ref:
         self.ports[name] = Port(ref[0], shape, rows)
         return ref
+
+    def port(self, name: str, shape: tuple[int, ...]) -> Ref:
+        return self.expose(name, self.buffer(math.prod(shape)), shape)
 
     def emit(
         self, op: Op, *operands: Ref, loops: tuple[Loop, ...] = (), accumulate: bool = False
@@ -69,9 +75,19 @@ class Builder:
         yield
         self.code = outer
 
-    def tensor(self, tensor: AnyTensor, arguments: tuple[Argument, ...] = ()) -> Ref:
+    def mapped(self, arguments: tuple[Argument, ...]) -> tuple[int | Mapped, ...]:
+        """The arguments, with their coefficients moved to the program's constants."""
+        for argument in arguments:
+            if isinstance(argument, Affine) and argument not in self._mapped:
+                self._mapped[argument] = Mapped(len(self.coefficients), argument.parameters)
+                self.coefficients += argument.coefficients
+        return tuple([self._mapped[a] if isinstance(a, Affine) else a for a in arguments])
+
+    def tensor(
+        self, tensor: AnyTensor, arguments: tuple[Argument, ...] = (), order: int = 0
+    ) -> Ref:
         if not isinstance(tensor, Constant):
-            return self.compute(intern(Write, tensor, arguments, 0))
+            return self.compute(intern(Write, tensor, self.mapped(arguments), order))
         ref = self.constants.get(tensor)
         if ref is None:
             ref = self.remember(tensor, self.buffer(tensor.array.size))

@@ -9,13 +9,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from tnvm.bytecode.arguments import as_affine
-from tnvm.bytecode.ops import Apply, Fill, Matmul, Write, intern
+from tnvm.bytecode.ops import Apply, Fill, Write, intern
 from tnvm.bytecode.program import Instruction, Ref
 from tnvm.compiler.builder import Builder
-from tnvm.expr.tensor import Constant
 
 
 class Stack(NamedTuple):
@@ -39,24 +35,12 @@ def forward_mode(builder: Builder, code: Sequence[Instruction]) -> dict[int, Sta
     return stacks
 
 
-def partials(builder: Builder, write: Write, out: Ref | None = None) -> Ref:
-    """The stack of a Write's derivatives by each of its `parameters`: the chain rule."""
-    size, count = write.sizes[0], len(write.parameters)
-    out = out or builder.buffer(count * size)
-    by_argument = intern(Write, write.tensor, write.arguments, write.order + 1)
-    if write.arguments == write.parameters:
-        builder.emit(by_argument, out)
-        return out
-    slopes = np.zeros((count, len(write.arguments)))
-    for column, argument in enumerate(write.arguments):
-        for parameter, slope in as_affine(argument).terms:
-            slopes[write.parameters.index(parameter), column] += slope
-    mix = intern(Matmul, count, len(write.arguments), size)
-    builder.emit(mix, out, builder.tensor(Constant(slopes)), builder.compute(by_argument))
-    return out
+def partials(builder: Builder, write: Write) -> Ref:
+    """The stack of a Write's derivatives by each of its `parameters`."""
+    return builder.tensor(write.tensor, write.arguments, write.order + 1)
 
 
-def runs(targets: Sequence[int], boundary: int = -1) -> Iterator[tuple[int, int, int]]:
+def _runs(targets: Sequence[int], boundary: int) -> Iterator[tuple[int, int, int]]:
     """(position, first target, length) of each run of consecutive targets, cut at `boundary`."""
     start = 0
     for end in range(1, len(targets) + 1):
@@ -88,7 +72,9 @@ def _differentiate(builder: Builder, instruction: Instruction, stacks: dict[int,
         if len(rows) > known and not is_whole:
             builder.emit(intern(Fill, len(rows) - known, size, False), (tangents, known * size))
         are_new = len(rows) == known + len(targets)
-        for position, row, count in [(0, known, len(targets))] if are_new else runs(targets, known):
+        for position, row, count in (
+            [(0, known, len(targets))] if are_new else _runs(targets, known)
+        ):
             refs[0] = tangents, row * size + out_offset
             refs[k] = stacks[source].buffer, position * steps[k] + source_offset
             batched = ((count, *steps), *loops) if count > 1 else loops

@@ -1,12 +1,12 @@
 """The direct plan for a chain: fuse neighbouring gates where that pays, in linear time."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tnvm.compiler.graph import Factor
 from tnvm.expr.tensor import AnyTensor
+from tnvm.support.recent import remembered
 
 # The cost model, in multiply-adds of one element.
 _PASS_COST = 1.0  # to load and store an element
@@ -25,13 +25,11 @@ class Block(NamedTuple):
 Step = Factor | Block
 
 
-def fuse(
-    factors: Sequence[Factor], radices: tuple[int, ...], elements: int, constants_only: bool = False
-) -> list[Step]:
+def fuse(factors: Sequence[Factor], radices: tuple[int, ...], elements: int) -> list[Step]:
     """The steps that apply `factors` most cheaply to this many `elements` on each run."""
     steps: list[Step] = list(factors)
     for nested in (False, True):
-        groups = _group(steps, nested, constants_only)
+        groups = _group(steps, nested)
         steps = []
         for wires, members in groups:
             block = len(members) > 1 and _block(members, wires, radices, elements)
@@ -43,12 +41,12 @@ def is_constant(step: Step) -> bool:
     if isinstance(step, Block):
         return step.is_constant
     for argument in step.arguments:
-        if isinstance(argument, int) or argument.terms:
+        if isinstance(argument, int) or argument.parameters:
             return False
     return True
 
 
-def cost_per_element(step: Step, radices: tuple[int, ...]) -> float:
+def _cost_per_element(step: Step, radices: tuple[int, ...]) -> float:
     span = math.prod(map(radices.__getitem__, step.wires))
     if isinstance(step, Block):
         return span + _PASS_COST
@@ -56,7 +54,7 @@ def cost_per_element(step: Step, radices: tuple[int, ...]) -> float:
     return ((dim if sources_of(step.tensor) is None else 1) + _PASS_COST) * (dim / span)
 
 
-@functools.lru_cache(1024)
+@remembered
 def sources_of(matrix: AnyTensor) -> tuple[int, ...] | None:
     """The column of each row's one entry, if `matrix` is diagonal or a permutation with phases."""
     support = matrix.support()
@@ -65,18 +63,12 @@ def sources_of(matrix: AnyTensor) -> tuple[int, ...] | None:
     return None
 
 
-def _group(
-    steps: Sequence[Step], nested: bool, constants_only: bool
-) -> list[tuple[tuple[int, ...], list[Step]]]:
+def _group(steps: Sequence[Step], nested: bool) -> list[tuple[tuple[int, ...], list[Step]]]:
     """Runs of steps on the same wires; if `nested`, with their neighbours on a subset of them."""
     groups: list[tuple[tuple[int, ...], list[Step]]] = []
     last: dict[int, int] = {}  # the latest group on each wire
     for step in steps:
         wires = step.wires
-        if constants_only and not is_constant(step):
-            last.update(dict.fromkeys(wires, -1))
-            groups.append((wires, [step]))
-            continue
         owners = {last.get(wire, -1) for wire in wires}
         if len(owners) == 1 and -1 not in owners:
             host_wires, members = groups[last[wires[0]]]
@@ -102,7 +94,7 @@ def _block(
     constant = all(map(is_constant, steps))
     if dim > _MAX_BLOCK_DIM or (len(wires) == len(radices) and not constant):
         return None
-    apart = sum([cost_per_element(step, radices) for step in steps])
+    apart = sum([_cost_per_element(step, radices) for step in steps])
     building = 0 if constant else _BLOCK_COST + apart * dim * dim
     if (apart - dim - _PASS_COST) * min(elements, 1 << 40) <= building:
         return None

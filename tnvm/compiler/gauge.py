@@ -1,25 +1,41 @@
-"""Find the parameters that only repeat an earlier one, so that a solver can leave them alone.
+"""What a gate tells the linker, so that it can find the parameters that only repeat another.
 
 If a gate ends with exp(a A), the next begins with exp(b A), and all that lies between commutes with
 A, then the circuit depends on a + b alone. Two Z rotations around a CX's control are the usual
 case. Directions that are redundant only locally stay: freezing those costs many more restarts.
+
+Only a wire's standard directions are followed, so a set of them is a word of bits, and a gate needs
+to know nothing of its neighbours.
 """
 
-import functools
+import itertools
 import math
-from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.bytecode.arguments import parameters_of
-from tnvm.compiler.graph import Chain
-from tnvm.expr.tensor import AnyTensor, Constant
+from tnvm.compiler.graph import Factor
+from tnvm.expr.tensor import AnyTensor
 from tnvm.support.checks import Array
+from tnvm.support.recent import remembered
 
+ALL = -1
 _MAX_DIM = 32  # of the gates that are examined
+_MAX_DIRECTIONS = 63
 _TOLERANCE = 1e-7
 _STEP = 1e-5
+_RATES = 0.2, 5.0  # a parameter far weaker or stronger than an angle cannot stand in for one
+
+
+class GaugeStep(NamedTuple):
+    """One thing that happens to the directions that have come this far on a wire."""
+
+    wire: int
+    parameter: int = -1
+    meets: int = 0  # the parameter repeats another if this direction has come
+    keeps: int = ALL  # those that go on
+    leaves: int = 0  # the parameter's own, which joins them
 
 
 class _Gate(NamedTuple):
@@ -30,69 +46,82 @@ class _Gate(NamedTuple):
     levels: tuple[int, ...] | None
 
 
-def repeated_parameters(chain: Chain) -> set[int]:
-    uses = Counter(p for factor in chain.factors for p in parameters_of(factor.arguments))
-    repeated: set[int] = set()
-    reaching: dict[int, set[Constant]] = {}  # the generators that have come this far on each wire
-    for factor in chain.factors:
-        gate = _Gate(factor.tensor, tuple([chain.radices[w] for w in factor.wires]), factor.levels)
-        is_own = [
-            isinstance(argument, int) and uses[argument] == 1 for argument in factor.arguments
+def gauge_steps(factors: Sequence[Factor], radices: tuple[int, ...]) -> Iterator[GaugeStep]:
+    for tensor, arguments, wires, levels in factors:
+        gate = _Gate(tensor, tuple([radices[wire] for wire in wires]), levels)
+        read = [p for a in arguments for p in ((a,) if isinstance(a, int) else a.parameters)]
+        ends = [
+            (argument, *directions)
+            for argument, directions in zip(arguments, _fixed_directions(gate), strict=False)
+            if isinstance(argument, int) and read.count(argument) == 1
         ]
-        ends = _fixed_generators(gate) if len(factor.wires) == 1 else ()
-        for argument, own, (first, _) in zip(factor.arguments, is_own, ends, strict=False):
-            if own and first in reaching.get(factor.wires[0], ()):
-                repeated.update(parameters_of([argument]))
-        for position, wire in enumerate(factor.wires):
-            passing = {g for g in reaching.get(wire, ()) if _commutes(g, gate, position)}
-            reaching[wire] = passing | {
-                last for own, (_, last) in zip(is_own, ends, strict=False) if own and last
-            }
-    return repeated
+        yield from (GaugeStep(wires[0], p, meets=first) for p, first, _ in ends if first)
+        yield from (GaugeStep(wire, keeps=_commuting(gate, k)) for k, wire in enumerate(wires))
+        yield from (GaugeStep(wires[0], p, leaves=last) for p, _, last in ends if last)
 
 
-def _samples(gate: _Gate) -> Array:
-    return np.random.default_rng(0).uniform(-np.pi, np.pi, (3, gate.tensor.num_params))
-
-
-def _matrix(gate: _Gate, values: Array) -> Array:
-    dim = math.prod(gate.radices)
-    matrix = np.eye(dim, dtype=complex)
-    matrix[np.ix_(gate.levels or range(dim), gate.levels or range(dim))] = gate.tensor.evaluate(
-        values.tolist()
+@remembered
+def _directions(radix: int) -> Array:
+    """A phase on each level, and X, Y and Z on each pair of levels, all without trace."""
+    unit = np.eye(radix)
+    phases = (np.diag(unit[k]) for k in range(radix if radix > 2 else 0))
+    paulis = (
+        unit[:, pair] @ pauli @ unit[pair, :]
+        for pair in itertools.combinations(range(radix), 2)
+        for pauli in np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]]) / 2
     )
-    return matrix
+    return _traceless(
+        np.array([*itertools.islice(itertools.chain(phases, paulis), _MAX_DIRECTIONS)])
+    )
 
 
-@functools.lru_cache(1024)
-def _fixed_generators(gate: _Gate) -> list[tuple[Constant | None, Constant | None]]:
-    """For each parameter, g^H dg and dg g^H, where they are the same at all points."""
-    if gate.radices[0] > _MAX_DIM:
+def _traceless(matrices: Array) -> Array:
+    means = matrices.trace(axis1=1, axis2=2) / matrices.shape[1]
+    return np.asarray(matrices - means[:, None, None] * np.eye(matrices.shape[1]))
+
+
+def _matrices(gate: _Gate, offset: Array | float = 0.0) -> Array:
+    """The gate on all of its levels, at a few fixed points."""
+    points = np.random.default_rng(0).uniform(-np.pi, np.pi, (3, gate.tensor.num_params)) + offset
+    dim = math.prod(gate.radices)
+    matrices, active = np.array([np.eye(dim, dtype=complex)] * 3), gate.levels or range(dim)
+    for matrix, point in zip(matrices, points, strict=True):
+        matrix[np.ix_(active, active)] = gate.tensor.evaluate(point.tolist())
+    return matrices
+
+
+@remembered
+def _fixed_directions(gate: _Gate) -> list[tuple[int, int]]:
+    """For each argument of a gate on one wire, the bits of g^H dg and of dg g^H."""
+    if len(gate.radices) != 1 or gate.radices[0] > _MAX_DIM:
         return []
-    ends, points = [], _samples(gate)
-    adjoints = np.array([_matrix(gate, point).conj().T for point in points])
+    ends, adjoints = [], _matrices(gate).conj().mT
     for step in _STEP * np.eye(gate.tensor.num_params):
-        slopes = np.array([_matrix(gate, x + step) - _matrix(gate, x - step) for x in points]) / (
-            2 * _STEP
-        )
-        ends.append((_direction(adjoints @ slopes), _direction(slopes @ adjoints)))
+        slopes = (_matrices(gate, step) - _matrices(gate, -step)) / (2j * _STEP)
+        ends.append((_bit_of(adjoints @ slopes), _bit_of(slopes @ adjoints)))
     return ends
 
 
-def _direction(generators: Array) -> Constant | None:
-    """What some equal generators have in common with their multiples and shifts, rounded."""
-    generator = generators[0] - np.eye(len(generators[0])) * generators[0][0, 0]
-    sizes = np.abs(generator).round(5)
-    if not np.abs(generators - generators[0]).max() < _TOLERANCE or not sizes.any():
-        return None
-    return Constant((generator / generator.flat[sizes.argmax()]).round(7))
+def _bit_of(generators: Array) -> int:
+    """The bit of the standard direction that is the generator at every point, or else 0."""
+    generators = _traceless(generators)
+    for bit, direction in enumerate(_directions(generators.shape[1])):
+        rate = np.vdot(direction, generators[0]).real / np.vdot(direction, direction).real
+        if (
+            _RATES[0] < abs(rate) < _RATES[1]
+            and abs(generators - rate * direction).max() < _TOLERANCE
+        ):
+            return 1 << bit
+    return 0
 
 
-@functools.lru_cache(4096)
-def _commutes(generator: Constant, gate: _Gate, position: int) -> bool:
+@remembered
+def _commuting(gate: _Gate, position: int) -> int:
+    """The bits of the directions on one of a gate's wires that commute with it."""
     if math.prod(gate.radices) > _MAX_DIM:
-        return False
+        return 0
     before, after = math.prod(gate.radices[:position]), math.prod(gate.radices[position + 1 :])
-    wide = np.kron(np.kron(np.eye(before), generator.array), np.eye(after))
-    matrices = np.array([_matrix(gate, point) for point in _samples(gate)])
-    return bool(np.abs(wide @ matrices - matrices @ wide).max() < _TOLERANCE)
+    wide = np.kron(np.kron(np.eye(before), _directions(gate.radices[position])), np.eye(after))
+    matrices = _matrices(gate)[:, None]
+    gaps = np.abs(wide @ matrices - matrices @ wide).max(axis=(0, 2, 3))
+    return sum(1 << bit for bit, gap in enumerate(gaps) if gap < _TOLERANCE)

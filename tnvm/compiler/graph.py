@@ -1,13 +1,15 @@
 """What the compiler takes: a tensor network as plain, hashable values."""
 
+import functools
+import itertools
 import math
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
-from tnvm.bytecode.arguments import Argument
+from tnvm.bytecode.arguments import Argument, Mapped, as_affine, parameters_of
 from tnvm.expr.tensor import AnyTensor
-from tnvm.support.recent import recent
+from tnvm.support.recent import footprint, recent
 
 T = TypeVar("T")
 
@@ -48,29 +50,119 @@ class Contraction(NamedTuple):
     extents: tuple[int, ...]  # of each label
 
 
-@dataclass(frozen=True)
+class Part:
+    """A gate as the compiler sees it: factors whose arguments and wires count among its own.
+
+    `part_of` gives one object for equal parts, so they are hashed and compared by identity.
+    """
+
+    __slots__ = ("__weakref__", "factors", "num_arguments")
+
+    def __init__(self, factors: tuple[Factor, ...], num_arguments: int) -> None:
+        self.factors, self.num_arguments = factors, num_arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return part_of, (self.factors, self.num_arguments)
+
+    @property
+    def nbytes(self) -> int:
+        return footprint(self.factors)
+
+    def placed(self, wires: Sequence[int], arguments: Sequence[Any]) -> Iterator[Factor]:
+        for tensor, positions, own_wires, levels in self.factors:
+            own = tuple([arguments[k] for k in parameters_of(positions)])
+            yield Factor(tensor, own, tuple([wires[k] for k in own_wires]), levels)
+
+
+_parts = weakref.WeakValueDictionary[Hashable, Part]()
+
+
+def part_of(factors: tuple[Factor, ...], num_arguments: int) -> Part:
+    return _parts.setdefault((factors, num_arguments), Part(factors, num_arguments))
+
+
+class Placement(NamedTuple):
+    """A part on some wires. Its arguments count its own parameters and constants from 0.
+
+    Without `arguments`, each is a parameter of its own, and a plain pair stands for this tuple.
+    """
+
+    part: Part
+    wires: tuple[int, ...]
+    arguments: tuple[int | Mapped, ...] | None = None
+
+    @property
+    def own_arguments(self) -> Sequence[int | Mapped]:
+        return range(self.part.num_arguments) if self.arguments is None else self.arguments
+
+    @property
+    def num_params(self) -> int:
+        return len(parameters_of(self.own_arguments))
+
+    @property
+    def num_constants(self) -> int:
+        return max([0, *[a.end for a in self.arguments or () if isinstance(a, Mapped)]])
+
+    @property
+    def factors(self) -> list[Factor]:
+        return [*self.part.placed(self.wires, self.own_arguments)]
+
+
+class Structure(NamedTuple):
+    """A unitary circuit as the linker takes it. Each placement takes its numbers in turn."""
+
+    radices: tuple[int, ...]
+    placements: tuple[Any, ...]
+    parameters: tuple[int, ...] | None  # their places in x; None is 0, 1, 2...
+    constants: tuple[float, ...] = ()
+
+    def chain(self) -> Chain:
+        factors: list[Factor] = []
+        first = constant = 0
+        for placement in itertools.starmap(Placement, self.placements):
+            last, end = first + placement.num_params, constant + placement.num_constants
+            places = range(first, last) if self.parameters is None else self.parameters[first:last]
+            arguments = [
+                places[argument]
+                if isinstance(argument, int)
+                else as_affine(argument.renumbered(places), self.constants[constant:end])
+                for argument in placement.own_arguments
+            ]
+            factors += placement.part.placed(placement.wires, arguments)
+            first, constant = last, end
+        return Chain(self.radices, tuple(factors))
+
+
 class Graph:
     """A tensor of `shape` that depends on `num_params` real parameters."""
 
-    body: Chain | Contraction
-    shape: tuple[int, ...]
-    num_params: int
-    _compiled: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
+    def __init__(
+        self, source: Structure | Chain | Contraction, shape: tuple[int, ...], num_params: int
+    ) -> None:
+        self.source, self.shape, self.num_params = source, shape, num_params
+        self._compiled: dict[Hashable, Any] = {}
 
     @classmethod
     def of_chain(cls, radices: tuple[int, ...], factors: Iterable[Factor], num_params: int) -> Self:
         chain = Chain(radices, tuple(factors))
         return cls(chain, (chain.dim,) * 2, num_params)
 
+    @functools.cached_property
+    def body(self) -> Chain | Contraction:
+        """What the passes that plan a whole program work on."""
+        return self.source.chain() if isinstance(self.source, Structure) else self.source
+
     def compiled(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` builds from this graph. Recent graphs of the same structure share it."""
+        """What `make` plans from this graph. Recent graphs of the same content share it."""
         if key not in self._compiled:
-            self._compiled[key] = recent.get((self.body, self.shape, self.num_params, key), make)
+            self._compiled[key] = recent.fetch(
+                (self.source, self.shape, self.num_params, key), make
+            )
         made: T = self._compiled[key]
         return made
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Graph, (self.body, self.shape, self.num_params)
+        return Graph, (self.source, self.shape, self.num_params)
 
 
 class Observable(NamedTuple):

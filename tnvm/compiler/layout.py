@@ -52,6 +52,7 @@ def lay_out(builder: Builder, dtype: np.dtype[Any]) -> Program:
         builder.ports,
         builder.data,
         builder.num_params,
+        np.array(builder.coefficients),
         builder.sizes,
         offsets,
         end,

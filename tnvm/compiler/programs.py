@@ -11,15 +11,12 @@ from tnvm.compiler.builder import Builder
 from tnvm.compiler.chains import apply_steps, product
 from tnvm.compiler.contractions import contract
 from tnvm.compiler.forward import Stack, forward_mode
-from tnvm.compiler.frames import emit_gradient, frames_pay
 from tnvm.compiler.fusion import fuse
 from tnvm.compiler.graph import Chain, Graph
 from tnvm.compiler.layout import lay_out
-from tnvm.compiler.reverse import reverse_mode
+from tnvm.compiler.reverse import REVERSE_PASSES, reverse_mode
 from tnvm.expr.tensor import Constant
 from tnvm.support.checks import Array
-
-REVERSE_PASSES = 4  # over the running tensor, for each step: forward, undo, environment, cotangent
 
 
 def value_shape(graph: Graph, inputs: Constant | None) -> tuple[int, ...]:
@@ -32,9 +29,6 @@ def evaluation_program(
     """Section "value" fills the port "value", and "gradient" and "hessian" up to `order`."""
     builder = Builder(graph.num_params)
     code = builder.begin("value")
-    if order == 1 and inputs is None and isinstance(graph.body, Chain) and frames_pay(graph.body):
-        emit_gradient(builder, graph.body)
-        return lay_out(builder, dtype)
     passes = 1 + (graph.num_params // 2) ** order if order else 1
     shape, right = value_shape(graph, inputs), builder.tensor(inputs) if inputs else None
     value = emit_value(builder, graph, strategy, passes, right)
@@ -90,9 +84,9 @@ def emit_value(
 def emit_reverse(builder: Builder, value: Ref, shape: tuple[int, ...]) -> None:
     """Add the section "reverse" for the section "value", with its two ports."""
     builder.begin("reverse")
-    cotangent = builder.expose("cotangent", builder.buffer(math.prod(shape)), shape)
-    count = max(builder.num_params, 1)
-    gradient = builder.expose("gradient", builder.filled(1, count), (count,))
+    cotangent = builder.port("cotangent", shape)
+    gradient = builder.filled(1, max(builder.num_params, 1))
+    builder.expose("gradient", gradient, (), np.arange(builder.num_params))
     reverse_mode(builder, builder.sections["value"], value, cotangent, gradient)
 
 

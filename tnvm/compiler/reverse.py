@@ -22,7 +22,9 @@ from tnvm.bytecode.ops import (
 from tnvm.bytecode.program import Instruction, Ref
 from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
-from tnvm.compiler.forward import partials, runs
+from tnvm.compiler.forward import partials
+
+REVERSE_PASSES = 4  # over the running tensor, for each step: forward, undo, environment, cotangent
 
 # A buffer, and how far it moves with each turn of the instruction's batch loop.
 _Batched = tuple[Ref, int]
@@ -85,15 +87,9 @@ class _Emitter:
 
     def _write(self, op: Write, cotangent: Ref) -> None:
         size, stack = op.sizes[0], partials(self.builder, op)[0]
-        for position, parameter, count in runs(op.parameters):
-            self.builder.emit(
-                inner_product(size),
-                (self.gradient[0], parameter),
-                (stack, position * size),
-                cotangent,
-                loops=((count, 1, size, 0),) if count > 1 else (),
-                accumulate=True,
-            )
+        for row, parameter in enumerate(op.parameters):
+            out, partial = (self.gradient[0], parameter), (stack, row * size)
+            self.builder.emit(inner_product(size), out, partial, cotangent, accumulate=True)
 
     def _apply(
         self, op: Apply, matrix: Ref, tensor: Ref, cotangent: Ref, of_matrix: bool, of_tensor: bool

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tnvm.bytecode.arguments import as_affine
 from tnvm.bytecode.ops import Write
 from tnvm.bytecode.program import CONSTANT, Program, Ref
 from tnvm.compiler.builder import Builder
@@ -49,16 +48,7 @@ def may_be_undefined(program: Program) -> bool:
         for i in program.sections[name]
         if isinstance(i.op, Write)
     ]
-    slopes = [
-        abs(slope)
-        for write in writes
-        for argument in write.arguments
-        for _, slope in as_affine(argument).terms
-    ]
-    constants = [
-        abs(as_affine(argument).constant) for write in writes for argument in write.arguments
-    ]
-    is_wild = not max(slopes + constants, default=0) <= MODERATE
+    is_wild = not np.abs(program.constants).max(initial=0) <= MODERATE
     return is_wild or not all(
         tensor.is_trigonometric() for tensor in {write.tensor for write in writes}
     )
@@ -70,7 +60,7 @@ def adjoint_program(
     """Take "state" and its cotangent "other" back through a stage; add the gradient to "sums"."""
     builder = Builder(num_params)
     state, other = (_tile_port(builder, name, stages, radices) for name in ("state", "other"))
-    sums = builder.expose("sums", builder.buffer(num_params + 1), (num_params + 1,))
+    sums = builder.port("sums", (num_params + 1,))
     for number, stage in enumerate(stages):
         forward = builder.begin(str(number))
         apply_steps(builder, stage.items, radices, state, *stage.layout(radices))
@@ -84,7 +74,7 @@ def observable_program(stages: Sequence[Stage], radices: Radices, dtype: np.dtyp
     """Put a stage's terms times "state" in "other", and add their expectation to "sums"."""
     builder = Builder(0)
     state, other = (_tile_port(builder, name, stages, radices) for name in ("state", "other"))
-    sums = builder.expose("sums", builder.buffer(1), (1,))
+    sums = builder.port("sums", (1,))
     for number, stage in enumerate(stages):
         builder.begin(str(number))
         shape, axes = stage.layout(radices)
@@ -101,7 +91,7 @@ def observable_program(stages: Sequence[Stage], radices: Radices, dtype: np.dtyp
 
 def _tile_port(builder: Builder, name: str, stages: Sequence[Stage], radices: Radices) -> Ref:
     size = max((math.prod(stage.layout(radices)[0]) for stage in stages), default=1)
-    return builder.expose(name, builder.buffer(size), (size,))
+    return builder.port(name, (size,))
 
 
 def _factors(steps: Sequence[Step]) -> Iterator[Factor]:

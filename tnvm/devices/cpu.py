@@ -8,13 +8,14 @@ import numpy as np
 from tnvm.compiler.graph import Graph, Observable
 from tnvm.compiler.staging import stage_steps, stage_terms, state_steps
 from tnvm.compiler.tiles import MODERATE, adjoint_program, evolution_program, observable_program
-from tnvm.devices.marginals import ALL_OUTCOMES, MARGINAL_KERNELS, outcome_table
+from tnvm.devices.marginals import ALL_OUTCOMES, marginal_or_collapse, outcome_table
 from tnvm.devices.state import State
 from tnvm.devices.tiling import ACCUMULATE, EVOLVE, MEASURE, REWIND, TiledProgram
 from tnvm.support.checks import COMPLEX128, Array, as_threads
 from tnvm.support.host import require_memory
 from tnvm.support.recent import recent
-from tnvm.vm.jit import aligned_zeros
+from tnvm.vm.numbers import Numbers
+from tnvm.vm.pointers import aligned_zeros
 from tnvm.vm.vm import refuse_undefined
 
 _NO_PARAMETERS = np.empty(0)
@@ -51,8 +52,7 @@ class CpuState(State):
         count = math.prod([self.radices[wire] for wire in wires])
         require_memory(8 * count, "this table of probabilities")
         marginal = np.zeros(count)
-        table = outcome_table(self.radices, wires)
-        MARGINAL_KERNELS[self.dtype].native.call(self.amplitudes, table, marginal, ALL_OUTCOMES)
+        self._marginal_or_collapse(wires, marginal, ALL_OUTCOMES)
         return marginal
 
     def weights(self, start: int, stop: int) -> Array:
@@ -63,8 +63,7 @@ class CpuState(State):
         kept = 0
         for wire, digit in zip(wires, digits, strict=True):
             kept = kept * self.radices[wire] + digit
-        table = outcome_table(self.radices, wires)
-        MARGINAL_KERNELS[self.dtype].native.call(self.amplitudes, table, _NO_PARAMETERS, kept)
+        self._marginal_or_collapse(wires, _NO_PARAMETERS, kept)
 
     def expectation(self, observable: Observable) -> float:
         return self._observe(observable, MEASURE, self.amplitudes)
@@ -84,6 +83,10 @@ class CpuState(State):
             refuse_undefined()
         return energy, gradient
 
+    def _marginal_or_collapse(self, wires: tuple[int, ...], marginal: Array, kept: int) -> None:
+        table, code = outcome_table(self.radices, wires), marginal_or_collapse[Numbers(self.dtype)]
+        code.call(self.amplitudes, table.address, marginal, kept)
+
     def _zeros(self) -> Array:
         require_memory(self.size * self.dtype.itemsize, f"a state of {len(self.radices)} wires")
         return aligned_zeros(self.size, self.dtype)
@@ -102,7 +105,7 @@ class CpuState(State):
             program = observable_program(stages, self.radices, self.dtype)
             return TiledProgram(program, stages, self.radices)
 
-        program = recent.get((observable, self.dtype), make)
+        program = recent.fetch((observable, self.dtype), make)
         return float(program.run(mode, _NO_PARAMETERS, self.amplitudes, other, self.threads)[0])
 
 

@@ -2,34 +2,35 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numba import types
 
 from tnvm.bytecode.program import Program
 from tnvm.compiler.staging import TILE, Stage
 from tnvm.compiler.tiles import may_be_undefined
 from tnvm.support.checks import Array
 from tnvm.support.threads import in_shares
-from tnvm.vm.interpreter import MACHINE, REALS, planes_at, run
-from tnvm.vm.jit import (
-    ARRAY,
+from tnvm.vm.executable import Executable
+from tnvm.vm.interpreter import planes_at, run
+from tnvm.vm.jit import REALS, compiled, entry
+from tnvm.vm.kernels.tables import WALK, axes_of, walk_table
+from tnvm.vm.machine import Machine, Pool
+from tnvm.vm.numbers import COMPLEX, SINGLE
+from tnvm.vm.pointers import (
     DOUBLES,
     INT,
     INTS,
-    Entry,
+    VOID,
     Planes,
     Pointer,
-    address_of,
+    Struct,
+    StructType,
     cast,
-    compiled,
-    entry,
+    ints,
     shift,
 )
-from tnvm.vm.kernels.tables import axes_of, halves, table_of
-from tnvm.vm.machine import Executable, Machine, Pool
-from tnvm.vm.simd import add, lanes, load, load_interleaved, store, store_interleaved
+from tnvm.vm.simd import add, load, load_interleaved, store, store_interleaved, width
+from tnvm.vm.words import INSTRUCTION, MACHINE
 
 # What happens to the state and to a second one, "other".
 EVOLVE = 0  # the state is read and written
@@ -40,23 +41,33 @@ _READ, _WRITE, _ADD = range(3)
 _TILES_FOR_A_THREAD = 2
 _NO_SUMS = np.empty(0)
 
+STAGE = StructType(
+    "Stage",
+    section=INSTRUCTION,
+    tile=INT,  # ports
+    other_tile=INT,
+    first=INT,  # where the first tile starts in the state,
+    tiles=WALK,  # and from there every tile
+    in_state=WALK,  # where each run of a tile lies
+    in_tile=WALK,
+    run=INT,  # its length
+)
+
 
 class TiledProgram:
     def __init__(self, program: Program, stages: Sequence[Stage], radices: tuple[int, ...]) -> None:
         executable = Executable(program)
         self.machines = Pool(lambda: Machine(executable))
         self.needs_check = "check" in program.sections and may_be_undefined(program)
-        self._run_tiles = _DRIVERS[program.dtype].native.call
-        tiles = [
-            executable.offset_of(name if name in program.ports else "state")
-            for name in ("state", "other")
-        ]
+        self._run_tiles = _run_tiles[executable.numbers].call
+        tile = executable.places["state"]
+        ports = {"tile": tile, "other_tile": executable.places.get("other", tile)}
         self._tables = [
-            table_of([executable.sections[str(number)], *tiles], _walks(stage, radices))
+            _stage_table(stage, radices, section=executable.section(str(number)), **ports)
             for number, stage in enumerate(stages)
         ]
-        self._stages = np.array([address_of(table) for table in self._tables], np.int64)
-        self.footprint = executable.footprint + sum(table.nbytes for table in self._tables)
+        self._stages = ints([table.address for table in self._tables])
+        self.nbytes = executable.nbytes + sum(table.nbytes for table in self._tables)
 
     def run(self, mode: int, x: Array, state: Array, other: Array, threads: int) -> Array:
         """Run every stage, last to first for REWIND. Returns the real part of the port "sums"."""
@@ -83,8 +94,7 @@ class TiledProgram:
         return total
 
 
-def _walks(stage: Stage, radices: tuple[int, ...]) -> Array:
-    """Where a stage's tiles start, and where each run of one lies in the state and in the tile."""
+def _stage_table(stage: Stage, radices: tuple[int, ...], **fields: int) -> Struct:
     in_state = axes_of(radices)
     tile_wires = stage.active + stage.passive
     in_tile = dict(zip(tile_wires, axes_of([radices[wire] for wire in tile_wires]), strict=True))
@@ -96,23 +106,25 @@ def _walks(stage: Stage, radices: tuple[int, ...]) -> Array:
         for wire, axis in enumerate(in_state)
         if wire not in in_tile and wire not in stage.fixed
     ]
-    high, low = halves(outside)
-    high += sum(in_state[wire][1] * level for wire, level in stage.fixed.items())
-    outer, inner = halves([in_state[wire] for wire in wires])
-    within = halves([in_tile[wire] for wire in wires])
-    counts = [len(high), len(low), len(outer), len(inner), run_length]
-    return table_of(counts[:2], high, low, counts[2:], outer, inner, *within)
+    return STAGE.new(
+        first=sum(in_state[wire][1] * level for wire, level in stage.fixed.items()),
+        tiles=walk_table(outside),
+        in_state=walk_table([in_state[wire] for wire in wires]),
+        in_tile=walk_table([in_tile[wire] for wire in wires]),
+        run=run_length,
+        **fields,
+    )
 
 
 @compiled
-def _copy_tile(walk: Pointer, state: Pointer, tile: Planes, direction: int) -> None:
-    num_outer, num_inner, length = walk[0], walk[1], walk[2]
-    inner, tile_inner = shift(walk, 3 + num_outer), shift(walk, 3 + 2 * num_outer + num_inner)
-    for i in range(num_outer):
-        there, here = shift(state, 2 * walk[3 + i]), shift(tile, inner[num_inner + i])
+def _copy_tile(stage: Struct, state: Pointer, tile: Planes, direction: int) -> None:
+    inner, tile_inner = stage.in_state.inner, stage.in_tile.inner
+    num_inner, length = stage.in_state.num_inner, stage.run
+    for i in range(stage.in_state.num_outer):
+        there, here = shift(state, 2 * stage.in_state.outer[i]), shift(tile, stage.in_tile.outer[i])
         if length > 1:
             for j in range(num_inner):
-                for k in range(0, length, lanes(state)):
+                for k in range(0, length, width(state)):
                     at, at_tile, count = inner[j] + k, tile_inner[j] + k, length - k
                     if direction == _READ:
                         store(here, at_tile, load_interleaved(there, at, count), count, False)
@@ -133,44 +145,38 @@ def _copy_tile(walk: Pointer, state: Pointer, tile: Planes, direction: int) -> N
                 there[at], there[at + 1] = real, imag
 
 
-def _driver(reals: Any) -> Entry:
-    @entry(types.void(INT, INT, ARRAY, ARRAY, ARRAY, ARRAY, INT, INT, INT, INT), variant=str(reals))
-    def run_tiles(
-        address: int,
-        mode: int,
-        x: Any,
-        first: Any,
-        second: Any,
-        stages: Any,
-        start: int,
-        stop: int,
-        share: int,
-        shares: int,
-    ) -> None:
-        machine = cast(address, MACHINE)
-        machine.x = cast(x, DOUBLES)
-        for k in range(start, stop):
-            table = cast(cast(stages, INTS)[start + stop - 1 - k if mode == REWIND else k], INTS)
-            tile, other_tile = (
-                planes_at(machine, table[1], reals),
-                planes_at(machine, table[2], reals),
-            )
-            num_high, num_low = table[3], table[4]
-            high, low = shift(table, 5), shift(table, 5 + num_high)
-            walk, count = shift(low, num_low), num_high * num_low
-            for number in range(count * share // shares, count * (share + 1) // shares):
-                base = 2 * (high[number // num_low] + low[number % num_low])
-                state, other = shift(cast(first, reals), base), shift(cast(second, reals), base)
-                _copy_tile(walk, state, tile, np.intp(_READ))
-                if mode == REWIND:
-                    _copy_tile(walk, other, other_tile, np.intp(_READ))
-                run(machine, table[0])
-                if mode == EVOLVE or mode == REWIND:
-                    _copy_tile(walk, state, tile, np.intp(_WRITE))
-                if mode == REWIND or mode == ACCUMULATE:
-                    _copy_tile(walk, other, other_tile, _WRITE if mode == REWIND else _ADD)
-
-    return run_tiles
-
-
-_DRIVERS = {dtype: _driver(reals) for dtype, reals in REALS.items()}
+@entry(
+    *(VOID, MACHINE, INT, DOUBLES, REALS, REALS, INTS, INT, INT, INT, INT),
+    numbers=(COMPLEX, SINGLE),
+    for_python=True,
+)
+def _run_tiles(
+    machine: Struct,
+    mode: int,
+    x: Pointer,
+    states: Pointer,
+    others: Pointer,
+    stages: Pointer,
+    start: int,
+    stop: int,
+    share: int,
+    shares: int,
+) -> None:
+    machine.x = cast(x, INT)
+    for k in range(start, stop):
+        stage = cast(stages[start + stop - 1 - k if mode == REWIND else k], STAGE)
+        tile = planes_at(machine, stage.tile, states)
+        other_tile = planes_at(machine, stage.other_tile, states)
+        tiles, count = stage.tiles, stage.tiles.num_outer * stage.tiles.num_inner
+        for number in range(count * share // shares, count * (share + 1) // shares):
+            corner = tiles.outer[number // tiles.num_inner] + tiles.inner[number % tiles.num_inner]
+            state = shift(states, 2 * (stage.first + corner))
+            other = shift(others, 2 * (stage.first + corner))
+            _copy_tile(stage, state, tile, _READ)
+            if mode == REWIND:
+                _copy_tile(stage, other, other_tile, _READ)
+            run(machine, stage.section)
+            if mode == EVOLVE or mode == REWIND:
+                _copy_tile(stage, state, tile, _WRITE)
+            if mode == REWIND or mode == ACCUMULATE:
+                _copy_tile(stage, other, other_tile, _WRITE if mode == REWIND else _ADD)

@@ -1,31 +1,36 @@
 """The expression cache: symbolic work and compilation happen once for each distinct content."""
 
-import functools
 import json
 from collections.abc import Callable
 
 from numba import types
 
 from tnvm.expr import disk
-from tnvm.expr.codegen import write_function
+from tnvm.expr.codegen import Packing, write_function
 from tnvm.expr.native import load_or_compile
 from tnvm.expr.tensor import AnyTensor, Constant, Symbolic
+from tnvm.support.recent import remembered
 
 JET = -1  # in place of an order: the tensor, and then its first derivatives, in one stack
-_REMEMBERED = 1024
+_SYMBOLIC = "expr/arithmetic", "expr/cache", "expr/qgl", "expr/symbolic", "expr/tensor"
+_GENERATORS = "expr/codegen", "expr/sincos"
 
 
-@functools.lru_cache(_REMEMBERED)
-def write_address(tensor: Symbolic, order: int) -> int:
-    """The address of `void write(params, real, imag)` for a tensor's derivative of this order."""
+@remembered
+def write_address(tensor: Symbolic, order: int, packing: Packing | None) -> int:
+    """The address of `void write(params, real, imag)` for a tensor's derivative of this order.
+
+    It works on doubles, or with a `packing` on vectors that hold a point in each lane.
+    """
+    sources = disk.source_digest(*_SYMBOLIC, *_GENERATORS)
     return load_or_compile(
-        disk.digest("write", tensor.key, order),
-        lambda: write_function(derivative(tensor, order)),
+        disk.digest("write", tensor.key, order, packing, sources),
+        lambda: write_function(derivative(tensor, order), packing),
         types.void(types.intp, types.intp, types.intp),
     ).address
 
 
-@functools.lru_cache(_REMEMBERED)
+@remembered
 def derivative(tensor: Symbolic, order: int) -> Symbolic:
     """The tensor of partial derivatives, with `order` leading axes over the parameters."""
     if order == 0:
@@ -43,19 +48,19 @@ def adjoint(matrix: AnyTensor) -> AnyTensor:
     return _symbolic_adjoint(matrix)
 
 
-@functools.lru_cache(_REMEMBERED)
+@remembered
 def _symbolic_adjoint(matrix: Symbolic) -> Symbolic:
     def build() -> Symbolic:
         from tnvm.expr import symbolic
 
         return symbolic.adjoint(matrix)
 
-    return remembered(f"adjoint of {matrix.key}", build)
+    return stored(f"adjoint of {matrix.key}", build)
 
 
-def remembered(recipe: str, build: Callable[[], Symbolic]) -> Symbolic:
+def stored(recipe: str, build: Callable[[], Symbolic]) -> Symbolic:
     """The tensor that `build` makes from `recipe`. A later process needs no SymPy to get it."""
-    key = disk.digest("tensor", recipe, disk.source_digest("expr"))
+    key = disk.digest("tensor", recipe, disk.source_digest(*_SYMBOLIC))
     if entry := disk.read(key):
         return Symbolic(*json.loads(entry))
     tensor = build()

@@ -14,26 +14,57 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from tnvm.expr.sincos import emit_sincos, llvm_call
-from tnvm.expr.tensor import ANALYTIC, LEAVES, REAL_TOLERANCE, Symbolic, leaf_value
+from tnvm.expr.sincos import emit_sincos, llvm_call, vector_sincos
+from tnvm.expr.tensor import ANALYTIC, LEAVES, REAL_TOLERANCE, AnyTensor, Constant, Symbolic
+from tnvm.support.recent import remembered
 
-_DOUBLE = ir.DoubleType()
+_DOUBLE, _INT64 = ir.DoubleType(), ir.IntType(64)
 _ANGLES_AT_ONCE = 4
 
 
-def write_function(tensor: Symbolic) -> Callable[..., None]:
+class Packing(NamedTuple):
+    """The numbers of a write function that serves several points at once."""
+
+    lanes: int
+    bits: int  # of each number in memory; the arithmetic is always in doubles
+
+
+@remembered
+def serves_lanes(tensor: AnyTensor) -> bool:
+    """Whether a tensor needs only sums, products and waves, which have code for vectors."""
+    if isinstance(tensor, Constant):
+        return True
+    constants, is_real = tensor.constant_nodes(), list[bool]()
+    for place, (kind, *fields) in enumerate(tensor.nodes):
+        if place in constants or kind == "param":
+            is_real.append(not constants.get(place, 0j).imag)
+            continue
+        is_real.append(all(is_real[field] for field in fields))
+        if not (kind in ("add", "mul", "exp") or (kind in ("sin", "cos", "real") and is_real[-1])):
+            return False
+    return True
+
+
+def write_function(tensor: Symbolic, packing: Packing | None) -> Callable[..., None]:
     """A function for numba: `write(params, real, imag)` fills the two planes with the tensor."""
+    wide = stored = _DOUBLE
+    if packing:
+        wide = ir.VectorType(_DOUBLE, packing.lanes)
+        stored = ir.VectorType(_DOUBLE if packing.bits == 64 else ir.FloatType(), packing.lanes)
 
     @intrinsic
     def body(typing: Any, params: Any, real: Any, imag: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, addresses: Any) -> None:
-            pointers = [builder.inttoptr(address, _DOUBLE.as_pointer()) for address in addresses]
-            emitter = _Emitter(context, builder, tensor, pointers[0])
+            source, *planes = (builder.inttoptr(at, stored.as_pointer()) for at in addresses)
+            arguments = [
+                builder.fpext(builder.load(builder.gep(source, [_INT64(k)])), wide)
+                for k in range(tensor.num_params)
+            ]
+            emitter = _Emitter(context, builder, tensor, arguments, wide)
             for position, node in enumerate(tensor.entries.ravel().tolist()):
-                for plane, part in zip(pointers[1:], emitter.value(node), strict=True):
-                    builder.store(
-                        part or _DOUBLE(0), builder.gep(plane, [ir.IntType(64)(position)])
-                    )
+                for plane, part in zip(planes, emitter.value(node), strict=True):
+                    number = builder.fptrunc(part or emitter.number(0), stored)
+                    builder.store(number, builder.gep(plane, [_INT64(position)]))
 
         return types.void(params, real, imag), generate
 
@@ -51,12 +82,21 @@ class _Pair(NamedTuple):
 
 
 class _Emitter:
-    def __init__(self, context: Any, builder: Any, tensor: Symbolic, params: Any) -> None:
-        self.context, self.builder, self.nodes, self.params = context, builder, tensor.nodes, params
+    """Computes in `kind`: doubles, or where `serves_lanes` also vectors of them."""
+
+    def __init__(
+        self, context: Any, builder: Any, tensor: Symbolic, arguments: list[Any], kind: Any
+    ) -> None:
+        self.context, self.builder, self.nodes = context, builder, tensor.nodes
+        self.arguments, self.kind, self.constants = arguments, kind, tensor.constant_nodes()
         self.values: dict[int, _Pair] = {}
         self.angles: dict[Any, tuple[Any, Any]] = {}
         self.products: dict[tuple[Any, Any], Any] = {}
-        self._take_plain_angles_together()
+        if kind == _DOUBLE:
+            self._take_plain_angles_together()
+
+    def number(self, value: float) -> Any:
+        return self.kind(value if self.kind == _DOUBLE else [value] * self.kind.count)
 
     def _take_plain_angles_together(self) -> None:
         """One vector sincos serves several angles, if none of them needs another's result."""
@@ -77,12 +117,10 @@ class _Emitter:
         if place not in self.values:
             kind, *fields = self.nodes[place]
             if kind == "param":
-                address = self.builder.gep(self.params, [ir.IntType(64)(fields[0])])
-                self.values[place] = _Pair(self.builder.load(address))
-            elif kind in LEAVES:
-                number = complex(leaf_value(kind, fields))
-                parts = (number.real, number.imag)
-                self.values[place] = _Pair(*(_DOUBLE(part) if part else None for part in parts))
+                self.values[place] = _Pair(self.arguments[fields[0]])
+            elif place in self.constants:
+                parts = self.constants[place].real, self.constants[place].imag
+                self.values[place] = _Pair(*(self.number(p) if p else None for p in parts))
             elif kind == "pow":
                 self.values[place] = self._power(self.value(fields[0]), fields[1])
             else:
@@ -97,12 +135,12 @@ class _Emitter:
             case "mul":
                 return functools.reduce(self._multiply, others, z)
             case "exp":
-                turn = _Pair(*reversed(self._sincos(z.im))) if z.im else _Pair(_DOUBLE(1))
+                turn = _Pair(*reversed(self._sincos(z.im))) if z.im else _Pair(self.number(1))
                 return (
                     self._multiply(turn, _Pair(llvm_call(builder, "exp", z.re))) if z.re else turn
                 )
-            case "sin" | "cos" if z.re and not z.im:
-                return _Pair(self._sincos(z.re)[kind == "cos"])
+            case "sin" | "cos" if not z.im:
+                return _Pair(self._sincos(z.re or self.number(0))[kind == "cos"])
             case "conj":
                 return _Pair(z.re, self._negate(z.im))
             case "re" | "im":
@@ -143,8 +181,10 @@ class _Emitter:
         return result
 
     def _sincos(self, angle: Any) -> tuple[Any, Any]:
-        if angle not in self.angles:
+        if angle not in self.angles and self.kind == _DOUBLE:
             (self.angles[angle],) = emit_sincos(self.builder, [angle])
+        elif angle not in self.angles:
+            self.angles[angle] = vector_sincos(self.builder, angle)
         return self.angles[angle]
 
     def _library(self, function: Callable[..., complex], *operands: _Pair) -> _Pair:
@@ -183,8 +223,8 @@ class _Emitter:
     def _times(self, a: Any, b: Any) -> Any:
         if not (a and b):
             return None
-        if a == _DOUBLE(1) or b == _DOUBLE(1):
-            return b if a == _DOUBLE(1) else a
+        if self.number(1) in (a, b):
+            return b if a == self.number(1) else a
         if (a, b) not in self.products:  # so that equal angles are one value, with one sincos
             self.products[a, b] = self.builder.fmul(a, b)
         return self.products[a, b]

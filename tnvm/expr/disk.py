@@ -28,11 +28,11 @@ def digest(*parts: object) -> str:
 
 
 @functools.cache
-def source_digest(package: str) -> str:
-    """A hash of all the source of one of tnvm's packages, so that any edit changes the key."""
+def source_digest(*modules: str) -> str:
+    """A hash of some of tnvm's modules, named as "expr/codegen". Any edit to them changes it."""
     checksum = hashlib.sha256()
-    for path in sorted((Path(__file__).parents[1] / package).rglob("*.py")):
-        checksum.update(path.read_bytes())
+    for module in modules:
+        checksum.update((Path(__file__).parents[1] / f"{module}.py").read_bytes())
     return checksum.hexdigest()
 
 

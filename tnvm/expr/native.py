@@ -17,22 +17,22 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from tnvm.expr import disk
-
-# No reference counts, no exceptions, and no fast-math flag that would hide a NaN.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+from tnvm.errors import DeviceError
+from tnvm.expr import disk, lean
 
 
 class NativeCode(NamedTuple):
-    call: Callable[..., Any]  # from Python, with the GIL released and the arguments unchecked
+    call: Callable[..., Any]  # if made for Python: with the GIL released, and nothing checked
     address: int  # from other machine code, by the C convention
 
 
-def load_or_compile(key: str, build: Callable[[], Any], signature: Any) -> NativeCode:
+def load_or_compile(
+    key: str, build: Callable[[], Any], signature: Any, for_python: bool = False
+) -> NativeCode:
     """The machine code of the function that `build` returns. `key` identifies its content."""
     key = disk.digest(key, _toolchain())
     with global_compiler_lock:
-        result = _loaded.get(key) or _load(key) or _compile(key, build(), signature)
+        result = _loaded.get(key) or _load(key) or _compile(key, build(), signature, for_python)
         _loaded[key] = result
     wrapper = result.fndesc.llvm_cfunc_wrapper_name
     return NativeCode(result.entry_point, result.library.get_pointer_to_function(wrapper))
@@ -46,7 +46,7 @@ _loaded: dict[str, CompileResult] = {}
 def _toolchain() -> str:
     target = cpu_target.target_context.codegen().magic_tuple()
     versions = (sys.version, numba.__version__, llvmlite.__version__, int(numba.config.OPT))
-    return disk.digest(target, versions, disk.source_digest("expr"))
+    return disk.digest(target, versions, disk.source_digest("expr/lean", "expr/native"))
 
 
 def _load(key: str) -> CompileResult | None:
@@ -56,15 +56,11 @@ def _load(key: str) -> CompileResult | None:
     return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(entry))
 
 
-def _compile(key: str, function: Any, signature: Any) -> CompileResult:
+def _compile(key: str, function: Any, signature: Any, for_python: bool) -> CompileResult:
+    if numba.config.DISABLE_JIT:
+        raise DeviceError("tnvm's kernels need numba's compiler; unset NUMBA_DISABLE_JIT")
     # Symbols from different processes meet in one namespace, so the key goes into the name.
     function.__qualname__ = f"{function.__name__}_{key}"
-    # Vectors are explicit here. LLVM's own would only put set-up code in front of short loops.
-    vectorizes, numba.config.LOOP_VECTORIZE = numba.config.LOOP_VECTORIZE, 0
-    try:
-        dispatcher = numba.njit(signature, nogil=True, no_cfunc_wrapper=False, **OPTIONS)(function)
-    finally:
-        numba.config.LOOP_VECTORIZE = vectorizes
-    (result,) = dispatcher.overloads.values()
+    result = lean.compile_entry(function, signature, for_python)
     disk.write(key, serialize.dumps(result._reduce()))
     return result

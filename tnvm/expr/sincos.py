@@ -32,7 +32,15 @@ def emit_sincos(builder: Any, angles: Sequence[Any]) -> list[tuple[Any, Any]]:
     vector = ir.Constant(ir.VectorType(_DOUBLE, lanes), None)
     for lane, angle in enumerate(angles):
         vector = builder.insert_element(vector, angle, _INT32(lane))
+    both = vector_sincos(builder, vector)
+    return [
+        tuple(builder.extract_element(part, _INT32(k)) for part in both) for k in range(len(angles))
+    ]
 
+
+def vector_sincos(builder: Any, vector: Any) -> tuple[Any, Any]:
+    """The same for each lane of a vector. No lane's result depends on another's."""
+    lanes = vector.type.count
     large = builder.fcmp_ordered(
         ">", llvm_call(builder, "fabs", vector), _splat(_DOUBLE, _LARGEST_ANGLE, lanes)
     )
@@ -40,16 +48,16 @@ def emit_sincos(builder: Any, angles: Sequence[Any]) -> list[tuple[Any, Any]]:
     quick = _polynomial_sincos(builder, vector)
     quick_block = builder.block
     with builder.if_then(builder.icmp_unsigned("!=", any_large, any_large.type(0)), likely=False):
-        exact = llvm_call(builder, "sin", vector), llvm_call(builder, "cos", vector)
+        exact = [
+            builder.select(large, llvm_call(builder, name, vector), part)
+            for name, part in zip(("sin", "cos"), quick, strict=True)
+        ]
         exact_block = builder.block
     sine, cosine = builder.phi(vector.type), builder.phi(vector.type)
     for merged, quick_value, exact_value in zip((sine, cosine), quick, exact, strict=True):
         merged.add_incoming(quick_value, quick_block)
         merged.add_incoming(exact_value, exact_block)
-    return [
-        (builder.extract_element(sine, _INT32(k)), builder.extract_element(cosine, _INT32(k)))
-        for k in range(len(angles))
-    ]
+    return sine, cosine
 
 
 def _splat(kind: Any, value: float, lanes: int) -> Any:

@@ -75,6 +75,10 @@ class Constant(Tensor):
     def __reduce__(self) -> tuple[Any, ...]:
         return Constant, (self.array,)
 
+    @property
+    def nbytes(self) -> int:
+        return self.array.nbytes
+
     def evaluate(self, values: Sequence[float] = ()) -> Array:
         return self.array
 
@@ -104,6 +108,10 @@ class Symbolic(Tensor):
     def __reduce__(self) -> tuple[Any, ...]:
         return Symbolic, (self.nodes, self.entries, self.num_params)
 
+    @property
+    def nbytes(self) -> int:
+        return self.entries.nbytes + 100 * len(self.nodes)
+
     def evaluate(self, values: Sequence[float]) -> Array:
         """The value by plain Python arithmetic, with NaN where an expression is undefined."""
         return np.asarray(np.array(self._node_values(values))[self.entries])
@@ -122,6 +130,32 @@ class Symbolic(Tensor):
                 result = math.nan
             results.append(complex(result) + 0j)  # no -0.0, which would pick a branch cut's side
         return results
+
+    def constant_nodes(self) -> dict[int, complex]:
+        """The value of each node that depends on no parameter."""
+        values, constants = self._node_values([0.0] * self.num_params), dict[int, complex]()
+        for place, (kind, *fields) in enumerate(self.nodes):
+            if kind != "param" and (kind in LEAVES or all(k in constants for k in fields)):
+                constants[place] = values[place]
+        return constants
+
+    def with_free_coefficients(self, most: int) -> tuple["Symbolic", list[float]]:
+        """This tensor with a new parameter for each plain number in a sum or a product, and those
+        numbers. One with more than `most` of them stays as it is."""
+        nodes, numbers, places = list[Node](), list[float](), list[int]()
+        for kind, *fields in self.nodes:
+            node = [*_moved((kind, *fields), places)]
+            for k, field in enumerate(fields if kind in ("add", "mul") else (), 1):
+                if self.nodes[field][0] in ("ratio", "float"):
+                    node[k] = len(nodes)
+                    nodes.append(("param", self.num_params + len(numbers)))
+                    numbers.append(leaf_value(self.nodes[field][0], self.nodes[field][1:]).real)
+            places.append(len(nodes))
+            nodes.append(tuple(node))
+        if len(numbers) > most:
+            return self, []
+        entries = np.array(places)[self.entries]
+        return Symbolic(nodes, entries, self.num_params + len(numbers)), numbers
 
     def affine_form(self) -> tuple[complex, Array] | None:
         """The constant and the slopes of a scalar that is affine as written, or else None."""

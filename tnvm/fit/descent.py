@@ -1,12 +1,10 @@
-"""What all solvers share: a local descent is `descend(address of a Descent)`, in machine code."""
-
-from numba import types
+"""What all solvers share: a local descent is `descend(a Descent)`, in machine code."""
 
 from tnvm.fit.problem import PROBLEM
-from tnvm.vm.jit import DOUBLE, DOUBLES, INT, Pointer, Struct, StructType, inlined
-from tnvm.vm.simd import fma, lanes, load, store, total, zero
+from tnvm.vm.jit import inlined
+from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, Pointer, Struct, StructType
+from tnvm.vm.simd import fma, load, store, total, width, zero
 
-DESCEND = types.void(INT)
 _LENIENCE = 0.25
 
 DESCENT = StructType(
@@ -33,7 +31,7 @@ def record(descent: Struct, cost: float) -> bool:
     if descent.problem.machine.halted:
         return False
     # Near a cost of 1 it is the overlap, 1 - cost, that shows progress.
-    room = min(descent.cost, 1 - cost)
+    room = descent.cost if descent.cost < 1 - cost else 1 - cost
     wanted = descent.least_gain * (_LENIENCE if cost < descent.to_beat else 1.0)
     is_slow = descent.steps >= 0 and descent.cost - cost <= wanted * room
     descent.stalled = descent.stalled + 1 if is_slow else 0
@@ -48,13 +46,13 @@ def record(descent: Struct, cost: float) -> bool:
 
 @inlined
 def copy(destination: Pointer, source: Pointer, count: int) -> None:
-    for j in range(0, count, lanes(source)):
+    for j in range(0, count, width(source)):
         store(destination, j, load(source, j, count - j), count - j, False)
 
 
 @inlined
 def dot(a: Pointer, b: Pointer, count: int) -> float:
     sums = zero(a)
-    for j in range(0, count, lanes(a)):
+    for j in range(0, count, width(a)):
         sums = fma(load(a, j, count - j), load(b, j, count - j), sums)
     return total(sums)

@@ -11,8 +11,7 @@ import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidTypeError
-from tnvm.fit.choice import METHODS, solver_for
-from tnvm.fit.least_squares import BLAS_ORDER
+from tnvm.fit.choice import METHODS, workspaces_for
 from tnvm.fit.progress import Progress
 from tnvm.fit.result import Result, Status
 from tnvm.fit.search import Search
@@ -78,13 +77,11 @@ def instantiate(
     if x0 is not None:
         x0 = as_parameters(x0, as_circuit(circuit).num_params, what="x0")
     shape = as_circuit(circuit)._graph().shape
-    with (
-        one_blas_thread() if max(shape) > _SMALL or circuit.num_params >= BLAS_ORDER else _AS_IT_IS
-    ):
+    with one_blas_thread() if max(shape) > _SMALL else _AS_IT_IS:
         goal = as_target(circuit, target)
-        solver = solver_for(goal, options.method, options.memory_limit)
+        workspaces = workspaces_for(goal, options.method, options.memory_limit)
         search = Search(
-            solver, goal, circuit._derived("snapshot", circuit.copy), options.tol, key, x0
+            workspaces, goal, circuit._derived("snapshot", circuit.copy), options.tol, key, x0
         )
 
         def observe() -> bool:

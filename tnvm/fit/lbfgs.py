@@ -6,10 +6,11 @@ of a wide circuit is tiny, it keeps the slopes of order one.
 
 import math
 
-from tnvm.fit.descent import DESCEND, DESCENT, copy, dot, record
-from tnvm.fit.problem import cost_at, gradient_here
-from tnvm.vm.jit import DOUBLES, Pointer, Struct, StructType, cast, compiled, entry, inlined, shift
-from tnvm.vm.simd import broadcast, fma, lanes, load, store
+from tnvm.fit.descent import DESCENT, copy, dot, record
+from tnvm.fit.problem import MAGNITUDE, cost_at, gradient_here
+from tnvm.vm.jit import compiled, entry, inlined
+from tnvm.vm.pointers import DOUBLES, VOID, Pointer, Struct, StructType, cast, shift
+from tnvm.vm.simd import broadcast, fma, load, store, width
 
 MEMORY = 32  # steps
 _SUFFICIENT = 1e-4  # of the decrease that the slope promises
@@ -27,16 +28,16 @@ LBFGS = StructType(
 )
 
 
-@entry(DESCEND)
-def lbfgs(address: int) -> None:
-    descent = cast(address, DESCENT)
+@entry(VOID, DESCENT)
+def lbfgs(descent: Struct) -> None:
     own, problem, x = cast(descent.solver, LBFGS), descent.problem, descent.x
-    count, gradient, direction, trial = problem.num_params, own.gradient, own.direction, own.trial
+    count, measures = problem.machine.code.num_params, cast(problem.measures, x)
+    gradient, direction, trial = own.gradient, own.direction, own.trial
     cost, stored, scale = cost_at(problem, x), 0, 1.0
     while record(descent, cost):
         slot = stored % MEMORY
         move, change = shift(own.moves, slot * count), shift(own.changes, slot * count)
-        fresh, overlap = gradient_here(problem), max(problem.magnitude, 1e-12)
+        fresh, overlap = gradient_here(problem, x), max(measures[MAGNITUDE], 1e-12)
         for p in range(count):
             slope = fresh[p] / overlap
             change[p], gradient[p] = slope - gradient[p], slope
@@ -82,6 +83,6 @@ def _two_loops(own: Struct, count: int, stored: int, scale: float) -> None:
 @compiled
 def _add_scaled(total: Pointer, factor: float, vector: Pointer, count: int) -> None:
     weight = broadcast(total, factor, 0.0)
-    for j in range(0, count, lanes(total)):
+    for j in range(0, count, width(total)):
         value = fma(weight, load(vector, j, count - j), load(total, j, count - j))
         store(total, j, value, count - j, False)

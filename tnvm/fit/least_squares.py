@@ -2,259 +2,229 @@
 
 The step only has to point downhill, since the cost is checked in float64, so half the digits and
 twice the lanes serve. With fewer residuals than parameters, the smaller dual system is solved.
+
+Tiles overhang the edges of every matrix. What they find there reaches no entry that is used.
 """
 
-import math
+from typing import Any
 
 import numpy as np
 
-from tnvm.support.checks import Array
-from tnvm.vm import blas
-from tnvm.vm.jit import (
-    FLOATS,
+from tnvm.compiler.fragments import padded
+from tnvm.vm.jit import REALS, compiled, entry, inlined
+from tnvm.vm.numbers import (
+    MANY_REGISTERS,
+    SINGLE,
+    SINGLE_LANES,
+    Numbers,
+    least,
+    number,
+    sqrt,
+)
+from tnvm.vm.pointers import (
     INT,
-    INTS,
+    VOID,
     Pointer,
     Struct,
     StructType,
     aligned_zeros,
-    call,
     cast,
-    compiled,
-    inlined,
+    local,
     shift,
 )
-from tnvm.vm.kernels.tangent import TILE_ROWS, transposed_product
 from tnvm.vm.simd import (
-    FLOAT_LANES,
-    REGISTER_BITS,
     add_products,
+    add_scaled,
     broadcast,
+    eliminated,
     fma,
     load,
+    load_rows,
     scale,
     store,
     store_sums,
-    total,
-    zero,
+    width,
     zeros,
 )
 
-BLAS_ORDER = 512  # measured: from here on, LAPACK's blocking beats the kernels below
-_LINE = 16  # floats in a cache line
-_WIDE_TILE = REGISTER_BITS == 512  # which comes with 32 registers
+TILE = 8  # rows
+_TILE_ENTRIES = TILE * TILE
+_DOT_ROWS = 4 if MANY_REGISTERS else 2  # against four others
+_DOT_SUMS = 4 * _DOT_ROWS
+_STRETCH = 1024  # of the rows that are summed at once, so that they stay in the cache
+_LINE = 16
+_PRECISIONS = SINGLE, SINGLE_LANES
 
 SYSTEM = StructType(
     "System",
-    jacobian=FLOATS,  # a row for each parameter, and then the right-hand side
+    form_gram=INT,  # the code below: primal, then dual
+    form_dual_gram=INT,
+    solve=INT,
+    jacobian=INT,  # a row for each parameter, and then the right-hand side
     rows=INT,
     columns=INT,
     pitch=INT,
     is_dual=INT,
-    gram=FLOATS,  # its upper triangle, with the right-hand side as one more column
-    factor=FLOATS,
+    order=INT,
+    gram=INT,  # its upper triangle, with the right-hand side as one more column
+    factor=INT,
     stride=INT,  # of those two
-    solution=FLOATS,
-    step=FLOATS,
-    syrk=INT,  # BLAS and LAPACK routines, or 0
-    potrf=INT,
-    words=INTS,  # their arguments
+    solution=INT,
+    reciprocals=INT,  # of the factor's diagonal
+    step=INT,
 )
 
 
-def padded(count: int) -> int:
-    """A row length of whole cache lines, which does not put every row in the same cache set."""
-    length = -(-count // _LINE) * _LINE
-    return length + _LINE * (length % 256 == 0)
+def _sizes(max_rows: int, columns: int) -> dict[str, int]:
+    order = min(max_rows, columns)
+    square, line = (order + 2 * TILE) * (order + 3 * _LINE), max_rows + 2 * _LINE
+    return {"gram": square, "factor": square, "solution": line, "reciprocals": line, "step": line}
 
 
-def padded_rows(rows: int) -> int:
-    return -(-(rows + 1) // TILE_ROWS) * TILE_ROWS
+def system_bytes(max_rows: int, columns: int) -> int:
+    """Without the Jacobian."""
+    return 4 * sum(_sizes(max_rows, columns).values())
 
 
-def system_bytes(rows: int, columns: int, is_dual: bool) -> int:
-    order = columns if is_dual else rows
-    return 4 * (padded_rows(rows) * padded(columns) + 2 * padded_rows(order) * padded(order + 1))
-
-
-def new_system(rows: int, columns: int, is_dual: bool, jacobian: Array | None = None) -> Struct:
-    order = columns if is_dual else rows
-    stride, uses_blas = padded(order + 1), order >= BLAS_ORDER
-    if jacobian is None:
-        jacobian = aligned_zeros(padded_rows(rows) * padded(columns), np.float32)
+def new_system(max_rows: int, columns: int, numbers: Numbers = SINGLE) -> Struct:
+    sizes = _sizes(max_rows, columns).items()
+    arrays = {name: aligned_zeros(size * numbers.lanes, np.float32) for name, size in sizes}
     return SYSTEM.new(
-        jacobian=jacobian,
-        rows=rows,
-        columns=columns,
-        pitch=padded(columns),
-        is_dual=is_dual,
-        gram=aligned_zeros(padded_rows(order) * stride, np.float32),
-        factor=aligned_zeros(padded_rows(order) * stride, np.float32),
-        stride=stride,
-        solution=aligned_zeros(2 * stride, np.float32),
-        step=np.zeros(rows, np.float32),
-        syrk=blas.routine("ssyrk") if uses_blas else 0,
-        potrf=blas.routine("spotrf") if uses_blas else 0,
-        words=np.zeros(8, np.int64),
+        solve=solve[numbers].address, columns=columns, pitch=padded(columns), **arrays
     )
 
 
-@compiled
-def form_gram(system: Struct) -> None:
-    jacobian, pitch, gram, stride = system.jacobian, system.pitch, system.gram, system.stride
-    rows, columns = system.rows, system.columns
-    if system.syrk:
-        _gram_by_blas(system)
-    elif system.is_dual:
-        for j in range(0, columns, FLOAT_LANES):
-            for i in range(0, min(j + FLOAT_LANES, columns), TILE_ROWS):
-                tile = transposed_product(
-                    zeros(gram, TILE_ROWS), shift(jacobian, i), shift(jacobian, j), pitch, rows
-                )
-                for k in range(TILE_ROWS):
-                    store(gram, (i + k) * stride + j, tile[k], FLOAT_LANES, False)
-    else:
-        for i in range(0, rows, 4 if _WIDE_TILE else 2):
-            for j in range(i - i % 4, rows + 1, 4):
-                _dot_products(system, i, j)
-    for i in range(columns if system.is_dual else 0):
-        gram[i * stride + columns] = jacobian[rows * pitch + i]
-
-
 @inlined
-def _dot_products(system: Struct, i: int, j: int) -> None:
-    """Two or four rows from i on, with four rows from j on."""
-    pitch, gram, stride = system.pitch, shift(system.gram, i * system.stride + j), system.stride
-    a = b = c = d = zeros(gram, 4)
-    for k in range(0, system.columns, FLOAT_LANES):
-        left, right = shift(system.jacobian, i * pitch + k), shift(system.jacobian, j * pitch + k)
-        four = (
-            _whole(right, 0),
-            _whole(right, pitch),
-            _whole(right, 2 * pitch),
-            _whole(right, 3 * pitch),
-        )
-        a, b = add_products(a, four, _whole(left, 0)), add_products(b, four, _whole(left, pitch))
-        if _WIDE_TILE:
-            c = add_products(c, four, _whole(left, 2 * pitch))
-            d = add_products(d, four, _whole(left, 3 * pitch))
-    store_sums(gram, 0, a)
-    store_sums(gram, stride, b)
-    if _WIDE_TILE:
-        store_sums(gram, 2 * stride, c)
-        store_sums(gram, 3 * stride, d)
+def resize(system: Struct, rows: int) -> None:
+    system.rows, system.is_dual, system.order = (
+        rows,
+        rows > system.columns,
+        least(rows, system.columns),
+    )
+    stride = (system.order + _LINE) & -_LINE
+    system.stride = stride + _LINE if stride % 256 == 0 else stride  # or all rows share a cache set
 
 
-@inlined
-def _whole(memory: Pointer, index: int) -> Pointer:
-    return load(memory, index, FLOAT_LANES)
-
-
-@inlined
-def _dot(a: Pointer, b: Pointer, start: int, stop: int) -> float:
-    sums = zero(a)
-    for j in range(start, stop, FLOAT_LANES):
-        sums = fma(load(a, j, stop - j), load(b, j, stop - j), sums)
-    return total(sums)
-
-
-@compiled
-def solve(system: Struct, damping: float) -> bool:
-    """Fill `system.step`, after `form_gram`. False if rounding calls for more damping."""
-    order = system.columns if system.is_dual else system.rows
-    factor, stride, solution = system.factor, system.stride, system.solution
-    reciprocals = shift(solution, stride)
-    if system.potrf:
-        if not _cholesky_by_lapack(system, order, damping, reciprocals):
-            return False
-    elif not _cholesky(system, order, np.float32(damping), reciprocals):
-        return False
-    # The newest few results are read as scalars, so that no vector load waits for their stores.
-    for i in range(order - 1, -1, -1):
-        row, near = shift(factor, i * stride), min(i + 4, order)
-        value = row[order] - _dot(row, solution, near, order)
-        j = near - 1
-        while j > i:
-            value -= row[j] * solution[j]
-            j -= 1
-        solution[i] = value * reciprocals[i]
-    for p in range(system.rows):
-        row = shift(system.jacobian, p * system.pitch)
-        system.step[p] = _dot(row, solution, 0, order) if system.is_dual else solution[p]
-    return True
-
-
-@inlined
-def _cholesky(system: Struct, order: int, damping: float, reciprocals: Pointer) -> bool:
-    """The upper factor, a tile of rows at a time. Its last column is the forward substitution."""
-    gram, factor, stride = system.gram, system.factor, system.stride
-    minus_one = broadcast(factor, -1.0, 0.0)
-    for first in range(0, order, TILE_ROWS):
-        start = first - first % FLOAT_LANES
-        for j in range(start, order + 1, FLOAT_LANES):
-            tile = transposed_product(
-                zeros(gram, TILE_ROWS), shift(factor, first), shift(factor, j), stride, first
-            )
-            for k in range(TILE_ROWS):
-                at = (first + k) * stride + j
-                store(factor, at, fma(minus_one, tile[k], _whole(gram, at)), FLOAT_LANES, False)
-        last = min(first + TILE_ROWS, order)
-        for i in range(first, last):
-            row = shift(factor, i * stride)
-            pivot = row[i] + damping
-            if not pivot > 0:
-                return False
-            reciprocals[i], inverse = np.float32(1) / math.sqrt(pivot), np.float32(-1) / pivot
-            for below in range(i + 1, last):
-                weight, other = (
-                    broadcast(row, row[below] * inverse, 0.0),
-                    shift(factor, below * stride),
-                )
-                for j in range(start, order + 1, FLOAT_LANES):
-                    store(
-                        other, j, fma(weight, _whole(row, j), _whole(other, j)), FLOAT_LANES, False
+@entry(VOID, SYSTEM, REALS, numbers=_PRECISIONS)
+def form_gram(system: Struct, jacobian: Pointer) -> None:
+    """J J^T, with J times the right-hand side beside it."""
+    gram, stride, pitch, wide = (
+        cast(system.gram, jacobian),
+        system.stride,
+        system.pitch,
+        width(jacobian),
+    )
+    for start in range(0, system.columns, _STRETCH):
+        stop = least(start + _STRETCH, system.columns)
+        for i in range(0, system.rows, _DOT_ROWS):
+            for j in range(i & ~3, system.rows + 1, 4):
+                sums, k = zeros(gram, _DOT_SUMS), start
+                while k < stop:
+                    left = load_rows(jacobian, i * pitch + k, pitch, _DOT_ROWS, wide)
+                    sums = add_products(
+                        sums, left, load_rows(jacobian, j * pitch + k, pitch, 4, wide)
                     )
-            for j in range(start, order + 1, FLOAT_LANES):
-                store(row, j, scale(_whole(row, j), reciprocals[i]), FLOAT_LANES, False)
-    return True
+                    k += wide
+                store_sums(gram, i * stride + j, stride, 4, sums, start > 0)
 
 
-# BLAS is column-major, so its lower triangle is the upper one here. It takes numbers by address.
-
-
-@inlined
-def _gram_by_blas(system: Struct) -> None:
-    words, scalars = system.words, cast(shift(system.words, 6), FLOATS)
-    words[0], words[1] = ord("L"), ord("N") if system.is_dual else ord("T")
-    words[2] = system.columns if system.is_dual else system.rows + 1
-    words[3] = system.rows if system.is_dual else system.columns
-    words[4], words[5], scalars[0], scalars[1] = system.pitch, system.stride, 1, 0
-    sizes = shift(words, 2)
-    call(
-        system.syrk,
-        words,
-        shift(words, 1),
-        sizes,
-        shift(sizes, 1),
-        scalars,
-        system.jacobian,
-        shift(sizes, 2),
-        shift(scalars, 1),
-        system.gram,
-        shift(sizes, 3),
+@entry(VOID, SYSTEM, REALS, numbers=_PRECISIONS)
+def form_dual_gram(system: Struct, jacobian: Pointer) -> None:
+    """J^T J, with the right-hand side beside it."""
+    gram, stride, pitch, wide = (
+        cast(system.gram, jacobian),
+        system.stride,
+        system.pitch,
+        width(jacobian),
     )
+    for j in range(0, system.columns, wide):
+        for i in range(0, least(j + wide, system.columns), TILE):
+            tile = _transposed_product(shift(jacobian, i), shift(jacobian, j), pitch, system.rows)
+            for k in range(TILE):
+                store(gram, (i + k) * stride + j, tile[k], wide, False)
+    for i in range(system.columns):
+        gram[i * stride + system.columns] = jacobian[system.rows * pitch + i]
 
 
 @inlined
-def _cholesky_by_lapack(system: Struct, order: int, damping: float, reciprocals: Pointer) -> bool:
-    words, factor, stride = system.words, system.factor, system.stride
-    for i in range(order):
-        for j in range(i * stride + i - i % FLOAT_LANES, (i + 1) * stride, FLOAT_LANES):
-            store(factor, j, _whole(system.gram, j), FLOAT_LANES, False)
-        factor[i * stride + i] += damping
-    factor[order * stride + order] = 1e30  # so that the border is factored along with the rest
-    words[0], words[1], words[2], words[3] = ord("L"), order + 1, stride, 0
-    call(system.potrf, words, shift(words, 1), factor, shift(words, 2), shift(words, 3))
-    for i in range(order):
-        reciprocals[i] = 1 / factor[i * stride + i]
-    return words[3] == 0
+def _transposed_product(left: Pointer, right: Pointer, pitch: int, height: int) -> Any:
+    """A tile of left^T right, for two matrices of one pitch."""
+    tile, k = zeros(left, TILE), 0
+    while k != height * pitch:
+        tile = add_scaled(tile, left, k, 1, load(right, k, width(right)))
+        k += pitch
+    return tile
+
+
+@entry(VOID, SYSTEM, REALS, numbers=_PRECISIONS)
+def solve(system: Struct, damping: Pointer) -> None:
+    """Fill `system.step` from the Gram matrix. Where rounding calls for more damping, it is NaN."""
+    order, stride, factor = system.order, system.stride, cast(system.factor, damping)
+    reciprocals, step = cast(system.reciprocals, damping), cast(system.step, damping)
+    solution = cast(system.solution, damping) if system.is_dual else step
+    _cholesky(cast(system.gram, damping), factor, reciprocals, order, stride, damping[0])
+    known = local(factor, TILE)
+    for first in range((order - 1) & -TILE, -1, -TILE):
+        rows = shift(factor, first * stride)
+        _dots(known, rows, stride, solution, first + TILE, order)
+        i = least(TILE, order - first) - 1
+        while i >= 0:
+            row, j = shift(rows, i * stride), least(first + TILE, order) - 1
+            value = row[order] - known[i]
+            while j > first + i:
+                value -= row[j] * solution[j]
+                j -= 1
+            solution[first + i] = value * reciprocals[first + i]
+            i -= 1
+    for first in range(0, system.rows if system.is_dual else 0, TILE):
+        rows = shift(cast(system.jacobian, damping), first * system.pitch)
+        _dots(shift(step, first), rows, system.pitch, solution, 0, order)
+
+
+@compiled
+def _dots(out: Pointer, rows: Pointer, pitch: int, vector: Pointer, start: int, stop: int) -> None:
+    """The products of a tile of rows with a vector, over some of their entries."""
+    sums = zeros(out, TILE)
+    while start < stop:
+        count = stop - start
+        sums = add_products(
+            sums, load_rows(rows, start, pitch, TILE, count), (load(vector, start, count),)
+        )
+        start += width(out)
+    store_sums(out, 0, 0, TILE, sums, False)
+
+
+@inlined
+def _cholesky(
+    gram: Pointer, factor: Pointer, reciprocals: Pointer, order: int, stride: int, damping: float
+) -> None:
+    """The upper factor, a tile of rows at a time. Its last column is the forward substitution."""
+    wide, minus_one, corner = width(gram), broadcast(gram, -1.0, 0.0), local(gram, _TILE_ENTRIES)
+    for first in range(0, order, TILE):
+        start, rows = first & -wide, shift(factor, first * stride)
+        for j in range(start, order + 1, wide):
+            tile = _transposed_product(shift(factor, first), shift(factor, j), stride, first)
+            for k in range(TILE):
+                value = fma(minus_one, tile[k], load(gram, (first + k) * stride + j, wide))
+                store(rows, k * stride + j, value, wide, False)
+        # The corner is eliminated in scalars, which leaves the multiple of each row for the next.
+        for i in range(TILE):
+            for j in range(TILE):
+                if j >= i:
+                    corner[i * TILE + j] = rows[i * stride + first + j]
+        for i in range(TILE):
+            pivot = corner[i * TILE + i] + damping
+            inverse, reciprocals[first + i] = (
+                number(gram, -1.0) / pivot,
+                number(gram, 1.0) / sqrt(pivot),
+            )
+            for below in range(TILE):
+                if below > i:
+                    weight = corner[below * TILE + i] = corner[i * TILE + below] * inverse
+                    for j in range(TILE):
+                        if j >= below:
+                            corner[below * TILE + j] += weight * corner[i * TILE + j]
+        for j in range(start, order + 1, wide):
+            tile = eliminated(load_rows(rows, j, stride, TILE, wide), corner)
+            for k in range(TILE):
+                store(rows, k * stride + j, scale(tile[k], reciprocals[first + k]), wide, False)

@@ -1,5 +1,6 @@
 """`Objective`: the cost of a fit, for users' own optimizers."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +9,24 @@ import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.compiler.fitting import gradient_program
-from tnvm.fit.problem import Problem
+from tnvm.compiler.fragments import REVERSE, Scheme
+from tnvm.compiler.graph import Structure
+from tnvm.fit.problem import COST, MAGNITUDE, ORTHOGONAL, PROBLEM, Problem, cost_at, gradient_here
 from tnvm.fit.targets import Target, as_target
+from tnvm.linking import is_linked, linked, suits_lanes
 from tnvm.pipeline import compile_graph
 from tnvm.support.checks import Array, as_parameters
 from tnvm.support.host import require_memory
-from tnvm.vm.machine import Executable, Pool
+from tnvm.vm.executable import Executable, Loaded
+from tnvm.vm.jit import REALS, entry
+from tnvm.vm.machine import Pool
+from tnvm.vm.numbers import COMPLEX, COMPLEX_LANES, least
+from tnvm.vm.pointers import DOUBLES, INT, Pointer, Struct, aligned_zeros, cast, shift
+from tnvm.vm.simd import width
+from tnvm.vm.transfer import LEAST_BATCH_IN_LANES, all_finite, to_lanes
 from tnvm.vm.vm import VM, Level, refuse_undefined
+
+_WORK_IN_A_CALL = 1 << 30  # so that Ctrl-C is heard during a long batch
 
 
 class Objective:
@@ -39,17 +51,8 @@ class Objective:
         return self._target
 
     def __setstate__(self, target: Target) -> None:
-        graph, columns = target.graph, target.columns
-        executable = graph.compiled(
-            ("objective", columns), lambda: Executable(gradient_program(graph, columns))
-        )
-
-        def make() -> Problem:
-            problem = Problem(executable)
-            problem.load(target.inputs, target.outputs)
-            return problem
-
-        self._target, self._count, self._problems = target, graph.num_params, Pool(make)
+        self._target, self._count = target, target.graph.num_params
+        self._one_by_one = self._pool(has_lanes=False)
         self._vms: dict[Level, VM] = {}
 
     @property
@@ -58,10 +61,7 @@ class Objective:
 
     def value(self, x: Any = ()) -> Any:
         """The cost."""
-        x = as_parameters(x, self._count, batch=True)
-        return (
-            self._cost(x, None) if x.ndim == 1 else np.array([self._cost(row, None) for row in x])
-        )
+        return self._costs(as_parameters(x, self._count, batch=True), None)
 
     __call__ = value
 
@@ -69,9 +69,7 @@ class Objective:
         """The cost and its gradient, of shape (P,)."""
         x = as_parameters(x, self._count, batch=True)
         gradient = np.empty(x.shape)
-        if x.ndim == 1:
-            return self._cost(x, gradient), gradient
-        return np.array(list(map(self._cost, x, gradient))), gradient
+        return self._costs(x, gradient), gradient
 
     def hessian(self, x: Any = ()) -> Array:
         """The exact second derivatives of the cost, of shape (P, P)."""
@@ -85,30 +83,53 @@ class Objective:
         """The derivatives of `residuals`, with a column for each parameter."""
         return for_each(self._jacobian, x, self._count, (self._num_residuals(), self._count))
 
-    def _cost(self, x: Array, gradient: Array | None) -> float:
-        problem = self._problems.take()
-        cost = problem.cost(x, gradient)
-        self._problems.give_back(problem)
-        if not cost < math.inf:
-            refuse_undefined()
-        return cost
+    def _pool(self, has_lanes: bool) -> "Pool[_Evaluator]":
+        target, graph, columns = self._target, self._target.graph, self._target.columns
+        if is_linked(graph):
+            assert isinstance(graph.source, Structure)
+            code: Loaded = linked(graph, Scheme(REVERSE, graph.source.radices, columns), has_lanes)
+        else:
+            key = "objective", columns
+            code = graph.compiled(key, lambda: Executable(gradient_program(graph, columns)))
+        return Pool(lambda: _Evaluator(code, target))
+
+    @functools.cached_property
+    def _for_batches(self) -> "Pool[_Evaluator]":
+        return self._pool(has_lanes=True) if suits_lanes(self._target.graph) else self._one_by_one
+
+    def _costs(self, x: Array, gradients: Array | None) -> Any:
+        is_batch = x.ndim == 2
+        pool = (
+            self._for_batches if is_batch and len(x) >= LEAST_BATCH_IN_LANES else self._one_by_one
+        )
+        evaluator = pool.take()
+        costs = evaluator.batch(x, gradients) if is_batch else evaluator.single(x, gradients)
+        pool.give_back(evaluator)
+        return costs
+
+    def _compared(self, x: Array) -> tuple[Array, Array, float]:
+        """The residual; the weights of the target in the nearest perfect value; and |overlaps|."""
+        evaluator = self._one_by_one.take()
+        evaluator.single(x, None)
+        problem, magnitude = evaluator.problem, float(evaluator.problem.measures[MAGNITUDE])
+        residual, direction = problem.machine.read("cotangent"), problem.overlaps / magnitude
+        self._one_by_one.give_back(evaluator)
+        return residual, direction, magnitude if magnitude > ORTHOGONAL else math.inf
 
     def _residuals(self, x: Array) -> Array:
-        value = self._branches(self._vm(Level.FUNCTION).value(x))
-        direction, _ = self._nearest(value)
-        return self._as_reals(value - np.outer(direction, self._target.outputs))
+        return self._as_reals(self._branches(self._compared(x)[0]))
 
     def _jacobian(self, x: Array) -> Array:
-        value, partials = map(self._branches, self._vm(Level.GRADIENT).value_and_grad(x))
-        direction, magnitude = self._nearest(value)
+        partials = self._branches(self._vm(Level.GRADIENT).value_and_grad(x)[1])
+        _, direction, magnitude = self._compared(x)
         slopes = self._overlaps(partials)
         turns = (slopes - np.outer((slopes @ direction.conj()).real, direction)) / magnitude
         return self._as_reals(partials - turns[..., None] * self._target.outputs.ravel()).T
 
     def _hessian(self, x: Array) -> Array:
         vm = self._vm(Level.HESSIAN)
-        value, partials = map(self._branches, vm.value_and_grad(x))
-        direction, magnitude = self._nearest(value)
+        partials = self._branches(vm.value_and_grad(x)[1])
+        _, direction, magnitude = self._compared(x)
         slopes = self._overlaps(partials)
         radial = (slopes @ direction.conj()).real
         bending = ((slopes @ slopes.conj().T).real - np.outer(radial, radial)) / magnitude
@@ -130,22 +151,76 @@ class Objective:
     def _overlaps(self, branches: Array) -> Array:
         return np.asarray(branches @ self._target.outputs.conj().ravel())
 
-    def _nearest(self, value: Array) -> tuple[Array, float]:
-        """The weights of the target in the nearest perfect value, and the size of the overlaps."""
-        overlaps = self._overlaps(value)
-        magnitude = float(np.linalg.norm(overlaps))
-        return (
-            (overlaps / magnitude, magnitude)
-            if magnitude > 1e-100
-            else (np.eye(1, len(value))[0], math.inf)
-        )
-
     def _as_reals(self, gaps: Array) -> Array:
         flat = gaps.reshape(*gaps.shape[:-2], self._num_residuals() // 2)
         return np.asarray(flat.view(float) / math.sqrt(2 * self._target.outputs.shape[1]))
 
     def _num_residuals(self) -> int:
         return 2 * math.prod(self._target.graph.shape[:-2]) * self._target.outputs.size
+
+
+class _Evaluator:
+    """One thread's problem, for points that are already checked."""
+
+    def __init__(self, code: Loaded, target: Target) -> None:
+        self.problem, numbers = Problem(code), code.numbers
+        self.problem.load(target.inputs, target.outputs)
+        self._points = aligned_zeros(code.code.num_params * numbers.lanes, float)
+        self._cost, self._evaluate = np.empty(1), _evaluate[numbers].call
+        self._slice = max(_WORK_IN_A_CALL // code.work, 1) * numbers.lanes
+
+    def single(self, x: Array, gradient: Array | None) -> float:
+        self._run(x, self._cost, gradient, 0, 1)
+        return self._cost.item()
+
+    def batch(self, x: Array, gradients: Array | None) -> Array:
+        costs = np.empty(len(x))
+        for start in range(0, len(x), self._slice):
+            self._run(x, costs, gradients, start, min(start + self._slice, len(x)))
+        return costs
+
+    def _run(self, x: Array, costs: Array, slopes: Array | None, start: int, stop: int) -> None:
+        out, address = costs if slopes is None else slopes, self.problem.state.address
+        if not self._evaluate(
+            address, self._points, x, costs, out, slopes is not None, start, stop
+        ):
+            refuse_undefined()
+
+
+@entry(
+    *(INT, PROBLEM, REALS, DOUBLES, DOUBLES, DOUBLES, INT, INT, INT),
+    numbers=(COMPLEX, COMPLEX_LANES),
+    for_python=True,
+)
+def _evaluate(
+    problem: Struct,
+    points: Pointer,
+    x: Pointer,
+    costs: Pointer,
+    gradients: Pointer,
+    with_gradients: int,
+    start: int,
+    stop: int,
+) -> int:
+    """Returns whether all the results are finite. `points` is room for as many as run at once."""
+    count, lanes, share = (
+        problem.machine.code.num_params,
+        width(x) // width(points),
+        1 / problem.norm,
+    )
+    for item in range(start, stop, lanes):
+        used = least(lanes, stop - item)
+        to_lanes(cast(points, DOUBLES), shift(x, item * count), count, lanes, used)
+        cost_at(problem, points)
+        for lane in range(used):
+            costs[item + lane] = cast(problem.measures, DOUBLES)[COST * lanes + lane]
+        if with_gradients:
+            slopes = cast(gradient_here(problem, points), DOUBLES)
+            for lane in range(used):
+                for k in range(count):
+                    gradients[(item + lane) * count + k] = slopes[k * lanes + lane] * share
+    is_finite = all_finite(shift(gradients, start * count), (stop - start) * count * with_gradients)
+    return is_finite and all_finite(shift(costs, start), stop - start)
 
 
 def for_each(function: Callable[[Array], Any], x: Any, count: int, shape: tuple[int, ...]) -> Any:

@@ -1,139 +1,133 @@
-"""The cost and its gradient, in compiled code, for any of the programs in `compiler.fitting`.
+"""The cost, defined once, in compiled code, for any program that compares a value with a target.
 
 With overlaps o_k = <T, K_k> and the unit vector c = o / |o|, the cost 1 - |o| / <T, T> equals
 sum |K_k - c_k T|^2 / 2<T, T>. That form is used, since it has no floor at 1e-16.
 """
 
 import math
-from typing import Any
-
-import numpy as np
 
 from tnvm.support.checks import Array
-from tnvm.vm.interpreter import MACHINE, planes_at, run
-from tnvm.vm.jit import (
-    ARRAY,
+from tnvm.vm.executable import Loaded
+from tnvm.vm.interpreter import planes_at, run
+from tnvm.vm.jit import REALS, entry, inlined
+from tnvm.vm.kernels.environment import inner_product
+from tnvm.vm.machine import Machine
+from tnvm.vm.numbers import COMPLEX, COMPLEX_LANES, SINGLE_LANES, if_negative, number, sqrt
+from tnvm.vm.pointers import (
     DOUBLE,
-    DOUBLES,
     INT,
+    VOID,
     Planes,
     Pointer,
     Struct,
     StructType,
+    aligned_zeros,
+    call,
     cast,
-    compiled,
-    entry,
-    inlined,
     shift,
 )
-from tnvm.vm.kernels.environment import inner_product
-from tnvm.vm.machine import Executable, Machine
-from tnvm.vm.simd import broadcast, conjugate, fma, lanes, load, store, total, zero
+from tnvm.vm.simd import broadcast, conjugate, fma, load, store, total, width, zero
+from tnvm.vm.words import MACHINE
+
+# What an evaluation leaves, as numbers of the machine's kind: the cost, |o|, and then the real and
+# imaginary parts of each branch's overlap.
+COST, MAGNITUDE, OVERLAPS = range(3)
+ORTHOGONAL = 1e-15  # below this |o|, any unit vector is nearest
 
 PROBLEM = StructType(
     "Problem",
     machine=MACHINE,
-    num_params=INT,
-    forward=INT,  # sections
-    reverse=INT,
+    measure=INT,  # the code below
     value=INT,  # ports, as offsets in the arena
     target=INT,
     residual=INT,
-    gradient=INT,
+    stack=INT,  # that of the derivatives
     branches=INT,
     size=INT,  # of the target, and of each branch
     norm=DOUBLE,  # <T, T>
-    overlaps=DOUBLES,  # from the latest evaluation: each branch's real and imaginary parts
-    magnitude=DOUBLE,  # and |o|
+    measures=INT,
 )
 
 
 class Problem:
     """One thread's machine, with a target loaded."""
 
-    def __init__(self, executable: Executable) -> None:
-        ports = executable.program.ports
-        shape = ports["value"].shape
-        self.machine = Machine(executable)
-        self.overlaps = np.zeros(math.prod(shape[:-2]), complex)
+    def __init__(self, loaded: Loaded) -> None:
+        shape, places, numbers = loaded.ports["value"].shape, loaded.places, loaded.numbers
+        branches, self.machine = math.prod(shape[:-2]), Machine(loaded)
+        self.measures = aligned_zeros((OVERLAPS + 2 * branches) * numbers.lanes, numbers.real)
+        self._measure, address = measure[numbers]
+        stacks = (places[name] for name in ("gradient", "jacobian", "tangents") if name in places)
         self.state = PROBLEM.new(
             machine=self.machine.state,
-            num_params=executable.program.num_params,
-            forward=executable.sections["value"],
-            reverse=executable.sections.get("reverse", 0),
-            value=executable.offset_of("value"),
-            target=executable.offset_of("target"),
-            residual=executable.offset_of("cotangent"),
-            gradient=executable.offset_of("gradient") if "gradient" in ports else 0,
-            branches=len(self.overlaps),
+            measure=address,
+            value=places["value"],
+            target=places["target"],
+            residual=places["cotangent"],
+            stack=next(stacks, 0),
+            branches=branches,
             size=math.prod(shape[-2:]),
             norm=shape[-1],
-            overlaps=self.overlaps,
-        )
-        self.ports: dict[str, tuple[Array, ...]] = {
-            name: tuple(self.machine.planes(name).reshape(2, *ports[name].shape))
-            for name in ("inputs", "target")
-            if name in ports
-        }
-        self._evaluate = _evaluate.native.call
-
-    def load(self, inputs: Array | None, outputs: Array) -> None:
-        for name, values in (("target", outputs), ("inputs", inputs)):
-            if values is not None:
-                real, imag = self.ports[name]
-                real[:], imag[:] = values.real, values.imag
-
-    def cost(self, x: Array, gradient: Array | None = None) -> float:
-        """The cost at a checked `x`, or NaN. It fills `gradient`, if one is given."""
-        return self._evaluate(
-            self.state.address, x, x if gradient is None else gradient, gradient is not None
+            measures=self.measures,
         )
 
+    def load(self, inputs: Array | None, outputs: Array | None) -> None:
+        if inputs is not None:
+            self.machine.write("inputs", inputs)
+        if outputs is not None:
+            self.machine.write("target", outputs)
 
-@inlined
-def port(problem: Struct, offset: int) -> Planes:
-    return planes_at(problem.machine, offset, DOUBLES)
+    def cost(self, x: Array) -> float:
+        """The cost at a checked `x`, or NaN."""
+        self._measure(self.state.address, x)
+        return float(self.measures[COST])
+
+    @property
+    def overlaps(self) -> Array:
+        """Each branch's, at the latest point."""
+        return self.measures[OVERLAPS:].view(complex)
 
 
-@compiled
-def cost_at(problem: Struct, x: Pointer) -> float:
-    problem.machine.x = x
-    run(problem.machine, problem.forward)
-    value, target = port(problem, problem.value), port(problem, problem.target)
-    residual, size, overlaps = port(problem, problem.residual), problem.size, problem.overlaps
-    square = 0.0
+@entry(VOID, PROBLEM, REALS, numbers=(COMPLEX, COMPLEX_LANES, SINGLE_LANES), for_python=True)
+def measure(problem: Struct, x: Pointer) -> None:
+    """Run the value at `x`, and fill the measures and the residual."""
+    machine, size, measures = problem.machine, problem.size, cast(problem.measures, x)
+    machine.x = cast(x, INT)
+    run(machine, machine.code.value)
+    value, target = port(problem, problem.value, x), port(problem, problem.target, x)
+    residual, overlaps = port(problem, problem.residual, x), shift(measures, OVERLAPS)
+    square = number(x, 0.0)
     for k in range(problem.branches):
         real, imag = inner_product(shift(value, k * size), target, size)
         overlaps[2 * k], overlaps[2 * k + 1] = real, imag
         square += real * real + imag * imag
-    if square < 1e-200:  # any unit vector is nearest
-        overlaps[0], square = 1e-100, 1e-200
-    problem.magnitude = math.sqrt(square)
-    sums, scale = zero(value), -1 / problem.magnitude
+    excess = sqrt(square) - ORTHOGONAL
+    magnitude = if_negative(excess, ORTHOGONAL, sqrt(square))
+    for k in range(2 * problem.branches):
+        overlaps[k] = if_negative(excess, ORTHOGONAL if k == 0 else 0.0, overlaps[k])
+    sums, scale = zero(value), -1.0 / magnitude
     for k in range(problem.branches):
         weight = broadcast(value, overlaps[2 * k] * scale, overlaps[2 * k + 1] * scale)
-        for j in range(0, size, lanes(value)):
+        for j in range(0, size, width(x)):
             gap = fma(weight, load(target, j, size - j), load(value, k * size + j, size - j))
             store(residual, k * size + j, gap, size - j, False)
             sums = fma(gap, conjugate(gap), sums)
-    return total(sums)[0] / (2 * problem.norm)
+    measures[COST], measures[MAGNITUDE] = total(sums)[0] / (2.0 * problem.norm), magnitude
 
 
 @inlined
-def gradient_here(problem: Struct) -> Pointer:
+def port(problem: Struct, offset: int, x: Pointer) -> Planes:
+    return planes_at(problem.machine, offset, x)
+
+
+@inlined
+def cost_at(problem: Struct, x: Pointer) -> float:
+    call(problem.measure, problem, x)
+    return cast(problem.measures, x)[COST]
+
+
+@inlined
+def gradient_here(problem: Struct, x: Pointer) -> Pointer:
     """Just after `cost_at`: the gradient of the cost, times <T, T>."""
-    run(problem.machine, problem.reverse)
-    return port(problem, problem.gradient)[0]
-
-
-@entry(DOUBLE(INT, ARRAY, ARRAY, INT))
-def _evaluate(address: int, x: Any, out: Any, with_gradient: int) -> float:
-    problem = cast(address, PROBLEM)
-    cost = cost_at(problem, cast(x, DOUBLES))
-    if with_gradient:
-        gradient, residue = gradient_here(problem), 0.0
-        for p in range(problem.num_params):
-            cast(out, DOUBLES)[p] = gradient[p] / problem.norm
-            residue += gradient[p] * 0.0  # NaN unless all are finite
-        cost += residue
-    return cost
+    run(problem.machine, problem.machine.code.derivative)
+    return port(problem, problem.stack, x)[0]

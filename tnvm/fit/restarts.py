@@ -11,20 +11,10 @@ import numpy as np
 
 from tnvm.fit.descent import DESCENT, copy
 from tnvm.vm.denormals import flush_denormals, restore_mode
-from tnvm.vm.jit import (
-    DOUBLE,
-    DOUBLES,
-    INT,
-    INTS,
-    Pointer,
-    Struct,
-    StructType,
-    call,
-    cast,
-    entry,
-    inlined,
-    shift,
-)
+from tnvm.vm.jit import entry, inlined
+from tnvm.vm.numbers import absolute, least
+from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, INTS, Pointer, Struct, StructType, call, shift
+from tnvm.vm.words import CODE
 
 MAX_LAG = 32
 RING = 2 * MAX_LAG
@@ -36,10 +26,9 @@ _PATIENCE = 100  # fruitless starts, after which a new run begins
 
 SEARCH = StructType(
     "Search",
-    num_params=INT,
+    code=CODE,
     seed=INT,
     has_x0=INT,  # if so, `best` holds it until the first start has ended
-    order=INTS,  # the parameters, with neighbours in the circuit side by side
     best=DOUBLES,
     best_cost=DOUBLE,
     best_start=INT,
@@ -59,17 +48,20 @@ def lag(start: int) -> int:
     return min(2 + start // 8, MAX_LAG)
 
 
-_lag = inlined(lag)
+@inlined
+def _lag(start: int) -> int:
+    return least(2 + start // 8, MAX_LAG)
 
 
-@entry(INT(INT, INT, INT, INT, INT, INT))
-def advance(shared: int, own: int, action: int, start: int, stop: int, budget: int) -> int:
+@entry(INT, SEARCH, DESCENT, INT, INT, INT, INT, for_python=True)
+def advance(
+    search: Struct, descent: Struct, action: int, start: int, stop: int, budget: int
+) -> int:
     """Take starts until one succeeds or `budget` words of the log are used; returns that count.
 
     The log, at `descent.costs`, gets each descent's number of costs and then those costs.
     """
-    search, descent = cast(shared, SEARCH), cast(own, DESCENT)
-    log, used, count = descent.costs, 0, search.num_params
+    log, used, count = descent.costs, 0, search.code.num_params
     for number in range(start, stop):
         slot = number % RING
         end = shift(search.ends, slot * count)
@@ -83,7 +75,7 @@ def advance(shared: int, own: int, action: int, start: int, stop: int, budget: i
             _descend(descent)
             if not descent.cost >= 0:  # roots and logarithms are more often defined above zero
                 for k in range(count):
-                    end[k] = abs(end[k])
+                    end[k] = absolute(end[k])
                 _descend(descent)
             if descent.steps == 0 and descent.cost > 1 - 1e-9:  # the cost has no slope at 1
                 for k in range(count):
@@ -111,7 +103,7 @@ def _descend(descent: Struct) -> None:
 def _uniform(seed: int, number: int, draw: int) -> float:
     """SplitMix64's output function on a counter, so that each start has a stream of its own."""
     state = np.uint64(seed)
-    for counter in (number, draw + 0):
+    for counter in (number, draw):
         state += np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
         state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -122,7 +114,7 @@ def _uniform(seed: int, number: int, draw: int) -> float:
 @inlined
 def _draw(search: Struct, number: int, x: Pointer) -> float:
     """Choose where a start begins, and return the cost of the anchor that it builds on, or 0."""
-    count, seen = search.num_params, number - _lag(number)
+    count, seen = search.code.num_params, number - _lag(number)
     is_fresh = (
         number < _FIRST_FRESH or count <= _NARROWEST or search.fruitless[seen % RING] >= _PATIENCE
     )
@@ -133,15 +125,15 @@ def _draw(search: Struct, number: int, x: Pointer) -> float:
         width = _NARROWEST + (_WIDEST - _NARROWEST) * _uniform(search.seed, number, count)
         # A window may overhang the ends a little, or they would seldom be redrawn.
         start = (count - 0.8 * width) * _uniform(search.seed, number, count + 1) - 0.1 * width
-        first, last = max(int(start), 0), min(int(start + width), count)
+        first, last = -least(-int(start), 0), least(int(start + width), count)
     for k in range(first, last):
-        x[search.order[k]] = math.pi * (2 * _uniform(search.seed, number, k) - 1)
+        x[search.code.order[k]] = math.pi * (2 * _uniform(search.seed, number, k) - 1)
     return 0.0 if is_fresh else search.anchor_costs[seen % RING]
 
 
 @inlined
 def _settle(search: Struct, number: int, is_polish: bool) -> None:
-    count, slot, before = search.num_params, number % RING, (number - 1) % RING
+    count, slot, before = search.code.num_params, number % RING, (number - 1) % RING
     end, cost = shift(search.ends, slot * count), search.end_costs[slot]
     if cost < search.best_cost or number == 0:
         copy(search.best, end, count)
@@ -152,7 +144,7 @@ def _settle(search: Struct, number: int, is_polish: bool) -> None:
     if number == 0 or (search.was_fresh[slot] and search.fruitless[before] >= _PATIENCE):
         anchor, held, record = end, math.inf, math.inf
     search.fruitless[slot] = 0 if cost < 0.97 * record else search.fruitless[before] + 1
-    search.records[slot] = min(record, cost)
+    search.records[slot] = cost if cost < record else record
     if cost < _TOLERATED * held:
         anchor, held = end, cost
     copy(shift(search.anchors, slot * count), anchor, count)

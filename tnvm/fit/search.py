@@ -15,9 +15,10 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidValueError
 from tnvm.fit import restarts
 from tnvm.fit.result import Result, Status
-from tnvm.fit.solvers import LOG_BUDGET, Solver, Workspace
 from tnvm.fit.targets import Target
+from tnvm.fit.workspace import LOG_BUDGET, Workspace, Workspaces
 from tnvm.support.checks import Array
+from tnvm.vm.numbers import COMPLEX
 
 _SLICE_FLOPS = 400_000_000  # about 10 ms: how long compiled code may keep Python waiting
 _INLINE_FLOPS = 20 * _SLICE_FLOPS  # a descent that could take more runs on a worker thread
@@ -30,22 +31,23 @@ class Search:
 
     def __init__(
         self,
-        solver: Solver,
+        workspaces: Workspaces,
         target: Target,
         template: Circuit,
         tol: float,
         seed: int,
         x0: Array | None,
     ) -> None:
-        self.solver, self.target, self.template, self.tol = solver, target, template, tol
+        self.workspaces, self.solver = workspaces, workspaces.solver
+        self.target, self.template, self.tol = target, template, tol
         self.history: list[Array] = []
         self.iterations = 0
         self.lead = self._borrow()
         self.shared = self.lead.search
         self.shared.seed, self.shared.has_x0, self.shared.best_cost = seed, x0 is not None, math.inf
         if x0 is not None:
-            self.lead.best[:] = x0
-        self._advance = restarts.advance.native.call
+            self.lead.best[: len(x0)] = x0
+        self._advance = restarts.advance[COMPLEX].call
 
     def run(
         self,
@@ -55,23 +57,24 @@ class Search:
         observe: Callable[[], bool],
         every_start: bool,
     ) -> Result:
-        is_small = self.solver.step_flops * self.solver.max_steps <= _INLINE_FLOPS
+        self.step_flops = self.lead.step_flops
+        is_small = self.step_flops * self.solver.max_steps <= _INLINE_FLOPS
         if is_small and threads == 1:
             status = self._run_here(starts, deadline, observe, every_start)
         else:
             status = self._run_on_threads(starts, threads, deadline, observe)
-        result = self.result(status, self.lead)
+        result = self.result(status)
         if not result.cost >= 0:
             raise InvalidValueError(
                 "an expression of the circuit was undefined or complex at every start; "
                 "pass an x0 at which it is real"
             )
-        self.solver.workspaces.give_back(self.lead)
+        self.workspaces.give_back(self.lead)
         return result
 
-    def result(self, status: Status, workspace: Workspace | None = None) -> Result:
+    def result(self, status: Status) -> Result:
         """The best point so far."""
-        params, problem = self.lead.best.copy(), (workspace or self.lead).problem
+        params, problem = self.lead.best[: self.target.graph.num_params].copy(), self.lead.problem
         cost, overlaps = problem.cost(params), problem.overlaps
         phase = -cmath.phase(
             overlaps[0] if len(overlaps) == 1 else overlaps[np.abs(overlaps).argmax()]
@@ -93,7 +96,7 @@ class Search:
     def _run_here(
         self, starts: int, deadline: float, observe: Callable[[], bool], every_start: bool
     ) -> Status:
-        budget = 1 if every_start else min(_SLICE_FLOPS // self.solver.step_flops, LOG_BUDGET)
+        budget = 1 if every_start else min(_SLICE_FLOPS // self.step_flops, LOG_BUDGET)
         while len(self.history) < starts:
             self._record(self._call(self.lead, restarts.BOTH, len(self.history), starts, budget))
             if status := self._reason_to_stop(deadline, observe):
@@ -145,7 +148,7 @@ class Search:
             pool.shutdown(wait=status is not None, cancel_futures=True)
         for workspace in borrowed:
             workspace.problem.machine.state.halted = False
-            self.solver.workspaces.give_back(workspace)
+            self.workspaces.give_back(workspace)
         return status
 
     def _reason_to_stop(self, deadline: float, observe: Callable[[], bool]) -> Status | None:
@@ -157,14 +160,13 @@ class Search:
         return Status.TIMED_OUT if time.monotonic() >= deadline else None
 
     def _borrow(self) -> Workspace:
-        workspace, solver = self.solver.workspaces.take(), self.solver
+        workspace, solver = self.workspaces.take(self.target), self.solver
         descent = workspace.descent
         descent.tol, descent.least_gain, descent.patience = (
             self.tol,
             solver.least_gain,
             solver.patience,
         )
-        solver.load(workspace.problem, self.target)
         return workspace
 
     def _call(self, workspace: Workspace, action: int, start: int, stop: int, budget: int) -> Array:

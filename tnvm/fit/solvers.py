@@ -1,157 +1,140 @@
-"""The solvers as values: each compiles its program, and sets up the memory that it works in."""
+"""The solvers: for each, the code that it runs, and the memory that it works in."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
 
 from tnvm.bytecode.arguments import parameters_of
 from tnvm.bytecode.program import Program
-from tnvm.compiler import fitting
-from tnvm.compiler.gauge import repeated_parameters
-from tnvm.compiler.graph import Chain, Graph, Leaf
-from tnvm.errors import InvalidValueError
-from tnvm.fit import lbfgs, least_squares, lm, restarts, sweep
-from tnvm.fit.descent import DESCENT
+from tnvm.compiler import fitting, fragments
+from tnvm.compiler.fragments import Kind, Scheme, padded
+from tnvm.compiler.graph import Graph, Placement, Structure
+from tnvm.fit import lbfgs, least_squares, lm, sweep
 from tnvm.fit.problem import Problem
 from tnvm.fit.targets import Target
-from tnvm.support.host import require_memory
-from tnvm.vm.jit import Entry, Struct
-from tnvm.vm.machine import Executable, Pool
-from tnvm.vm.transfer import port_table
-
-LOG_BUDGET = 4096  # costs that one compiled call may log before it returns
-_FLOPS_PER_INSTRUCTION = 1000  # what starting one is worth
-_SKETCH_SIZE = 8  # entries of the sketch for each parameter
+from tnvm.support.recent import Cache
+from tnvm.vm.jit import Entry
+from tnvm.vm.linker import SPARE_ROWS
+from tnvm.vm.numbers import COMPLEX, SINGLE, Numbers
+from tnvm.vm.pointers import Struct, aligned_zeros, point
 
 
 class Solver(ABC):
-    """A method, compiled for one structure and one kind of target, with a pool of workspaces."""
+    """A method for values of one `shape`, with up to `max_params` parameters."""
 
     name: ClassVar[str]
-    code: ClassVar[Entry]
+    descend: ClassVar[Entry]
     max_steps: ClassVar[int]
     least_gain: ClassVar[float]  # a start is given up once `patience` steps each gain less
     patience: ClassVar[int]
+    kind: ClassVar[Kind]  # of the program, where it is linked,
+    plan: ClassVar[Callable[[Graph, int | None], Program]]  # and where it is planned
 
-    def _finish(
-        self,
-        graph: Graph,
-        program: Program,
-        extra_flops: int,
-        extra_bytes: int,
-        memory_limit: int | None,
-    ) -> None:
-        self.num_params = graph.num_params
-        self.bytes = program.memory + extra_bytes + 16 * restarts.RING * graph.num_params
-        require_memory(self.bytes, f"method '{self.name}' on this problem", memory_limit)
-        self.executable = Executable(program)
-        instructions = sum(map(len, program.sections.values()))
-        self.step_flops = program.flops + extra_flops + _FLOPS_PER_INSTRUCTION * instructions
-        self.footprint = self.executable.footprint + self.bytes + 8 * (LOG_BUDGET + self.max_steps)
-        self.order = np.array([*dict.fromkeys([*uses(graph), *range(graph.num_params)])], np.int64)
-        self.workspaces = Pool(lambda: Workspace(self))
+    def __init__(self, shape: tuple[int, ...], max_params: int) -> None:
+        self.shape, self.max_params = shape, max_params
+
+    @property
+    @abstractmethod
+    def extra_bytes(self) -> int:
+        """What its state takes."""
+
+    @abstractmethod
+    def extra_flops(self, rows: int) -> int:
+        """What a step takes, besides running the program."""
 
     @abstractmethod
     def new_state(self, problem: Problem) -> Struct:
         """The struct that the solver's code works on."""
 
-    def load(self, problem: Problem, target: Target) -> None:
+    def scheme(self, radices: tuple[int, ...], columns: int | None) -> Scheme:
+        return Scheme(self.kind, radices, columns)
+
+    def load(self, problem: Problem, state: Struct, target: Target) -> None:
         problem.load(target.inputs, target.outputs)
 
 
-class Workspace:
-    """All the memory of one thread's descents, and of the search if this thread leads it."""
+class _LevenbergMarquardt(Solver):
+    name, descend, max_steps, least_gain, patience = "lm", lm.levenberg_marquardt, 1000, 4e-2, 3
+    residuals: int
 
-    def __init__(self, solver: Solver) -> None:
-        count, ring = solver.num_params, restarts.RING
-        self.problem = Problem(solver.executable)
-        self.log, self.best = np.empty(LOG_BUDGET + solver.max_steps + 2), np.zeros(count)
-        self.descent = DESCENT.new(
-            descend=solver.code.native.address,
-            solver=solver.new_state(self.problem),
-            problem=self.problem.state,
-            max_steps=solver.max_steps,
-            costs=self.log,
-        )
-        self.search = restarts.SEARCH.new(
-            num_params=count,
-            order=solver.order,
-            best=self.best,
-            ends=np.empty(ring * count),
-            end_costs=np.zeros(ring),
-            was_fresh=np.zeros(ring, np.int64),
-            anchors=np.empty(ring * count),
-            anchor_costs=np.zeros(ring),
-            records=np.zeros(ring),
-            fruitless=np.zeros(ring, np.int64),
-        )
+    @property
+    def extra_bytes(self) -> int:
+        return least_squares.system_bytes(self.max_params, self.residuals)
+
+    def extra_flops(self, rows: int) -> int:
+        order = min(rows, self.residuals)
+        return order * order * (rows + self.residuals)
+
+    def new_system(self, numbers: Numbers = SINGLE) -> Struct:
+        system = least_squares.new_system(self.max_params, self.residuals, numbers)
+        system.form_gram = least_squares.form_gram[numbers].address
+        if self.max_params > self.residuals:
+            system.form_dual_gram = least_squares.form_dual_gram[numbers].address
+        return system
 
 
-class LevenbergMarquardt(Solver):
-    name, code, max_steps, least_gain, patience = "lm", lm.levenberg_marquardt, 1000, 4e-2, 3
+class InTheFrame(_LevenbergMarquardt):
+    """For a unitary circuit and a unitary target. Its program is always linked."""
 
-    def __init__(
-        self, graph: Graph, columns: int | None, model: int, memory_limit: int | None
-    ) -> None:
-        repeated = repeated_parameters(graph.body) if isinstance(graph.body, Chain) else ()
-        self.moved = [p for p in range(graph.num_params) if p not in repeated]
-        count, dim = len(self.moved), graph.shape[-1]
-        self.model, self.columns = model, residual_count(graph, columns, model)
-        self.is_dual = model != lm.SKETCH and self.columns < count
-        system_bytes = least_squares.system_bytes(count, self.columns, self.is_dual)
-        require_memory(system_bytes, "method 'lm' on this problem", memory_limit)
-        if model == lm.FRAME:
-            rows, pitch = least_squares.padded_rows(count), least_squares.padded(self.columns)
-            program = fitting.frame_program(graph, self.moved, rows, pitch)
-        elif model == lm.FORWARD:
-            program = fitting.jacobian_program(graph, columns)
-        else:
-            program = fitting.gradient_program(graph, columns, sketch=self.columns // (2 * dim))
-        small, large = sorted((count, self.columns))
-        self._finish(graph, program, small**2 * large + small**3 // 3, system_bytes, memory_limit)
+    kind = fragments.FRAME
+
+    def __init__(self, shape: tuple[int, ...], max_params: int) -> None:
+        super().__init__(shape, max_params)
+        self.residuals = math.prod(shape)
+
+    def scheme(self, radices: tuple[int, ...], columns: int | None) -> Scheme:
+        return Scheme(self.kind, radices, self.shape[-1])
 
     def new_state(self, problem: Problem) -> Struct:
-        machine, executable, unit = problem.machine, self.executable, problem.state.norm
-        jacobian = machine.planes("jacobian")[0] if self.model == lm.FRAME else None
-        if self.model == lm.FRAME:
-            machine.write("target", np.eye(int(unit)))
-        if self.model == lm.SKETCH:
-            dim, unit = executable.program.ports["sketch"].shape
-            states = np.random.default_rng(0).normal(size=(dim, 2 * unit)).view(complex)
-            machine.write("sketch", np.linalg.qr(states)[0])
+        numbers = problem.machine.loaded.numbers
         return lm.LM.new(
-            model=self.model,
-            linearize=executable.sections["jacobian"],
-            system=least_squares.new_system(len(self.moved), self.columns, self.is_dual, jacobian),
-            moved=np.array(self.moved, np.int64),
-            trial=np.zeros(self.num_params),
-            base=0 if self.model == lm.FRAME else executable.offset_of("base"),
-            tangents=0 if self.model == lm.FRAME else port_table(executable, "tangents"),
-            unit=unit,
+            pack=lm.pack_frame[numbers].address,
+            system=self.new_system(numbers if numbers.has_lanes else SINGLE),
+            trial=aligned_zeros(self.max_params * numbers.lanes, numbers.real),
         )
 
-    def load(self, problem: Problem, target: Target) -> None:
-        if self.model == lm.FRAME:
-            real, imag = problem.ports["inputs"]
-            real[:] = target.outputs.real.T
-            np.negative(target.outputs.imag.T, out=imag)
-        else:
-            super().load(problem, target)
+    def load(self, problem: Problem, state: Struct, target: Target) -> None:
+        problem.load(target.outputs.conj().T, None)
+
+
+class ByForwardMode(_LevenbergMarquardt):
+    kind, plan = fragments.FORWARD, fitting.jacobian_program
+
+    def __init__(self, shape: tuple[int, ...], max_params: int) -> None:
+        super().__init__(shape, max_params)
+        self.residuals = 2 * math.prod(shape)
+        self._entries = (max_params + SPARE_ROWS) * padded(self.residuals)
+
+    @property
+    def extra_bytes(self) -> int:
+        return super().extra_bytes + 4 * self._entries
+
+    def new_state(self, problem: Problem) -> Struct:
+        system, pack = self.new_system(), lm.pack_tangents[COMPLEX].address
+        point(system, jacobian=aligned_zeros(self._entries, np.float32))
+        return lm.LM.new(pack=pack, system=system, trial=np.zeros(self.max_params))
+
+    def load(self, problem: Problem, state: Struct, target: Target) -> None:
+        super().load(problem, state, target)
+        point(state, tangents=problem.machine.loaded.ports["tangents"].offsets)
 
 
 class LimitedMemoryBFGS(Solver):
-    name, code, max_steps, least_gain, patience = "lbfgs", lbfgs.lbfgs, 10_000, 5e-4, 10
+    name, descend, max_steps, least_gain, patience = "lbfgs", lbfgs.lbfgs, 10_000, 5e-4, 10
+    kind, plan = fragments.REVERSE, fitting.gradient_program
 
-    def __init__(self, graph: Graph, columns: int | None, memory_limit: int | None) -> None:
-        history = 2 * lbfgs.MEMORY * graph.num_params
-        program = fitting.gradient_program(graph, columns)
-        self._finish(graph, program, 4 * history, 8 * history, memory_limit)
+    @property
+    def extra_bytes(self) -> int:
+        return 16 * lbfgs.MEMORY * self.max_params
+
+    def extra_flops(self, rows: int) -> int:
+        return 8 * lbfgs.MEMORY * rows
 
     def new_state(self, problem: Problem) -> Struct:
-        count, memory = self.num_params, lbfgs.MEMORY
+        count, memory = self.max_params, lbfgs.MEMORY
         sizes = {"trial": count, "gradient": count, "direction": count}
         sizes |= {"moves": memory * count, "changes": memory * count}
         sizes |= {"curvatures": memory, "weights": memory}
@@ -159,63 +142,33 @@ class LimitedMemoryBFGS(Solver):
 
 
 class Sweep(Solver):
-    name, code, max_steps, least_gain, patience = "sweep", sweep.sweep, 10_000, 1e-3, 3
+    name, descend, max_steps, least_gain, patience = "sweep", sweep.sweep, 10_000, 1e-3, 3
+    kind, plan = fragments.SWEEP, fitting.sweep_program
 
-    def __init__(self, graph: Graph, columns: int | None, memory_limit: int | None) -> None:
-        if not can_sweep(graph):
-            raise InvalidValueError(
-                "method 'sweep' needs a unitary circuit in which no two gates share a parameter; "
-                "use 'auto', 'lm' or 'lbfgs'"
-            )
-        program, self.gates = fitting.sweep_program(graph, columns)
-        self._finish(graph, program, 10_000 * len(self.gates), 0, memory_limit)
+    @property
+    def extra_bytes(self) -> int:
+        return 32 * self.max_params
+
+    def extra_flops(self, rows: int) -> int:
+        return 3000 * rows
 
     def new_state(self, problem: Problem) -> Struct:
-        executable = self.executable
-        gates = [
-            sweep.GATE.new(
-                approach=executable.sections[f"to {number}"],
-                write=executable.sections[f"jet {number}"],
-                environment=executable.offset_of(f"environment {number}"),
-                jet=executable.offset_of(f"jet {number}"),
-                dim=write.tensor.shape[0],
-                span=span,
-                num_params=len(write.parameters),
-                params=np.array(write.parameters, np.int64),
-            )
-            for number, (write, span) in enumerate(self.gates)
-        ]
-        most = max((gate.num_params for gate in gates), default=1)
-        state = sweep.SWEEP.new(
-            num_gates=len(gates),
-            gates=np.array([gate.address for gate in gates], np.int64),
-            system=least_squares.new_system(most, 1, is_dual=False),
-            trial=np.zeros(self.num_params),
-            swept=np.zeros(self.num_params),
-            saved=np.zeros(most),
+        return sweep.SWEEP.new(
+            **{name: np.zeros(self.max_params) for name in ("trial", "swept", "saved")}
         )
-        state.listed = gates
-        return state
+
+    def load(self, problem: Problem, state: Struct, target: Target) -> None:
+        """The system must hold the parameters of any one gate."""
+        super().load(problem, state, target)
+        structure = target.graph.source
+        assert isinstance(structure, Structure)
+        most = max([1, *map(_most_parameters.__getitem__, structure.placements)])
+        if "system" not in state.held or most > state.held["system"].columns:
+            point(state, system=least_squares.new_system(most, most))
 
 
-def residual_count(graph: Graph, columns: int | None, model: int) -> int:
-    """The number of real columns of the Jacobian that Levenberg-Marquardt works with."""
-    dim = graph.shape[-1]
-    if model == lm.FRAME:
-        return dim * dim
-    if model == lm.SKETCH:  # whole vectors of columns
-        return 2 * dim * min(8 * math.ceil(_SKETCH_SIZE * graph.num_params / (8 * dim) + 1e-9), dim)
-    return 2 * math.prod(graph.shape[:-1]) * (columns or dim)
-
-
-def can_sweep(graph: Graph) -> bool:
-    every_use = list(uses(graph))
-    return isinstance(graph.body, Chain) and len(set(every_use)) == len(every_use)
-
-
-def uses(graph: Graph) -> Iterator[int]:
-    """The parameters of each gate or channel in turn."""
-    body = graph.body
-    for operand in (body,) if isinstance(body, Chain) else body.operands:
-        for part in (operand,) if isinstance(operand, Leaf) else operand.factors:
-            yield from parameters_of(part.arguments)
+_most_parameters = Cache(
+    lambda placement: max(
+        [0, *[len(parameters_of(f.arguments)) for f in Placement(*placement).factors]]
+    )
+)

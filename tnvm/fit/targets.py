@@ -52,6 +52,11 @@ class Target(NamedTuple):
     def columns(self) -> int | None:
         return None if self.inputs is None else self.inputs.shape[1]
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the value which is compared."""
+        return (*self.graph.shape[:-1], self.outputs.shape[1])
+
 
 def as_circuit(circuit: Any) -> Circuit:
     if not isinstance(circuit, Circuit):

@@ -1,4 +1,4 @@
-"""SciPy's BLAS and LAPACK, by address, for products too large for the kernels' own tiles."""
+"""SciPy's BLAS, by address, for products too large for the kernels' own tiles."""
 
 import contextlib
 import functools
@@ -12,8 +12,7 @@ from numba.extending import get_cython_function_address
 
 @functools.cache
 def routine(name: str) -> int:
-    library = "lapack" if name.endswith("potrf") else "blas"
-    return int(get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    return int(get_cython_function_address("scipy.linalg.cython_blas", name))
 
 
 class _OneThread:

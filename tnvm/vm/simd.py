@@ -3,41 +3,34 @@
 A vector loaded through a pointer is real. One loaded through a pair of planes is complex, and takes
 two registers. A tile is a tuple of vectors that stays in registers. Loads and stores take a `count`
 and touch no more elements than that, so odd sizes need neither padding nor a scalar tail.
+
+Where an element is a bundle, it fills a vector by itself: the width is 1, a splat is a load, and a
+sum across the vector has nothing to add.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import llvmlite.binding
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 from tnvm.expr.sincos import llvm_call
-from tnvm.vm.jit import INT
+from tnvm.vm.numbers import REGISTER_BITS, Bundle, register_of, spread
+from tnvm.vm.pointers import DOUBLES, INT, PointerType
 
-
-def _register_bits() -> int:
-    features = numba.config.CPU_FEATURES
-    if features is None:
-        features = llvmlite.binding.get_host_cpu_features().flatten()
-    enabled = features.split(",") if numba.config.ENABLE_AVX else []
-    return 512 if "+avx512f" in enabled else 256 if "+avx" in enabled else 128
-
-
-REGISTER_BITS = _register_bits()
-FLOAT_LANES = REGISTER_BITS // 32
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 class _Vector(types.Type):
-    def __init__(self, real: Any, parts: int) -> None:
-        super().__init__(f"vector({real}, {parts})")
-        self.real, self.parts, self.lanes = real, parts, REGISTER_BITS // real.bitwidth
-        scalar = ir.DoubleType() if real.bitwidth == 64 else ir.FloatType()
-        self.register = ir.VectorType(scalar, self.lanes)
+    def __init__(self, element: Any, parts: int) -> None:
+        super().__init__(f"vector({element}, {parts})")
+        self.element, self.parts = element, parts
+        self.register = register_of(element.real if isinstance(element, Bundle) else element)
+        self.lanes = self.register.count
+        self.width = 1 if isinstance(element, Bundle) else self.lanes
 
 
 @register_model(_Vector)
@@ -47,8 +40,13 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _vector_at(memory: Any) -> _Vector:
-    is_real = isinstance(memory, types.CPointer)
+    is_real = isinstance(memory, PointerType)
     return _Vector(memory.dtype, 1) if is_real else _Vector(memory.dtype.dtype, 2)
+
+
+def _narrowed(element: Any) -> Any:
+    """The element of a Jacobian. A machine with lanes that makes one is in single precision."""
+    return element if isinstance(element, Bundle) else types.float32
 
 
 def _parts(builder: Any, value: Any) -> list[Any]:
@@ -66,13 +64,8 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any
     return builder.shuffle_vector(first, second, picks)
 
 
-def _broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
-    one = builder.insert_element(ir.VectorType(scalar.type, lanes)(None), scalar, _INT32(0))
-    return _shuffle(builder, one, one, [0] * lanes)
-
-
 def _splat(builder: Any, memory: Any, index: Any, lanes: int) -> list[Any]:
-    return [_broadcast(builder, builder.load(p), lanes) for p in _places(builder, memory, index)]
+    return [spread(builder, builder.load(p), lanes) for p in _places(builder, memory, index)]
 
 
 def _mask(builder: Any, count: Any, lanes: int) -> Any:
@@ -82,7 +75,7 @@ def _mask(builder: Any, count: Any, lanes: int) -> Any:
         narrow = builder.trunc(bits, ir.IntType(lanes))
         return builder.bitcast(narrow, ir.VectorType(ir.IntType(1), lanes))
     ramp = ir.Constant(ir.VectorType(_INT32, lanes), [_INT32(lane) for lane in range(lanes)])
-    return builder.icmp_signed("<", ramp, _broadcast(builder, builder.trunc(count, _INT32), lanes))
+    return builder.icmp_signed("<", ramp, spread(builder, builder.trunc(count, _INT32), lanes))
 
 
 def _masked(builder: Any, verb: str, register: Any, *operands: Any) -> Any:
@@ -96,6 +89,8 @@ def _full_or_masked(
     builder: Any, count: Any, lanes: int, emit: Callable[[Any], list[Any]]
 ) -> list[Any]:
     """`emit(mask)`. Masks are free only with AVX-512; elsewhere whole vectors go without one."""
+    if lanes == 1:
+        return emit(None)
     if REGISTER_BITS == 512:
         return emit(_mask(builder, count, lanes))
     is_full = builder.icmp_signed(">=", count, _INT64(lanes))
@@ -131,7 +126,8 @@ def _load(builder: Any, places: list[Any], register: Any, count: Any) -> list[An
     def read(mask: Any) -> list[Any]:
         return [_read(builder, place, register, mask) for place in places]
 
-    return _full_or_masked(builder, count, register.count, read)
+    is_bundle = isinstance(places[0].type.pointee, ir.VectorType)
+    return _full_or_masked(builder, count, 1 if is_bundle else register.count, read)
 
 
 def _fma(builder: Any, a: list[Any], b: list[Any], c: list[Any]) -> list[Any]:
@@ -159,9 +155,9 @@ def _primitive(describe: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @intrinsic
-def lanes(typing: Any, memory: Any) -> Any:
+def width(typing: Any, memory: Any) -> Any:
     """How many elements of `memory` a vector holds."""
-    return INT(memory), _primitive(lambda builder, _: _INT64(_vector_at(memory).lanes))
+    return INT(memory), _primitive(lambda builder, _: _INT64(_vector_at(memory).width))
 
 
 @intrinsic
@@ -189,11 +185,51 @@ def load(typing: Any, memory: Any, index: Any, count: Any) -> Any:
     return vector(memory, INT, INT), _primitive(describe)
 
 
+@intrinsic(prefer_literal=True)
+def load_rows(typing: Any, memory: Any, index: Any, stride: Any, rows: Any, count: Any) -> Any:
+    """A tile of a constant number of `rows`: `load` at `index`, `index + stride`, and so on."""
+    vector = _vector_at(memory)
+
+    def describe(builder: Any, memory: Any, index: Any, stride: Any, _: Any, count: Any) -> Any:
+        starts = (
+            builder.add(index, builder.mul(stride, _INT64(k))) for k in range(rows.literal_value)
+        )
+        loaded = (
+            _load(builder, _places(builder, memory, at), vector.register, count) for at in starts
+        )
+        return [cgutils.pack_array(builder, parts) for parts in loaded]
+
+    tile = types.UniTuple(vector, rows.literal_value)
+    return tile(memory, INT, INT, rows, INT), _primitive(describe)
+
+
+@intrinsic
+def as_floats(typing: Any, memory: Any) -> Any:
+    """The same memory, to hold what `load_as_floats` gives."""
+    floats = PointerType(_narrowed(memory.dtype))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(floats))
+
+    return floats(memory), generate
+
+
+@intrinsic
+def as_angles(typing: Any, address: Any, memory: Any) -> Any:
+    """An address as parameters for a machine with this memory: doubles, unless it has lanes."""
+    angles = memory if isinstance(memory.dtype, Bundle) else DOUBLES
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(angles))
+
+    return angles(INT, memory), generate
+
+
 @intrinsic
 def load_as_floats(typing: Any, memory: Any, index: Any, count: Any) -> Any:
-    """Like `load`, from doubles into a vector of twice as many float32 lanes."""
+    """Like `load`, into a vector of float32: from doubles, it has twice as many lanes."""
     wide = _vector_at(memory)
-    narrow = _Vector(types.float32, wide.parts)
+    narrow = _Vector(_narrowed(wide.element), wide.parts)
 
     def describe(builder: Any, memory: Any, index: Any, count: Any) -> Any:
         both = ir.VectorType(wide.register.element, narrow.lanes)
@@ -223,7 +259,7 @@ def store(typing: Any, memory: Any, index: Any, vector: Any, count: Any, accumul
                         write(mask, adding)
             return []
 
-        _full_or_masked(builder, count, vector.lanes, choose)
+        _full_or_masked(builder, count, vector.width, choose)
 
     return types.void(memory, INT, vector, INT, types.boolean), _primitive(describe)
 
@@ -271,9 +307,9 @@ def broadcast(typing: Any, memory: Any, real: Any, imaginary: Any) -> Any:
     vector = _vector_at(memory)
 
     def describe(builder: Any, _: Any, *parts: Any) -> Any:
-        return [_broadcast(builder, part, vector.lanes) for part in parts[: vector.parts]]
+        return [spread(builder, part, vector.lanes) for part in parts[: vector.parts]]
 
-    return vector(memory, vector.real, vector.real), _primitive(describe)
+    return vector(memory, vector.element, vector.element), _primitive(describe)
 
 
 @intrinsic
@@ -297,10 +333,10 @@ def scale(typing: Any, vector: Any, factor: Any) -> Any:
     """A vector times a real number."""
 
     def describe(builder: Any, value: Any, number: Any) -> Any:
-        spread = _broadcast(builder, number, vector.lanes)
-        return [builder.fmul(part, spread) for part in _parts(builder, value)]
+        weights = spread(builder, number, vector.lanes)
+        return [builder.fmul(part, weights) for part in _parts(builder, value)]
 
-    return vector(vector, vector.real), _primitive(describe)
+    return vector(vector, vector.element), _primitive(describe)
 
 
 @intrinsic
@@ -329,27 +365,55 @@ def add_scaled(typing: Any, tile: Any, memory: Any, index: Any, stride: Any, vec
 
 
 @intrinsic
-def add_products(typing: Any, tile: Any, vectors: Any, vector: Any) -> Any:
-    """The tile with `vectors[k] * vector` added to its k-th vector."""
+def add_products(typing: Any, tile: Any, lefts: Any, rights: Any) -> Any:
+    """The tile with each product of one of `lefts` and one of `rights` added, in row order."""
 
-    def describe(builder: Any, rows: Any, factors: Any, value: Any) -> Any:
-        pairs = zip(_parts(builder, factors), _parts(builder, rows), strict=True)
-        sums = [_fma(builder, *(_parts(builder, v) for v in (a, value, c))) for a, c in pairs]
-        return [cgutils.pack_array(builder, total) for total in sums]
+    def describe(builder: Any, rows: Any, first: Any, second: Any) -> Any:
+        pairs = itertools.product(_parts(builder, first), _parts(builder, second))
+        return [
+            cgutils.pack_array(builder, _fma(builder, *(_parts(builder, v) for v in (*pair, row))))
+            for pair, row in zip(pairs, _parts(builder, rows), strict=True)
+        ]
 
-    return tile(tile, vectors, vector), _primitive(describe)
+    return tile(tile, lefts, rights), _primitive(describe)
 
 
 @intrinsic
-def store_sums(typing: Any, memory: Any, index: Any, tile: Any) -> Any:
-    """Write the sum of the lanes of the k-th vector to `index + k`. The tile has 2^n vectors."""
+def eliminated(typing: Any, tile: Any, weights: Any) -> Any:
+    """To each real vector in turn, add those before it times its row of a square of `weights`."""
 
-    def describe(builder: Any, memory: Any, index: Any, rows: Any) -> None:
-        by_part = zip(*(_parts(builder, row) for row in _parts(builder, rows)), strict=True)
-        for place, registers in zip(_places(builder, memory, index), by_part, strict=True):
-            _write(builder, place, _sums(builder, list(registers)), None)
+    def describe(builder: Any, vectors: Any, weights: Any) -> Any:
+        rows = [_parts(builder, vector) for vector in _parts(builder, vectors)]
+        for i, k in itertools.combinations(range(len(rows)), 2):
+            weight = _splat(builder, weights, _INT64(k * len(rows) + i), tile.dtype.lanes)
+            rows[k] = _fma(builder, weight, rows[i], rows[k])
+        return [cgutils.pack_array(builder, row) for row in rows]
 
-    return types.void(memory, INT, tile), _primitive(describe)
+    return tile(tile, weights), _primitive(describe)
+
+
+@intrinsic(prefer_literal=True)
+def store_sums(
+    typing: Any, memory: Any, index: Any, stride: Any, columns: Any, tile: Any, accumulate: Any
+) -> Any:
+    """Write, or add, the sum of each vector's lanes: `columns` of them in a row, then the next row.
+
+    The tile has 2^n vectors, and `columns` is a constant.
+    """
+    count = columns.literal_value if tile.dtype.width > 1 else 1
+
+    def describe(builder: Any, memory: Any, index: Any, stride: Any, _: Any, *rest: Any) -> None:
+        by_part = zip(*(_parts(builder, row) for row in _parts(builder, rest[0])), strict=True)
+        for corner, registers in zip(_places(builder, memory, index), by_part, strict=True):
+            sums = _sums(builder, list(registers)) if tile.dtype.width > 1 else None
+            for k in range(0, len(registers), count):
+                row, column = map(_INT64, divmod(k, columns.literal_value))
+                place = builder.gep(corner, [builder.add(builder.mul(stride, row), column)])
+                value = _shuffle(builder, sums, sums, range(k, k + count)) if sums else registers[k]
+                more = builder.fadd(value, _read(builder, place, value.type, None))
+                _write(builder, place, builder.select(rest[1], more, value), None)
+
+    return types.void(memory, INT, INT, columns, tile, types.boolean), _primitive(describe)
 
 
 @intrinsic
@@ -357,12 +421,12 @@ def total(typing: Any, vector: Any) -> Any:
     """The sum of a vector's lanes: a number, or for a complex vector a pair of them."""
 
     def describe(builder: Any, value: Any) -> Any:
-        sums = [
-            builder.extract_element(_sums(builder, [p]), _INT32(0)) for p in _parts(builder, value)
-        ]
+        sums = _parts(builder, value)
+        if vector.width > 1:
+            sums = [builder.extract_element(_sums(builder, [part]), _INT32(0)) for part in sums]
         return sums if vector.parts == 2 else sums[0]
 
-    result = types.UniTuple(vector.real, 2) if vector.parts == 2 else vector.real
+    result = types.UniTuple(vector.element, 2) if vector.parts == 2 else vector.element
     return result(vector), _primitive(describe)
 
 

@@ -1,6 +1,7 @@
 """`VM`: the public face of a compiled circuit or network."""
 
 import enum
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -10,13 +11,22 @@ from numpy import empty, ndarray
 
 from tnvm.bytecode.program import Program
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.support.checks import FLOAT64, Array, as_array, as_output, as_parameters
+from tnvm.support.checks import COMPLEX128, FLOAT64, Array, as_array, as_output, as_parameters
 from tnvm.support.host import require_memory
 from tnvm.support.threads import in_shares
-from tnvm.vm.machine import Executable, Machine, Pool
-from tnvm.vm.transfer import BAD_PARAMETER, CALL, EVALUATORS, port_table
+from tnvm.vm.executable import Loaded
+from tnvm.vm.machine import Machine, Pool
+from tnvm.vm.pointers import aligned_zeros, point
+from tnvm.vm.transfer import (
+    BAD_PARAMETER,
+    CALL,
+    LEAST_BATCH_IN_LANES,
+    evaluate,
+    evaluate_in_lanes,
+    port_table,
+)
 
-_FLOPS_FOR_A_THREAD = 2_000_000  # less work than this is done before a thread has woken
+_WORK_FOR_A_THREAD = 4_000_000  # less work than this is done before a thread has woken
 
 
 class Level(enum.IntEnum):
@@ -37,26 +47,20 @@ _METHODS = {
 
 
 class _Routine:
-    """One method's executable, with a pool of machines that are ready to run it."""
+    """One method's code, with a pool of machines that are ready to run it."""
 
-    def __init__(self, executable: Executable, first: str, second: str | None) -> None:
-        program, sections = executable.program, executable.sections
-        self.program = program
-        self.shapes = [program.ports[name].full_shape for name in (first, second) if name]
-        self.bytes = sum(map(math.prod, self.shapes)) * program.dtype.itemsize
-        self.evaluate = EVALUATORS[program.dtype].native.call
-        ports = {"first": port_table(executable, first), "second": port_table(executable, second)}
+    def __init__(self, loaded: Loaded, first: str, second: str | None) -> None:
+        self.loaded, numbers, ports = loaded, loaded.numbers, loaded.ports
+        self.shapes = [ports[name].full_shape for name in (first, second) if name]
+        self.bytes = sum(map(math.prod, self.shapes)) * numbers.dtype.itemsize
+        self.evaluate = (evaluate_in_lanes if numbers.has_lanes else evaluate)[numbers].call
+        tables = {"first": port_table(loaded, first), "second": port_table(loaded, second)}
 
         def make() -> Any:
-            machine = Machine(executable)
-            job = CALL.new(
-                machine=machine.state,
-                num_params=program.num_params,
-                forward=sections["value"],
-                reverse=sections.get("reverse", 0),
-                **ports,
-            )
-            job.owner = machine
+            machine = Machine(loaded)
+            job = CALL.new(machine=machine.state, is_reverse=first == "cotangent", **tables)
+            if numbers.has_lanes:
+                point(job, points=aligned_zeros(loaded.code.num_params * numbers.lanes, float))
             return job
 
         self.pool = Pool(make)
@@ -93,7 +97,7 @@ class VM:
 
     def __init__(
         self,
-        load: Callable[[int | None], Executable],
+        load: Callable[[int | None, bool], Loaded | None],
         level: Level,
         memory_limit: int | None,
         threads: int,
@@ -101,18 +105,18 @@ class VM:
         self._load, self._level = load, level
         self._memory_limit, self._threads = memory_limit, threads
         self._routines: dict[str, _Routine] = {}
-        self._program = self._routine(list(_METHODS)[level]).program
-        self._dtype = self._program.dtype
+        self._loaded = self._routine(list(_METHODS)[level]).loaded
+        self._dtype = self._loaded.numbers.dtype
         self._plain_x = (self.num_params,), (8,), FLOAT64  # compiled code looks for NaN itself
-        self._shape = self._program.ports["value"].shape
+        self._shape = self._loaded.ports["value"].shape
 
     def __reduce__(self) -> tuple[Any, ...]:
         return VM, (self._load, self._level, self._memory_limit, self._threads)
 
-    @property
+    @functools.cached_property
     def program(self) -> Program:
         """The bytecode of this VM's level. `str()` of it is the listing."""
-        return self._program
+        return self._loaded.program
 
     @property
     def level(self) -> Level:
@@ -125,7 +129,7 @@ class VM:
 
     @property
     def num_params(self) -> int:
-        return self._program.num_params
+        return int(self._loaded.code.num_params)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -183,7 +187,7 @@ class VM:
             cotangent = np.broadcast_to(cotangent, batch + self._shape).copy()
         overlaps = np.empty(batch + routine.shapes[1], self._dtype)
         self._run(routine, x, cotangent, overlaps)
-        return np.positive(overlaps.real[..., : self.num_params], out=out)
+        return np.positive(overlaps.real, out=out)
 
     def __repr__(self) -> str:
         return f"<VM: {self._level.name}, shape {self._shape}, {self.num_params} parameters>"
@@ -196,13 +200,20 @@ class VM:
                     f"{method} needs a VM of level {Level(order).name}, and this one has level "
                     f"{self._level.name}; pass level=tnvm.{Level(order).name} to tnvm.compile"
                 )
-            executable = self._load(order)
-            program = executable.program
-            results = sum(math.prod(program.ports[n].full_shape) for n in (first, second) if n)
-            needed = program.memory + results * program.dtype.itemsize
+            loaded = self._load(order, False)
+            assert loaded is not None
+            results = sum(math.prod(loaded.ports[n].full_shape) for n in (first, second) if n)
+            needed = loaded.memory + results * loaded.numbers.dtype.itemsize
             require_memory(needed, f"{method} of this program", self._memory_limit)
-            self._routines[method] = _Routine(executable, first, second)
+            self._routines[method] = _Routine(loaded, first, second)
         return self._routines[method]
+
+    @functools.cached_property
+    def _values_in_lanes(self) -> _Routine | None:
+        # In single precision, lanes would round x too.
+        is_wanted = self._dtype == COMPLEX128 and self._memory_limit is None
+        loaded = self._load(0, True) if is_wanted else None
+        return _Routine(loaded, "value", None) if loaded else None
 
     def _evaluate(self, routine: _Routine, x: Any, out: Any) -> list[Array]:
         x = as_parameters(x, self.num_params, batch=True)
@@ -223,10 +234,12 @@ class VM:
 
     def _run(self, routine: _Routine, x: Array, first: Array, second: Array) -> None:
         count = len(x) if x.ndim == 2 else 1
+        if count >= LEAST_BATCH_IN_LANES and routine is self._routines.get("value"):
+            routine = self._values_in_lanes or routine
         threads = min(self._threads, count)
         if threads > 1:
-            threads = min(threads, count * routine.program.flops // _FLOPS_FOR_A_THREAD)
+            threads = min(threads, count * routine.loaded.work // _WORK_FOR_A_THREAD)
             if self._memory_limit is not None:
                 room = self._memory_limit - count * routine.bytes
-                threads = min(threads, room // routine.program.memory)
+                threads = min(threads, room // routine.loaded.memory)
         in_shares(lambda start, stop: routine.run(x, first, second, start, stop), count, threads)

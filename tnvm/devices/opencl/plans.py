@@ -19,8 +19,9 @@ from tnvm.devices.opencl.runtime import Buffer, Runtime
 from tnvm.expr.tensor import Constant
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
+from tnvm.vm.executable import Executable
 from tnvm.vm.kernels.tables import Axis, axes_of, merged, other_axes, site_rows, table_of
-from tnvm.vm.machine import Executable, Machine, Pool
+from tnvm.vm.machine import Machine, Pool
 from tnvm.vm.vm import refuse_undefined
 
 Radices = tuple[int, ...]
@@ -59,7 +60,7 @@ class ChainPlan:
     def __init__(self, runtime: Runtime, graph: Graph, radices: Radices) -> None:
         self._runtime, steps = runtime, state_steps(graph)
         program, matrix_starts = matrices_program(steps, radices, graph.num_params)
-        self._machines, footprint = _machines_for(program)
+        self._machines, nbytes = _machines_for(program)
         self.steps: list[PlacedStep] = []
         words, site_starts = [0], dict[Apply, int]()  # a buffer cannot be empty
         for step, matrix_start in zip(steps, matrix_starts, strict=True):
@@ -70,7 +71,7 @@ class ChainPlan:
             dim, num_columns = words[site_starts[op] : site_starts[op] + 2]
             self.steps.append(PlacedStep(dim, num_columns, site_starts[op], matrix_start))
         self.tables = runtime.constant(table_of(words))
-        self.footprint = 2 * footprint + self.tables.size
+        self.nbytes = 2 * nbytes + self.tables.size
         self._constant_matrices = None
         if all(map(is_constant, steps)):
             self._constant_matrices = self.matrices(np.zeros(graph.num_params))
@@ -92,7 +93,7 @@ class ChainRule:
     def __init__(self, graph: Graph, radices: Radices) -> None:
         program, self.starts = chain_rule_program(state_steps(graph), radices, graph.num_params)
         (self.size,) = program.ports["environments"].shape
-        self._machines, self.footprint = _machines_for(program)
+        self._machines, self.nbytes = _machines_for(program)
 
     def gradient(self, x: Array, environments: Array) -> Array:
         machine = self._machines.take()
@@ -131,12 +132,12 @@ class ObservablePlan:
         self.tables = runtime.constant(table_of(words))
         self.entries = runtime.constant(np.concatenate(entries, dtype=runtime.dtype))
         self.moves = runtime.constant(np.concatenate(moves))
-        self.footprint = self.tables.size + self.entries.size + self.moves.size
+        self.nbytes = self.tables.size + self.entries.size + self.moves.size
 
 
 def _machines_for(program: Program) -> tuple[Pool[Machine], int]:
     executable = Executable(program)
-    return Pool(functools.partial(Machine, executable)), executable.footprint
+    return Pool(functools.partial(Machine, executable)), executable.nbytes
 
 
 def _finite(values: Array) -> Array:

@@ -111,7 +111,7 @@ class OpenClState(State):
 
     def _observable_plan(self, observable: Observable) -> ObservablePlan:
         key = observable, self._runtime
-        return recent.get(key, lambda: ObservablePlan(self._runtime, observable))
+        return recent.fetch(key, lambda: ObservablePlan(self._runtime, observable))
 
     def _pace(self, position: int) -> None:
         if (position + 1) % self._steps_between_waits == 0:

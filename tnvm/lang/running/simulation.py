@@ -28,7 +28,7 @@ _STRAY_PROBABILITY = 1e-9
 
 class _Stretch(NamedTuple):
     graph: Graph
-    footprint: int
+    nbytes: int
 
 
 class Simulation(Machine):
@@ -90,7 +90,7 @@ class Simulation(Machine):
             self._state = self._widened(radices)
         if self._steps:
             steps = tuple(self._steps)
-            stretch = recent.get((_Stretch, radices, steps), lambda: _stretch(radices, steps))
+            stretch = recent.fetch((_Stretch, radices, steps), lambda: _stretch(radices, steps))
             self._state.evolve(stretch.graph, np.array(self._angles, float))
             self._steps, self._angles = [], []
         return self._state

@@ -1,5 +1,40 @@
 """One file for each opcode.
 
-`encode(op, dtype)` turns an op into a table of integers, once. `kernel(table, ...)` reads it
-on every run. Kernels check no bounds and allocate nothing; the verifier vouches for their operands.
+`encode(op, numbers)` picks a kernel for an op and fills that kernel's table, once. Kernels check no
+bounds and allocate nothing; the verifier vouches for their operands.
 """
+
+from collections.abc import Callable
+from typing import Any
+
+from tnvm.bytecode import ops
+from tnvm.vm.kernels import (
+    apply,
+    environment,
+    fill,
+    frpr,
+    hadamard,
+    kron,
+    matmul,
+    partial,
+    tangent,
+    trace,
+    write,
+)
+from tnvm.vm.numbers import Numbers
+from tnvm.vm.words import Encoding
+
+ENCODERS: dict[type[ops.Op], Callable[[Any, Numbers], Encoding]] = {
+    ops.Write: write.encode,
+    ops.Fill: fill.encode,
+    ops.FRPR: frpr.encode,
+    ops.Matmul: matmul.encode,
+    ops.Kron: kron.encode,
+    ops.Hadamard: hadamard.encode,
+    ops.Trace: trace.encode,
+    ops.Apply: apply.encode,
+    ops.Environment: environment.encode,
+    ops.Partial: partial.encode,
+    ops.Tangent: tangent.encode,
+    ops.Visit: write.encode_visit,
+}

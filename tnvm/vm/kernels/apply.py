@@ -2,124 +2,139 @@
 
 from typing import Any
 
-import numpy as np
-
 from tnvm.bytecode.ops import Apply
-from tnvm.vm.jit import Planes, Pointer, compiled, inlined, shift
+from tnvm.vm.jit import Entry, inlined
 from tnvm.vm.kernels.matmul import product_tile
-from tnvm.vm.kernels.tables import Encoding, read_site, read_strip, site_table, table_of
-from tnvm.vm.simd import FLOAT_LANES, add_scaled, fma, lanes, load, splat, store, zero, zeros
+from tnvm.vm.kernels.tables import SITE, site_table
+from tnvm.vm.numbers import Numbers
+from tnvm.vm.pointers import INT, INTS, Planes, Struct, StructType, cast, ints, local, shift
+from tnvm.vm.simd import add_scaled, fma, load, splat, store, width, zero, zeros
+from tnvm.vm.words import Encoding, kernel
 
-_PAIR, _TRIPLE, _QUARTET, _DIAGONAL, _PERMUTATION, _DENSE = range(6)
-_IN_REGISTERS = {2: _PAIR, 3: _TRIPLE, 4: _QUARTET}
-
-
-def encode(op: Apply, dtype: np.dtype[Any]) -> Encoding:
-    dim = op.site.dim
-    if op.sources is None or dim == 2:  # two rows are bound by memory, however sparse
-        case = _IN_REGISTERS.get(dim, _DENSE)
-    else:
-        case = _DIAGONAL if op.sources == tuple(range(dim)) else _PERMUTATION
-    return Encoding(
-        table_of([case], site_table(op.site, dtype), op.sources or ()), dim * FLOAT_LANES
-    )
+SPARSE = StructType("SparseApply", site=SITE, sources=INTS)
+_MOST_ROWS = 4  # that stay in registers
+_HELD = 9  # entries of a matrix that can stay there too
 
 
-@inlined
-def kernel(
-    table: Pointer, operands: Any, loop: Pointer, accumulate: bool, scratch: Pointer
-) -> None:
-    """Apply runs its innermost loop itself: a turn can take less time than reading the table."""
-    case, site, out = table[0], shift(table, 1), operands[0]
-    if case == _PAIR and not accumulate:
-        _in_registers(zeros(out, 2), site, operands, loop, False)
-    elif case == _QUARTET and not accumulate:
-        _in_registers(zeros(out, 4), site, operands, loop, False)
-    else:
-        _other_cases(case, site, operands, loop, accumulate, scratch)
+def encode(op: Apply, numbers: Numbers) -> Encoding:
+    dim, site = op.site.dim, site_table(op.site, numbers)
+    # Two rows are bound by memory, however sparse.
+    if dim in _IN_REGISTERS and (op.sources is None or dim <= 2):
+        return Encoding(_IN_REGISTERS[dim], site, batched=_BATCHED[dim])
+    if op.sources is None:
+        return Encoding(_dense, site, dim * numbers.width)
+    if op.sources == tuple(range(dim)):
+        return Encoding(_diagonal, site)
+    table = SPARSE.new(site=site, sources=ints(op.sources))
+    return Encoding(_permutation, table, dim * numbers.width)
 
 
-@compiled
-def _other_cases(
-    case: int, site: Pointer, operands: Any, loop: Pointer, accumulate: bool, scratch: Pointer
-) -> None:
-    out, matrix, source = operands
-    if case == _PAIR:
-        _in_registers(zeros(out, 2), site, operands, loop, accumulate)
-    elif case == _TRIPLE:
-        _in_registers(zeros(out, 3), site, operands, loop, accumulate)
-    elif case == _QUARTET:
-        _in_registers(zeros(out, 4), site, operands, loop, accumulate)
-    else:
-        for _ in range(loop[0]):
-            _any_size(case, site, out, matrix, source, accumulate, scratch)
-            out, matrix, source = (
-                shift(out, loop[1]),
-                shift(matrix, loop[2]),
-                shift(source, loop[3]),
-            )
+def _in_registers(dim: int) -> Entry:
+    @kernel(SITE)
+    def apply(
+        site: Struct, out: Planes, matrix: Planes, source: Planes, _i: Struct, _m: Struct
+    ) -> None:
+        _by_tiles(zeros(out, dim), site, out, matrix, source, False)
+
+    return apply
 
 
-@inlined
-def _in_registers(
-    empty: Any, site: Pointer, operands: Any, loop: Pointer, accumulate: bool
-) -> None:
-    (out, matrix, source), dim = operands, len(empty)
-    _, table, num_strips, strips = read_site(site)
-    # Stores might overwrite the table, for all that LLVM knows, so its words are read just once.
-    rows = table[0], table[1], table[min(2, dim - 1)], table[dim - 1]
-    turns, out_step, matrix_step, source_step = loop[0], loop[1], loop[2], loop[3]
-    for _ in range(turns):
-        for strip in range(num_strips):
-            at, end, spacing, count = read_strip(strips, strip)
-            while at != end:
-                tile = empty
-                for b in range(dim):
-                    tile = add_scaled(tile, matrix, b, dim, load(source, at + rows[b], count))
-                for a in range(dim):
-                    store(out, at + rows[a], tile[a], count, accumulate)
-                at += spacing
-        out, matrix, source = (
-            shift(out, out_step),
-            shift(matrix, matrix_step),
-            shift(source, source_step),
-        )
+def _batched(dim: int) -> Entry:
+    @kernel(SITE)
+    def apply_batch(
+        site: Struct, out: Planes, matrix: Planes, source: Planes, instruction: Struct, _: Struct
+    ) -> None:
+        loop = instruction.batch.loops
+        for _turn in range(instruction.turns):
+            _by_tiles(zeros(out, dim), site, out, matrix, source, instruction.accumulate)
+            out, matrix = shift(out, loop.out), shift(matrix, loop.left)
+            source = shift(source, loop.right)
+
+    return apply_batch
+
+
+_IN_REGISTERS = {dim: _in_registers(dim) for dim in range(1, _MOST_ROWS + 1)}
+_BATCHED = {dim: _batched(dim) for dim in _IN_REGISTERS}
 
 
 @inlined
-def _any_size(
-    case: int,
-    site: Pointer,
-    out: Planes,
-    matrix: Planes,
-    source: Planes,
-    accumulate: bool,
-    scratch: Pointer,
+def _by_tiles(
+    empty: Any, site: Struct, out: Planes, matrix: Planes, source: Planes, accumulate: int
 ) -> None:
-    dim, rows, num_strips, strips = read_site(site)
-    sources, width = shift(strips, 4 * num_strips), lanes(out)
-    staged = (scratch, shift(scratch, dim * width))  # a copy of the rows, since out may be source
-    tiled = dim - dim % 4 if case == _DENSE else 0
-    for strip in range(num_strips):
-        at, end, spacing, count = read_strip(strips, strip)
+    # A store might overwrite anything, for all that LLVM knows, so what is read often is copied.
+    dim, rows = len(empty), local(site.rows, _MOST_ROWS)
+    for a in range(dim):
+        rows[a] = site.rows[a]
+    if dim < _MOST_ROWS:
+        held = local(out[0], _HELD), local(out[0], _HELD)
+        for k in range(dim * dim):
+            held[0][k], held[1][k] = matrix[0][k], matrix[1][k]
+        matrix = held
+    strip, last = site.strips, shift(site.strips, site.num_strips)
+    while cast(strip, INT) != cast(last, INT):
+        at, end, spacing, count = strip.start, strip.end, strip.spacing, strip.count
         while at != end:
-            for b in range(0 if case == _DIAGONAL else dim):
-                store(staged, b * width, load(source, at + rows[b], count), width, False)
-            for a in range(0, tiled, 4):
-                tile = product_tile(
-                    zeros(out, 4), shift(matrix, a * dim), dim, staged, width, width
-                )
+            tile = empty
+            for b in range(dim):
+                tile = add_scaled(tile, matrix, b, dim, load(source, at + rows[b], count))
+            for a in range(dim):
+                store(out, at + rows[a], tile[a], count, accumulate)
+            at += spacing
+        strip = shift(strip, 1)
+
+
+@kernel(SITE)
+def _diagonal(
+    site: Struct, out: Planes, matrix: Planes, source: Planes, instruction: Struct, _: Struct
+) -> None:
+    accumulate = instruction.accumulate
+    for number in range(site.num_strips):
+        strip = shift(site.strips, number)
+        for a in range(site.dim):
+            factor, row = splat(matrix, a * site.dim + a), site.rows[a]
+            at, end, spacing, count = strip.start + row, strip.end + row, strip.spacing, strip.count
+            while at != end:
+                store(out, at, fma(factor, load(source, at, count), zero(out)), count, accumulate)
+                at += spacing
+
+
+@kernel(SPARSE)
+def _permutation(
+    table: Struct, out: Planes, matrix: Planes, source: Planes, instruction: Struct, machine: Struct
+) -> None:
+    site, sources, accumulate = table.site, table.sources, instruction.accumulate
+    dim, rows, wide, scratch = site.dim, site.rows, width(out), cast(machine.scratch, out[0])
+    staged = scratch, shift(scratch, dim * wide)  # since out may be source
+    for number in range(site.num_strips):
+        strip = shift(site.strips, number)
+        at, end, spacing, count = strip.start, strip.end, strip.spacing, strip.count
+        while at != end:
+            for a in range(dim):
+                row = load(source, at + rows[sources[a]], count)
+                value = fma(splat(matrix, a * dim + sources[a]), row, zero(out))
+                store(staged, a * wide, value, wide, False)
+            for a in range(dim):
+                store(out, at + rows[a], load(staged, a * wide, wide), count, accumulate)
+            at += spacing
+
+
+@kernel(SITE)
+def _dense(
+    site: Struct, out: Planes, matrix: Planes, source: Planes, instruction: Struct, machine: Struct
+) -> None:
+    dim, rows, wide, scratch = site.dim, site.rows, width(out), cast(machine.scratch, out[0])
+    staged, accumulate = (scratch, shift(scratch, dim * wide)), instruction.accumulate
+    for number in range(site.num_strips):
+        strip = shift(site.strips, number)
+        at, end, spacing, count = strip.start, strip.end, strip.spacing, strip.count
+        while at != end:
+            for b in range(dim):
+                store(staged, b * wide, load(source, at + rows[b], count), wide, False)
+            for a in range(0, dim - 3, 4):
+                tile = product_tile(zeros(out, 4), shift(matrix, a * dim), dim, staged, wide, wide)
                 for i in range(4):
                     store(out, at + rows[a + i], tile[i], count, accumulate)
-            for a in range(tiled, dim):
-                row = shift(matrix, a * dim)
-                if case == _DIAGONAL:
-                    value = fma(splat(row, a), load(source, at + rows[a], count), zero(out))
-                elif case == _PERMUTATION:
-                    value = fma(
-                        splat(row, sources[a]), load(staged, sources[a] * width, width), zero(out)
-                    )
-                else:
-                    value = product_tile(zeros(out, 1), row, dim, staged, width, width)[0]
-                store(out, at + rows[a], value, count, accumulate)
+            for a in range(dim & ~3, dim):
+                row = product_tile(zeros(out, 1), shift(matrix, a * dim), dim, staged, wide, wide)
+                store(out, at + rows[a], row[0], count, accumulate)
             at += spacing

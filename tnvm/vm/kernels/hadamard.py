@@ -1,22 +1,22 @@
 """Hadamard: the elementwise product."""
 
-from typing import Any
-
-import numpy as np
-
 from tnvm.bytecode.ops import Hadamard
-from tnvm.vm.jit import Planes, Pointer, inlined
-from tnvm.vm.kernels.tables import Encoding, table_of
-from tnvm.vm.simd import fma, lanes, load, store, zero
+from tnvm.vm.kernels.tables import FLAT
+from tnvm.vm.numbers import Numbers
+from tnvm.vm.pointers import Planes, Struct
+from tnvm.vm.simd import fma, load, store, width, zero
+from tnvm.vm.words import Encoding, kernel
 
 
-def encode(op: Hadamard, dtype: np.dtype[Any]) -> Encoding:
-    return Encoding(table_of([op.size]))
+def encode(op: Hadamard, numbers: Numbers) -> Encoding:
+    return Encoding(_hadamard, FLAT.new(size=op.size))
 
 
-@inlined
-def kernel(table: Pointer, out: Planes, left: Planes, right: Planes, accumulate: bool) -> None:
-    for j in range(0, table[0], lanes(out)):
-        count = table[0] - j
-        value = fma(load(left, j, count), load(right, j, count), zero(out))
-        store(out, j, value, count, accumulate)
+@kernel(FLAT)
+def _hadamard(
+    table: Struct, out: Planes, left: Planes, right: Planes, instruction: Struct, _: Struct
+) -> None:
+    size, accumulate = table.size, instruction.accumulate
+    for j in range(0, size, width(out)):
+        value = fma(load(left, j, size - j), load(right, j, size - j), zero(out))
+        store(out, j, value, size - j, accumulate)

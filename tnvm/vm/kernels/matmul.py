@@ -2,40 +2,46 @@
 
 from typing import Any
 
-import numpy as np
-
 from tnvm.bytecode.ops import Matmul
 from tnvm.vm import blas
-from tnvm.vm.jit import Planes, Pointer, call, compiled, inlined, shift
-from tnvm.vm.kernels.tables import Encoding, table_of
-from tnvm.vm.simd import add_scaled, lanes, load, store, zeros
+from tnvm.vm.jit import inlined
+from tnvm.vm.numbers import COMPLEX, SINGLE, Numbers
+from tnvm.vm.pointers import INT, INTS, Planes, Struct, StructType, call, ints, local, shift
+from tnvm.vm.simd import add_scaled, load, store, width, zeros
+from tnvm.vm.words import Encoding, kernel
 
 BLAS_SIDE = 96  # measured: from here on, four real BLAS products beat the tiles
+SIDES = StructType("Sides", rows=INT, inner=INT, columns=INT)
+# BLAS takes every number by address.
+GEMM = StructType("Gemm", routine=INT, untransposed=INTS, rows=INTS, inner=INTS, columns=INTS)
 
 
-def encode(op: Matmul, dtype: np.dtype[Any]) -> Encoding:
-    sides = [op.rows, op.inner, op.columns]
-    if min(sides) < BLAS_SIDE or max(sides) >> 31:
-        return Encoding(table_of([*sides, 0]))
-    gemm = blas.routine("dgemm" if dtype == np.complex128 else "sgemm")
-    return Encoding(table_of([*sides, gemm, ord("N")]), scratch=2)
+def encode(op: Matmul, numbers: Numbers) -> Encoding:
+    sides = {"rows": op.rows, "inner": op.inner, "columns": op.columns}
+    if numbers.has_lanes or min(sides.values()) < BLAS_SIDE or max(sides.values()) >> 31:
+        return Encoding(_tiled, SIDES.new(**sides))
+    words = {name: ints([word]) for name, word in (sides | {"untransposed": ord("N")}).items()}
+    routine = blas.routine("dgemm" if numbers == COMPLEX else "sgemm")
+    return Encoding(_by_blas, GEMM.new(routine=routine, **words))
 
 
-@compiled
-def kernel(
-    table: Pointer, out: Planes, left: Planes, right: Planes, accumulate: bool, scratch: Pointer
+@kernel(SIDES)
+def _tiled(
+    sides: Struct, out: Planes, left: Planes, right: Planes, instruction: Struct, _: Struct
 ) -> None:
-    rows, inner, columns = table[0], table[1], table[2]
-    if table[3]:
-        _by_blas(table, out, left, right, accumulate, scratch)
-        return
-    for j in range(0, columns, lanes(out)):
+    rows, inner, columns, accumulate = (
+        sides.rows,
+        sides.inner,
+        sides.columns,
+        instruction.accumulate,
+    )
+    for j in range(0, columns, width(out)):
         count, panel = columns - j, shift(right, j)
         for i in range(0, rows - 3, 4):
             tile = product_tile(zeros(out, 4), shift(left, i * inner), inner, panel, columns, count)
             for k in range(4):
                 store(out, (i + k) * columns + j, tile[k], count, accumulate)
-        for i in range(rows - rows % 4, rows):
+        for i in range(rows & ~3, rows):
             row = product_tile(zeros(out, 1), shift(left, i * inner), inner, panel, columns, count)
             store(out, i * columns + j, row[0], count, accumulate)
 
@@ -48,16 +54,16 @@ def product_tile(tile: Any, left: Planes, inner: int, panel: Planes, pitch: int,
     return tile
 
 
-@inlined
+@kernel(GEMM, (COMPLEX, SINGLE))
 def _by_blas(
-    table: Pointer, out: Planes, left: Planes, right: Planes, accumulate: bool, scratch: Pointer
+    gemm: Struct, out: Planes, left: Planes, right: Planes, instruction: Struct, _: Struct
 ) -> None:
-    # BLAS is column-major, so it forms out^T = right^T left^T. It takes every number by address.
-    m, k, n, plain = table, shift(table, 1), shift(table, 2), shift(table, 4)
-    alpha, beta = scratch, shift(scratch, 1)
+    # BLAS is column-major, so it forms out^T = right^T left^T.
+    m, k, n, plain = gemm.rows, gemm.inner, gemm.columns, gemm.untransposed
+    alpha, beta, routine = local(out[0], 1), local(out[0], 1), gemm.routine
     for a in range(2):
         for b in range(2):
-            alpha[0], beta[0] = 1 - 2 * a * b, a or accumulate
+            alpha[0], beta[0] = 1 - 2 * a * b, a | instruction.accumulate
             call(
-                table[3], plain, plain, n, m, k, alpha, right[b], n, left[a], k, beta, out[a ^ b], n
+                routine, plain, plain, n, m, k, alpha, right[b], n, left[a], k, beta, out[a ^ b], n
             )

@@ -1,141 +1,128 @@
 """Partial: a unitary's derivatives by one gate's parameters, each as one product L^H (A V)."""
 
-from typing import Any
-
-import numpy as np
-
 from tnvm.bytecode.ops import Partial
-from tnvm.vm.jit import Planes, Pointer, compiled, inlined, shift
-from tnvm.vm.kernels.generators import generator_entry, generator_table, rank_one
-from tnvm.vm.kernels.tables import Encoding
+from tnvm.vm.jit import inlined
+from tnvm.vm.kernels.generators import (
+    GENERATORS,
+    combined,
+    generator_entry,
+    generator_table,
+    parameter_of,
+    rank_one,
+)
+from tnvm.vm.numbers import COMPLEX, FLOAT_LANES, SINGLE, Numbers, absolute
+from tnvm.vm.pointers import Planes, Pointer, Struct, cast, shift
 from tnvm.vm.simd import (
-    FLOAT_LANES,
-    add_products,
     add_scaled,
+    broadcast,
     conjugate,
     fma,
-    lanes,
     load,
     splat,
     store,
+    width,
     zero,
     zeros,
 )
+from tnvm.vm.words import Encoding, kernel
 
 _ROUNDING = 1e-15
+_TILE_ROWS = 4
+_ROW, _SCALE, _SHIFT, _QUBIT_WEIGHTS = 0, 2, 3, 4  # what is kept of a qubit's generator
 
 
-def encode(op: Partial, dtype: np.dtype[Any]) -> Encoding:
-    width = -(-op.side // FLOAT_LANES) * FLOAT_LANES
-    table = generator_table(op, width, op.site.size)
-    return Encoding(table, 2 * int(table[3]) * width + len(op.rows) * (op.site.dim**2 + 1))
-
-
-@compiled
-def kernel(
-    table: Pointer, out: Planes, jet: Planes, frames: Planes, accumulate: bool, scratch: Pointer
-) -> None:
-    dim, side, width, height, count, size = (
-        table[0],
-        table[1],
-        table[2],
-        table[3],
-        table[4],
-        table[5],
-    )
-    touched, rows, plane, last = (
-        shift(table, 6),
-        shift(table, 6 + height),
-        height * width,
-        dim * dim,
-    )
-    left, right = (
-        (scratch, shift(scratch, plane)),
-        (shift(scratch, 2 * plane), shift(scratch, 3 * plane)),
-    )
-    small, is_qubit = shift(scratch, 4 * plane), dim == 2 and height == side
-    weights = (small, shift(small, count * (last + 1)))  # each parameter's, then its share of U
-    for p in range(count):  # all first, so that their long chains of scalar work overlap
-        own, partial = shift(weights, p * (last + 1)), shift(jet, rows[count + p] * last)
-        if is_qubit:
-            scale, mean, radius = rank_one(own, jet, partial)
-            shifted = abs(mean - radius) > _ROUNDING * radius  # a phase gate needs no shift
-            own[0][2], own[1][2], own[0][4], own[1][4] = 0.0, scale, 0.0, (mean - radius) * shifted
-            continue
-        for a in range(dim):
-            for b in range(dim):
-                own[0][a * dim + b], own[1][a * dim + b] = generator_entry(jet, partial, dim, a, b)
-        own[0][last] = own[1][last] = 0.0
-    before, after = shift(frames, size), shift(frames, 2 * size)
-    for p in range(count):
-        own = shift(weights, p * (last + 1))
-        for j in range(0, side, lanes(out)):
-            panels = shift(left, j), shift(right, j), shift(after, j), shift(before, j)
-            if is_qubit:
-                _project(panels, own, touched, height, width, side - j)
-            else:
-                _multiply(panels, own, touched, dim, height, width, side - j)
-        result, share = shift(out, rows[p] * size), splat(own, last)
-        has_share = own[1][last] != 0
-        for i in range(0, side, 4):
-            for j in range(0, side, lanes(out)):
-                at, used, lowest = i * side + j, side - j, side - 1 - i
-                tile = zeros(out, 4)
-                if has_share:
-                    rows_of_u = (
-                        load(frames, at, used),
-                        load(frames, at + min(1, lowest) * side, used),
-                        load(frames, at + min(2, lowest) * side, used),
-                        load(frames, at + min(3, lowest) * side, used),
-                    )
-                    tile = add_products(tile, rows_of_u, share)
-                k, end = 0, width * (height >> is_qubit)
-                while k != end:
-                    tile = add_scaled(tile, left, k + i, 1, load(right, k + j, lanes(out)))
-                    k += width
-                for row in range(4):
-                    if row <= lowest:
-                        store(result, at + row * side, tile[row], used, accumulate)
+def encode(op: Partial, numbers: Numbers) -> Encoding:
+    table = generator_table(op, -(-op.side // FLOAT_LANES) * FLOAT_LANES)
+    scratch = 2 * table.height * table.pitch + len(op.written) * op.site.dim**2
+    return Encoding(_of_a_qubit if op.is_on_a_qubit else _of_any_gate, table, scratch)
 
 
 @inlined
-def _project(
-    panels: Any, weights: Planes, touched: Pointer, height: int, width: int, used: int
-) -> None:
-    left, right, after, before = panels
-    upper, lower, turn, nothing = (
-        splat(weights, 0),
-        splat(weights, 1),
-        splat(weights, 2),
-        zero(left),
-    )
-    for r in range(height >> 1):
-        top, bottom = touched[2 * r], touched[2 * r + 1]
-        value = fma(lower, load(after, bottom, used), fma(upper, load(after, top, used), nothing))
-        store(left, r * width, conjugate(value), lanes(left), False)
-        value = fma(lower, load(before, bottom, used), fma(upper, load(before, top, used), nothing))
-        store(right, r * width, fma(turn, value, nothing), lanes(left), False)
+def _divided(gate: Struct, scratch: Pointer) -> tuple[Planes, Planes, Planes]:
+    """Room for the two factors of a product, and for the weights that make them."""
+    plane, weights = gate.height * gate.pitch, shift(scratch, 4 * gate.height * gate.pitch)
+    left = scratch, shift(scratch, plane)
+    return left, shift(left, 2 * plane), (weights, shift(weights, gate.count * gate.dim * gate.dim))
 
 
-@inlined
-def _multiply(
-    panels: Any, generator: Planes, touched: Pointer, dim: int, height: int, width: int, used: int
+@kernel(GENERATORS, (COMPLEX, SINGLE))
+def _of_a_qubit(
+    gate: Struct, out: Planes, jet: Planes, frames: Planes, instruction: Struct, machine: Struct
 ) -> None:
-    left, right, after, before = panels
-    first = 0
-    while first < height:
-        for a in range(dim):
-            value = zero(left)
-            for b in range(dim):
-                value = fma(
-                    splat(generator, a * dim + b), load(before, touched[first + b], used), value
-                )
-            store(right, (first + a) * width, value, lanes(left), False)
+    side, pitch, touched, wide = gate.side, gate.pitch, gate.touched, width(out)
+    left, right, weights = _divided(gate, cast(machine.scratch, out[0]))
+    before, after = shift(frames, side * side), shift(frames, 2 * side * side)
+    for k in range(gate.count):  # all first, so that their long chains of scalar work overlap
+        own = shift(weights, k * _QUBIT_WEIGHTS)
+        scale, mean, radius = rank_one(shift(own, _ROW), jet, shift(jet, gate.layers[k]))
+        is_shifted = absolute(mean - radius) > _ROUNDING * radius  # a phase gate is not
+        own[1][_SCALE], own[1][_SHIFT] = scale, (mean - radius) * is_shifted
+    for k in range(gate.count):
+        own = shift(weights, k * _QUBIT_WEIGHTS)
+        turn = broadcast(out, 0.0, own[1][_SCALE])
+        for j in range(0, side, wide):
+            for r in range(side >> 1):
+                top, bottom, used = touched[2 * r] + j, touched[2 * r + 1] + j, side - j
+                value = combined(own, load(after, top, used), load(after, bottom, used))
+                store(left, r * pitch + j, conjugate(value), wide, False)
+                value = combined(own, load(before, top, used), load(before, bottom, used))
+                store(right, r * pitch + j, fma(turn, value, zero(out)), wide, False)
+        result = shift(out, parameter_of(gate, k, instruction, machine) * side * side)
+        _product(gate, result, left, right, side >> 1, frames, own[1][_SHIFT], instruction)
+
+
+@kernel(GENERATORS, (COMPLEX, SINGLE))
+def _of_any_gate(
+    gate: Struct, out: Planes, jet: Planes, frames: Planes, instruction: Struct, machine: Struct
+) -> None:
+    dim, side, pitch, touched, wide = gate.dim, gate.side, gate.pitch, gate.touched, width(out)
+    left, right, generator = _divided(gate, cast(machine.scratch, out[0]))
+    before, after = shift(frames, side * side), shift(frames, 2 * side * side)
+    for j in range(0, side, wide):
+        for r in range(gate.height):
             store(
-                left,
-                (first + a) * width,
-                conjugate(load(after, touched[first + a], used)),
-                lanes(left),
-                False,
+                left, r * pitch + j, conjugate(load(after, touched[r] + j, side - j)), wide, False
             )
-        first += dim
+    for k in range(gate.count):
+        partial = shift(jet, gate.layers[k])
+        for a in range(dim):
+            for b in range(dim):
+                entry = generator_entry(jet, partial, dim, a, b)
+                generator[0][a * dim + b], generator[1][a * dim + b] = entry
+        for j in range(0, side, wide):
+            for first in range(0, gate.height, dim):
+                for a in range(dim):
+                    value = zero(out)
+                    for b in range(dim):
+                        row = load(before, touched[first + b] + j, side - j)
+                        value = fma(splat(generator, a * dim + b), row, value)
+                    store(right, (first + a) * pitch + j, value, wide, False)
+        result = shift(out, parameter_of(gate, k, instruction, machine) * side * side)
+        _product(gate, result, left, right, gate.height, frames, 0.0, instruction)
+
+
+@inlined
+def _product(
+    gate: Struct,
+    out: Planes,
+    left: Planes,
+    right: Planes,
+    depth: int,
+    unitary: Planes,
+    share: float,
+    instruction: Struct,
+) -> None:
+    """out = left^T right + i share unitary."""
+    side, pitch, accumulate = gate.side, gate.pitch, instruction.accumulate
+    for i in range(0, side, _TILE_ROWS):
+        for j in range(0, side, width(out)):
+            tile, k = zeros(out, _TILE_ROWS), 0
+            while k != depth * pitch:
+                tile = add_scaled(tile, left, k + i, 1, load(right, k + j, width(out)))
+                k += pitch
+            for row in range(_TILE_ROWS):
+                if i + row < side:
+                    at, value = (i + row) * side + j, tile[row]
+                    if share != 0:
+                        value = fma(broadcast(out, 0.0, share), load(unitary, at, side - j), value)
+                    store(out, at, value, side - j, accumulate)

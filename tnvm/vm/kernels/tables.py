@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from tnvm.bytecode.sites import Site
 from tnvm.support.checks import Array
-from tnvm.vm.jit import Pointer, inlined, shift
-from tnvm.vm.simd import REGISTER_BITS
+from tnvm.vm.numbers import Numbers
+from tnvm.vm.pointers import INT, INTS, Struct, StructType
 
 Axis = tuple[int, int]  # an extent and a stride
 
-
-class Encoding(NamedTuple):
-    table: Array
-    scratch: int = 0  # complex elements that the kernel may use for itself
+FLAT = StructType("Flat", size=INT)
+# The offsets of a long walk through memory are the sums of two short tables.
+WALK = StructType("Walk", num_outer=INT, outer=INTS, num_inner=INT, inner=INTS)
+# Evenly spaced vectors, each with `count` elements in use.
+STRIP = StructType("Strip", start=INT, end=INT, spacing=INT, count=INT)
+# The offset of each of a site's levels, and the rest of its tensor as strips.
+SITE = StructType("Site", dim=INT, rows=INTS, num_strips=INT, strips=STRIP)
 
 
 def table_of(*parts: Sequence[int] | Array) -> Array:
@@ -65,6 +67,11 @@ def halves(axes: Sequence[Axis]) -> tuple[Array, Array]:
     return offsets(axes[:cut]), offsets(axes[cut:])
 
 
+def walk_table(axes: Sequence[Axis]) -> Struct:
+    outer, inner = halves(axes)
+    return WALK.new(num_outer=len(outer), outer=outer, num_inner=len(inner), inner=inner)
+
+
 def site_rows(site: Site) -> Array:
     """The offset of each of a site's levels."""
     axes = axes_of(site.shape)
@@ -82,34 +89,19 @@ def other_axes(site: Site) -> list[Axis]:
     return [axis for k, axis in enumerate(axes_of(site.shape)) if k not in site.axes]
 
 
-def site_table(site: Site, dtype: np.dtype[Any]) -> Array:
-    """A site as its rows, and the rest of its tensor as strips of evenly spaced vectors.
-
-    A strip is four words: its first offset, its end, its spacing, and the lanes that are in use.
-    """
-    width = REGISTER_BITS // (4 * dtype.itemsize)
+def site_table(site: Site, numbers: Numbers) -> Struct:
+    width, parts = numbers.width, []
     outer, run = split_run(other_axes(site))
-    strips = []
     for start, vectors, used in ((0, run // width, width), (run - run % width, 1, run % width)):
         if vectors and used:
             axes = [*outer, (vectors, width)]
             # Along the run if it is long, for the cache's sake, and else along the longest axis.
-            along = len(outer) if vectors >= 8 else int(np.argmax([extent for extent, _ in axes]))
-            count, spacing = axes.pop(along)
-            strips.append(
-                offsets(axes)[:, None] * [1, 1, 0, 0]
-                + [start, start + count * spacing, spacing, used]
-            )
-    return table_of([site.dim, sum(map(len, strips))], site_rows(site), *map(np.ravel, strips))
-
-
-@inlined
-def read_site(table: Pointer) -> tuple[int, Pointer, int, Pointer]:
-    """The number of rows, the rows, the number of strips, and the strips."""
-    return table[0], shift(table, 2), table[1], shift(table, 2 + table[0])
-
-
-@inlined
-def read_strip(strips: Pointer, number: int) -> tuple[int, int, int, int]:
-    strip = shift(strips, 4 * number)
-    return strip[0], strip[1], strip[2], strip[3]
+            extents = [extent for extent, _ in axes]
+            count, spacing = axes.pop(-1 if vectors >= 8 else extents.index(max(extents)))
+            starts = start + offsets(axes)
+            part = STRIP.empty(len(starts))
+            part["start"], part["end"] = starts, starts + count * spacing
+            part["spacing"], part["count"] = spacing, used
+            parts.append(part)
+    strips = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return SITE.new(dim=site.dim, rows=site_rows(site), num_strips=len(strips), strips=strips)

@@ -9,148 +9,208 @@ from typing import Any
 import numpy as np
 
 from tnvm.bytecode.ops import Tangent
-from tnvm.vm.jit import FLOATS, Planes, Pointer, cast, compiled, inlined, shift
-from tnvm.vm.kernels.generators import generator_entry, generator_table, rank_one
-from tnvm.vm.kernels.tables import Encoding
+from tnvm.vm.jit import Entry, inlined
+from tnvm.vm.kernels.generators import (
+    GENERATORS,
+    combined,
+    generator_entry,
+    generator_table,
+    parameter_of,
+    rank_one,
+)
+from tnvm.vm.numbers import COMPLEX, FLOAT_LANES, SINGLE_LANES, Numbers, number
+from tnvm.vm.pointers import INT, Planes, Pointer, Struct, StructType, aligned_zeros, cast, shift
 from tnvm.vm.simd import (
-    FLOAT_LANES,
     add_scaled,
+    as_floats,
+    broadcast,
     fma,
     load,
     load_as_floats,
     splat,
     store,
+    width,
     zero,
     zeros,
 )
+from tnvm.vm.words import Encoding, kernel
 
-TILE_ROWS = 8
-_PADDING = max(TILE_ROWS, FLOAT_LANES)
+TANGENT = StructType(
+    "Tangent",
+    gate=GENERATORS,
+    pitch=INT,  # of the Jacobian
+    spike=INT,  # a one between zeros, from which any row of the identity can be read
+)
+_TILE_ROWS = 8, 9, 4
+_ROW, _SCALE, _MEAN, _QUBIT_WEIGHTS = 0, 2, 3, 4  # what is kept of a qubit's generator
 
 
-def encode(op: Tangent, dtype: np.dtype[Any]) -> Encoding:
-    width = -(-op.side // _PADDING) * _PADDING
-    table = generator_table(op, width, op.pitch)
-    return Encoding(table, int(table[3]) * width + len(op.rows) * (op.site.dim**2 + 1))
-
-
-@compiled
-def kernel(
-    table: Pointer, out: Planes, jet: Planes, before: Planes, accumulate: bool, scratch: Pointer
-) -> None:
-    dim, side, width, height, count = table[0], table[1], table[2], table[3], table[4]
-    touched, rows, plane = shift(table, 6), shift(table, 6 + height), height * width
-    floats, is_qubit = cast(scratch, FLOATS), dim == 2 and height == side
-    narrow, work, small = (
-        (floats, shift(floats, plane)),
-        shift(floats, 2 * plane),
-        shift(floats, 4 * plane),
+def encode(op: Tangent, numbers: Numbers) -> Encoding:
+    tile_rows = min(_TILE_ROWS, key=lambda rows: -(-op.side // rows) * max(rows, 6))
+    wide, tiled = 1 if numbers.has_lanes else FLOAT_LANES, -(-op.side // tile_rows) * tile_rows
+    gate = generator_table(op, -(-tiled // wide) * wide)
+    spike = aligned_zeros((2 * gate.pitch + wide) * numbers.lanes, np.float32)
+    centre = spike[gate.pitch * numbers.lanes :]
+    centre[: numbers.lanes] = 1
+    scratch = 2 * gate.height * gate.pitch + len(op.written) * (op.site.dim**2 + 1)
+    kernels = _OF_A_QUBIT if op.is_on_a_qubit else _OF_ANY_GATE
+    return Encoding(
+        kernels[tile_rows], TANGENT.new(gate=gate, pitch=op.pitch, spike=centre), scratch
     )
-    tiled = side - side % TILE_ROWS if side % TILE_ROWS < 3 else side  # the rest go one by one
-    stride = dim * dim + 1  # each parameter's weights, and then what the diagonal is off by
-    weights = (small, shift(small, count * stride))
-    for p in range(count):  # all first, so that their long chains of scalar work overlap
-        own, partial = shift(weights, p * stride), shift(jet, rows[count + p] * dim * dim)
-        if is_qubit:
-            scale, _, radius = rank_one(own, jet, partial)
-            own[0][2], own[1][2], own[0][4] = scale, scale, radius
-        elif dim == 2:
-            _generator(own, jet, partial, 2, height / (2 * side))
-        else:
-            _generator(own, jet, partial, dim, height / (dim * side))
-    for j in range(0, side, FLOAT_LANES):
-        for r in range(height):
-            store(
-                narrow,
-                r * width + j,
-                load_as_floats(before, touched[r] + j, side - j),
-                FLOAT_LANES,
-                False,
+
+
+def _of_a_qubit(tile_rows: int) -> Entry:
+    @kernel(TANGENT, (COMPLEX, SINGLE_LANES))
+    def tangent(
+        table: Struct,
+        out: Planes,
+        jet: Planes,
+        before: Planes,
+        instruction: Struct,
+        machine: Struct,
+    ) -> None:
+        gate, jacobian = table.gate, as_floats(out[0])
+        side, pitch, wide = gate.side, gate.pitch, width(jacobian)
+        rows, work, weights = _divided(gate, cast(machine.scratch, jacobian))
+        for k in range(gate.count):  # all first, so that their long chains of scalar work overlap
+            own = shift(weights, k * _QUBIT_WEIGHTS)
+            scale, _, radius = rank_one(shift(own, _ROW), jet, shift(jet, gate.layers[k]))
+            own[0][_SCALE], own[1][_SCALE], own[0][_MEAN] = scale, scale, -radius
+        _narrow(gate, rows, before)
+        half = (side >> 1) * pitch
+        left, right = (work[0], shift(work[0], half)), (work[1], shift(work[1], half))
+        for k in range(gate.count):
+            row = machine.code.rows[parameter_of(gate, k, instruction, machine)]
+            if row < 0:
+                continue
+            own = shift(weights, k * _QUBIT_WEIGHTS)
+            for j in range(0, side, wide):
+                at = j
+                while at < half:
+                    top = 2 * at - j
+                    value = combined(own, load(rows, top, wide), load(rows, top + pitch, wide))
+                    store(left, at, value, wide, False)
+                    store(right, at, fma(splat(own, _SCALE), value, zero(own)), wide, False)
+                    at += pitch
+            result, empty = shift(jacobian, row * table.pitch), zeros(jacobian, tile_rows)
+            _product(empty, table, result, left[0], right[0], side, own[0][_MEAN], instruction)
+
+    return tangent
+
+
+def _of_any_gate(tile_rows: int) -> Entry:
+    @kernel(TANGENT, (COMPLEX, SINGLE_LANES))
+    def tangent(
+        table: Struct,
+        out: Planes,
+        jet: Planes,
+        before: Planes,
+        instruction: Struct,
+        machine: Struct,
+    ) -> None:
+        gate, jacobian = table.gate, as_floats(out[0])
+        dim, size = gate.dim, gate.dim * gate.dim
+        rows, work, weights = _divided(gate, cast(machine.scratch, jacobian))
+        for k in range(gate.count):
+            own, partial = shift(weights, k * (size + 1)), shift(jet, gate.layers[k])
+            trace = (
+                _generator(own, jet, partial, 2) if dim == 2 else _generator(own, jet, partial, dim)
             )
-    for p in range(count):
-        own = shift(weights, p * stride)
-        if is_qubit:
-            left, right, depth = work, shift(work, plane), height
-            _project(left, right, narrow, own, height, width)
-        else:
-            left, right, depth = floats, work, 2 * height
+            own[0][size] = trace * (-gate.height / (dim * gate.side))
+        _narrow(gate, rows, before)
+        for k in range(gate.count):
+            row = machine.code.rows[parameter_of(gate, k, instruction, machine)]
+            if row < 0:
+                continue
+            own = shift(weights, k * (size + 1))
             if dim == 2:
-                _multiply((work, shift(work, plane)), narrow, own, 2, height, width)
+                _multiply(gate, work, own, rows, 2)
             else:
-                _multiply((work, shift(work, plane)), narrow, own, dim, height, width)
-        row = shift(cast(out[0], FLOATS), rows[p] * table[5])
-        for j in range(0, side, FLOAT_LANES):
-            for i in range(tiled, side):
-                line = transposed_product(
-                    zeros(row, 1), shift(left, i), shift(right, j), width, depth
-                )
-                store(row, i * side + j, line[0], side - j, accumulate)
-            for i in range(0, tiled, TILE_ROWS):
-                tile = transposed_product(
-                    zeros(row, TILE_ROWS), shift(left, i), shift(right, j), width, depth
-                )
-                for k in range(TILE_ROWS):
-                    if i + k == side:
-                        break
-                    store(row, (i + k) * side + j, tile[k], side - j, accumulate)
-        mean = own[0][dim * dim]
-        for i in range(side):
-            row[i * side + i] -= mean
+                _multiply(gate, work, own, rows, dim)
+            result, empty = shift(jacobian, row * table.pitch), zeros(jacobian, tile_rows)
+            _product(
+                empty, table, result, rows[0], work[0], 2 * gate.height, own[0][size], instruction
+            )
+
+    return tangent
+
+
+_OF_A_QUBIT = {rows: _of_a_qubit(rows) for rows in _TILE_ROWS}
+_OF_ANY_GATE = {rows: _of_any_gate(rows) for rows in _TILE_ROWS}
 
 
 @inlined
-def transposed_product(tile: Any, left: Pointer, right: Pointer, pitch: int, height: int) -> Any:
-    """A tile of left^T right, for two real matrices of one pitch."""
-    k = 0
-    while k != height * pitch:
-        tile = add_scaled(tile, left, k, 1, load(right, k, FLOAT_LANES))
-        k += pitch
-    return tile
+def _divided(gate: Struct, scratch: Pointer) -> tuple[Planes, Planes, Planes]:
+    """Room for V's rows, for what is made of them, and for the weights. Each plane follows on."""
+    plane = gate.height * gate.pitch
+    rows, weights = (scratch, shift(scratch, plane)), shift(scratch, 4 * plane)
+    others = shift(weights, gate.count * (gate.dim * gate.dim + 1))
+    return rows, shift(rows, 2 * plane), (weights, others)
 
 
 @inlined
-def _generator(out: Planes, gate: Planes, partial: Planes, dim: int, share: float) -> None:
-    """Write (1 - i) A, and then the mean of the packed diagonal."""
-    trace = 0.0
+def _narrow(gate: Struct, rows: Planes, before: Planes) -> None:
+    side, pitch, touched, wide = gate.side, gate.pitch, gate.touched, width(rows)
+    for j in range(0, side, wide):
+        for r in range(gate.height):
+            store(
+                rows, r * pitch + j, load_as_floats(before, touched[r] + j, side - j), wide, False
+            )
+
+
+@inlined
+def _generator(out: Planes, gate: Planes, partial: Planes, dim: int) -> float:
+    """Write (1 - i) A, and return the imaginary part of its trace."""
+    trace = number(gate[0], 0.0)
     for a in range(dim):
         for b in range(dim):
             real, imag = generator_entry(gate, partial, dim, a, b)
             out[0][a * dim + b], out[1][a * dim + b] = real + imag, imag - real
-            trace += imag if a == b else 0.0
-    out[0][dim * dim] = trace * share
+            if a == b:
+                trace += imag
+    return trace
 
 
 @inlined
-def _multiply(out: Planes, rows: Planes, matrix: Planes, dim: int, height: int, width: int) -> None:
-    for j in range(0, width, FLOAT_LANES):
-        first = 0
-        while first < height:
+def _multiply(gate: Struct, out: Planes, matrix: Planes, rows: Planes, dim: int) -> None:
+    pitch, end, wide = gate.pitch, gate.height * gate.pitch, width(out)
+    for j in range(0, gate.side, wide):
+        at = j
+        while at < end:
             for a in range(dim):
                 value = zero(out)
                 for b in range(dim):
-                    value = fma(
-                        splat(matrix, a * dim + b),
-                        load(rows, (first + b) * width + j, FLOAT_LANES),
-                        value,
-                    )
-                store(out, (first + a) * width + j, value, FLOAT_LANES, False)
-            first += dim
+                    value = fma(splat(matrix, a * dim + b), load(rows, at + b * pitch, wide), value)
+                store(out, at + a * pitch, value, wide, False)
+            at += dim * pitch
 
 
 @inlined
-def _project(
-    left: Pointer, right: Pointer, rows: Planes, weights: Planes, height: int, width: int
+def _product(
+    empty: Any,
+    table: Struct,
+    out: Pointer,
+    left: Pointer,
+    right: Pointer,
+    depth: int,
+    diagonal: float,
+    instruction: Struct,
 ) -> None:
-    half, upper, lower, turn = (
-        height // 2 * width,
-        splat(weights, 0),
-        splat(weights, 1),
-        splat(weights, 2),
+    """out = left^T right, plus `diagonal` times the identity."""
+    side, pitch, wide, accumulate = (
+        table.gate.side,
+        table.gate.pitch,
+        width(out),
+        instruction.accumulate,
     )
-    for j in range(0, width, FLOAT_LANES):
-        for r in range(height // 2):
-            at = r * width + j
-            value = fma(upper, load(rows, at + r * width, FLOAT_LANES), zero(rows))
-            value = fma(lower, load(rows, at + (r + 1) * width, FLOAT_LANES), value)
-            store((left, shift(left, half)), at, value, FLOAT_LANES, False)
-            store((right, shift(right, half)), at, fma(turn, value, zero(rows)), FLOAT_LANES, False)
+    spike, weight = cast(table.spike, out), broadcast(out, diagonal, 0.0)
+    for i in range(0, side, len(empty)):
+        for j in range(0, side, wide):
+            tile, k = empty, 0
+            while k != depth * pitch:
+                tile = add_scaled(tile, left, k + i, 1, load(right, k + j, wide))
+                k += pitch
+            for row in range(len(empty)):
+                if i + row < side:
+                    value = fma(weight, load(spike, j - i - row, wide), tile[row])
+                    store(out, (i + row) * side + j, value, side - j, accumulate)

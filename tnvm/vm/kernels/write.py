@@ -1,52 +1,145 @@
-"""Write: call a write function on its mapped parameters."""
+"""Write: call a write function on its arguments, and take the chain rule back to the parameters."""
 
-from typing import Any
+import itertools
 
-import numpy as np
+from tnvm.bytecode.arguments import Mapped
+from tnvm.bytecode.ops import Visit, Write
+from tnvm.expr.cache import JET, write_address
+from tnvm.vm.jit import inlined
+from tnvm.vm.numbers import COMPLEX, COMPLEX_LANES, SINGLE, SINGLE_LANES, Numbers, number
+from tnvm.vm.pointers import INT, INTS, Planes, Pointer, Struct, StructType, call, cast, ints, shift
+from tnvm.vm.simd import as_angles
+from tnvm.vm.words import Encoding, kernel
 
-from tnvm.bytecode.arguments import as_affine
-from tnvm.bytecode.ops import Write
-from tnvm.expr.cache import write_address
-from tnvm.vm.jit import DOUBLES, Planes, Pointer, call, cast, inlined, shift
-from tnvm.vm.kernels.tables import Encoding
-from tnvm.vm.simd import FLOAT_LANES, lanes
+_ONE = -1  # in place of a parameter or a constant
 
-_MAPPED = -1  # in place of the first parameter, where the arguments are not simply a slice of x
+PLAIN = StructType("PlainWrite", function=INT, count=INT, parameters=INTS)
+# An argument is the sum of its terms, each a constant times a parameter.
+TERM = StructType("Term", argument=INT, constant=INT, parameter=INT)
+# A layer of the result is the sum of some of the function's layers, each times up to two slopes.
+SHARE = StructType("Share", layer=INT, source=INT, slope=INT, second_slope=INT, adds=INT)
+MAPPED = StructType(
+    "MappedWrite",
+    function=INT,
+    num_arguments=INT,
+    num_terms=INT,
+    terms=TERM,
+    written=INT,  # the elements that the function writes
+    size=INT,  # of a layer
+    num_shares=INT,
+    shares=SHARE,
+)
+VISIT = StructType(
+    "Visit",
+    kernel=INT,  # those of the Write
+    table=INT,
+    dim=INT,  # of the gate's matrix
+    span=INT,  # of its wires
+    count=INT,
+    parameters=INTS,
+)
 
 
-def encode(op: Write, dtype: np.dtype[Any]) -> Encoding:
-    first, count, size = op.arguments[0], len(op.arguments), op.sizes[0]
-    is_slice = isinstance(first, int) and op.arguments == tuple(range(first, first + count))
-    words = [write_address(op.tensor, op.order), size, count, first if is_slice else _MAPPED]
-    for constant, terms in () if is_slice else map(as_affine, op.arguments):
-        words += [_bits(constant), len(terms)]
-        for index, slope in terms:
-            words += [index, _bits(slope)]
-    return Encoding(np.array(words, np.int64), 2 * size + count)
+def encode(op: Write, numbers: Numbers) -> Encoding:
+    function = write_address(op.tensor, op.order, numbers.packing)
+    count, size = len(op.arguments), op.tensor.entries.size
+    # Write functions work in double precision, so that one serves both.
+    if op.arguments == op.parameters and numbers != SINGLE:
+        table = PLAIN.new(function=function, count=count, parameters=ints(op.parameters))
+        return Encoding(_plain, table, count)
+    terms = [term for k in range(count) for term in _terms(k, op.arguments[k])]
+    shares = _shares(op, [term for term in terms if term["parameter"] != _ONE])
+    written = size * (1 + count if op.order == JET else count**op.order)
+    table = MAPPED.new(
+        function=function,
+        num_arguments=count,
+        num_terms=len(terms),
+        terms=TERM.array(terms),
+        written=written,
+        size=size,
+        num_shares=len(shares),
+        shares=SHARE.array(shares),
+    )
+    return Encoding(_mapped, table, 2 * written + count)
 
 
-def _bits(value: float) -> int:
-    return int(np.float64(value).view(np.int64))
+def encode_visit(op: Visit, numbers: Numbers) -> Encoding:
+    write = encode(op, numbers)
+    assert write.kernel
+    table = VISIT.new(
+        kernel=write.kernel[numbers].address,
+        table=write.table,
+        dim=op.tensor.shape[0],
+        span=op.span,
+        count=len(op.parameters),
+        parameters=ints(op.parameters),
+    )
+    return Encoding(None, table, write.scratch)
+
+
+def _terms(position: int, argument: int | Mapped) -> list[dict[str, int]]:
+    if isinstance(argument, int):
+        return [{"argument": position, "constant": _ONE, "parameter": argument}]
+    return [
+        {"argument": position, "constant": constant, "parameter": parameter}
+        for constant, parameter in enumerate((_ONE, *argument.parameters), argument.first)
+    ]
+
+
+def _shares(op: Write, terms: list[dict[str, int]]) -> list[dict[str, int]]:
+    places = {parameter: place for place, parameter in enumerate(op.parameters)}
+    shares, seen = [], set[int]()
+    for order in (0, 1) if op.order == JET else (op.order,):
+        for path in itertools.product(terms, repeat=order):
+            layer = source = 0
+            for term in path:
+                layer = layer * len(places) + places[term["parameter"]]
+                source = source * len(op.arguments) + term["argument"]
+            if op.order == JET:
+                layer, source = layer + order, source + order
+            slope, second, *_ = *(term["constant"] for term in path), _ONE, _ONE
+            share = {"layer": layer, "source": source, "slope": slope, "second_slope": second}
+            shares.append(share | {"adds": layer in seen})
+            seen.add(layer)
+    return shares
+
+
+@kernel(PLAIN, (COMPLEX, COMPLEX_LANES, SINGLE_LANES))
+def _plain(
+    table: Struct, out: Planes, _a: Planes, _b: Planes, instruction: Struct, machine: Struct
+) -> None:
+    x, arguments = cast(machine.x, out[0]), cast(machine.scratch, out[0])
+    places, own = shift(machine.code.parameters, instruction.parameters), table.parameters
+    for k in range(table.count):
+        arguments[k] = x[places[own[k]]]
+    call(table.function, arguments, out[0], out[1])
+
+
+@kernel(MAPPED)
+def _mapped(
+    table: Struct, out: Planes, _a: Planes, _b: Planes, instruction: Struct, machine: Struct
+) -> None:
+    x, arguments = as_angles(machine.x, out[0]), as_angles(machine.scratch, out[0])
+    places = shift(machine.code.parameters, instruction.parameters)
+    constants = shift(machine.code.constants, instruction.constants)
+    for k in range(table.num_arguments):
+        arguments[k] = 0.0
+    for k in range(table.num_terms):
+        term = shift(table.terms, k)
+        value = number(x, 1.0) if term.parameter == _ONE else x[places[term.parameter]]
+        arguments[term.argument] += _constant(constants, term.constant) * value
+    real = shift(arguments, table.num_arguments)
+    imag, size = shift(real, table.written), table.size
+    call(table.function, arguments, real, imag)
+    for k in range(table.num_shares):
+        share = shift(table.shares, k)
+        slope = _constant(constants, share.slope) * _constant(constants, share.second_slope)
+        layer, start, adds = shift(out, share.layer * size), share.source * size, share.adds
+        for j in range(size):
+            layer[0][j] = slope * real[start + j] + (layer[0][j] if adds else 0.0)
+            layer[1][j] = slope * imag[start + j] + (layer[1][j] if adds else 0.0)
 
 
 @inlined
-def kernel(table: Pointer, out: Planes, x: Pointer, scratch: Pointer) -> None:
-    function, size, count = table[0], table[1], table[2]
-    doubles, numbers = cast(scratch, DOUBLES), cast(table, DOUBLES)
-    arguments = shift(x, table[3])
-    if table[3] == _MAPPED:
-        arguments, word = doubles, 4
-        for k in range(count):
-            value, end = numbers[word], word + 2 + 2 * table[word + 1]
-            for term in range(word + 2, end, 2):
-                value += numbers[term + 1] * x[table[term]]
-            arguments[k], word = value, end
-    if lanes(out) != FLOAT_LANES:
-        call(function, arguments, out[0], out[1])
-    else:  # write functions work in double precision, so that one serves both
-        real, imag = shift(doubles, count), shift(doubles, count + size)
-        call(function, arguments, real, imag)
-        k = 0
-        while k < size:
-            out[0][k], out[1][k] = real[k], imag[k]
-            k += 1
+def _constant(constants: Pointer, index: int) -> float:
+    return 1.0 if index == _ONE else constants[index]

@@ -1,0 +1,221 @@
+"""Fragments: the code of one gate at one place, from which the linker makes whole programs.
+
+A scheme is a kind of program on a register. Its head has the code that opens each section. Every
+fragment is a small program that shares the head's ports, and numbers its parameters from 0.
+
+The last port may be a stack, with a row for each parameter. A loop over it is written with one
+turn: in the head it clears every row, and in a gate it runs over the rows that are in use so far.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tnvm.bytecode.ops import FRPR, Apply, Fill, Partial, Tangent, Write, intern
+from tnvm.bytecode.program import Program, Ref
+from tnvm.compiler.builder import Builder
+from tnvm.compiler.chains import apply_op, apply_steps
+from tnvm.compiler.fusion import fuse, is_constant
+from tnvm.compiler.graph import Factor, Placement
+from tnvm.compiler.layout import lay_out
+from tnvm.compiler.reverse import REVERSE_PASSES, reverse_mode
+from tnvm.compiler.sweeps import emit_sweep
+from tnvm.expr.cache import JET
+from tnvm.support.checks import COMPLEX128
+
+_LINE = 16  # floats in a cache line
+
+
+class Kind(NamedTuple):
+    """What a program gives. After "value" it may have one more section, for derivatives."""
+
+    section: str | None
+    ports: tuple[str, ...]  # besides "value", "inputs" and the stack
+    stack: str | None
+    emit_gate: Callable[["_Emitter", Sequence[Factor]], None]
+    emit_head: Callable[["_Emitter"], None] | None = None
+    is_backwards: bool = False  # that section meets the gates from last to first
+    is_summed: bool = False  # rows are added to, even where each is written just once
+    drops_repeats: bool = False  # a parameter that only repeats another gets no row
+
+
+class Scheme(NamedTuple):
+    kind: Kind
+    radices: tuple[int, ...]
+    columns: int | None = None  # of the port "inputs"; without them the value is the unitary
+    dtype: np.dtype[Any] = COMPLEX128
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        dim = math.prod(self.radices)
+        return dim, self.columns or dim
+
+    @property
+    def overlay(self) -> int:
+        """The float32 numbers in one real part."""
+        return self.dtype.itemsize // 8
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        if self.kind is FRAME:
+            return (padded(math.prod(self.shape)) // self.overlay,)
+        return () if self.kind is REVERSE else self.shape
+
+
+def padded(count: int) -> int:
+    """A row of floats in whole cache lines, which does not put every row in the same cache set."""
+    length = -(-count // _LINE) * _LINE
+    return length + _LINE * (length % 256 == 0)
+
+
+def head_program(scheme: Scheme) -> Program:
+    emitter = _Emitter(scheme, 1, 0)
+    builder, kind, ports = emitter.builder, scheme.kind, emitter.ports
+    builder.begin("value")
+    emitter.start(ports["value"])
+    if kind.section:
+        builder.begin(kind.section)
+    if kind.stack:
+        clear = intern(Fill, 1, emitter.row, False)
+        builder.emit(clear, ports[kind.stack], loops=((1, emitter.row),))
+    if kind.emit_head:
+        kind.emit_head(emitter)
+    return lay_out(builder, scheme.dtype)
+
+
+def fragment_program(scheme: Scheme, placement: Placement) -> Program:
+    emitter = _Emitter(scheme, placement.num_params, placement.num_constants)
+    emitter.builder.begin("value")
+    scheme.kind.emit_gate(emitter, placement.factors)
+    return lay_out(emitter.builder, scheme.dtype)
+
+
+class _Emitter:
+    def __init__(self, scheme: Scheme, num_params: int, num_constants: int) -> None:
+        self.scheme, self.builder = scheme, Builder(num_params, num_constants)
+        self.size, self.row = math.prod(scheme.shape), math.prod(scheme.row_shape)
+        self.shape = (*scheme.radices, scheme.shape[1])
+        names = ["value", *["inputs"] * bool(scheme.columns), *scheme.kind.ports]
+        shapes = {name: (3,) * (name == "frames") + scheme.shape for name in names}
+        if scheme.kind.stack:
+            shapes[scheme.kind.stack] = (max(num_params, 1), *scheme.row_shape)
+        self.ports = {name: self.builder.port(name, shape) for name, shape in shapes.items()}
+
+    def start(self, out: Ref) -> None:
+        """What the first gate acts on."""
+        if self.scheme.columns:
+            self.builder.copy(self.ports["inputs"], self.size, out)
+        else:
+            self.builder.emit(intern(Fill, *self.scheme.shape, True), out)
+
+    def apply(self, factors: Sequence[Factor], passes: int = 1) -> list[Any]:
+        """Apply the gate to the value, and return the steps that do."""
+        radices = self.scheme.radices
+        steps = fuse(factors, radices, passes * self.size)
+        apply_steps(self.builder, steps, radices, self.ports["value"], self.shape)
+        return steps
+
+    def apply_jets(self, factors: Sequence[Factor]) -> list[tuple[Apply, Ref, tuple[int, ...]]]:
+        """The same, with derivatives behind each matrix; then on to the second section.
+
+        Returns each factor's op, matrix and parameters.
+        """
+        builder, value, applied = self.builder, self.ports["value"], []
+        for factor in factors:
+            order = 0 if is_constant(factor) else JET
+            op, matrix = apply_op(factor, self.shape), builder.tensor(*factor[:2], order)
+            write = builder.code[-1].op if order else None
+            applied.append((op, matrix, write.parameters if isinstance(write, Write) else ()))
+            builder.emit(op, value, matrix, value)
+        builder.begin(str(self.scheme.kind.section))
+        return applied
+
+
+def _value_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+    emitter.apply(factors)
+
+
+def _reverse_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+    builder, ports = emitter.builder, emitter.ports
+    emitter.apply(factors, REVERSE_PASSES)
+    forward, _ = builder.code, builder.begin("reverse")
+    operands = ports["value"], ports["cotangent"], ports["gradient"]
+    reverse_mode(builder, forward, *operands, rewind=True)
+
+
+def _sweep_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+    steps, ports = emitter.apply(factors, REVERSE_PASSES), emitter.ports
+    emitter.builder.begin("sweep")
+    operands = ports["value"], ports["cotangent"], emitter.shape
+    emit_sweep(emitter.builder, steps, emitter.scheme.radices, *operands)
+
+
+# Forward mode takes every derivative through all later gates, which is quadratic in depth. But with
+# V the product before a gate g, dU = U V^H (g^H dg) V, and one pass gives every V.
+
+
+def _partials_head(emitter: _Emitter) -> None:
+    """The frames are U, which stays as it is, and V and V U^H, which move."""
+    (frames, _), value, size = emitter.ports["frames"], emitter.ports["value"], emitter.size
+    emitter.builder.copy(value, size, (frames, 0))
+    emitter.start((frames, size))
+    adjoint = intern(FRPR, emitter.scheme.shape, (1, 0), True)
+    emitter.builder.emit(adjoint, (frames, 2 * size), value)
+
+
+def _partials_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+    frames, size, emit = emitter.ports["frames"], emitter.size, emitter.builder.emit
+    moving = frames[0], size
+    for op, matrix, parameters in emitter.apply_jets(factors):
+        if parameters:
+            emit(intern(Partial, op.site, parameters), emitter.ports["gradient"], matrix, frames)
+        emit(op, moving, matrix, moving, loops=((2, size, 0, size),))
+
+
+def _frame_head(emitter: _Emitter) -> None:
+    """The inputs are the adjoint of the real target, so the value should come to the identity."""
+    emitter.start(emitter.ports["moving"])
+    with emitter.builder.in_constant_section():
+        emitter.builder.emit(intern(Fill, *emitter.scheme.shape, True), emitter.ports["target"])
+
+
+def _frame_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+    moving, overlay, emit = emitter.ports["moving"], emitter.scheme.overlay, emitter.builder.emit
+    for op, matrix, parameters in emitter.apply_jets(factors):
+        if parameters:
+            tangent = intern(Tangent, op.site, parameters, emitter.row * overlay, overlay)
+            emit(tangent, emitter.ports["jacobian"], matrix, moving)
+        emit(op, moving, matrix, moving)
+
+
+def _forward_head(emitter: _Emitter) -> None:
+    emitter.start(emitter.ports["moving"])
+
+
+def _forward_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+    moving, stack, row = emitter.ports["moving"], emitter.ports["tangents"], emitter.row
+    emit = emitter.builder.emit
+    for op, matrix, parameters in emitter.apply_jets(factors):
+        emit(op, stack, matrix, stack, loops=((1, row, 0, row),))
+        for layer, parameter in enumerate(parameters, 1):
+            partial = matrix[0], layer * op.site.dim**2
+            emit(op, (stack[0], parameter * row), partial, moving, accumulate=True)
+        emit(op, moving, matrix, moving)
+
+
+_FIT = (
+    "target",
+    "cotangent",
+)  # a solver compares the value with one, and leaves the gap in the other
+VALUE = Kind(None, (), None, _value_gate)
+PARTIALS = Kind("gradient", ("frames",), "gradient", _partials_gate, _partials_head)
+REVERSE = Kind("reverse", _FIT, "gradient", _reverse_gate, is_backwards=True, is_summed=True)
+SWEEP = Kind("sweep", _FIT, None, _sweep_gate, is_backwards=True)
+FRAME = Kind(
+    "jacobian", (*_FIT, "moving"), "jacobian", _frame_gate, _frame_head, drops_repeats=True
+)
+FORWARD = FRAME._replace(
+    stack="tangents", emit_gate=_forward_gate, emit_head=_forward_head, is_summed=True
+)

@@ -1,0 +1,86 @@
+"""From a structure to linked code: the rule for when, and the fragments that are kept for it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tnvm.compiler.fragments import Scheme, fragment_program, head_program
+from tnvm.compiler.gauge import gauge_steps
+from tnvm.compiler.graph import Graph, Placement, Structure
+from tnvm.expr.codegen import serves_lanes
+from tnvm.support.recent import Cache, remembered
+from tnvm.vm.fragment import Fragment, Traits
+from tnvm.vm.linker import Linker
+from tnvm.vm.numbers import Numbers
+
+_WIDEST_LINKED = 32  # above this dimension, fusing gates soon repays the time to plan
+_WIDEST_LANES = (
+    9  # above it, the rows of one matrix fill the vectors, and several overflow the cache
+)
+_LONGEST_LANES = 4096  # gates
+
+
+def is_linked(graph: Graph) -> bool:
+    """Whether a graph is linked from fragments, and not planned as a whole."""
+    return isinstance(graph.source, Structure) and graph.shape[0] <= _WIDEST_LINKED
+
+
+def suits_lanes(graph: Graph) -> bool:
+    """Whether many points of a graph are quicker with one in each lane."""
+    source = graph.source
+    return (
+        isinstance(source, Structure)
+        and graph.shape[0] <= _WIDEST_LANES
+        and len(source.placements) <= _LONGEST_LANES
+        and all(
+            serves_lanes(f.tensor)
+            for part in {p[0] for p in source.placements}
+            for f in part.factors
+        )
+    )
+
+
+@remembered
+def head_of(scheme: Scheme, has_lanes: bool) -> Fragment:
+    kind = scheme.kind
+    traits = Traits(
+        len(scheme.radices), kind.stack, kind.is_backwards, kind.is_summed, kind.drops_repeats
+    )
+    return Head(head_program(scheme), Numbers(scheme.dtype, has_lanes), traits, scheme)
+
+
+class Head(Fragment):
+    """A scheme's own code. It stands for the scheme in the keys of its gates' fragments."""
+
+    def __init__(self, program: Any, numbers: Numbers, traits: Traits, scheme: Scheme) -> None:
+        super().__init__(program, numbers, traits)
+        self.scheme = scheme
+
+
+def _fragment(key: tuple[Head, Any]) -> Fragment:
+    head, placement = key[0], Placement(*key[1])
+    scheme = head.scheme
+    steps = gauge_steps(placement.factors, scheme.radices) if scheme.kind.drops_repeats else ()
+    program = fragment_program(scheme, placement)
+    return Fragment(program, head.numbers, head.traits, head, [step._asdict() for step in steps])
+
+
+_fragments = Cache(_fragment)
+
+
+def fragments_of(head: Fragment, placements: Sequence[Any]) -> list[Fragment]:
+    return [_fragments[head, placement] for placement in placements]
+
+
+def link(linker: Linker, graph: Graph) -> bool:
+    """Put a graph's code in a linker. Returns whether its machines now need more room."""
+    source = graph.source
+    assert isinstance(source, Structure)
+    fragments = fragments_of(linker.head, source.placements)
+    return linker.link(fragments, graph.num_params, source.parameters, source.constants)
+
+
+def linked(graph: Graph, scheme: Scheme, has_lanes: bool = False) -> Linker:
+    """A graph's code in a linker of its own, which threads may then share."""
+    linker = Linker(head_of(scheme, has_lanes), graph.num_params)
+    link(linker, graph)
+    return linker

@@ -1,0 +1,119 @@
+"""A fragment's program as relocatable words, in the linker's layout."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from tnvm.bytecode.ops import Partial, Tangent, Write
+from tnvm.bytecode.program import CONSTANT, Instruction, Program
+from tnvm.vm import link
+from tnvm.vm.executable import OPERANDS, encode
+from tnvm.vm.numbers import Numbers
+from tnvm.vm.pointers import address_of, ints
+from tnvm.vm.words import INSTRUCTION
+
+_ALIGNMENT = 16  # elements
+_BYTES_PER_INSTRUCTION = 1500
+
+
+class Traits(NamedTuple):
+    """What the linker must know of a scheme, beyond its head's code."""
+
+    num_wires: int
+    stack: str | None
+    is_backwards: bool
+    is_summed: bool
+    drops_repeats: bool
+
+
+class Fragment:
+    """Verified once. It is immutable, so threads share it. A head is one with no `head`."""
+
+    def __init__(
+        self,
+        program: Program,
+        numbers: Numbers,
+        traits: Traits,
+        head: "Fragment | None" = None,
+        gauge_steps: Iterable[Mapping[str, int]] = (),
+    ) -> None:
+        self.program, self.numbers, self.traits, self.head = program, numbers, traits, head
+        stack = program.ports[traits.stack] if traits.stack else None
+        self._stack, self.row_size = (
+            stack and stack.buffer,
+            math.prod(stack.shape[1:]) if stack else 0,
+        )
+        self.regions = _regions(program)
+        spans = {r: _span(program, self.regions, r) for r in (link.TEMPORARIES, link.PRIVATE)}
+        encoded, sections = encode(program, numbers), []
+        self._held = [encoded.tables]
+        for name, code in program.sections.items():
+            loads = [{"out": link.PRIVATE}] * len(program.data) * (name == CONSTANT)
+            relocations = [*loads, *map(self._relocation, code)]
+            for words, relocation in zip(encoded.sections[name], relocations, strict=True):
+                for field in OPERANDS:
+                    if (region := relocation.get(field)) in spans:
+                        words[field] -= spans[region].start
+            arrays = INSTRUCTION.array(encoded.sections[name]), link.RELOCATION.array(relocations)
+            self._held.append([*arrays])
+            words_at, relocations_at = map(address_of, arrays)
+            sections.append(
+                {"length": len(relocations), "words": words_at, "relocations": relocations_at}
+            )
+        steps = link.GAUGE_STEP.array(gauge_steps)
+        self.struct = link.FRAGMENT.new(
+            scheme=head.address if head else 0,
+            num_params=program.num_params if head else 0,
+            uses=ints(_uses(program)),
+            num_constants=len(program.constants),
+            temporaries=len(spans[link.TEMPORARIES]),
+            private=len(spans[link.PRIVATE]),
+            scratch=encoded.scratch,
+            work=encoded.work,
+            sections=link.SECTION.array([*sections, {}]),
+            num_gauge_steps=len(steps),
+            gauge_steps=steps,
+        )
+        self.address: int = self.struct.address
+        self.nbytes = _BYTES_PER_INSTRUCTION * (4 + sum(s["length"] for s in sections))
+
+    def _relocation(self, instruction: Instruction) -> dict[str, int]:
+        op, operands, loops, _ = instruction
+        relocation = {f: self.regions[ref[0]] for f, ref in zip(OPERANDS, operands, strict=False)}
+        if operands[0][0] != self._stack:
+            return relocation
+        if isinstance(op, Partial | Tangent):  # their kernels look up the rows
+            return relocation | {"may_accumulate": True}
+        if loops:
+            return relocation | {"loops_over_rows": True}
+        return relocation | {"out": link.ROW, "parameter": operands[0][1] // self.row_size}
+
+
+def _regions(program: Program) -> dict[int, int]:
+    """Where each buffer goes. One that outlives a section is private to its gate."""
+    sections = Counter(
+        buffer
+        for code in program.sections.values()
+        for buffer in {buffer for instruction in code for buffer, _ in instruction.operands}
+    )
+    regions = {b: link.PRIVATE if count > 1 else link.TEMPORARIES for b, count in sections.items()}
+    regions.update(dict.fromkeys(program.data, link.PRIVATE))
+    return regions | {port.buffer: link.ARENA for port in program.ports.values()}
+
+
+def _span(program: Program, regions: Mapping[int, int], region: int) -> range:
+    own = [buffer for buffer in regions if regions[buffer] == region]
+    start = min([program.offsets[buffer] for buffer in own], default=0)
+    end = max([program.offsets[buffer] + program.sizes[buffer] for buffer in own], default=0)
+    return range(start, aligned(end))
+
+
+def _uses(program: Program) -> list[int]:
+    writes = [i.op for i in program.sections["value"] if isinstance(i.op, Write)]
+    counts = Counter(parameter for write in writes for parameter in write.parameters)
+    return [counts[parameter] for parameter in range(program.num_params)]
+
+
+def aligned(offset: int) -> int:
+    return -(-offset // _ALIGNMENT) * _ALIGNMENT
