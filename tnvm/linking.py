@@ -39,21 +39,19 @@ def suits_lanes(graph: Graph) -> bool:
     )
 
 
-@remembered
-def head_of(scheme: Scheme, has_lanes: bool) -> Fragment:
-    kind = scheme.kind
-    traits = Traits(
-        len(scheme.radices), kind.stack, kind.is_backwards, kind.is_summed, kind.drops_repeats
-    )
-    return Head(head_program(scheme), Numbers(scheme.dtype, has_lanes), traits, scheme)
-
-
 class Head(Fragment):
     """A scheme's own code. It stands for the scheme in the keys of its gates' fragments."""
 
-    def __init__(self, program: Any, numbers: Numbers, traits: Traits, scheme: Scheme) -> None:
-        super().__init__(program, numbers, traits)
+    def __init__(self, scheme: Scheme) -> None:
+        kind, numbers = scheme.kind, Numbers(scheme.dtype, scheme.has_lanes)
+        flags = kind.is_backwards, kind.is_summed, kind.drops_repeats
+        super().__init__(
+            head_program(scheme), numbers, Traits(len(scheme.radices), kind.stack, *flags)
+        )
         self.scheme = scheme
+
+
+head_of = remembered(Head)
 
 
 def _fragment(key: tuple[Head, Any]) -> Fragment:
@@ -79,8 +77,8 @@ def link(linker: Linker, graph: Graph) -> bool:
     return linker.link(fragments, graph.num_params, source.parameters, source.constants)
 
 
-def linked(graph: Graph, scheme: Scheme, has_lanes: bool = False) -> Linker:
+def linked(graph: Graph, scheme: Scheme) -> Linker:
     """A graph's code in a linker of its own, which threads may then share."""
-    linker = Linker(head_of(scheme, has_lanes), graph.num_params)
+    linker = Linker(head_of(scheme), graph.num_params)
     link(linker, graph)
     return linker

@@ -107,7 +107,7 @@ def _load(
     if in_lanes and not (inputs is None and suits_lanes(graph)):
         return None
     if inputs is None and isinstance(graph.source, Structure) and (kind := _kind(graph, order)):
-        return linked(graph, Scheme(kind, graph.source.radices, None, dtype), in_lanes)
+        return linked(graph, Scheme(kind, graph.source.radices, None, dtype, in_lanes))
 
     def plan() -> Executable:
         if order is None:

@@ -25,7 +25,7 @@ from tnvm.compiler.sweeps import emit_sweep
 from tnvm.expr.cache import JET
 from tnvm.support.checks import COMPLEX128
 
-_LINE = 16  # floats in a cache line
+LINE = 16  # floats in a cache line
 
 
 class Kind(NamedTuple):
@@ -46,6 +46,7 @@ class Scheme(NamedTuple):
     radices: tuple[int, ...]
     columns: int | None = None  # of the port "inputs"; without them the value is the unitary
     dtype: np.dtype[Any] = COMPLEX128
+    has_lanes: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -60,14 +61,14 @@ class Scheme(NamedTuple):
     @property
     def row_shape(self) -> tuple[int, ...]:
         if self.kind is FRAME:
-            return (padded(math.prod(self.shape)) // self.overlay,)
+            return (padded(math.prod(self.shape), self.has_lanes) // self.overlay,)
         return () if self.kind is REVERSE else self.shape
 
 
-def padded(count: int) -> int:
-    """A row of floats in whole cache lines, which does not put every row in the same cache set."""
-    length = -(-count // _LINE) * _LINE
-    return length + _LINE * (length % 256 == 0)
+def padded(count: int, has_lanes: bool = False) -> int:
+    """A row of floats as an odd number of cache lines, so that rows do not share a cache set."""
+    line = 1 if has_lanes else LINE
+    return (-(-count // line) | 1) * line
 
 
 def head_program(scheme: Scheme) -> Program:

@@ -1,11 +1,14 @@
 """What all solvers share: a local descent is `descend(a Descent)`, in machine code."""
 
+import math
+
 from tnvm.fit.problem import PROBLEM
 from tnvm.vm.jit import inlined
-from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, Pointer, Struct, StructType
+from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, Pointer, Struct, StructType, call
 from tnvm.vm.simd import fma, load, store, total, width, zero
 
 _LENIENCE = 0.25
+_FIRST_DAMPING = 0.3
 
 DESCENT = StructType(
     "Descent",
@@ -20,9 +23,22 @@ DESCENT = StructType(
     patience=INT,  # how many steps in a row may make none
     max_steps=INT,
     stalled=INT,
+    damping=DOUBLE,  # for solvers that have one,
+    rejections=INT,  # with the steps in a row that it was too little for
     steps=INT,  # taken so far, or -1 before the first cost is known
     costs=DOUBLES,  # at the start, and after each step
 )
+
+
+@inlined
+def begin(descent: Struct) -> None:
+    descent.cost, descent.steps, descent.damping = math.inf, -1, _FIRST_DAMPING
+    descent.stalled = descent.rejections = 0
+
+
+@inlined
+def descend(descent: Struct) -> None:
+    call(descent.descend, descent)
 
 
 @inlined

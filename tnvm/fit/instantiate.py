@@ -3,7 +3,6 @@
 import contextlib
 import math
 import os
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -89,9 +88,10 @@ def instantiate(
             return callback is not None and bool(callback(search.result(Status.STOPPED)))
 
         try:
-            deadline = time.monotonic() + options.timeout
             count = options.starts if circuit.num_params else 1
-            return search.run(count, options.threads, deadline, observe, callback is not None)
+            return search.run(
+                count, options.threads, options.timeout, observe, callback is not None
+            )
         finally:
             bar.close()
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tnvm.compiler.fragments import padded
-from tnvm.vm.jit import REALS, compiled, entry, inlined
+from tnvm.compiler.fragments import LINE, padded
+from tnvm.vm.jit import REALS, entry, inlined
 from tnvm.vm.numbers import (
     MANY_REGISTERS,
     SINGLE,
@@ -31,6 +31,7 @@ from tnvm.vm.pointers import (
     cast,
     local,
     shift,
+    unrolled,
 )
 from tnvm.vm.simd import (
     add_products,
@@ -52,7 +53,6 @@ _TILE_ENTRIES = TILE * TILE
 _DOT_ROWS = 4 if MANY_REGISTERS else 2  # against four others
 _DOT_SUMS = 4 * _DOT_ROWS
 _STRETCH = 1024  # of the rows that are summed at once, so that they stay in the cache
-_LINE = 16
 _PRECISIONS = SINGLE, SINGLE_LANES
 
 SYSTEM = StructType(
@@ -64,6 +64,7 @@ SYSTEM = StructType(
     rows=INT,
     columns=INT,
     pitch=INT,
+    line=INT,  # the elements in a cache line
     is_dual=INT,
     order=INT,
     gram=INT,  # its upper triangle, with the right-hand side as one more column
@@ -75,34 +76,32 @@ SYSTEM = StructType(
 )
 
 
-def _sizes(max_rows: int, columns: int) -> dict[str, int]:
-    order = min(max_rows, columns)
-    square, line = (order + 2 * TILE) * (order + 3 * _LINE), max_rows + 2 * _LINE
+def _sizes(max_rows: int, order: int) -> dict[str, int]:
+    square, line = (order + 2 * TILE) * (order + 3 * LINE), max_rows + 2 * LINE
     return {"gram": square, "factor": square, "solution": line, "reciprocals": line, "step": line}
 
 
 def system_bytes(max_rows: int, columns: int) -> int:
     """Without the Jacobian."""
-    return 4 * sum(_sizes(max_rows, columns).values())
+    return 4 * sum(_sizes(max_rows, min(max_rows, columns)).values())
 
 
 def new_system(max_rows: int, columns: int, numbers: Numbers = SINGLE) -> Struct:
-    sizes = _sizes(max_rows, columns).items()
+    """With lanes it is never dual, since that product would wait for memory."""
+    sizes = _sizes(max_rows, max_rows if numbers.has_lanes else min(max_rows, columns)).items()
     arrays = {name: aligned_zeros(size * numbers.lanes, np.float32) for name, size in sizes}
+    pitch, line = padded(columns, numbers.has_lanes), padded(1, numbers.has_lanes)
     return SYSTEM.new(
-        solve=solve[numbers].address, columns=columns, pitch=padded(columns), **arrays
+        solve=solve[numbers].address, columns=columns, pitch=pitch, line=line, **arrays
     )
 
 
 @inlined
 def resize(system: Struct, rows: int) -> None:
-    system.rows, system.is_dual, system.order = (
-        rows,
-        rows > system.columns,
-        least(rows, system.columns),
-    )
-    stride = (system.order + _LINE) & -_LINE
-    system.stride = stride + _LINE if stride % 256 == 0 else stride  # or all rows share a cache set
+    system.rows, system.is_dual = rows, rows > system.columns and system.form_dual_gram != 0
+    system.order = system.columns if system.is_dual else rows
+    # As `padded`, with room for the right-hand side and for what a tile overhangs.
+    system.stride = ((system.order + TILE + system.line - 1) & -system.line) | system.line
 
 
 @entry(VOID, SYSTEM, REALS, numbers=_PRECISIONS)
@@ -128,7 +127,7 @@ def form_gram(system: Struct, jacobian: Pointer) -> None:
                 store_sums(gram, i * stride + j, stride, 4, sums, start > 0)
 
 
-@entry(VOID, SYSTEM, REALS, numbers=_PRECISIONS)
+@entry(VOID, SYSTEM, REALS, numbers=(SINGLE,))
 def form_dual_gram(system: Struct, jacobian: Pointer) -> None:
     """J^T J, with the right-hand side beside it."""
     gram, stride, pitch, wide = (
@@ -167,21 +166,32 @@ def solve(system: Struct, damping: Pointer) -> None:
     for first in range((order - 1) & -TILE, -1, -TILE):
         rows = shift(factor, first * stride)
         _dots(known, rows, stride, solution, first + TILE, order)
-        i = least(TILE, order - first) - 1
-        while i >= 0:
-            row, j = shift(rows, i * stride), least(first + TILE, order) - 1
-            value = row[order] - known[i]
-            while j > first + i:
-                value -= row[j] * solution[j]
-                j -= 1
-            solution[first + i] = value * reciprocals[first + i]
-            i -= 1
+        unrolled(TILE, _substitute, (rows, stride, known, reciprocals, solution, first, order))
     for first in range(0, system.rows if system.is_dual else 0, TILE):
         rows = shift(cast(system.jacobian, damping), first * system.pitch)
         _dots(shift(step, first), rows, system.pitch, solution, 0, order)
 
 
-@compiled
+@inlined
+def _substitute(
+    step: int,
+    rows: Pointer,
+    stride: int,
+    known: Pointer,
+    reciprocals: Pointer,
+    solution: Pointer,
+    first: int,
+    order: int,
+) -> None:
+    """Solve for one row of a tile, from the last up, and add its share to those above it."""
+    i = TILE - 1 - step
+    if first + i < order:
+        value = solution[first + i] = (rows[i * stride + order] - known[i]) * reciprocals[first + i]
+        for above in range(i):
+            known[above] += rows[above * stride + first + i] * value
+
+
+@inlined
 def _dots(out: Pointer, rows: Pointer, pitch: int, vector: Pointer, start: int, stop: int) -> None:
     """The products of a tile of rows with a vector, over some of their entries."""
     sums = zeros(out, TILE)
@@ -208,23 +218,27 @@ def _cholesky(
                 value = fma(minus_one, tile[k], load(gram, (first + k) * stride + j, wide))
                 store(rows, k * stride + j, value, wide, False)
         # The corner is eliminated in scalars, which leaves the multiple of each row for the next.
-        for i in range(TILE):
-            for j in range(TILE):
-                if j >= i:
-                    corner[i * TILE + j] = rows[i * stride + first + j]
-        for i in range(TILE):
-            pivot = corner[i * TILE + i] + damping
-            inverse, reciprocals[first + i] = (
-                number(gram, -1.0) / pivot,
-                number(gram, 1.0) / sqrt(pivot),
-            )
-            for below in range(TILE):
-                if below > i:
-                    weight = corner[below * TILE + i] = corner[i * TILE + below] * inverse
-                    for j in range(TILE):
-                        if j >= below:
-                            corner[below * TILE + j] += weight * corner[i * TILE + j]
+        unrolled(TILE, _fetch, (corner, shift(rows, first), stride))
+        unrolled(TILE, _eliminate, (corner, shift(reciprocals, first), damping))
         for j in range(start, order + 1, wide):
             tile = eliminated(load_rows(rows, j, stride, TILE, wide), corner)
             for k in range(TILE):
                 store(rows, k * stride + j, scale(tile[k], reciprocals[first + k]), wide, False)
+
+
+@inlined
+def _fetch(i: int, corner: Pointer, rows: Pointer, stride: int) -> None:
+    for j in range(i, TILE):
+        corner[i * TILE + j] = rows[i * stride + j]
+
+
+@inlined
+def _eliminate(i: int, corner: Pointer, reciprocals: Pointer, damping: float) -> None:
+    pivot = corner[i * TILE + i] + damping
+    inverse = number(corner, -1.0) / pivot
+    reciprocals[i] = sqrt(-inverse)
+    for below in range(i + 1, TILE):
+        weight = corner[below * TILE + i] = corner[i * TILE + below] * inverse
+        for j in range(TILE):
+            if j >= below:
+                corner[below * TILE + j] += weight * corner[i * TILE + j]

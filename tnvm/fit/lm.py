@@ -36,35 +36,44 @@ LM = StructType(
     tangents=INTS,  # for forward mode: where each parameter's is in the stack, or -1 for zeros
 )
 
-RETRIES = 12
-FIRST_DAMPING, DAMPING_FACTOR = 0.3, 4.0
-LEAST_DAMPING = 1e-5  # what a Gram matrix in float32 can resolve
+_RETRIES = 12
+_DAMPING_FACTOR = 4.0
+_LEAST_DAMPING = 1e-5  # what a Gram matrix in float32 can resolve
 
 
 @entry(VOID, DESCENT)
 def levenberg_marquardt(descent: Struct) -> None:
     lm, problem, x = cast(descent.solver, LM), descent.problem, descent.x
     system, code, trial = lm.system, problem.machine.code, cast(lm.trial, x)
-    step, scaled_damping = cast(system.step, FLOATS), local(cast(system.step, FLOATS), 1)
-    cost, damping = cost_at(problem, x), FIRST_DAMPING
-    copy(trial, x, code.num_params)
+    step, damping = cast(system.step, FLOATS), local(cast(system.step, FLOATS), 1)
+    cost = cost_at(problem, x)
     while record(descent, cost):
         reach = linearize(lm, problem, x)
-        for _ in range(RETRIES):
-            scaled_damping[0] = damping * problem.norm
-            call(system.solve, system, scaled_damping)
-            for row in range(system.rows):
-                trial[code.moved[row]] = x[code.moved[row]] + reach * step[row]
+        while True:
+            damping[0] = descent.damping * problem.norm
+            call(system.solve, system, damping)
+            for k in range(code.num_params):
+                trial[k] = x[k] + reach * step[code.rows[k]] if code.rows[k] >= 0 else x[k]
             cost = cost_at(problem, trial)
-            if cost < descent.cost:
+            if problem.machine.halted or descent.stalled >= descent.patience:
+                return
+            if accepts(descent, cost):
                 break
-            damping *= DAMPING_FACTOR
-        if problem.machine.halted or not cost < descent.cost:
-            return
         copy(x, trial, code.num_params)
-        damping = (
-            damping / DAMPING_FACTOR if damping > LEAST_DAMPING * DAMPING_FACTOR else LEAST_DAMPING
-        )
+
+
+@inlined
+def accepts(descent: Struct, cost: float) -> bool:
+    """Whether a step to this cost is taken. It sets the damping for the next."""
+    if cost < descent.cost:
+        eased = descent.damping / _DAMPING_FACTOR
+        descent.damping, descent.rejections = eased if eased > _LEAST_DAMPING else _LEAST_DAMPING, 0
+        return True
+    descent.damping *= _DAMPING_FACTOR
+    descent.rejections += 1
+    if descent.rejections == _RETRIES:
+        descent.stalled = descent.patience
+    return False
 
 
 @inlined

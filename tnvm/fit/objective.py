@@ -87,7 +87,9 @@ class Objective:
         target, graph, columns = self._target, self._target.graph, self._target.columns
         if is_linked(graph):
             assert isinstance(graph.source, Structure)
-            code: Loaded = linked(graph, Scheme(REVERSE, graph.source.radices, columns), has_lanes)
+            code: Loaded = linked(
+                graph, Scheme(REVERSE, graph.source.radices, columns, has_lanes=has_lanes)
+            )
         else:
             key = "objective", columns
             code = graph.compiled(key, lambda: Executable(gradient_program(graph, columns)))

@@ -56,6 +56,7 @@ class Problem:
         shape, places, numbers = loaded.ports["value"].shape, loaded.places, loaded.numbers
         branches, self.machine = math.prod(shape[:-2]), Machine(loaded)
         self.measures = aligned_zeros((OVERLAPS + 2 * branches) * numbers.lanes, numbers.real)
+        self.overlaps = self.measures[OVERLAPS:].view(numbers.dtype)  # without lanes, each branch's
         self._measure, address = measure[numbers]
         stacks = (places[name] for name in ("gradient", "jacobian", "tangents") if name in places)
         self.state = PROBLEM.new(
@@ -80,12 +81,7 @@ class Problem:
     def cost(self, x: Array) -> float:
         """The cost at a checked `x`, or NaN."""
         self._measure(self.state.address, x)
-        return float(self.measures[COST])
-
-    @property
-    def overlaps(self) -> Array:
-        """Each branch's, at the latest point."""
-        return self.measures[OVERLAPS:].view(complex)
+        return self.measures.item(COST)
 
 
 @entry(VOID, PROBLEM, REALS, numbers=(COMPLEX, COMPLEX_LANES, SINGLE_LANES), for_python=True)

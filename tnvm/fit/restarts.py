@@ -1,105 +1,208 @@
 """Restarts, in compiled code: where each start begins, and what is kept of its end.
 
 Most starts redraw only a window of neighbouring parameters of an anchor, a good point that
-earlier starts have found. Start i sees the anchor as it was after start i - lag(i), so that
-several can run at once and still give the result of a serial search.
+earlier starts have found. A start sees the anchor as it was some starts before, so that several
+can run at once and still give the result of a serial search.
+
+The first starts are made one by one. Where lanes serve, the later ones come in packs.
 """
 
 import math
 
 import numpy as np
 
-from tnvm.fit.descent import DESCENT, copy
+from tnvm.fit.descent import DESCENT, begin, copy, descend
+from tnvm.fit.packs import PACK, PACKED
+from tnvm.support.checks import Array
 from tnvm.vm.denormals import flush_denormals, restore_mode
-from tnvm.vm.jit import entry, inlined
+from tnvm.vm.jit import compiled, entry, inlined
 from tnvm.vm.numbers import absolute, least
-from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, INTS, Pointer, Struct, StructType, call, shift
+from tnvm.vm.pointers import (
+    DOUBLE,
+    DOUBLES,
+    INT,
+    Struct,
+    StructType,
+    call,
+    copy_record,
+    shift,
+)
 from tnvm.vm.words import CODE
 
-MAX_LAG = 32
-RING = 2 * MAX_LAG
+MOST_PACKED = 96  # parameters; the Jacobians of more would not fit the cache together
+FIRST_PACKED = 64  # the start from which packs are used
+_MAX_LAG = 32
 _NUDGE = 1e-3
 _NARROWEST, _WIDEST = 15, 33  # windows, in parameters
 _TOLERATED = 1.3  # an end this much worse than the anchor replaces it, so the search can wander
 _FIRST_FRESH = 6  # starts; easy problems are solved sooner without an anchor
 _PATIENCE = 100  # fruitless starts, after which a new run begins
 
+START = StructType(
+    "Start",
+    end=DOUBLES,  # where it begins, and then where it ended
+    end_cost=DOUBLE,
+    was_fresh=INT,  # whether it drew all its parameters
+    anchor=DOUBLES,  # after it
+    anchor_cost=DOUBLE,
+    record=DOUBLE,  # the least cost of its run so far,
+    fruitless=INT,  # and how many starts in a row had not lowered that
+)
 SEARCH = StructType(
     "Search",
     code=CODE,
     seed=INT,
     has_x0=INT,  # if so, `best` holds it until the first start has ended
+    has_packs=INT,
     best=DOUBLES,
     best_cost=DOUBLE,
     best_start=INT,
-    ends=DOUBLES,  # rings over recent starts: where each ended,
-    end_costs=DOUBLES,
-    was_fresh=INTS,  # whether it drew all its parameters,
-    anchors=DOUBLES,  # the anchor after it,
-    anchor_costs=DOUBLES,
-    records=DOUBLES,  # the least cost of its run so far,
-    fruitless=INTS,  # and how many starts in a row had not lowered that
+    ring=START,  # the recent ones
+    ring_size=INT,
 )
 
 ATTEMPT, SETTLE, BOTH, POLISH = 1, 2, 3, 4
 
 
-def lag(start: int) -> int:
-    return min(2 + start // 8, MAX_LAG)
+def ring_size(max_params: int) -> int:
+    """Room for the starts that may be running, and for those that they look back to."""
+    return 2 * _MAX_LAG * (1 + (max_params <= MOST_PACKED))
 
 
-@inlined
-def _lag(start: int) -> int:
-    return least(2 + start // 8, MAX_LAG)
+def new_search(code: Struct, best: Array) -> Struct:
+    size = ring_size(len(best))
+    points, ring = np.empty((2, size, len(best))), START.array([{}] * size)
+    ring["end"], ring["anchor"] = points.ctypes.data + 8 * len(best) * np.arange(2 * size).reshape(
+        2, -1
+    )
+    search = SEARCH.new(code=code, best=best, ring=ring, ring_size=size)
+    search.held["points"] = points
+    return search
 
 
-@entry(INT, SEARCH, DESCENT, INT, INT, INT, INT, for_python=True)
+def last_seen(number: int, has_packs: bool) -> int:
+    """The latest start whose outcome this one may build on."""
+    if has_packs and number >= FIRST_PACKED:
+        number -= number % PACKED
+        return number - (number // 4 if number < 8 * _MAX_LAG else 2 * _MAX_LAG)
+    return number - (2 + number // 8 if number < 8 * (_MAX_LAG - 2) else _MAX_LAG)
+
+
+_last_seen = inlined(last_seen)
+
+
+@entry(INT, SEARCH, DESCENT, PACK, INT, INT, INT, INT, for_python=True)
 def advance(
-    search: Struct, descent: Struct, action: int, start: int, stop: int, budget: int
+    search: Struct, descent: Struct, pack: Struct, action: int, start: int, stop: int, budget: int
 ) -> int:
     """Take starts until one succeeds or `budget` words of the log are used; returns that count.
 
     The log, at `descent.costs`, gets each descent's number of costs and then those costs.
     """
-    log, used, count = descent.costs, 0, search.code.num_params
+    log, used = descent.costs, 0
+    mode = flush_denormals()  # near a sparse target, float32 products of zeros underflow
     for number in range(start, stop):
-        slot = number % RING
-        end = shift(search.ends, slot * count)
         if action != SETTLE:
-            if action == POLISH or (number == 0 and search.has_x0):
-                copy(end, search.best, count)
-                descent.to_beat = 0.0
+            descent.costs = shift(log, used + 1)
+            if action != POLISH and search.has_packs and number >= FIRST_PACKED:
+                _attempt_in_pack(search, descent, pack, number, stop)
             else:
-                descent.to_beat = 2 * _draw(search, number, end)
-            descent.x, descent.costs = end, shift(log, used + 1)
-            _descend(descent)
-            if not descent.cost >= 0:  # roots and logarithms are more often defined above zero
-                for k in range(count):
-                    end[k] = absolute(end[k])
-                _descend(descent)
-            if descent.steps == 0 and descent.cost > 1 - 1e-9:  # the cost has no slope at 1
-                for k in range(count):
-                    end[k] += _NUDGE * _uniform(search.seed, number, k)
-                _descend(descent)
-            search.end_costs[slot] = descent.cost if descent.cost >= 0 else math.inf
+                _begin(search, descent, number, action == POLISH)
+                _attempt(search, descent, number)
+            _start(search, number).end_cost = descent.cost if descent.cost >= 0 else math.inf
             log[used] = descent.steps + 1
             descent.costs, used = log, used + descent.steps + 2
         if action != ATTEMPT:
             _settle(search, number, action == POLISH)
             if search.best_cost <= descent.tol or used >= budget:
                 break
+    restore_mode(mode)
     return used
 
 
 @inlined
-def _descend(descent: Struct) -> None:
-    descent.cost, descent.steps = math.inf, -1
-    mode = flush_denormals()  # near a sparse target, float32 products of zeros underflow
-    call(descent.descend, descent)
-    restore_mode(mode)
+def _start(search: Struct, number: int) -> Struct:
+    return shift(search.ring, number & (search.ring_size - 1))
+
+
+@compiled
+def _begin(search: Struct, descent: Struct, number: int, is_polish: bool) -> None:
+    """Choose where a start begins."""
+    own, count = _start(search, number), search.code.num_params
+    descent.x, descent.to_beat = own.end, 0.0
+    begin(descent)
+    if is_polish or (number == 0 and search.has_x0):
+        copy(own.end, search.best, count)
+        return
+    seen, first, last = _start(search, _last_seen(number, search.has_packs != 0)), 0, count
+    own.was_fresh = number < _FIRST_FRESH or count <= _NARROWEST or seen.fruitless >= _PATIENCE
+    if not own.was_fresh:
+        copy(own.end, seen.anchor, count)
+        descent.to_beat = 2 * seen.anchor_cost
+        window = _NARROWEST + (_WIDEST - _NARROWEST) * _uniform(search.seed, number, count)
+        # A window may overhang the ends a little, or they would seldom be redrawn.
+        edge = (count - 0.8 * window) * _uniform(search.seed, number, count + 1) - 0.1 * window
+        first, last = int(edge) if edge > 0 else 0, least(int(edge + window), count)
+    for k in range(first, last):
+        own.end[search.code.order[k]] = math.pi * (2 * _uniform(search.seed, number, k) - 1)
+
+
+@compiled
+def _attempt(search: Struct, descent: Struct, number: int) -> None:
+    descend(descent)
+    is_undefined = not descent.cost >= 0  # roots and logarithms are more often defined above zero
+    for k in range(search.code.num_params if is_undefined else 0):
+        descent.x[k] = absolute(descent.x[k])
+    if is_undefined:
+        begin(descent)
+        descend(descent)
+    if descent.steps == 0 and descent.cost > 1 - 1e-9:  # the cost has no slope at 1
+        for k in range(search.code.num_params):
+            descent.x[k] += _NUDGE * _uniform(search.seed, number, k)
+        begin(descent)
+        descend(descent)
 
 
 @inlined
+def _attempt_in_pack(search: Struct, descent: Struct, pack: Struct, number: int, stop: int) -> None:
+    """A pack's first start screens them all. Each then goes on from where its lane left it."""
+    place = number % PACKED
+    if place == 0:
+        count = least(PACKED, stop - number)
+        for k in range(count):
+            copy_record(shift(pack.descents, k), descent)
+            _begin(search, shift(pack.descents, k), number + k, False)
+        call(pack.screen, pack, pack.x, count)
+    lane = shift(pack.descents, place)
+    copy(descent.costs, lane.costs, lane.steps + 1)
+    descent.x, descent.to_beat, descent.damping = lane.x, lane.to_beat, lane.damping
+    descent.cost, descent.steps = lane.cost, lane.steps
+    if lane.stalled < lane.patience or lane.steps <= 0:
+        descent.cost, descent.steps = math.inf, lane.steps - (lane.steps >= 0)
+        descent.stalled = descent.rejections = 0
+        _attempt(search, descent, number)
+
+
+@inlined
+def _settle(search: Struct, number: int, is_polish: bool) -> None:
+    own, before, count = _start(search, number), _start(search, number - 1), search.code.num_params
+    cost = own.end_cost
+    if cost < search.best_cost or number == 0:
+        copy(search.best, own.end, count)
+        search.best_cost = cost
+        search.best_start = search.best_start if is_polish else number
+    anchor, held, record = before.anchor, before.anchor_cost, before.record
+    if number == 0 or (own.was_fresh and before.fruitless >= _PATIENCE):
+        anchor, held, record = own.end, math.inf, math.inf
+    own.fruitless = 0 if number == 0 or cost < 0.97 * record else before.fruitless + 1
+    own.record = cost if cost < record else record
+    if cost < _TOLERATED * held:
+        anchor, held = own.end, cost
+    copy(own.anchor, anchor, count)
+    own.anchor_cost = held
+
+
+@compiled
 def _uniform(seed: int, number: int, draw: int) -> float:
     """SplitMix64's output function on a counter, so that each start has a stream of its own."""
     state = np.uint64(seed)
@@ -109,43 +212,3 @@ def _uniform(seed: int, number: int, draw: int) -> float:
         state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         state ^= state >> np.uint64(31)
     return (state >> np.uint64(11)) / 2.0**53
-
-
-@inlined
-def _draw(search: Struct, number: int, x: Pointer) -> float:
-    """Choose where a start begins, and return the cost of the anchor that it builds on, or 0."""
-    count, seen = search.code.num_params, number - _lag(number)
-    is_fresh = (
-        number < _FIRST_FRESH or count <= _NARROWEST or search.fruitless[seen % RING] >= _PATIENCE
-    )
-    search.was_fresh[number % RING] = is_fresh
-    first, last = 0, count
-    if not is_fresh:
-        copy(x, shift(search.anchors, seen % RING * count), count)
-        width = _NARROWEST + (_WIDEST - _NARROWEST) * _uniform(search.seed, number, count)
-        # A window may overhang the ends a little, or they would seldom be redrawn.
-        start = (count - 0.8 * width) * _uniform(search.seed, number, count + 1) - 0.1 * width
-        first, last = -least(-int(start), 0), least(int(start + width), count)
-    for k in range(first, last):
-        x[search.code.order[k]] = math.pi * (2 * _uniform(search.seed, number, k) - 1)
-    return 0.0 if is_fresh else search.anchor_costs[seen % RING]
-
-
-@inlined
-def _settle(search: Struct, number: int, is_polish: bool) -> None:
-    count, slot, before = search.code.num_params, number % RING, (number - 1) % RING
-    end, cost = shift(search.ends, slot * count), search.end_costs[slot]
-    if cost < search.best_cost or number == 0:
-        copy(search.best, end, count)
-        search.best_cost = cost
-        search.best_start = search.best_start if is_polish else number
-    anchor, held = shift(search.anchors, before * count), search.anchor_costs[before]
-    record = search.records[before]
-    if number == 0 or (search.was_fresh[slot] and search.fruitless[before] >= _PATIENCE):
-        anchor, held, record = end, math.inf, math.inf
-    search.fruitless[slot] = 0 if cost < 0.97 * record else search.fruitless[before] + 1
-    search.records[slot] = cost if cost < record else record
-    if cost < _TOLERATED * held:
-        anchor, held = end, cost
-    copy(shift(search.anchors, slot * count), anchor, count)
-    search.anchor_costs[slot] = held

@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import numpy as np
@@ -14,11 +14,11 @@ import numpy as np
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidValueError
 from tnvm.fit import restarts
+from tnvm.fit.packs import PACKED
 from tnvm.fit.result import Result, Status
 from tnvm.fit.targets import Target
 from tnvm.fit.workspace import LOG_BUDGET, Workspace, Workspaces
 from tnvm.support.checks import Array
-from tnvm.vm.numbers import COMPLEX
 
 _SLICE_FLOPS = 400_000_000  # about 10 ms: how long compiled code may keep Python waiting
 _INLINE_FLOPS = 20 * _SLICE_FLOPS  # a descent that could take more runs on a worker thread
@@ -38,31 +38,31 @@ class Search:
         seed: int,
         x0: Array | None,
     ) -> None:
-        self.workspaces, self.solver = workspaces, workspaces.solver
-        self.target, self.template, self.tol = target, template, tol
+        self.workspaces, self.target, self.template, self.tol = workspaces, target, template, tol
         self.history: list[Array] = []
         self.iterations = 0
-        self.lead = self._borrow()
-        self.shared = self.lead.search
-        self.shared.seed, self.shared.has_x0, self.shared.best_cost = seed, x0 is not None, math.inf
+        self.lead = workspaces.take(target, tol)
+        self.shared = shared = self.lead.search
+        shared.seed, shared.has_x0, shared.best_cost = seed, x0 is not None, math.inf
+        shared.has_packs = False
         if x0 is not None:
             self.lead.best[: len(x0)] = x0
-        self._advance = restarts.advance[COMPLEX].call
 
     def run(
         self,
         starts: int,
         threads: int,
-        deadline: float,
+        timeout: float,
         observe: Callable[[], bool],
         every_start: bool,
     ) -> Result:
-        self.step_flops = self.lead.step_flops
-        is_small = self.step_flops * self.solver.max_steps <= _INLINE_FLOPS
-        if is_small and threads == 1:
-            status = self._run_here(starts, deadline, observe, every_start)
+        self._deadline, self._observe = time.monotonic() + timeout, observe
+        step_flops = self.lead.step_flops
+        if threads == 1 and step_flops * self.workspaces.solver.max_steps <= _INLINE_FLOPS:
+            budget = 1 if every_start else min(_SLICE_FLOPS // step_flops, LOG_BUDGET)
+            status = self._run_here(starts, budget)
         else:
-            status = self._run_on_threads(starts, threads, deadline, observe)
+            status = self._run_on_threads(starts, threads)
         result = self.result(status)
         if not result.cost >= 0:
             raise InvalidValueError(
@@ -76,122 +76,151 @@ class Search:
         """The best point so far."""
         params, problem = self.lead.best[: self.target.graph.num_params].copy(), self.lead.problem
         cost, overlaps = problem.cost(params), problem.overlaps
-        phase = -cmath.phase(
-            overlaps[0] if len(overlaps) == 1 else overlaps[np.abs(overlaps).argmax()]
-        )
-        status = Status.CONVERGED if cost <= self.tol else status
-        counts = len(self.history), self.iterations
+        largest = overlaps.item(0 if len(overlaps) == 1 else np.abs(overlaps).argmax())
         return Result(
             params,
             cost,
-            phase,
-            status,
-            *counts,
-            self.solver.name,
+            -cmath.phase(largest),
+            Status.CONVERGED if cost <= self.tol else status,
+            len(self.history),
+            self.iterations,
+            self.workspaces.solver.name,
             None,
             self.template,
             self.history,
         )
 
-    def _run_here(
-        self, starts: int, deadline: float, observe: Callable[[], bool], every_start: bool
-    ) -> Status:
-        budget = 1 if every_start else min(_SLICE_FLOPS // self.step_flops, LOG_BUDGET)
-        while len(self.history) < starts:
-            self._record(self._call(self.lead, restarts.BOTH, len(self.history), starts, budget))
-            if status := self._reason_to_stop(deadline, observe):
+    def _run_here(self, starts: int, budget: int) -> Status:
+        while (settled := len(self.history)) < starts:
+            if settled == restarts.FIRST_PACKED:
+                self._consider_packs()
+            stop = (
+                starts if settled >= restarts.FIRST_PACKED else min(starts, restarts.FIRST_PACKED)
+            )
+            for costs in _descents(
+                self.lead.advance(self.shared, restarts.BOTH, settled, stop, budget)
+            ):
+                self._record(costs)
+            if status := self._reason_to_stop():
                 return status
         self._extend_best(self._polish(self.lead))
         return Status.OUT_OF_STARTS
 
-    def _run_on_threads(
-        self, starts: int, threads: int, deadline: float, observe: Callable[[], bool]
-    ) -> Status:
+    def _run_on_threads(self, starts: int, threads: int) -> Status:
         """Workers descend, while this thread settles their results in order and keeps time."""
-        own, borrowed, halted = threading.local(), list[Workspace](), threading.Event()
-
-        def on_worker(task: Callable[[Workspace], Array]) -> Array:
-            if not hasattr(own, "workspace"):
-                own.workspace = self._borrow()
-                borrowed.append(own.workspace)
-            if halted.is_set():
-                own.workspace.problem.machine.state.halted = True
-            return task(own.workspace)
-
-        def halt() -> None:
-            halted.set()
-            for workspace in borrowed:
-                workspace.problem.machine.state.halted = True
-
-        def outcome(future: Future[Array]) -> Array:
-            while wait([future], min(_POLL, max(deadline - time.monotonic(), 1e-3))).not_done:
-                if time.monotonic() >= deadline:
-                    halt()
-            return future.result()
-
-        pool, pending = ThreadPoolExecutor(threads, "tnvm"), deque[Future[Array]]()
-        status = None
+        crew = _Crew(threads, functools.partial(self.workspaces.take, self.target, self.tol))
+        pending, submitted, status = deque[Future[Array]](), 0, None
         try:
             while not status and (settled := len(self.history)) < starts:
-                while (number := settled + len(pending)) < starts and len(pending) < restarts.lag(
-                    number
-                ):
-                    pending.append(pool.submit(on_worker, functools.partial(self._attempt, number)))
-                self._record(outcome(pending.popleft()))
-                self._call(self.lead, restarts.SETTLE, settled, settled + 1, 1)
-                status = self._reason_to_stop(deadline, observe)
+                if settled == submitted == restarts.FIRST_PACKED:
+                    self._consider_packs()
+                limit = (
+                    starts
+                    if settled >= restarts.FIRST_PACKED
+                    else min(starts, restarts.FIRST_PACKED)
+                )
+                has_packs = bool(self.shared.has_packs)
+                while submitted < limit and restarts.last_seen(submitted, has_packs) < settled:
+                    span = range(submitted, min(submitted + (PACKED if has_packs else 1), starts))
+                    pending.append(crew.submit(functools.partial(self._attempt, span)))
+                    submitted = span.stop
+                status = self._settle(crew.outcome(pending.popleft(), self._deadline))
             if not status:
-                self._extend_best(outcome(pool.submit(on_worker, self._polish)))
-                status = Status.TIMED_OUT if halted.is_set() else Status.OUT_OF_STARTS
+                self._extend_best(crew.outcome(crew.submit(self._polish), self._deadline))
+                status = Status.TIMED_OUT if crew.is_halted else Status.OUT_OF_STARTS
         finally:  # after Ctrl-C, the workers' memory is theirs until they notice
-            halt()
-            pool.shutdown(wait=status is not None, cancel_futures=True)
-        for workspace in borrowed:
-            workspace.problem.machine.state.halted = False
+            crew.halt(and_wait=status is not None)
+        for workspace in crew.workspaces:
+            workspace.halt(False)
             self.workspaces.give_back(workspace)
         return status
 
-    def _reason_to_stop(self, deadline: float, observe: Callable[[], bool]) -> Status | None:
-        wants_to_stop = observe()
+    def _consider_packs(self) -> None:
+        """The search has turned out long. Compiling for lanes does not count against its time."""
+        begun = time.monotonic()
+        self.shared.has_packs = self.lead.load_pack()
+        self._deadline += time.monotonic() - begun
+
+    def _attempt(self, span: range, workspace: Workspace) -> Array:
+        if self.shared.has_packs:
+            workspace.load_pack()
+        return workspace.advance(self.shared, restarts.ATTEMPT, span.start, span.stop, 1)
+
+    def _settle(self, log: Array) -> Status | None:
+        for costs in _descents(log):
+            self.lead.advance(
+                self.shared, restarts.SETTLE, len(self.history), len(self.history) + 1, 1
+            )
+            self._record(costs)
+            if status := self._reason_to_stop():
+                return status
+        return None
+
+    def _reason_to_stop(self) -> Status | None:
+        wants_to_stop = self._observe()
         if self.shared.best_cost <= self.tol:
             return Status.CONVERGED
         if wants_to_stop:
             return Status.STOPPED
-        return Status.TIMED_OUT if time.monotonic() >= deadline else None
-
-    def _borrow(self) -> Workspace:
-        workspace, solver = self.workspaces.take(self.target), self.solver
-        descent = workspace.descent
-        descent.tol, descent.least_gain, descent.patience = (
-            self.tol,
-            solver.least_gain,
-            solver.patience,
-        )
-        return workspace
-
-    def _call(self, workspace: Workspace, action: int, start: int, stop: int, budget: int) -> Array:
-        used = self._advance(
-            self.shared.address, workspace.descent.address, action, start, stop, budget
-        )
-        return workspace.log[:used].copy()
-
-    def _attempt(self, number: int, workspace: Workspace) -> Array:
-        return self._call(workspace, restarts.ATTEMPT, number, number + 1, 1)
+        return Status.TIMED_OUT if time.monotonic() >= self._deadline else None
 
     def _polish(self, workspace: Workspace) -> Array:
         """Starts are given up early, so take the best of them all the way down."""
-        workspace.descent.least_gain = _POLISH_GAIN
-        return self._call(workspace, restarts.POLISH, len(self.history), len(self.history) + 1, 1)
+        workspace.descent.least_gain, number = _POLISH_GAIN, len(self.history)
+        return workspace.advance(self.shared, restarts.POLISH, number, number + 1, 1)
 
-    def _record(self, log: Array) -> None:
-        position = 0
-        while position < len(log):
-            count = int(log[position])
-            self.history.append(log[position + 1 : position + 1 + count])
-            self.iterations += max(count - 1, 0)
-            position += 1 + count
+    def _record(self, costs: Array) -> None:
+        self.history.append(costs)
+        self.iterations += max(len(costs) - 1, 0)
 
     def _extend_best(self, log: Array) -> None:
         best, self.history = self.shared.best_start, self.history.copy()
         self.history[best] = np.concatenate([self.history[best], log[2:]])
         self.iterations += len(log[2:])
+
+
+def _descents(log: Array) -> Iterator[Array]:
+    position = 0
+    while position < len(log):
+        end = position + 1 + int(log.item(position))
+        yield log[position + 1 : end]
+        position = end
+
+
+class _Crew:
+    """Worker threads, each with a workspace of its own."""
+
+    def __init__(self, threads: int, borrow: Callable[[], Workspace]) -> None:
+        self._pool, self._borrow, self._own = (
+            ThreadPoolExecutor(threads, "tnvm"),
+            borrow,
+            threading.local(),
+        )
+        self.workspaces: list[Workspace] = []
+        self.is_halted = False
+
+    def submit(self, task: Callable[[Workspace], Array]) -> Future[Array]:
+        return self._pool.submit(self._work, task)
+
+    def outcome(self, future: Future[Array], deadline: float) -> Array:
+        while wait([future], min(_POLL, max(deadline - time.monotonic(), 1e-3))).not_done:
+            if time.monotonic() >= deadline:
+                self._halt_machines()
+        return future.result()
+
+    def halt(self, and_wait: bool) -> None:
+        self._halt_machines()
+        self._pool.shutdown(wait=and_wait, cancel_futures=True)
+
+    def _halt_machines(self) -> None:
+        self.is_halted = True
+        for workspace in self.workspaces:
+            workspace.halt(True)
+
+    def _work(self, task: Callable[[Workspace], Array]) -> Array:
+        if not hasattr(self._own, "workspace"):
+            self._own.workspace = self._borrow()
+            self.workspaces.append(self._own.workspace)
+        if self.is_halted:
+            self._own.workspace.halt(True)
+        return task(self._own.workspace)

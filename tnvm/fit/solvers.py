@@ -71,7 +71,7 @@ class _LevenbergMarquardt(Solver):
     def new_system(self, numbers: Numbers = SINGLE) -> Struct:
         system = least_squares.new_system(self.max_params, self.residuals, numbers)
         system.form_gram = least_squares.form_gram[numbers].address
-        if self.max_params > self.residuals:
+        if self.max_params > self.residuals and not numbers.has_lanes:
             system.form_dual_gram = least_squares.form_dual_gram[numbers].address
         return system
 

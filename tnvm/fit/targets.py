@@ -8,8 +8,8 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
 from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.support.checks import Array, as_array, show
-from tnvm.support.isometry import ROUNDED, nearest_isometry
+from tnvm.support.checks import COMPLEX128, Array, as_array, show
+from tnvm.support.isometry import ROUNDED, is_small_isometry, nearest_isometry
 
 
 class StateMap:
@@ -67,6 +67,11 @@ def as_circuit(circuit: Any) -> Circuit:
 def as_target(circuit: Circuit, given: Any) -> Target:
     graph = as_circuit(circuit)._graph()
     shape = graph.shape[-2:]
+    is_plain = type(given) is np.ndarray and given.dtype is COMPLEX128 and given.shape == shape
+    if (
+        is_plain and shape[1] > 1 and is_small_isometry(given)
+    ):  # the usual case needs no other check
+        return Target(graph, None, given)
     if isinstance(given, StateMap):
         if (len(given._outputs), len(given._inputs)) != shape:
             raise InvalidValueError(

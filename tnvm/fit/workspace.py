@@ -1,5 +1,6 @@
 """A workspace: all the memory of one thread's descents. It serves any problem that fits in it."""
 
+import functools
 import math
 
 import numpy as np
@@ -8,14 +9,17 @@ from tnvm.bytecode.program import CONSTANT
 from tnvm.compiler.fragments import Scheme
 from tnvm.fit import restarts
 from tnvm.fit.descent import DESCENT
+from tnvm.fit.packs import PACKED, new_pack
 from tnvm.fit.problem import Problem
-from tnvm.fit.solvers import Solver
+from tnvm.fit.solvers import InTheFrame, Solver
 from tnvm.fit.targets import Target
-from tnvm.linking import head_of, link
+from tnvm.linking import head_of, link, suits_lanes
+from tnvm.support.checks import COMPLEX64, Array
 from tnvm.support.host import require_memory
 from tnvm.vm.executable import Executable
 from tnvm.vm.linker import SPARE_ROWS, Linker
 from tnvm.vm.numbers import COMPLEX
+from tnvm.vm.pointers import Struct
 
 LOG_BUDGET = 4096  # costs that one compiled call may log before it returns
 
@@ -25,6 +29,9 @@ class Workspaces:
 
     def __init__(self, solver: Solver, code: Scheme | Executable, memory_limit: int | None) -> None:
         self.solver, self.code, self.memory_limit = solver, code, memory_limit
+        count = solver.max_params
+        is_small = count <= min(restarts.MOST_PACKED, 2 * math.prod(solver.shape))
+        self.takes_packs = is_small and isinstance(solver, InTheFrame) and memory_limit is None
         if isinstance(code, Scheme):
             rows = (
                 (solver.max_params + SPARE_ROWS) * math.prod(code.row_shape) * bool(code.kind.stack)
@@ -32,7 +39,7 @@ class Workspaces:
             arena = 16 * ((2 + len(code.kind.ports)) * math.prod(code.shape) + rows)
         else:
             arena = code.memory
-        self.extra_bytes = solver.extra_bytes + 16 * restarts.RING * solver.max_params
+        self.extra_bytes = solver.extra_bytes + 16 * restarts.ring_size(count) * count
         require_memory(arena + self.extra_bytes, self.what, memory_limit)
         gates = code.nbytes - arena if isinstance(code, Executable) else 1024 * solver.max_params
         self.nbytes = arena + self.extra_bytes + gates + 8 * (LOG_BUDGET + solver.max_steps)
@@ -43,47 +50,26 @@ class Workspaces:
     def what(self) -> str:
         return f"method '{self.solver.name}' on this problem"
 
-    def take(self, target: Target) -> "Workspace":
+    def take(self, target: Target, tol: float) -> "Workspace":
         """One that is ready to descend towards `target`."""
         try:
             workspace = self._idle.pop()
         except IndexError:
             workspace = Workspace(self)
-        workspace.load(target)
+        workspace.load(target, tol)
         return workspace
 
 
-class Workspace:
-    """It also holds the search, if its thread leads one."""
+class Bench:
+    """A machine with a solver's state, for one kind of numbers."""
 
-    def __init__(self, pool: Workspaces) -> None:
-        self.pool, solver, code = pool, pool.solver, pool.code
-        count, ring = solver.max_params, restarts.RING
-        self.linker = None
+    def __init__(self, pool: Workspaces, code: Scheme | Executable) -> None:
+        self.pool, self.linker = pool, None
         if isinstance(code, Scheme):
-            self.linker = Linker(head_of(code, False), count, SPARE_ROWS)
+            self.linker = Linker(head_of(code), pool.solver.max_params, SPARE_ROWS)
             self.linker.link((), 0)
         self.problem = Problem(self.linker or code)  # type: ignore[arg-type]
-        self.state = solver.new_state(self.problem)
-        self.log, self.best = np.empty(LOG_BUDGET + solver.max_steps + 2), np.zeros(count)
-        self.descent = DESCENT.new(
-            descend=solver.descend[COMPLEX].address,
-            solver=self.state,
-            problem=self.problem.state,
-            max_steps=solver.max_steps,
-            costs=self.log,
-        )
-        self.search = restarts.SEARCH.new(
-            code=self.problem.machine.loaded.code,
-            best=self.best,
-            ends=np.empty(ring * count),
-            end_costs=np.zeros(ring),
-            was_fresh=np.zeros(ring, np.int64),
-            anchors=np.empty(ring * count),
-            anchor_costs=np.zeros(ring),
-            records=np.zeros(ring),
-            fruitless=np.zeros(ring, np.int64),
-        )
+        self.state = pool.solver.new_state(self.problem)
 
     def load(self, target: Target) -> None:
         pool, machine = self.pool, self.problem.machine
@@ -94,7 +80,57 @@ class Workspace:
             machine.run(CONSTANT)
         pool.solver.load(self.problem, self.state, target)
 
+
+class Workspace:
+    """It also holds the search, if its thread leads one."""
+
+    def __init__(self, pool: Workspaces) -> None:
+        self.pool, solver = pool, pool.solver
+        self.bench = Bench(pool, pool.code)
+        self.problem, self.loaded = self.bench.problem, self.bench.problem.machine.loaded
+        self.best = np.zeros(solver.max_params)
+        self.search = restarts.new_search(self.loaded.code, self.best)
+        self._log = np.empty(LOG_BUDGET + PACKED * (solver.max_steps + 2))
+        self.descent = DESCENT.new(
+            descend=solver.descend[COMPLEX].address,
+            solver=self.bench.state,
+            problem=self.problem.state,
+            max_steps=solver.max_steps,
+            patience=solver.patience,
+            costs=self._log,
+        )
+        self._advance, self._pack_address = restarts.advance[COMPLEX].call, 0
+
+    def load(self, target: Target, tol: float) -> None:
+        self.bench.load(target)
+        self.descent.tol, self.descent.least_gain = tol, self.pool.solver.least_gain
+        self._target, self._pack_address = target, 0
+
+    def load_pack(self) -> bool:
+        """Get ready to make starts in lanes, if they serve this problem. Returns whether they do."""
+        pool, target = self.pool, self._target
+        if not self._pack_address and pool.takes_packs and suits_lanes(target.graph):
+            bench, pack = self._lanes
+            bench.load(target)
+            self._pack_address = pack.address
+        return bool(self._pack_address)
+
+    def advance(self, search: Struct, action: int, start: int, stop: int, budget: int) -> Array:
+        """See `restarts.advance`. Returns a copy of the log."""
+        addresses = search.address, self.descent.address, self._pack_address
+        return self._log[: self._advance(*addresses, action, start, stop, budget)].copy()
+
+    def halt(self, is_halted: bool) -> None:
+        """Make a descent on another thread end at once. A pack is short, and is left to finish."""
+        self.problem.machine.state.halted = is_halted
+
     @property
     def step_flops(self) -> int:
-        loaded = self.problem.machine.loaded
-        return loaded.work + self.pool.solver.extra_flops(loaded.code.num_rows) + 1
+        return self.loaded.work + self.pool.solver.extra_flops(self.loaded.code.num_rows) + 1
+
+    @functools.cached_property
+    def _lanes(self) -> tuple[Bench, Struct]:
+        pool = self.pool
+        assert isinstance(pool.code, Scheme)
+        bench = Bench(pool, pool.code._replace(dtype=COMPLEX64, has_lanes=True))
+        return bench, new_pack(bench.problem, bench.state, pool.solver.max_params)

@@ -23,13 +23,20 @@ def isometry_error(matrix: Array) -> float:
         return float(np.abs(gram).max())
 
 
+def is_small_isometry(matrix: Array) -> bool:
+    """A quick way to say yes. With the right norm nothing overflows, and a product bounds the error."""
+    rows, columns = matrix.shape
+    if not (columns <= rows <= _SMALL and abs(np.vdot(matrix, matrix).real - columns) < 1):
+        return False
+    gap = matrix.conj().T.dot(matrix)
+    gap -= _identity(columns)
+    return bool(np.vdot(gap, gap).real <= EXACT**2)
+
+
 def nearest_isometry(matrix: Array, complaint: str) -> Array:
     """`matrix`, or its nearest isometry if it was rounded. `complaint` begins the refusal."""
-    # A small matrix of the right norm cannot overflow, and one more product bounds its error.
-    if max(matrix.shape) <= _SMALL and abs(np.vdot(matrix, matrix).real - matrix.shape[1]) < 1:
-        gap = matrix.conj().T.dot(matrix) - _identity(matrix.shape[1])
-        if np.vdot(gap, gap).real <= EXACT**2:
-            return matrix
+    if is_small_isometry(matrix):
+        return matrix
     error = isometry_error(matrix)
     if error <= EXACT:
         return matrix

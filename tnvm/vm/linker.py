@@ -1,5 +1,6 @@
 """`Linker`: room for linked code, which serves one structure after another."""
 
+import array
 import operator
 from collections.abc import Mapping, Sequence
 
@@ -7,13 +8,12 @@ import numpy as np
 
 from tnvm.bytecode.program import CONSTANT, Port, Program
 from tnvm.errors import BytecodeError
-from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 from tnvm.vm import link
 from tnvm.vm.executable import Loaded
 from tnvm.vm.fragment import Fragment, aligned
 from tnvm.vm.numbers import COMPLEX
-from tnvm.vm.pointers import WORD, address_of, point
+from tnvm.vm.pointers import WORD, point
 from tnvm.vm.unlink import linked_program
 from tnvm.vm.words import CODE, INSTRUCTION
 
@@ -33,7 +33,7 @@ class Linker(Loaded):
             rows = max(max_params + spare_rows, 1)
             stack_end = aligned(self.places[traits.stack] + rows * head.row_size)
         order, self.rows, moved, reads = np.empty((4, max_params), np.int64)
-        self._in_order = np.arange(max_params)
+        self._in_order = array.array("q", range(max_params))
         self.fragments: Sequence[Fragment] = ()
         self.code = CODE.new(order=order, rows=self.rows, moved=moved)
         self.state = link.LINKER.new(
@@ -62,10 +62,10 @@ class Linker(Loaded):
     ) -> bool:
         """Link the gates, in this order. Returns whether machines now need more room."""
         state, code = self.state, self.code
-        self.fragments, self._addresses = fragments, np.fromiter(map(_ADDRESS, fragments), np.int64)
-        self.parameters = self._in_order if parameters is None else np.array(parameters, np.int64)
-        state.num_gates, state.fragments = len(fragments), address_of(self._addresses)
-        state.num_parameters, code.parameters = len(self.parameters), address_of(self.parameters)
+        self.fragments, self._addresses = fragments, array.array("q", map(_ADDRESS, fragments))
+        state.fragments, state.num_gates = self._addresses.buffer_info()
+        self.parameters = self._in_order if parameters is None else array.array("q", parameters)
+        code.parameters, state.num_parameters = self.parameters.buffer_info()
         state.num_constants, code.num_params = len(constants), num_params
         if constants:
             point(code, constants=np.array(constants, float))
@@ -98,7 +98,9 @@ class Linker(Loaded):
         if stack is None:
             return ports
         buffer, (_, *row), _ = ports[stack]
-        return ports | {stack: Port(buffer, tuple(row), self._rows() * self.head.row_size)}
+        return ports | {
+            stack: Port(buffer, tuple(row), np.arange(self.code.num_params) * self.head.row_size)
+        }
 
     @property
     def program(self) -> Program:
@@ -109,6 +111,3 @@ class Linker(Loaded):
         code = self.code
         address: int = code.constant if name == CONSTANT else code.value
         return address if name in (CONSTANT, "value") else code.derivative
-
-    def _rows(self) -> Array:
-        return self._in_order[: self.code.num_params]

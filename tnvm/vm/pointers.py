@@ -203,6 +203,19 @@ def local(typing: Any, like: Any, count: Any) -> Any:
     return like(like, count), generate
 
 
+@intrinsic(prefer_literal=True)
+def unrolled(typing: Any, count: Any, helper: Any, arguments: Any) -> Any:
+    """`helper(k, *arguments)` for each k below a constant, where LLVM would keep the loop."""
+    each = typing.resolve_function_type(helper, (INT, *map(types.unliteral, arguments)), {})
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for k in range(count.literal_value):
+            operands = [_INT64(k), *cgutils.unpack_tuple(builder, values[2])]
+            context.get_function(helper, each)(builder, operands)
+
+    return VOID(count, helper, arguments), generate
+
+
 @intrinsic
 def call(typing: Any, address: Any, *arguments: Any) -> Any:
     """Call a C function that returns nothing. Its address is data, so the caller can be cached."""

@@ -329,6 +329,15 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def times(typing: Any, a: Any, b: Any) -> Any:
+    def describe(builder: Any, first: Any, second: Any) -> Any:
+        nothing = [b.register([-0.0] * b.lanes)] * b.parts  # which, unlike 0.0, LLVM need not add
+        return _fma(builder, _parts(builder, first), _parts(builder, second), nothing)
+
+    return b(a, b), _primitive(describe)
+
+
+@intrinsic
 def scale(typing: Any, vector: Any, factor: Any) -> Any:
     """A vector times a real number."""
 

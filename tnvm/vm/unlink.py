@@ -85,14 +85,17 @@ class _Reader:
     def _renumbered(self, op: Op, first: int, constant: int) -> Op | None:
         """The op with the numbers of the whole program, or None if it has nothing to write."""
         if isinstance(op, Write):
-            places = self.linker.parameters[first:][: max(op.parameters, default=-1) + 1].tolist()
+            places = self.linker.parameters[first : first + max(op.parameters, default=-1) + 1]
             arguments = [
                 places[a] if isinstance(a, int) else a.renumbered(places, constant)
                 for a in op.arguments
             ]
             return dataclasses.replace(op, arguments=tuple(arguments))
         if isinstance(op, Partial | Tangent):
-            found = self.linker.rows[self.linker.parameters[first + np.array(op.rows)]].tolist()
+            found = [
+                int(self.linker.rows[self.linker.parameters[first + k]])
+                for k in op.written.values()
+            ]
             rows = tuple([row if row >= 0 else None for row in found])
             return dataclasses.replace(op, rows=rows) if max(found) >= 0 else None
         return op

@@ -8,7 +8,7 @@ from tnvm.vm.kernels.matmul import product_tile
 from tnvm.vm.kernels.tables import SITE, site_table
 from tnvm.vm.numbers import Numbers
 from tnvm.vm.pointers import INT, INTS, Planes, Struct, StructType, cast, ints, local, shift
-from tnvm.vm.simd import add_scaled, fma, load, splat, store, width, zero, zeros
+from tnvm.vm.simd import add_scaled, load, splat, store, times, width, zeros
 from tnvm.vm.words import Encoding, kernel
 
 SPARSE = StructType("SparseApply", site=SITE, sources=INTS)
@@ -94,7 +94,7 @@ def _diagonal(
             factor, row = splat(matrix, a * site.dim + a), site.rows[a]
             at, end, spacing, count = strip.start + row, strip.end + row, strip.spacing, strip.count
             while at != end:
-                store(out, at, fma(factor, load(source, at, count), zero(out)), count, accumulate)
+                store(out, at, times(factor, load(source, at, count)), count, accumulate)
                 at += spacing
 
 
@@ -111,7 +111,7 @@ def _permutation(
         while at != end:
             for a in range(dim):
                 row = load(source, at + rows[sources[a]], count)
-                value = fma(splat(matrix, a * dim + sources[a]), row, zero(out))
+                value = times(splat(matrix, a * dim + sources[a]), row)
                 store(staged, a * wide, value, wide, False)
             for a in range(dim):
                 store(out, at + rows[a], load(staged, a * wide, wide), count, accumulate)

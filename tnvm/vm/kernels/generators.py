@@ -12,8 +12,8 @@ from tnvm.bytecode.ops import Partial, Tangent
 from tnvm.vm.jit import inlined
 from tnvm.vm.kernels.tables import offsets, other_axes, site_rows
 from tnvm.vm.numbers import absolute, if_negative, number, sqrt
-from tnvm.vm.pointers import INT, INTS, Planes, Struct, StructType, ints, shift
-from tnvm.vm.simd import fma, splat, zero
+from tnvm.vm.pointers import INT, INTS, Planes, Struct, StructType, ints
+from tnvm.vm.simd import fma, times
 
 GENERATORS = StructType(
     "Generators",
@@ -73,6 +73,5 @@ def rank_one(row: Planes, gate: Planes, partial: Planes) -> tuple[float, float, 
 
 
 @inlined
-def combined(row: Planes, upper: Any, lower: Any) -> Any:
-    """A row of two numbers times a column of two vectors."""
-    return fma(splat(shift(row, 1), 0), lower, fma(splat(row, 0), upper, zero(row)))
+def combined(weights: tuple[Any, Any], vectors: tuple[Any, Any]) -> Any:
+    return fma(weights[1], vectors[1], times(weights[0], vectors[0]))

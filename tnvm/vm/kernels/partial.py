@@ -20,6 +20,7 @@ from tnvm.vm.simd import (
     load,
     splat,
     store,
+    times,
     width,
     zero,
     zeros,
@@ -59,14 +60,14 @@ def _of_a_qubit(
         own[1][_SCALE], own[1][_SHIFT] = scale, (mean - radius) * is_shifted
     for k in range(gate.count):
         own = shift(weights, k * _QUBIT_WEIGHTS)
-        turn = broadcast(out, 0.0, own[1][_SCALE])
+        mix, turn = (splat(own, _ROW), splat(own, _ROW + 1)), broadcast(out, 0.0, own[1][_SCALE])
         for j in range(0, side, wide):
             for r in range(side >> 1):
                 top, bottom, used = touched[2 * r] + j, touched[2 * r + 1] + j, side - j
-                value = combined(own, load(after, top, used), load(after, bottom, used))
+                value = combined(mix, (load(after, top, used), load(after, bottom, used)))
                 store(left, r * pitch + j, conjugate(value), wide, False)
-                value = combined(own, load(before, top, used), load(before, bottom, used))
-                store(right, r * pitch + j, fma(turn, value, zero(out)), wide, False)
+                value = combined(mix, (load(before, top, used), load(before, bottom, used)))
+                store(right, r * pitch + j, times(turn, value), wide, False)
         result = shift(out, parameter_of(gate, k, instruction, machine) * side * side)
         _product(gate, result, left, right, side >> 1, frames, own[1][_SHIFT], instruction)
 

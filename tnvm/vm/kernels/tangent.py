@@ -27,8 +27,10 @@ from tnvm.vm.simd import (
     fma,
     load,
     load_as_floats,
+    load_rows,
     splat,
     store,
+    times,
     width,
     zero,
     zeros,
@@ -41,25 +43,27 @@ TANGENT = StructType(
     pitch=INT,  # of the Jacobian
     spike=INT,  # a one between zeros, from which any row of the identity can be read
 )
-_TILE_ROWS = 8, 9, 4
+_TILE_ROWS = 8
+_ANY_SIDE = 0
 _ROW, _SCALE, _MEAN, _QUBIT_WEIGHTS = 0, 2, 3, 4  # what is kept of a qubit's generator
 
 
 def encode(op: Tangent, numbers: Numbers) -> Encoding:
-    tile_rows = min(_TILE_ROWS, key=lambda rows: -(-op.side // rows) * max(rows, 6))
-    wide, tiled = 1 if numbers.has_lanes else FLOAT_LANES, -(-op.side // tile_rows) * tile_rows
+    kernels = _OF_A_QUBIT if op.is_on_a_qubit else _OF_ANY_GATE
+    wide = 1 if numbers.has_lanes else FLOAT_LANES
+    tiled = op.side if op.side in kernels else -(-op.side // _TILE_ROWS) * _TILE_ROWS
     gate = generator_table(op, -(-tiled // wide) * wide)
     spike = aligned_zeros((2 * gate.pitch + wide) * numbers.lanes, np.float32)
     centre = spike[gate.pitch * numbers.lanes :]
     centre[: numbers.lanes] = 1
     scratch = 2 * gate.height * gate.pitch + len(op.written) * (op.site.dim**2 + 1)
-    kernels = _OF_A_QUBIT if op.is_on_a_qubit else _OF_ANY_GATE
-    return Encoding(
-        kernels[tile_rows], TANGENT.new(gate=gate, pitch=op.pitch, spike=centre), scratch
-    )
+    table = TANGENT.new(gate=gate, pitch=op.pitch, spike=centre)
+    return Encoding(kernels.get(op.side, kernels[_ANY_SIDE]), table, scratch)
 
 
-def _of_a_qubit(tile_rows: int) -> Entry:
+def _of_a_qubit(known_side: int) -> Entry:
+    tile_rows = known_side or _TILE_ROWS
+
     @kernel(TANGENT, (COMPLEX, SINGLE_LANES))
     def tangent(
         table: Struct,
@@ -70,13 +74,13 @@ def _of_a_qubit(tile_rows: int) -> Entry:
         machine: Struct,
     ) -> None:
         gate, jacobian = table.gate, as_floats(out[0])
-        side, pitch, wide = gate.side, gate.pitch, width(jacobian)
-        rows, work, weights = _divided(gate, cast(machine.scratch, jacobian))
+        wide, (side, pitch) = width(jacobian), _sizes(gate, known_side, jacobian)
+        rows, work, weights = _divided(gate, cast(machine.scratch, jacobian), side * pitch)
         for k in range(gate.count):  # all first, so that their long chains of scalar work overlap
             own = shift(weights, k * _QUBIT_WEIGHTS)
             scale, _, radius = rank_one(shift(own, _ROW), jet, shift(jet, gate.layers[k]))
             own[0][_SCALE], own[1][_SCALE], own[0][_MEAN] = scale, scale, -radius
-        _narrow(gate, rows, before)
+        _narrow(rows, before, gate.touched, side, side, pitch)
         half = (side >> 1) * pitch
         left, right = (work[0], shift(work[0], half)), (work[1], shift(work[1], half))
         for k in range(gate.count):
@@ -84,21 +88,24 @@ def _of_a_qubit(tile_rows: int) -> Entry:
             if row < 0:
                 continue
             own = shift(weights, k * _QUBIT_WEIGHTS)
+            mix, turn = (splat(own, _ROW), splat(own, _ROW + 1)), splat(own, _SCALE)
             for j in range(0, side, wide):
-                at = j
-                while at < half:
-                    top = 2 * at - j
-                    value = combined(own, load(rows, top, wide), load(rows, top + pitch, wide))
+                for r in range(side >> 1):
+                    at = r * pitch + j
+                    value = combined(mix, load_rows(rows, at + r * pitch, pitch, 2, wide))
                     store(left, at, value, wide, False)
-                    store(right, at, fma(splat(own, _SCALE), value, zero(own)), wide, False)
-                    at += pitch
-            result, empty = shift(jacobian, row * table.pitch), zeros(jacobian, tile_rows)
-            _product(empty, table, result, left[0], right[0], side, own[0][_MEAN], instruction)
+                    store(right, at, times(turn, value), wide, False)
+            factors, result = (left[0], right[0], side, pitch), shift(jacobian, row * table.pitch)
+            _product(
+                zeros(jacobian, tile_rows), result, side, factors, own[0][_MEAN], table, instruction
+            )
 
     return tangent
 
 
-def _of_any_gate(tile_rows: int) -> Entry:
+def _of_any_gate(known_side: int) -> Entry:
+    tile_rows = known_side or _TILE_ROWS
+
     @kernel(TANGENT, (COMPLEX, SINGLE_LANES))
     def tangent(
         table: Struct,
@@ -109,53 +116,65 @@ def _of_any_gate(tile_rows: int) -> Entry:
         machine: Struct,
     ) -> None:
         gate, jacobian = table.gate, as_floats(out[0])
-        dim, size = gate.dim, gate.dim * gate.dim
-        rows, work, weights = _divided(gate, cast(machine.scratch, jacobian))
+        dim, height, (side, pitch) = gate.dim, gate.height, _sizes(gate, known_side, jacobian)
+        rows, work, weights = _divided(gate, cast(machine.scratch, jacobian), height * pitch)
+        size, share = dim * dim, -height / (dim * side)
         for k in range(gate.count):
             own, partial = shift(weights, k * (size + 1)), shift(jet, gate.layers[k])
-            trace = (
-                _generator(own, jet, partial, 2) if dim == 2 else _generator(own, jet, partial, dim)
-            )
-            own[0][size] = trace * (-gate.height / (dim * gate.side))
-        _narrow(gate, rows, before)
+            if dim == 2:
+                own[0][size] = share * _generator(own, jet, partial, 2)
+            else:
+                own[0][size] = share * _generator(own, jet, partial, dim)
+        _narrow(rows, before, gate.touched, height, side, pitch)
         for k in range(gate.count):
             row = machine.code.rows[parameter_of(gate, k, instruction, machine)]
             if row < 0:
                 continue
             own = shift(weights, k * (size + 1))
             if dim == 2:
-                _multiply(gate, work, own, rows, 2)
+                _multiply(work, own, rows, 2, height, side, pitch)
             else:
-                _multiply(gate, work, own, rows, dim)
-            result, empty = shift(jacobian, row * table.pitch), zeros(jacobian, tile_rows)
+                _multiply(work, own, rows, dim, height, side, pitch)
+            factors, result = (
+                (rows[0], work[0], 2 * height, pitch),
+                shift(jacobian, row * table.pitch),
+            )
             _product(
-                empty, table, result, rows[0], work[0], 2 * gate.height, own[0][size], instruction
+                zeros(jacobian, tile_rows), result, side, factors, own[0][size], table, instruction
             )
 
     return tangent
 
 
-_OF_A_QUBIT = {rows: _of_a_qubit(rows) for rows in _TILE_ROWS}
-_OF_ANY_GATE = {rows: _of_any_gate(rows) for rows in _TILE_ROWS}
+# Counting the turns of a loop would be most of the work on the smallest registers.
+_OF_A_QUBIT = {side: _of_a_qubit(side) for side in (4, 8, _ANY_SIDE)}
+_OF_ANY_GATE = {side: _of_any_gate(side) for side in (4, 8, 9, _ANY_SIDE)}
 
 
 @inlined
-def _divided(gate: Struct, scratch: Pointer) -> tuple[Planes, Planes, Planes]:
+def _sizes(gate: Struct, known_side: int, floats: Pointer) -> tuple[int, int]:
+    """The side and the pitch."""
+    if known_side == _ANY_SIDE:
+        return gate.side, gate.pitch
+    return known_side, (known_side + width(floats) - 1) & -width(floats)
+
+
+@inlined
+def _divided(gate: Struct, scratch: Pointer, plane: int) -> tuple[Planes, Planes, Planes]:
     """Room for V's rows, for what is made of them, and for the weights. Each plane follows on."""
-    plane = gate.height * gate.pitch
     rows, weights = (scratch, shift(scratch, plane)), shift(scratch, 4 * plane)
     others = shift(weights, gate.count * (gate.dim * gate.dim + 1))
     return rows, shift(rows, 2 * plane), (weights, others)
 
 
 @inlined
-def _narrow(gate: Struct, rows: Planes, before: Planes) -> None:
-    side, pitch, touched, wide = gate.side, gate.pitch, gate.touched, width(rows)
-    for j in range(0, side, wide):
-        for r in range(gate.height):
-            store(
-                rows, r * pitch + j, load_as_floats(before, touched[r] + j, side - j), wide, False
-            )
+def _narrow(
+    rows: Planes, before: Planes, touched: Pointer, height: int, side: int, pitch: int
+) -> None:
+    for j in range(0, side, width(rows)):
+        for r in range(height):
+            value = load_as_floats(before, touched[r] + j, side - j)
+            store(rows, r * pitch + j, value, width(rows), False)
 
 
 @inlined
@@ -172,11 +191,13 @@ def _generator(out: Planes, gate: Planes, partial: Planes, dim: int) -> float:
 
 
 @inlined
-def _multiply(gate: Struct, out: Planes, matrix: Planes, rows: Planes, dim: int) -> None:
-    pitch, end, wide = gate.pitch, gate.height * gate.pitch, width(out)
-    for j in range(0, gate.side, wide):
+def _multiply(
+    out: Planes, matrix: Planes, rows: Planes, dim: int, height: int, side: int, pitch: int
+) -> None:
+    wide = width(out)
+    for j in range(0, side, wide):
         at = j
-        while at < end:
+        while at < height * pitch:
             for a in range(dim):
                 value = zero(out)
                 for b in range(dim):
@@ -188,21 +209,15 @@ def _multiply(gate: Struct, out: Planes, matrix: Planes, rows: Planes, dim: int)
 @inlined
 def _product(
     empty: Any,
-    table: Struct,
     out: Pointer,
-    left: Pointer,
-    right: Pointer,
-    depth: int,
+    side: int,
+    factors: tuple[Pointer, Pointer, int, int],
     diagonal: float,
+    table: Struct,
     instruction: Struct,
 ) -> None:
     """out = left^T right, plus `diagonal` times the identity."""
-    side, pitch, wide, accumulate = (
-        table.gate.side,
-        table.gate.pitch,
-        width(out),
-        instruction.accumulate,
-    )
+    (left, right, depth, pitch), wide, accumulate = factors, width(out), instruction.accumulate
     spike, weight = cast(table.spike, out), broadcast(out, diagonal, 0.0)
     for i in range(0, side, len(empty)):
         for j in range(0, side, wide):
