@@ -5,6 +5,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 import pytest
+from drivers import require_opencl
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -24,4 +25,6 @@ def rng():
 
 @pytest.fixture(params=["cpu", "opencl"])
 def device(request):
+    if request.param == "opencl":
+        require_opencl()
     return request.param

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from drivers import require_opencl
 
 DEVICES = ["cpu", "opencl", "lightning", "qir"]
 
@@ -11,8 +12,10 @@ DEVICES = ["cpu", "opencl", "lightning", "qir"]
 def device_named(name):
     if name == "lightning":
         return pytest.importorskip("pennylane").device("lightning.qubit", wires=0)
-    if name != "cpu":
-        pytest.importorskip({"opencl": "pyopencl", "qir": "qirrunner"}[name])
+    if name == "opencl":
+        require_opencl()
+    if name == "qir":
+        pytest.importorskip("qirrunner")
     return name
 
 

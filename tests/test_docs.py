@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from drivers import require_opencl
 from processes import ROOT
 
 sys.path.insert(0, str(ROOT / "docs"))
@@ -28,6 +29,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
         assert language in ("python", "sh", "text", "json"), (
             f"a block of '{language}' would not run"
         )
+        if 'device="opencl' in code:
+            require_opencl()
         if language == "python":
             exec(compile(code, str(page), "exec"), namespace)
         elif language == "sh":

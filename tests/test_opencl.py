@@ -14,6 +14,7 @@ from importlib import resources
 import numpy as np
 import oracle
 import pytest
+from drivers import require_opencl
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tnvm
@@ -32,6 +33,11 @@ def refusal(kind, action, *arguments):
         return error
     raise AssertionError("it was not refused")
 """
+
+
+@pytest.fixture(autouse=True)
+def working_driver():
+    require_opencl()
 
 
 def in_subprocess(code, **environment):
@@ -83,12 +89,13 @@ def test_a_device_from_another_machine():
 
 
 def test_several_devices_with_small_limits():
+    require_opencl("opencl:portable")
     in_subprocess(
         """
         from tnvm.devices.registry import find_device
 
         _, basic, threaded = [d for d in tnvm.devices() if d.kind == "cpu"]
-        assert find_device("opencl:pthread", np.complex128) == threaded
+        assert find_device(f"opencl:{threaded.model[:-1]}", np.complex128) == threaded
         assert find_device(threaded.model, np.complex128) == threaded
         circuit = tnvm.Circuit(5)
         circuit.append(tnvm.gates.H, 3)
@@ -96,9 +103,9 @@ def test_several_devices_with_small_limits():
             sim = tnvm.Simulator(5, device.name)
             sim.run(circuit)
             assert np.allclose(sim.probabilities([3]), 0.5)
-        error = refusal(tnvm.ResourceError, tnvm.Simulator, 26, basic)
-        assert (error.needed, error.limit) == (16 << 26, basic.max_state_bytes)
-        assert "needs 1 GiB" in str(error) and basic.model in str(error)
+        error = refusal(tnvm.ResourceError, tnvm.Simulator, 27, basic)
+        assert (error.needed, error.limit) == (16 << 27, basic.max_state_bytes)
+        assert "needs 2 GiB" in str(error) and basic.model in str(error)
         """,
         POCL_DEVICES="basic pthread",
         POCL_MEMORY_LIMIT=1,
@@ -173,6 +180,7 @@ def test_a_cache_folder_that_cannot_be_made(tmp_path):
 
 
 def test_a_missing_linker_does_not_abort(tmp_path):
+    require_opencl("opencl:portable")
     in_subprocess(
         """
         assert "'ld'" in str(refusal(tnvm.DeviceError, tnvm.Simulator, 1, "opencl:portable"))

@@ -168,10 +168,11 @@ def test_each_gate_of_openqudit_can_be_written(recipe, theirs):
 
 
 def test_no_gate_of_openqudit_is_left_out():
-    from openqudit import expressions
-
-    offered = {name for name in dir(expressions) if name.endswith("Gate")}
-    assert offered <= {recipe.partition("(")[0] for recipe in OFFERED}
+    """In another process, since PoCL aborts in one that has imported OpenQudit."""
+    code = "from openqudit import expressions; print(*dir(expressions))"
+    names = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    offered = {name for name in names if name.endswith("Gate")}
+    assert offered and offered <= {recipe.partition("(")[0] for recipe in OFFERED}
 
 
 @pytest.mark.parametrize("text", SHARED)
