@@ -61,6 +61,21 @@ def batches(threads: int, method: str) -> dict:
     )
 
 
+def objective_batch(qubits: int, blocks: int) -> dict:
+    workload = line(qubits, blocks)
+    circuit = workload.circuit()
+    f, batch = (
+        tnvm.Objective(circuit, workload.target(np.random.default_rng(0))),
+        point(circuit, 1024),
+    )
+    np.testing.assert_allclose(
+        f.value_and_grad(batch)[1][-1], f.value_and_grad(batch[-1])[1], atol=1e-13
+    )
+    what = f"{workload.name}, Objective.value_and_grad at 1,024 points"
+    loop = lambda: [f.value_and_grad(x) for x in batch]  # noqa: E731
+    return row(what, "batch, 1 thread", "loop", lambda: f.value_and_grad(batch), loop)
+
+
 def precision(method: str) -> dict:
     circuit = line(5, 8).circuit()
     single, double = (
@@ -76,6 +91,7 @@ def run(quick: bool = False) -> list[dict]:
     rows = [reverse_mode(*size) for size in ((3, 7), (4, 6), (3, 332), (4, 331))]
     rows += [
         hilbert_schmidt(),
+        *(objective_batch(*size) for size in ((2, 3), (3, 4), (3, 8), (3, 20))),
         batches(1, "value"),
         batches(2, "value"),
         batches(2, "value_and_grad"),

@@ -8,6 +8,7 @@ import numpy as np
 import tnvm
 from bench.timing import own_process, with_geometric_mean
 from bench.workloads import INSTANTIATION, Workload, cost
+from tnvm.support.recent import recent
 
 STARTS, SOLVED = 64, 1e-8
 
@@ -31,6 +32,7 @@ def fit_with_tnvm(workload: Workload, targets: list, seeds) -> list[tuple[float,
     fits = []
     for target, seed in zip(targets, seeds, strict=True):
         circuit = workload.circuit()
+        recent.clear()  # a search meets each structure once, so no plan may be at hand
         start = time.perf_counter()
         params = tnvm.instantiate(circuit, target, starts=STARTS, tol=1e-10, seed=seed).params
         fits.append((time.perf_counter() - start, target, params))
@@ -65,10 +67,14 @@ def fit_with_openqudit(workload: Workload, target: np.ndarray) -> list[tuple[flo
     return outcomes
 
 
-def race(workload: Workload, count: int) -> dict:
-    rng = np.random.default_rng(1)
+def beside_bqskit(workload: Workload, quick: bool) -> tuple[list, Tally, Tally]:
+    """The targets, and how each of the two did on them."""
+    rng, count = (
+        np.random.default_rng(1),
+        max(workload.targets // 6, 1) if quick else workload.targets,
+    )
     np.random.seed(1)  # BQSKit's starts
-    ours, bqskit, new, again = (Tally() for _ in range(4))
+    ours, bqskit = Tally(), Tally()
     targets = [workload.target(rng) for _ in range(count)]
     fit_with_tnvm(workload, [workload.target(rng)], [0])
     for batch in np.array_split(np.arange(count), min(count, 5)):
@@ -76,7 +82,12 @@ def race(workload: Workload, count: int) -> dict:
             ours.add(*outcome)
         for k in batch:
             bqskit.add(*fit_with_bqskit(workload, targets[k]))
-    tried = 0
+    return targets, ours, bqskit
+
+
+def race(workload: Workload, quick: bool) -> dict:
+    targets, ours, bqskit = beside_bqskit(workload, quick)
+    new, again, count, tried = Tally(), Tally(), len(targets), 0
     with own_process() as peer:
         try:
             for target in targets:
@@ -102,5 +113,5 @@ def race(workload: Workload, count: int) -> dict:
 
 
 def run(quick: bool = False) -> list[dict]:
-    rows = [race(w, max(w.targets // 6, 1) if quick else w.targets) for w in INSTANTIATION]
+    rows = [race(workload, quick) for workload in INSTANTIATION]
     return with_geometric_mean(rows, *(column for column in rows[0] if column.startswith("x ")))

@@ -1,5 +1,6 @@
 """Building, compiling and starting up."""
 
+import functools
 import os
 import statistics
 import subprocess
@@ -9,12 +10,13 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import tnvm
 from bench.timing import in_turn, seconds
 from bench.workloads import Workload, line
 
-ONE_LINE_OF_NUMBA = "import numba\n@numba.njit(cache=True)\ndef f(x): return x + 1\nf(1)\n"
+ONE_LINE_OF_NUMBA = "import numba\n@numba.njit\ndef f(x): return x + 1\nf(1)\n"
 FIRST_FIT = """
 import numpy, tnvm
 circuit = tnvm.templates.blocks(2, 3)
@@ -32,17 +34,57 @@ def row(what: str, ours: float, reference: str, theirs: float) -> dict:
     }
 
 
+def distinct_workloads(blocks: int, count: int) -> list[Workload]:
+    pairs = [(a, b) for a in range(3) for b in range(3) if a != b]
+    numbers = np.random.default_rng(0).choice(6**blocks, count, replace=False)
+    choices = np.transpose(np.unravel_index(numbers, [6] * blocks))
+    return [Workload("", 3, tuple(pairs[k] for k in choice)) for choice in choices]
+
+
+def new_fits() -> dict:
+    rng, never, again = np.random.default_rng(0), [], []
+    for seed, workload in enumerate(distinct_workloads(6, 300)):
+        target = workload.independent_unitary(rng.uniform(-np.pi, np.pi, 45))
+        for times in (never, again):
+            fit = functools.partial(tnvm.instantiate, workload.circuit(), target, 1, seed)
+            times.append(seconds(fit))
+    what, reference = "one start on a new 3-qubit, 6-CX structure", "the same start again"
+    return row(what, statistics.median(never), reference, statistics.median(again))
+
+
+def new_angles(count: int) -> dict:
+    x, times, listings, resident = np.zeros(33), [], set(), []
+    for angle in np.random.default_rng(0).normal(size=count):
+        circuit = line(3, 4).circuit()
+        circuit.insert(5, tnvm.gates.RZZ, (0, 2), [angle])
+        times.append(seconds(lambda: tnvm.compile(circuit).value_and_grad(x)))  # noqa: B023
+        if len(times) % (count // 10) == 0:
+            listings.add(str(tnvm.compile(circuit).program))
+            resident.append(psutil.Process().memory_info().rss / 2**20)
+    return {
+        "circuits that differ in one fixed angle": f"{count:,}",
+        "ms to compile one, and take a gradient": 1e3 * statistics.median(times),
+        "distinct listings, of 10": len(listings),
+        "MiB gained after the first tenth": resident[-1] - resident[0],
+    }
+
+
+def inserting(small: int, large: int) -> dict:
+    def build(count: int) -> None:
+        circuit = tnvm.Circuit(3)
+        circuit.initialize(0)
+        for k in range(count):
+            circuit.insert(1 + k // 2, tnvm.gates.H, k % 3)
+
+    times = [seconds(functools.partial(build, count)) for count in (large, small)]
+    return row(f"insert {large:,} gates after initialize", times[0], f"{small:,} gates", times[1])
+
+
 def new_structures() -> dict:
     import bqskitrs
 
-    rng, seen = np.random.default_rng(0), set()
-    pairs = [(a, b) for a in range(3) for b in range(3) if a != b]
-    x, ours, theirs = rng.uniform(-np.pi, np.pi, 57), [], []
-    while len(ours) < 300:
-        workload = Workload("", 3, tuple(pairs[k] for k in rng.integers(6, size=8)))
-        if workload.pairs in seen:
-            continue
-        seen.add(workload.pairs)
+    x, ours, theirs = np.random.default_rng(0).uniform(-np.pi, np.pi, 57), [], []
+    for workload in distinct_workloads(8, 300):
         rust, listed = bqskitrs.Circuit(workload.bqskit()), x.tolist()
         rust.get_unitary_and_grad(listed)
         theirs.append(seconds(lambda: rust.get_unitary_and_grad(listed)))  # noqa: B023
@@ -80,8 +122,8 @@ def scaling(small: int, large: int) -> list[dict]:
 
 def new_processes(rounds: int) -> list[dict]:
     with tempfile.TemporaryDirectory() as folder:
-        places = {"TNVM_CACHE_DIR": folder, "NUMBA_CACHE_DIR": folder}
-        environment = os.environ | places | {"PYTHONPATH": str(Path(tnvm.__file__).parents[1])}
+        root = str(Path(tnvm.__file__).parents[1])
+        environment = os.environ | {"TNVM_CACHE_DIR": folder, "PYTHONPATH": root}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
 
         def program(name: str, text: str):
@@ -90,9 +132,14 @@ def new_processes(rounds: int) -> list[dict]:
             return lambda: subprocess.run(command, env=environment, check=True, capture_output=True)
 
         ours, numba = program("fit.py", FIRST_FIT), program("line.py", ONE_LINE_OF_NUMBA)
-        cold = seconds(ours)
-        warm, reference = in_turn(ours, numba, rounds=rounds)
-    name = "one cached line of numba"
+
+        def after_clearing() -> None:
+            for entry in Path(folder).glob("*.tnvmcache"):
+                entry.unlink()
+            ours()
+
+        cold, warm, reference = in_turn(after_clearing, ours, numba, rounds=rounds)
+    name = "a process that compiles one line with numba"
     return [
         row("a new process, to its first fit", warm, name, reference),
         row("the same, with empty caches", cold, name, reference),
@@ -101,4 +148,5 @@ def new_processes(rounds: int) -> list[dict]:
 
 def run(quick: bool = False) -> list[dict]:
     sizes = (1000, 10_000) if quick else (10_000, 100_000)
-    return [new_structures(), appending(), *scaling(*sizes), *new_processes(1 if quick else 5)]
+    rows = [new_fits(), new_structures(), appending(), inserting(*sizes), *scaling(*sizes)]
+    return [*rows, *new_processes(1 if quick else 5), new_angles(sizes[0])]

@@ -1,12 +1,25 @@
 """The circuits that are benchmarked, and the same circuits in the peers."""
 
 import functools
+import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 import tnvm
 from tnvm import gates
+
+# Each gate's name in tnvm and in BQSKit.
+_BQSKIT = {
+    "U3": "U3",
+    "RZ": "RZ",
+    "SX": "SqrtX",
+    "CX": "CNOT",
+    "CZ": "CZ",
+    "RXX": "RXX",
+    "ISWAP": "ISwap",
+}
 
 
 class Workload(NamedTuple):
@@ -18,40 +31,42 @@ class Workload(NamedTuple):
     radix: int = 2
     targets: int = 0  # how many make its ratio stable
     fixed_target: np.ndarray | None = None
+    local: tuple[str, ...] = ("U3",)  # on qubits
+    entangler: str = "CX"
 
     def layout(self) -> list[tuple[int, ...]]:
         singles = [(wire,) for wire in range(self.wires)]
         return singles + [wires for a, b in self.pairs for wires in ((a, b), (a,), (b,))]
 
+    def named_gates(self) -> list[tuple[str, tuple[int, ...]]]:
+        names = {1: self.local, 2: (self.entangler,)}
+        return [(name, wires) for wires in self.layout() for name in names[len(wires)]]
+
     def circuit(self) -> tnvm.Circuit:
-        qubits = self.radix == 2
-        local = gates.U3 if qubits else gates.unitary([self.radix])
-        entangler = gates.CX if qubits else gates.csum(self.radix)
+        named = {name: getattr(gates, name) for name in (*self.local, self.entangler)}
+        if self.radix > 2:
+            named = {"U3": gates.unitary([self.radix]), "CX": gates.csum(self.radix)}
         circuit = tnvm.Circuit([self.radix] * self.wires)
-        for wires in self.layout():
-            circuit.append(local if len(wires) == 1 else entangler, wires)
+        for name, wires in self.named_gates():
+            circuit.append(named[name], wires)
         return circuit
 
     def bqskit(self):
+        """Its parameters are our index of each, since BQSKit's order follows its cycles."""
         from bqskit import Circuit
-        from bqskit.ir.gates import CNOTGate, CSUMGate, U3Gate, U8Gate
+        from bqskit.ir import gates as theirs
 
-        local, entangler = (U3Gate(), CNOTGate()) if self.radix == 2 else (U8Gate(), CSUMGate())
-        circuit = Circuit(self.wires, [self.radix] * self.wires)
-        for wires in self.layout():
-            circuit.append_gate(local if len(wires) == 1 else entangler, wires)
+        names = _BQSKIT if self.radix == 2 else {"U3": "U8", "CX": "CSUM"}
+        named = {name: getattr(theirs, f"{other}Gate")() for name, other in names.items()}
+        circuit, numbers = Circuit(self.wires, [self.radix] * self.wires), itertools.count()
+        for name, wires in self.named_gates():
+            circuit.append_gate(
+                named[name], wires, [next(numbers) for _ in range(named[name].num_params)]
+            )
         return circuit
 
     def bqskit_order(self) -> np.ndarray:
-        """Our index of each of BQSKit's parameters, which follow its cycles."""
-        from bqskit import Circuit
-        from bqskit.ir.gates import CNOTGate, U3Gate
-
-        circuit, numbers = Circuit(self.wires), iter(range(1 << 30))
-        for wires in self.layout():
-            gate = U3Gate() if len(wires) == 1 else CNOTGate()
-            circuit.append_gate(gate, wires, [next(numbers) for _ in range(gate.num_params)])
-        return circuit.params.astype(int)
+        return self.bqskit().params.astype(int)
 
     def openqudit(self):
         from openqudit import expressions
@@ -69,7 +84,7 @@ class Workload(NamedTuple):
         value = np.eye(dim, dtype=complex).reshape(*shape, dim)
         for gate, wires, params, _, _ in self.circuit().bind(x):
             count = len(wires)
-            matrix = gate.matrix(*params).reshape([self.radix] * 2 * count)
+            matrix = _matrix(gate, params).reshape([self.radix] * 2 * count)
             product = np.tensordot(matrix, value, (range(count, 2 * count), wires))
             value = np.moveaxis(product, range(count), wires)
         return value.reshape(dim, dim)
@@ -87,6 +102,15 @@ class Workload(NamedTuple):
         return circuit.unitary(rng.uniform(-np.pi, np.pi, circuit.num_params))
 
 
+def _matrix(gate: tnvm.Gate, values: tuple) -> np.ndarray:
+    """By plain Python, and not by the VM. Each factor of these gates is on all of their wires."""
+    matrix = np.eye(math.prod(gate.radices), dtype=complex)
+    for tensor, positions, _, levels in gate._factors:
+        rows = list(levels or range(len(matrix)))
+        matrix[rows] = tensor.evaluate([values[k] for k in positions]) @ matrix[rows]
+    return matrix
+
+
 @functools.cache
 def _openqudit_gates(expressions, radix: int):
     if radix == 2:
@@ -99,6 +123,12 @@ def _openqudit_gates(expressions, radix: int):
 def line(qubits: int, blocks: int, targets: int = 0) -> Workload:
     pairs = tuple((k % (qubits - 1), k % (qubits - 1) + 1) for k in range(blocks))
     return Workload(f"line {qubits}x{blocks}", qubits, pairs, targets=targets)
+
+
+def other_gates(label: str, local: tuple[str, ...], entangler: str) -> list[Workload]:
+    ring = Workload(f"{label}, ring 3x5", 3, ((0, 1), (1, 2), (2, 0), (0, 1), (1, 2)), targets=40)
+    star = Workload(f"{label}, star 4x6", 4, ((0, 1), (0, 2), (0, 3)) * 2, targets=20)
+    return [workload._replace(local=local, entangler=entangler) for workload in (ring, star)]
 
 
 def cost(target: np.ndarray, unitary: np.ndarray) -> float:
@@ -119,6 +149,11 @@ INSTANTIATION = (
     ),
     Workload("2 qutrits x2", 2, ((0, 1),) * 2, 3, 40),
     Workload("2 qutrits x6", 2, ((0, 1),) * 6, 3, 30),
+)
+GATE_SETS = (
+    *other_gates("RZ SX CZ", ("RZ", "SX", "RZ", "SX", "RZ"), "CZ"),
+    *other_gates("U3 RXX", ("U3",), "RXX"),
+    *other_gates("U3 iSWAP", ("U3",), "ISWAP"),
 )
 EVALUATION = (line(2, 3), line(3, 4), line(3, 8), line(3, 20), line(4, 6), line(5, 8))
 HARD = (line(3, 11), line(4, 12), line(4, 15))

@@ -4,11 +4,11 @@ Left to itself, numba optimises each helper and generates its machine code, and 
 again in every caller. Here a helper stays as LLVM IR until the function that uses it is compiled.
 """
 
+import gc
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba.core import compiler, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
@@ -47,6 +47,11 @@ class _Library(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
+    def _optimize_final_module(self) -> None:
+        # Vectors are explicit here. LLVM's own would only put set-up code in front of short loops.
+        manager, builder = self._codegen._module_pass_manager(loop_vectorize=False)
+        manager.run(self._final_module, builder)
+
 
 class _HelperLibrary(_Library):
     """Neither optimised nor turned into machine code."""
@@ -80,13 +85,14 @@ def compile_entry(function: Callable[..., Any], signature: Any, for_python: bool
     library = kind(cpu_target.target_context.codegen(), function.__name__)
     library.enable_object_caching()
     flags = dict.fromkeys(("no_cpython_wrapper", "forceinline"), not for_python)
-    # Vectors are explicit here. LLVM's own would only put set-up code in front of short loops.
-    vectorizes, numba.config.LOOP_VECTORIZE = numba.config.LOOP_VECTORIZE, 0
+    was_collecting = gc.isenabled()
+    gc.disable()  # the compiler's many objects stay alive, so looking through them only costs time
     try:
         result = signature.return_type
         return _compile(function, signature.args, result, library, release_gil=True, **flags)
     finally:
-        numba.config.LOOP_VECTORIZE = vectorizes
+        if was_collecting:
+            gc.enable()
 
 
 def helper(function: Callable[..., Any], is_inlined: bool) -> Any:

@@ -16,6 +16,7 @@ from tnvm.fit import lbfgs, least_squares, lm, sweep
 from tnvm.fit.problem import Problem
 from tnvm.fit.targets import Target
 from tnvm.support.recent import Cache
+from tnvm.vm.executable import Executable
 from tnvm.vm.jit import Entry
 from tnvm.vm.linker import SPARE_ROWS
 from tnvm.vm.numbers import COMPLEX, SINGLE, Numbers
@@ -115,11 +116,12 @@ class ByForwardMode(_LevenbergMarquardt):
     def new_state(self, problem: Problem) -> Struct:
         system, pack = self.new_system(), lm.pack_tangents[COMPLEX].address
         point(system, jacobian=aligned_zeros(self._entries, np.float32))
-        return lm.LM.new(pack=pack, system=system, trial=np.zeros(self.max_params))
-
-    def load(self, problem: Problem, state: Struct, target: Target) -> None:
-        super().load(problem, state, target)
-        point(state, tangents=problem.machine.loaded.ports["tangents"].offsets)
+        loaded, tangents = problem.machine.loaded, np.arange(self.max_params) * problem.state.size
+        if isinstance(loaded, Executable):  # a plan has rows only for what the value depends on
+            tangents = loaded.ports["tangents"].offsets
+        return lm.LM.new(
+            pack=pack, system=system, trial=np.zeros(self.max_params), tangents=tangents
+        )
 
 
 class LimitedMemoryBFGS(Solver):

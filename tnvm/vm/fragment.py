@@ -76,7 +76,8 @@ class Fragment:
             gauge_steps=steps,
         )
         self.address: int = self.struct.address
-        self.nbytes = _BYTES_PER_INSTRUCTION * (4 + sum(s["length"] for s in sections))
+        self.length = sum(section["length"] for section in sections)
+        self.nbytes = _BYTES_PER_INSTRUCTION * (4 + self.length)
 
     def _relocation(self, instruction: Instruction) -> dict[str, int]:
         op, operands, loops, _ = instruction

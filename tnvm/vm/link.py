@@ -9,6 +9,7 @@ from tnvm.vm.pointers import INT, INTS, Struct, StructType, cast, copy_record, s
 from tnvm.vm.words import CODE, INSTRUCTION
 
 LINKED, NO_ROOM, MISFIT = range(3)
+CONSTANT, VALUE, DERIVATIVE, NUM_SECTIONS = range(4)
 
 # What an operand's offset counts from.
 ARENA, TEMPORARIES, PRIVATE, ROW = range(4)
@@ -33,7 +34,7 @@ FRAGMENT = StructType(
     private=INT,
     scratch=INT,
     work=INT,
-    sections=SECTION,  # constant, value and derivative
+    sections=SECTION,
     num_gauge_steps=INT,
     gauge_steps=GAUGE_STEP,
 )
@@ -101,12 +102,12 @@ def link(linker: Struct) -> int:
         return NO_ROOM
     _assign_rows(linker)
     words = linker.words
-    for number in range(3):
+    for number in range(NUM_SECTIONS):
         code.constant, code.value, code.derivative = code.value, code.derivative, words
-        is_backwards = number == 2 and linker.is_backwards != 0
+        is_backwards = number == DERIVATIVE and linker.is_backwards != 0
         for k in range(linker.num_gates + 1):
             use = shift(linker.uses, linker.num_gates + 1 - k if is_backwards and k > 0 else k)
-            if number > 0 or not use.is_repeat:
+            if number != CONSTANT or not use.is_repeat:
                 words = _emit(linker, words, shift(use.fragment.sections, number), use)
         words.kernel = words.table = 0
         words = shift(words, 1)
@@ -117,7 +118,7 @@ def link(linker: Struct) -> int:
 def _survey(linker: Struct) -> bool:
     """Give each gate its places, and add up the sizes."""
     parameters = constants = private = temporaries = scratch = work = shared = 0
-    length = 3
+    length = NUM_SECTIONS  # each has an end
     for k in range(linker.num_gates + 1):
         use = shift(linker.uses, k)
         fragment = cast(linker.fragments[k - 1], FRAGMENT) if k else linker.head
@@ -134,7 +135,7 @@ def _survey(linker: Struct) -> bool:
             if not use.is_repeat and shared < SHARED_CONSTANT_GATES:
                 linker.constant_gates[shared] = k
                 shared += 1
-        for number in range(use.is_repeat, 3):
+        for number in range(VALUE if use.is_repeat else CONSTANT, NUM_SECTIONS):
             length += shift(fragment.sections, number).length
         private += 0 if use.is_repeat else fragment.private
         parameters, constants = parameters + fragment.num_params, constants + fragment.num_constants

@@ -88,6 +88,14 @@ class Linker(Loaded):
         state.max_arena = self.arena_size = max(self.arena_size, arena_size)
         state.max_scratch = self.scratch_size = max(self.scratch_size, scratch_size)
 
+    def reserve_for(self, fragments: Sequence[Fragment], gates: int) -> None:
+        """Have room for any structure of up to this many of these gates."""
+        structs = [fragment.struct for fragment in (self.head, *fragments)]
+        words = self.head.length + gates * max(fragment.length for fragment in fragments)
+        arena_size = self.state.temporaries + max(struct.temporaries for struct in structs)
+        arena_size += (1 + gates) * max(struct.private for struct in structs)
+        self.reserve(gates, words + link.NUM_SECTIONS, arena_size, max(s.scratch for s in structs))
+
     @property
     def work(self) -> int:  # type: ignore[override]
         return int(self.state.work)

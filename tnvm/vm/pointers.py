@@ -216,13 +216,27 @@ def unrolled(typing: Any, count: Any, helper: Any, arguments: Any) -> Any:
     return VOID(count, helper, arguments), generate
 
 
+def _call_by_address(builder: Any, result: Any, address: Any, arguments: Any) -> Any:
+    operands = cgutils.unpack_tuple(builder, arguments)
+    function = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(builder.inttoptr(address, function.as_pointer()), operands)
+
+
 @intrinsic
 def call(typing: Any, address: Any, *arguments: Any) -> Any:
     """Call a C function that returns nothing. Its address is data, so the caller can be cached."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        operands = cgutils.unpack_tuple(builder, values[1])
-        function = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        builder.call(builder.inttoptr(values[0], function.as_pointer()), operands)
+        _call_by_address(builder, ir.VoidType(), *values)
 
     return VOID(INT, types.StarArgTuple.from_types(arguments)), generate
+
+
+@intrinsic
+def ask(typing: Any, address: Any, *arguments: Any) -> Any:
+    """The same for one that returns an integer."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _call_by_address(builder, _INT64, *values)
+
+    return INT(INT, types.StarArgTuple.from_types(arguments)), generate

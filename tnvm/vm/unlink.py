@@ -26,7 +26,7 @@ def linked_program(linker: "Linker") -> Program:
     gates = [*enumerate(linker.fragments, 1)]
     sections: dict[str, list[Instruction]] = {}
     for number, name in enumerate(head.program.sections):
-        is_backwards = number == 2 and head.traits.is_backwards
+        is_backwards = number == link.DERIVATIVE and head.traits.is_backwards
         sections[name] = [
             instruction
             for k, fragment in [(0, head), *(gates[::-1] if is_backwards else gates)]
