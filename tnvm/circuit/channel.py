@@ -1,6 +1,5 @@
 """`Channel`: a stack of Kraus operators. Measurement, reset and ancillas are channels too."""
 
-import functools
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.pipeline import compile
 from tnvm.support.checks import Array, as_items, as_parameters, show
 from tnvm.support.host import require_memory
+from tnvm.support.recent import remembered
 from tnvm.vm.vm import Level
 
 
@@ -74,7 +74,7 @@ class Channel(Definition):
         return compile(self, Level.FUNCTION).value(x)
 
 
-@functools.lru_cache(64)
+@remembered
 def builtin_channel(name: str, radix: int) -> Channel:
     """One of "measure", "discard" (a measurement that ends the wire), "reset" and "initialize"."""
     require_memory(48 * radix ** (3 if name in ("measure", "reset") else 2), f"{name} of this wire")

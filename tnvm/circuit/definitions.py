@@ -10,6 +10,7 @@ from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.support.checks import as_array, as_items, as_radices, show
 from tnvm.support.isometry import ROUNDED, isometry_error, nearest_isometry
+from tnvm.support.recent import footprint
 
 _SYMBOLIC_TOLERANCE = 1e-9
 _SAMPLE_POINTS = 6
@@ -81,6 +82,10 @@ class Definition:
     @property
     def num_params(self) -> int:
         return self._num_params
+
+    @property
+    def _nbytes(self) -> int:
+        return footprint(self._content)
 
     def __hash__(self) -> int:
         return self._hash

@@ -11,6 +11,7 @@ from tnvm.compiler.graph import Factor, Observable
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.tensor import Constant
 from tnvm.support.checks import FLOAT64, Array, as_array, show
+from tnvm.support.recent import remembered
 
 _PAULIS = {
     "I": np.eye(2),
@@ -33,7 +34,7 @@ def as_observable(given: Any, radices: tuple[int, ...]) -> Observable:
         _check_size(weights)
         if weights.ndim != 1:
             raise InvalidValueError("each Pauli string needs one real number as its weight")
-        return _from_paulis(tuple(zip(given, weights.tolist(), strict=True)), radices)
+        return Observable(radices, _terms(tuple(zip(given, weights.tolist(), strict=True))))
     matrix, dim = as_array(given, "the observable"), math.prod(radices)
     if matrix.shape != (dim, dim):
         raise InvalidValueError(
@@ -74,8 +75,8 @@ def _check_string(string: Any, radices: tuple[int, ...]) -> None:
             )
 
 
-@functools.lru_cache(16)
-def _from_paulis(weighted: tuple[tuple[str, float], ...], radices: tuple[int, ...]) -> Observable:
+@remembered
+def _terms(weighted: tuple[tuple[str, float], ...]) -> tuple[tuple[Factor, ...], ...]:
     """Terms on one or two wires are summed into 4x4 matrices. Wider ones stay products."""
     supports = [tuple(k for k, letter in enumerate(s) if letter != "I") for s, _ in weighted]
     hosts: dict[tuple[int, ...], tuple[int, ...]] = {
@@ -93,7 +94,7 @@ def _from_paulis(weighted: tuple[tuple[str, float], ...], radices: tuple[int, ..
         rest = [constant_factor(_matrix(string, pair), pair) for pair in pairs]
         products.append((constant_factor(first, wires[:2]), *rest))
     sums = [(constant_factor(matrix, wires),) for wires, matrix in sorted(local.items())]
-    return Observable(radices, (*sums, *products))
+    return *sums, *products
 
 
 def _matrix(string: str, wires: tuple[int, ...]) -> Array:

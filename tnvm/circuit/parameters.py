@@ -1,6 +1,5 @@
 """What can fill a gate's parameter: a number, a free `Parameter`, or an `Expression` of them."""
 
-import functools
 import math
 import re
 import sys
@@ -13,6 +12,7 @@ import numpy as np
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.tensor import MAX_DEPTH, REAL_TOLERANCE, Constant, Symbolic
 from tnvm.support.checks import FLOAT64, as_array, as_float, show
+from tnvm.support.recent import remembered
 
 _ARITHMETIC = re.compile(r"[-+]?[0-9]*\.[0-9]+|[-+\w. ]{1,40}[*/^][-+*/^\w. ]{1,40}")
 
@@ -114,7 +114,7 @@ def _from_sympy(expression: Any) -> Value:
     return Expression(scalar, tuple(map(Named, names)))
 
 
-@functools.lru_cache(1024)
+@remembered
 def affine_form(scalar: Symbolic) -> tuple[float, list[float]] | None:
     """The real constant and slopes of an affine scalar, or None for any other."""
     form = scalar.affine_form()

@@ -13,6 +13,7 @@ from tnvm.circuit.library import from_text, library_gate
 from tnvm.compiler.graph import Factor
 from tnvm.errors import InvalidValueError
 from tnvm.support.checks import Array, as_index, as_int, as_items, as_radices
+from tnvm.support.recent import remembered
 
 MAX_DIMENSION = 1024
 _MAX_WRITTEN_OUT = 8
@@ -81,7 +82,7 @@ def unitary(radices: Any) -> Gate:
     return _unitary(checked)
 
 
-@functools.lru_cache(32)
+@remembered
 def _unitary(radices: tuple[int, ...]) -> Gate:
     name, dim = f"unitary({','.join(map(str, radices))})", math.prod(radices)
     if dim == 2:
@@ -113,7 +114,7 @@ _MATRICES: dict[str, Callable[[Array, int], Array]] = {
 }
 
 
-@functools.lru_cache(32)
+@remembered
 def _constant(family: str, d: int) -> Gate:
     matrix = _MATRICES[family](np.arange(d), d)
     return Gate.from_matrix(matrix, [d] if len(matrix) == d else [d, d], f"{family}({d})")

@@ -1,6 +1,5 @@
 """What every importer needs to build a circuit: phases, controls, exponentials and conditions."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,6 +14,7 @@ from tnvm.circuit.parameters import Named, as_value
 from tnvm.compiler.graph import Factor
 from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.support.checks import Array, as_items
+from tnvm.support.recent import remembered
 
 MAX_OPERATIONS = 1_000_000
 MAX_DENSE = 1024  # the dimension up to which a foreign gate may be taken as one matrix
@@ -56,7 +56,7 @@ def _level_phases(name: str, radices: tuple[int, ...], positions: Mapping[int, i
     return Gate._of(name, radices, max(positions.values()) + 1, factors)
 
 
-@functools.lru_cache(32)
+@remembered
 def global_phase_gate(radix: int) -> Gate:
     """e^(i a) times the identity. It holds a phase that is symbolic or conditional."""
     return _level_phases("GPHASE", (radix,), dict.fromkeys(range(radix), 0))

@@ -6,6 +6,7 @@ from typing import Any
 
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import ROWS, from_text, library_gate
+from tnvm.support.recent import remembered
 
 GLOBAL_PHASE = "GPHASE"
 
@@ -31,7 +32,7 @@ def dagger(gate: Gate) -> Gate:
     return _derived(Gate.dagger, gate, gate.name)
 
 
-@functools.lru_cache(256)
+@remembered
 def _derived(method: Callable[..., Gate], gate: Gate, name: str, *arguments: Any) -> Gate:
     """The name is in the key because gates of different names can be equal."""
     return method(gate, *arguments)

@@ -1,10 +1,9 @@
 """`Simulator`: a state vector that gates, circuits and measurements act on."""
 
-import functools
 import math
 import threading
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.observables import as_observable
 from tnvm.compiler.graph import Graph
+from tnvm.compiler.staging import TILE
 from tnvm.devices.registry import Device, find_device, new_state
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.sim import sampling, trajectory
@@ -30,9 +30,11 @@ from tnvm.support.checks import (
     show,
 )
 from tnvm.support.isometry import ROUNDED
+from tnvm.support.recent import footprint, remembered
 
 _PRINTED = 16  # amplitudes
 _PRINT_SCAN = 1 << 22  # the largest state that printing will copy
+_BYTES_PER_PLAN = 1 << 14
 Digits = tuple[int, ...]
 
 
@@ -121,7 +123,7 @@ class Simulator:
             if not controls:
                 raise InvalidValueError("levels are those of controls, and no controls were given")
             gate, controls = gate.controlled(control_radices, levels), ()
-        graph = _placed(gate, self.radices, everything, len(controls))
+        graph = _placed(gate, self.radices, everything, len(controls)).graph
         with self._lock:
             self._state.evolve(graph, x)
 
@@ -258,12 +260,18 @@ def _as_shots(shots: Any) -> int:
     return as_int(shots, "shots", 0, 1 << 62)
 
 
-@functools.lru_cache(256)
+class _Placed(NamedTuple):
+    graph: Graph
+    nbytes: int  # with the plan that it will come to hold
+
+
+@remembered
 def _placed(
     gate: Gate, radices: tuple[int, ...], wires: tuple[int, ...], num_controls: int
-) -> Graph:
+) -> _Placed:
     """A gate on a simulator's wires, with free parameters so that new values compile nothing."""
     circuit = Circuit(radices)
     controls = [radices[wire] for wire in wires[:num_controls]]
     circuit.append(gate.controlled(controls) if controls else gate, wires)
-    return circuit._graph()
+    tile = 16 * min(math.prod(radices), TILE)
+    return _Placed(circuit._graph(), _BYTES_PER_PLAN + tile + 2 * footprint(gate))

@@ -1,6 +1,5 @@
 """Take a state along one branch of a circuit: unitary stretches, with channels between them."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping
@@ -21,6 +20,7 @@ from tnvm.support.checks import Array
 
 Choose = Callable[[Array], int]  # picks an outcome, given the probability of each
 _NO_PARAMETERS = np.empty(0)
+_EXCHANGE = Constant([[0, 1], [1, 0]])
 _ROUNDING = 8  # machine epsilons, below which a probability may be a cancelled zero
 
 
@@ -69,13 +69,9 @@ def _measure(state: State, wire: int, choose: Choose, resets: bool) -> int:
     outcome = choose(state.probabilities((wire,)))
     state.collapse((wire,), (outcome,))
     if resets and outcome:
-        state.evolve(_exchange_with_zero(state.radices, wire, outcome), _NO_PARAMETERS)
+        exchange = Factor(_EXCHANGE, (), (wire,), (0, outcome))
+        state.evolve(Graph.of_chain(state.radices, [exchange], 0), _NO_PARAMETERS)
     return outcome
-
-
-@functools.lru_cache(64)
-def _exchange_with_zero(radices: tuple[int, ...], wire: int, level: int) -> Graph:
-    return Graph.of_chain(radices, [Factor(Constant([[0, 1], [1, 0]]), (), (wire,), (0, level))], 0)
 
 
 def _parts(circuit: Circuit) -> list[_Stretch | Operation]:

@@ -3,6 +3,9 @@
 Each cache is two dicts, the current generation and the one before. When the current ones together
 fill half the budget, they all grow old, and what was old is dropped. So a hit is one look-up in a
 dict, with no lock and no reordering, which a fit of a few microseconds a gate could not afford.
+
+Threads and forks need no lock either, since each step is one operation on a dict. At worst a race
+makes a value twice, or forgets it early. So nothing may rely on a value's identity.
 """
 
 import functools
@@ -12,6 +15,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 BUDGET = 128 << 20  # bytes
 _ENTRY = 1024  # what a small key and its value are taken to weigh
+_TUPLE = 56  # an empty one
 _DEEPEST = 3  # tuples within tuples that are looked into
 
 
@@ -35,18 +39,17 @@ class Cache(dict[Any, T]):
         value: Any = self.get(key, self)
         if value is self:
             value = self._old.pop(key, self)
-            value = make() if value is self else value
-            self._keep(key, value)
+            value = self._keep(key, make() if value is self else value)
         return value  # type: ignore[no-any-return]
 
     def clear(self) -> None:
         super().clear()
         self._old = {}
 
-    def _keep(self, key: Hashable, value: T) -> None:
+    def _keep(self, key: Hashable, value: T) -> T:
         weight = _ENTRY + footprint(key) + footprint(value)
         if weight > BUDGET // 4:
-            return
+            return value
         if Cache.young_bytes + weight > BUDGET // 2:
             Cache.young_bytes = 0
             for cache in Cache.every:
@@ -54,19 +57,26 @@ class Cache(dict[Any, T]):
                 cache.clear()
                 cache._old = young
         Cache.young_bytes += weight
-        self[key] = value
+        return self.setdefault(key, value)  # of threads that raced, the first one's
 
 
-def footprint(thing: Any, depth: int = 0) -> int:
-    """Roughly the bytes that something holds. A large object says so itself, as `nbytes`."""
-    if isinstance(size := getattr(thing, "nbytes", None), int):
-        return size
-    if isinstance(thing, str | bytes):
-        return len(thing)
-    if not isinstance(thing, tuple | list):
-        return 0
-    inside = sum([footprint(item, depth + 1) for item in thing]) if depth < _DEEPEST else 0
-    return 8 * len(thing) + inside
+def footprint(thing: Any) -> int:
+    """Roughly the bytes that something holds. A large object says so itself, as `nbytes`, or as
+    `_nbytes` if its class is public. One that is there many times counts once."""
+    total, seen, waiting = 0, set(), [(thing, 0)]
+    for item, depth in waiting:
+        if type(item) is int or id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(size := getattr(item, "nbytes", None) or getattr(item, "_nbytes", None), int):
+            total += size
+        elif isinstance(item, (str, bytes)):
+            total += len(item)
+        elif isinstance(item, (tuple, list)):
+            total += _TUPLE + 8 * len(item)
+            if depth < _DEEPEST:
+                waiting += [(inner, depth + 1) for inner in item]
+    return total
 
 
 def remembered(function: Callable[..., T]) -> Callable[..., T]:

@@ -3,13 +3,13 @@
 Readers differ in what else they know, so every other gate is defined in the file that uses it.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import ROWS, TABLE, library_gate
+from tnvm.support.recent import remembered
 
 Angles = tuple[float, ...]
 
@@ -97,7 +97,7 @@ _INVERSE_ANGLES: dict[str, Callable[..., Angles]] = {
 }
 
 
-@functools.lru_cache(1024)
+@remembered
 def library_spelling(gate: Gate) -> Spelling | None:
     """How to write a gate that equals a library gate or its inverse, whatever it is called."""
     names = [row.name for row in TABLE if len(row.params.split()) == gate.num_params]

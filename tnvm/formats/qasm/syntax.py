@@ -15,6 +15,7 @@ import lark
 from tnvm.errors import InvalidValueError
 from tnvm.formats.qasm import angles
 from tnvm.support.checks import show
+from tnvm.support.recent import remembered
 
 MAX_STATEMENT = 1_000_000  # characters
 MAX_DIGITS = 4000
@@ -116,7 +117,7 @@ def _parse(text: str) -> Statement:
     return statement
 
 
-_parse_short = functools.lru_cache(4096)(_parse)
+_parse_short = remembered(_parse)
 
 
 @functools.cache

@@ -3,11 +3,9 @@
 import functools
 import itertools
 import math
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-import cachetools
 import numpy as np
 from bqskit.ir import gates as bq
 from bqskit.qis.unitary import UnitaryMatrix
@@ -21,6 +19,7 @@ from tnvm.interop import building
 from tnvm.interop.bqskit.gates import NAMES, RECIPES, TnvmGate, constant_gate, short_name
 from tnvm.interop.bqskit.general import parameters_for
 from tnvm.support.checks import Array
+from tnvm.support.recent import Cache, footprint
 
 _GENERAL = (bq.PauliGate, bq.VariableUnitaryGate)
 _PLACEHOLDERS = (bq.MeasurementPlaceholder, bq.Reset)
@@ -37,6 +36,7 @@ _SETTINGS: dict[Any, tuple[str, ...]] = {
     bq.TaggedGate: (),
 }
 _ALL_ALIKE = frozenset(NAMES) - {bq.HGate, bq.IdentityGate, bq.SwapGate} | {bq.U8Gate}
+_BYTES_PER_ITEM = 200  # an operation or a parameter
 
 
 def _same(values: Array) -> Array:
@@ -53,6 +53,23 @@ class Form(NamedTuple):
     @property
     def keeps_parameters(self) -> bool:
         return self.encode is _same
+
+    @property
+    def nbytes(self) -> int:
+        steps = [op.gate for op in self.body] if isinstance(self.body, Circuit) else [self.body]
+        return footprint(steps) + _BYTES_PER_ITEM * (len(steps) + self.body.num_params)
+
+
+class _Template(Form):
+    """Once fitted, a wide one holds its own plans, with a few matrices in each."""
+
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes + 64 * math.prod(self.body.radices) ** 2
+
+
+_forms: Cache[Form] = Cache()
+_templates: Cache[Form] = Cache()
 
 
 def key_of(gate: Any) -> Hashable:
@@ -78,17 +95,12 @@ def _sequence_key(radices: Sequence[int], operations: Sequence[Any]) -> Hashable
     return tuple(radices), *[(key_of(op._gate), op._location._location) for op in operations]
 
 
-def _weight(form: Form) -> int:
-    """Grows as the compiled plans that a template holds. A wide one is too heavy to keep."""
-    return (32 + form.body.num_params) * max(math.prod(form.body.radices), 8) ** 2
-
-
-_remembered = functools.partial(cachetools.cached, lock=threading.RLock())
-
-
-@_remembered(cachetools.LRUCache(256), key=lambda gate, exact: (key_of(gate), exact))
 def gate_form(gate: Any, exact: bool) -> Form:
     """Unless it is `exact`, a general gate's form may differ from it by a global phase."""
+    return _forms.fetch((key_of(gate), exact), lambda: _gate_form(gate, exact))
+
+
+def _gate_form(gate: Any, exact: bool) -> Form:
     kind = type(gate)
     if kind in _GENERAL:
         return _general_form(gate, exact)
@@ -105,10 +117,10 @@ def gate_form(gate: Any, exact: bool) -> Form:
     return Form(library_gate(NAMES[kind]) if gate.num_params else constant_gate(gate))
 
 
-@_remembered(cachetools.LRUCache(1 << 20, _weight), key=_sequence_key)
 def template_form(radices: Sequence[int], operations: Sequence[Any]) -> Form:
     """The form to fit. Operations of one structure share one circuit, and so its compiled plans."""
-    return _sequence_form(radices, operations, exact=False)
+    key = _sequence_key(radices, operations)
+    return _templates.fetch(key, lambda: _Template(*_sequence_form(radices, operations, False)))
 
 
 def _sequence_form(radices: Sequence[int], operations: Sequence[Any], exact: bool) -> Form:

@@ -1,7 +1,6 @@
 """From tnvm's circuits to BQSKit's."""
 
 import cmath
-import functools
 import inspect
 import math
 from collections.abc import Iterator
@@ -22,6 +21,7 @@ from tnvm.interop.bqskit.forms import gate_form
 from tnvm.interop.bqskit.gates import CLASSES, RECIPES, TnvmGate
 from tnvm.interop.building import MAX_DENSE
 from tnvm.support.checks import show
+from tnvm.support.recent import remembered
 
 _QUDIT_FAMILIES = {
     "shift": bq.ShiftGate,
@@ -107,7 +107,7 @@ def _builtin(gate: Gate) -> Any:
     return _named_builtin(gate, gate.name)
 
 
-@functools.lru_cache(256)
+@remembered
 def _named_builtin(gate: Gate, name: str) -> Any:
     if (row := recognition.library_name(gate)) in CLASSES:
         return CLASSES[row]()
