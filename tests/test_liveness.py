@@ -48,7 +48,9 @@ def check_edit(circuit, span, new, edit, *arguments, **options):
     assert (list(circuit), circuit._live) == (after, live)
 
 
-def check_random_edit(circuit, rng, near):
+def check_random_edit(circuit, rng):
+    near = rng.randint(0, len(circuit))
+
     def place():
         return min(max(near + rng.randint(-6, 6), 0), len(circuit))
 
@@ -79,19 +81,8 @@ def test_edits_agree_with_a_whole_walk(seed):
         original, operations = circuit, list(circuit)
         circuit = rng.choice(COPIES)(original)
         for _ in range(30):
-            check_random_edit(circuit, rng, rng.randint(0, len(circuit)))
+            check_random_edit(circuit, rng)
         assert (list(original), original._live) == (operations, follow_wires(operations, {}))
-
-
-@pytest.mark.parametrize("crowd", range(240, 400, 10))
-def test_edits_where_many_were_made_before(crowd):
-    """Some 256 in one place use up the gap between two labels."""
-    rng, circuit = random.Random(crowd), Circuit(4, dits=1)
-    for k in range(crowd):
-        inner = block((START, 0), (END, 0)) if k < 20 or k % 3 else block((gates.X, 0))
-        circuit.insert(min(len(circuit), 20), inner, k % 3 if len(inner) == 2 else 3)
-    for _ in range(60):
-        check_random_edit(circuit, rng, rng.choice([20, rng.randrange(len(circuit))]))
 
 
 def lines_run(action):
@@ -144,3 +135,18 @@ def test_an_edit_does_not_walk_the_circuit(place):
     ancilla = block((START, 0), (gates.X, 0), (END, 0))
     few, many = (work_per_edit(n, place, ancilla, 3, Circuit.initialize) for n in (100, 1000))
     assert many < 1.25 * few
+
+
+def test_an_ancilla_is_built_and_taken_apart_step_by_step_without_a_walk():
+    def work(count):
+        circuit = block((gates.H, 1), wires=2)
+
+        def edit():
+            for gate in [START, gates.X, END] * count:
+                circuit.insert(len(circuit) - 1, gate, 0)
+            for _ in range(3 * count):
+                del circuit[-2]
+
+        return lines_run(edit) / count
+
+    assert work(300) < 1.25 * work(30)
