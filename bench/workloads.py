@@ -51,14 +51,17 @@ class Workload(NamedTuple):
             circuit.append(named[name], wires)
         return circuit
 
-    def bqskit(self):
-        """Its parameters are our index of each, since BQSKit's order follows its cycles."""
+    def bqskit(self, numbered: bool = False):
+        """If `numbered`, each parameter holds our index of it."""
         from bqskit import Circuit
         from bqskit.ir import gates as theirs
 
         names = _BQSKIT if self.radix == 2 else {"U3": "U8", "CX": "CSUM"}
         named = {name: getattr(theirs, f"{other}Gate")() for name, other in names.items()}
-        circuit, numbers = Circuit(self.wires, [self.radix] * self.wires), itertools.count()
+        circuit, numbers = (
+            Circuit(self.wires, [self.radix] * self.wires),
+            itertools.count(0, int(numbered)),
+        )
         for name, wires in self.named_gates():
             circuit.append_gate(
                 named[name], wires, [next(numbers) for _ in range(named[name].num_params)]
@@ -66,7 +69,8 @@ class Workload(NamedTuple):
         return circuit
 
     def bqskit_order(self) -> np.ndarray:
-        return self.bqskit().params.astype(int)
+        """Our index of each of BQSKit's parameters, which follow its cycles."""
+        return self.bqskit(numbered=True).params.astype(int)
 
     def openqudit(self):
         from openqudit import expressions

@@ -9,7 +9,7 @@ import sympy
 
 import tnvm
 from tnvm import gates
-from tnvm.expr import disk, native
+from tnvm.expr import native
 from tnvm.support.recent import BUDGET, recent
 
 # Every entry takes the same path through the cache, so the one quickest to compile stands for all.
@@ -85,12 +85,50 @@ def test_upgrades_and_other_processors_get_their_own_code(tmp_path):
     assert counts == [2, 3, 4, 5]
 
 
+def test_a_kernel_is_compiled_again_only_after_an_edit_to_what_it_uses(tmp_path):
+    cache, copy = tmp_path / "cache", tmp_path / "copy"
+    shutil.copytree(processes.ROOT / "tnvm", copy / "tnvm")
+
+    def entries_after(module, old, new):
+        path = copy / "tnvm" / f"{module}.py"
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+        program = (
+            "import tnvm.vm.kernels.environment as e, tnvm.vm.numbers as n; e._flat[n.COMPLEX]"
+        )
+        processes.run(program, copy, TNVM_CACHE_DIR=cache)
+        return len(list(cache.iterdir()))
+
+    assert entries_after("fit/lm", "_RETRIES = 12", "_RETRIES = 13") == 1
+    assert entries_after("vm/kernels/environment", "range(0, dim, 2)", "range(0, dim, 1 + 1)") == 1
+    assert (
+        entries_after("vm/kernels/environment", "real + out[0][index]", "out[0][index] + real") == 2
+    )
+    assert entries_after("vm/words", "turns=INT, out=INT,", "out=INT, turns=INT,") == 3
+    assert entries_after("vm/simd", "import itertools", "import itertools  # edited") == 4
+
+
+def test_a_first_fit_compiles_only_what_it_needs():
+    program = (
+        FIRST_FIT + "print(*(e.function.__name__ for e in tnvm.vm.jit.Entry.every if e._codes))"
+    )
+    used = set(processes.run(program)[0].split())
+    assert {"link", "apply", "tangent"} <= used
+    assert not {"sweep", "lbfgs", "screen", "apply_batch", "_tiled"} & used
+
+
+def test_without_a_compiler_the_error_says_so(tmp_path):
+    process = processes.start(FIRST_FIT, TNVM_CACHE_DIR=tmp_path, NUMBA_DISABLE_JIT=1)
+    assert "unset NUMBA_DISABLE_JIT" in process.communicate()[1]
+
+
 def test_the_kernels_on_a_generic_processor():
     tests = [
         "tests/test_bytecode.py",
         "tests/test_instantiate.py",
+        "tests/test_programs.py",
         "-k",
-        "within_bounds or packed or (lines and lm)",
+        "within_bounds or packed or (lines and lm) or a_lane",
     ]
     program = (
         f"import sys, pytest; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', *{tests}]))"
@@ -107,11 +145,10 @@ def test_new_circuits_targets_angles_and_affine_expressions_compile_nothing(rng)
         tnvm.instantiate(circuit, oracle.haar(2 * radix, rng), starts=2)
         tnvm.compile(circuit).value_and_grad(np.ones(5))
 
-    fit(2, 1.5)
-    compiled, stored = set(native._loaded), disk.entries()
-    fit(3, 2.5)
+    fit(3, 1.5)
+    compiled = set(native._loaded)
+    fit(5, 2.5)
     assert set(native._loaded) == compiled
-    assert stored
 
 
 def test_the_memory_cache_is_bounded():

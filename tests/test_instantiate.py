@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import tnvm
 from tnvm import Status, gates, instantiate
+from tnvm.fit.restarts import FIRST_PACKED
 
 METHODS = ["lm", "lbfgs", "sweep"]
 
@@ -132,6 +133,45 @@ def test_the_seed_alone_decides(method, rng):
         instantiate(circuit, target, 70, 6, method=method).params, result.params
     )
     assert np.array_equal(np.random.get_state()[1], before)
+
+
+@pytest.mark.parametrize("blocks", [2, 7])
+def test_starts_in_lanes_give_the_same_on_any_threads(blocks, rng):
+    circuit = oracle.line(2 + (blocks > 2), blocks)
+    target = oracle.haar(2 ** len(circuit.radices), rng)
+    first, *others = [instantiate(circuit, target, 333, 5, threads=n) for n in (1, 2, 5)]
+    others.append(instantiate(circuit, target, 333, 5, callback=lambda _: False))
+    for result in others:
+        assert np.array_equal(result.params, first.params)
+        assert all(map(np.array_equal, result.history, first.history))
+    assert (first.starts, first.iterations) == (333, sum(len(c) - 1 for c in first.history))
+    assert first.cost == pytest.approx(oracle.cost(target, oracle.unitary(circuit, first.params)))
+
+
+def test_a_lane_takes_the_course_of_a_single_start(rng):
+    circuit, target = oracle.line(2, 1), oracle.haar(4, rng)  # so small that no start has an anchor
+    packed = instantiate(circuit, target, FIRST_PACKED + 20, 5)
+    singly = instantiate(circuit, target, FIRST_PACKED + 20, 5, memory_limit=1 << 30)
+    for in_a_lane, alone in zip(packed.history, singly.history, strict=True):
+        assert_allclose(in_a_lane[:2], alone[:2], atol=1e-3)
+    assert packed.history[-1][0] != singly.history[-1][0]
+
+
+def test_a_start_in_a_lane_is_finished_in_double_precision(rng):
+    circuit, late = oracle.line(3, 10), []
+    for seed in range(12):
+        target = oracle.unitary(circuit, oracle.angles(circuit, rng))
+        one, two = (instantiate(circuit, target, 2000, seed, 1e-14, threads=n) for n in (1, 2))
+        assert (one.starts, one.params.tolist()) == (two.starts, two.params.tolist())
+        if one.success and one.starts > FIRST_PACKED:
+            late.append(oracle.cost(target, oracle.unitary(circuit, one.params)))
+    assert late and max(late) < 2e-14
+
+
+def test_a_wide_circuit_with_no_parameters_is_not_swept_away():
+    circuit = circuit_of(6, (gates.RX, 0, [0.4]), (gates.CX, (0, 1)))
+    result = instantiate(circuit, np.eye(64), method="sweep")
+    assert result.cost == pytest.approx(oracle.cost(np.eye(64), oracle.unitary(circuit, [])))
 
 
 def test_threads_stop_at_the_same_success(rng):

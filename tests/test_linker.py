@@ -13,12 +13,14 @@ from tnvm.compiler.fragments import FORWARD, FRAME, PARTIALS, REVERSE, VALUE, Sc
 from tnvm.errors import BytecodeError
 from tnvm.expr import native
 from tnvm.fit.choice import workspaces_for
+from tnvm.fit.editing import EDITOR, insert, new_editor, refit, remove
 from tnvm.fit.targets import as_target
 from tnvm.vm import link
+from tnvm.vm.jit import entry
 from tnvm.vm.linker import Linker
 from tnvm.vm.machine import Machine
 from tnvm.vm.numbers import COMPLEX
-from tnvm.vm.pointers import ints, point
+from tnvm.vm.pointers import DOUBLE, INT, ints, point
 from tnvm.vm.words import INSTRUCTION
 
 CANARY, MARGIN = 0x5A5A5A5A, 256
@@ -44,7 +46,7 @@ def results(machine, x, cotangent):
 @pytest.mark.parametrize("kind", [VALUE, PARTIALS, REVERSE, FRAME, FORWARD])
 def test_a_reused_linker_and_machine_give_what_fresh_ones_do(kind, rng):
     scheme, cotangent = Scheme(kind, (2, 3)), rng.normal(size=(2, 36))
-    linker = Linker(linking.head_of(scheme, False), 64)
+    linker = Linker(linking.head_of(scheme), 64)
     linker.link((), 0)
     machine, growths = Machine(linker), []
     for length in 2, 9, 1, 0, 25, 3, 12, 0, 30, 5, 5, 1:
@@ -161,6 +163,56 @@ def test_numbers_are_data(vary, rng):
         assert_allclose(vm.value_and_grad(x)[0], oracle.unitary(circuit, x), atol=1e-12)
         seen.append((str(vm.program), vm._loaded.fragments, set(native._loaded)))
         assert seen[-1] == seen[0]
+
+
+def test_runs_of_fixed_gates_are_multiplied_out_once(rng):
+    listings = set()
+    for _ in range(2):
+        run, circuit = oracle.line(3, 10), tnvm.Circuit(3)
+        for _ in range(2):
+            circuit.append(run.bind(oracle.angles(run, rng)), range(3))
+            circuit.append(gates.RY, 1)
+        vm = tnvm.compile(circuit, tnvm.FUNCTION)
+        assert_allclose(vm.value([1, 2]), oracle.unitary(circuit, [1, 2]), atol=1e-12)
+        assert len(vm.program.sections["value"]) == 7  # a Fill, two Writes and four Applies
+        listings.add(str(vm.program))
+    assert len(listings) == 1
+
+
+def test_compiled_code_edits_a_structure_and_descends(rng):
+    @entry(DOUBLE, EDITOR, INT, INT, for_python=True)
+    def edit(editor, position, choice):
+        if choice < 0:
+            remove(editor, position)
+        elif not insert(editor, position, choice):
+            return -1.0
+        return refit(editor)
+
+    library = [
+        (gates.U3, (0,)),
+        (gates.givens(3, 0, 2), (1,)),
+        (gates.shift(3).controlled(), (0, 1)),
+    ]
+    circuit, target = tnvm.Circuit([2, 3]), oracle.haar(6, rng)
+    goal = as_target(tnvm.templates.blocks([2, 3], 1), target)
+    workspace = workspaces_for(goal, "lm", None).take(goal, 1e-12)
+    editor = new_editor(workspace, goal, [(gate._part, wires) for gate, wires in library], 7)
+    steps, refusals = [], 0
+    for _ in range(60):
+        choice = int(rng.integers(-1, 3) if steps else 0)
+        position = int(rng.integers(len(steps) + (choice >= 0)))
+        cost = edit[COMPLEX].call(editor.address, position, choice)
+        if cost == -1:
+            assert len(steps) == 7
+            refusals += 1
+            continue
+        steps[position : position + (choice < 0)] = [library[choice]] * (choice >= 0)
+        del circuit[:]
+        for step in steps:
+            circuit.append(*step)
+        x = editor.held["x"][: circuit.num_params]
+        assert cost == pytest.approx(oracle.cost(target, oracle.unitary(circuit, x)), abs=1e-12)
+    assert refusals
 
 
 @pytest.mark.parametrize("is_state", [False, True])

@@ -53,7 +53,17 @@ def many_constants(rng):
     """More than the linker remembers, and then each of them again."""
     count = SHARED_CONSTANT_GATES + 3
     steps = [(tnvm.Gate.from_matrix(oracle.haar(2, rng)), k % 2) for k in range(count)]
-    return circuit_of(2, *steps, (gates.CRY, (0, 1)), *steps, (gates.U3, 1))
+    apart = [step for fixed in steps * 2 for step in (fixed, (gates.CRY, (0, 1), ["a"]))]
+    return circuit_of(2, *apart, (gates.U3, 1))
+
+
+def fixed_runs(rng):
+    circuit = circuit_of([2, 2, 2], phase=0.3)
+    for length in 20, 3, 8:
+        run = oracle.random_circuit(rng, circuit.radices, length)
+        circuit.append(run.bind(oracle.angles(run, rng)), range(3))
+        circuit.append(gates.RY, 2)
+    return circuit
 
 
 def deep_pairs(rng):
@@ -86,6 +96,7 @@ CIRCUITS = {
         [3, 2], (gates.unitary([3]), 0), (gates.U3.controlled([3], [[0, 2]]), (0, 1))
     ),
     "many constants": many_constants,
+    "fixed runs": fixed_runs,
 }
 WIDE = {
     "deep pairs": deep_pairs,
@@ -239,8 +250,8 @@ def test_linked_programs(kind, name, rng):
     graph = circuit._graph()
     for (dtype, has_lanes), columns in itertools.product(all_numbers, widths(graph.shape[0])):
         if not has_lanes or suits_lanes(graph):
-            scheme = Scheme(kind, circuit.radices, columns, dtype)
-            check_program(linked(graph, scheme, has_lanes), name, port, rng)
+            scheme = Scheme(kind, circuit.radices, columns, dtype, has_lanes)
+            check_program(linked(graph, scheme), name, port, rng)
 
 
 @pytest.mark.parametrize("name", [*WIDE, "no gates", "no parameters", "unused", "twice in a gate"])
@@ -261,7 +272,8 @@ def test_the_examples_reach_blocks_and_lanes():
     chain = example("deep pairs")[0]._graph().body
     steps = fuse(chain.factors, chain.radices, REVERSE_PASSES * chain.dim**2)
     assert any(isinstance(step, Block) and not step.is_constant for step in steps)
-    assert all(suits_lanes(example(name)[0]._graph()) for name in CIRCUITS if "random" not in name)
+    named = [name for name in CIRCUITS if "random" not in name]
+    assert all(suits_lanes(example(name)[0]._graph()) for name in named)
 
 
 @pytest.mark.parametrize("name", [*WIDE, *CIRCUITS])

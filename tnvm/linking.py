@@ -1,11 +1,13 @@
 """From a structure to linked code: the rule for when, and the fragments that are kept for it."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from tnvm.bytecode.arguments import Mapped
 from tnvm.compiler.fragments import Scheme, fragment_program, head_program
 from tnvm.compiler.gauge import gauge_steps
-from tnvm.compiler.graph import Graph, Placement, Structure
+from tnvm.compiler.graph import Factor, Graph, Placement, Structure, part_of
 from tnvm.expr.codegen import serves_lanes
 from tnvm.support.recent import Cache, remembered
 from tnvm.vm.fragment import Fragment, Traits
@@ -16,6 +18,8 @@ _WIDEST_LINKED = 32  # above this dimension, fusing gates soon repays the time t
 _WIDEST_LANES = (
     9  # above it, the rows of one matrix fill the vectors, and several overflow the cache
 )
+_GATES_FOR_A_PARAMETER = 2  # with more than this, a circuit may well have runs of fixed gates
+_SHORTEST_RUN = 6
 _LONGEST_LANES = 4096  # gates
 
 
@@ -73,8 +77,33 @@ def link(linker: Linker, graph: Graph) -> bool:
     """Put a graph's code in a linker. Returns whether its machines now need more room."""
     source = graph.source
     assert isinstance(source, Structure)
-    fragments = fragments_of(linker.head, source.placements)
+    placements = source.placements
+    if 0 < _GATES_FOR_A_PARAMETER * graph.num_params < len(placements):
+        placements = graph.kept("joined", lambda: _with_runs_joined(source))
+    fragments = fragments_of(linker.head, placements)
     return linker.link(fragments, graph.num_params, source.parameters, source.constants)
+
+
+def _with_runs_joined(structure: Structure) -> tuple[Any, ...]:
+    """Each long run of fixed gates as one gate, whose fragment multiplies them out just once."""
+    joined, num_wires = list[Any](), len(structure.radices)
+    for is_fixed, group in itertools.groupby(structure.placements, _is_fixed.__getitem__):
+        run = tuple(group)
+        joined += [_joined(run, num_wires)] if is_fixed and len(run) >= _SHORTEST_RUN else run
+    return tuple(joined)
+
+
+_is_fixed = Cache(lambda placement: Placement(*placement).num_params == 0)
+
+
+@remembered
+def _joined(run: tuple[Any, ...], num_wires: int) -> Placement:
+    factors, count = list[Factor](), 0
+    for part, wires, *_ in run:
+        factors += part.placed(wires, range(count, count + part.num_arguments))
+        count += part.num_arguments
+    arguments = tuple(map(Mapped, range(count)))
+    return Placement(part_of(tuple(factors), count), tuple(range(num_wires)), arguments)
 
 
 def linked(graph: Graph, scheme: Scheme) -> Linker:

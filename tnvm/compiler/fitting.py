@@ -57,4 +57,7 @@ def _emit_comparison(
     inputs = builder.port("inputs", (graph.shape[-1], columns)) if columns else None
     shape = (*graph.shape[:-1], columns or graph.shape[-1])
     builder.port("target", shape[-2:])
-    return builder.expose("value", emit_value(builder, graph, "auto", passes, inputs), shape), shape
+    value = emit_value(builder, graph, "auto", passes, inputs)
+    if not builder.code:  # the value is a constant, and a sweep would undo it for good
+        value = builder.copy(value, math.prod(shape))
+    return builder.expose("value", value, shape), shape

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnvm.bytecode.ops import FRPR, Apply, Fill, Partial, Tangent, Write, intern
+from tnvm.bytecode.arguments import parameters_of
+from tnvm.bytecode.ops import FRPR, Apply, Fill, Partial, Tangent, intern
 from tnvm.bytecode.program import Program, Ref
 from tnvm.compiler.builder import Builder
-from tnvm.compiler.chains import apply_op, apply_steps
-from tnvm.compiler.fusion import fuse, is_constant
+from tnvm.compiler.chains import apply_op, apply_steps, step_matrix
+from tnvm.compiler.fusion import Block, Step, fuse, fuse_constants, is_constant
 from tnvm.compiler.graph import Factor, Placement
 from tnvm.compiler.layout import lay_out
 from tnvm.compiler.reverse import REVERSE_PASSES, reverse_mode
@@ -111,25 +112,28 @@ class _Emitter:
         else:
             self.builder.emit(intern(Fill, *self.scheme.shape, True), out)
 
-    def apply(self, factors: Sequence[Factor], passes: int = 1) -> list[Any]:
+    def apply(self, factors: Sequence[Factor], passes: int = 1) -> list[Step]:
         """Apply the gate to the value, and return the steps that do."""
-        radices = self.scheme.radices
-        steps = fuse(factors, radices, passes * self.size)
+        radices, plan = self.scheme.radices, fuse if self.builder.num_params else fuse_constants
+        steps = plan(factors, radices, passes * self.size)
         apply_steps(self.builder, steps, radices, self.ports["value"], self.shape)
         return steps
 
     def apply_jets(self, factors: Sequence[Factor]) -> list[tuple[Apply, Ref, tuple[int, ...]]]:
         """The same, with derivatives behind each matrix; then on to the second section.
 
-        Returns each factor's op, matrix and parameters.
+        Returns each step's op, matrix and parameters.
         """
-        builder, value, applied = self.builder, self.ports["value"], []
-        for factor in factors:
-            order = 0 if is_constant(factor) else JET
-            op, matrix = apply_op(factor, self.shape), builder.tensor(*factor[:2], order)
-            write = builder.code[-1].op if order else None
-            applied.append((op, matrix, write.parameters if isinstance(write, Write) else ()))
-            builder.emit(op, value, matrix, value)
+        builder, radices, value = self.builder, self.scheme.radices, self.ports["value"]
+        applied = []
+        for step in factors if builder.num_params else fuse_constants(factors, radices, self.size):
+            if isinstance(step, Block) or is_constant(step):
+                matrix, parameters = step_matrix(builder, step, radices), tuple[int, ...]()
+            else:
+                matrix = builder.tensor(step.tensor, step.arguments, JET)
+                parameters = parameters_of(step.arguments)
+            applied.append((apply_op(step, self.shape), matrix, parameters))
+            builder.emit(applied[-1][0], value, matrix, value)
         builder.begin(str(self.scheme.kind.section))
         return applied
 

@@ -37,6 +37,15 @@ def fuse(factors: Sequence[Factor], radices: tuple[int, ...], elements: int) -> 
     return steps
 
 
+def fuse_constants(
+    factors: Sequence[Factor], radices: tuple[int, ...], elements: int
+) -> list[Step]:
+    """The same where nothing varies, so that one matrix on all the wires may serve."""
+    steps, wires = fuse(factors, radices, elements), tuple(range(len(radices)))
+    block = len(steps) > 1 and _block(steps, wires, radices, elements)
+    return [block] if block else steps
+
+
 def is_constant(step: Step) -> bool:
     if isinstance(step, Block):
         return step.is_constant

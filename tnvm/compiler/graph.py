@@ -140,7 +140,7 @@ class Graph:
         self, source: Structure | Chain | Contraction, shape: tuple[int, ...], num_params: int
     ) -> None:
         self.source, self.shape, self.num_params = source, shape, num_params
-        self._compiled: dict[Hashable, Any] = {}
+        self._kept: dict[Hashable, Any] = {}
 
     @classmethod
     def of_chain(cls, radices: tuple[int, ...], factors: Iterable[Factor], num_params: int) -> Self:
@@ -154,11 +154,15 @@ class Graph:
 
     def compiled(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` plans from this graph. Recent graphs of the same content share it."""
-        if key not in self._compiled:
-            self._compiled[key] = recent.fetch(
-                (self.source, self.shape, self.num_params, key), make
-            )
-        made: T = self._compiled[key]
+        return self.kept(
+            key, lambda: recent.fetch((self.source, self.shape, self.num_params, key), make)
+        )
+
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gives, for as long as this graph lives."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        made: T = self._kept[key]
         return made
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -93,7 +93,7 @@ def remove(editor: Struct, position: int) -> None:
 
 @compiled
 def refit(editor: Struct) -> float:
-    """Link the structure as it is now, and descend from x. Returns the cost, or NaN for a misfit."""
+    """Link the structure, and descend from x. Returns the cost, or NaN if it cannot be linked."""
     descent, machine = editor.descent, editor.descent.problem.machine
     if ask(editor.link, editor.linker) != LINKED:
         return math.nan

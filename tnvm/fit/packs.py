@@ -34,7 +34,8 @@ _IDLE = -1
 
 PACK = StructType(
     "Pack",
-    screen=INT,  # the code below
+    begin=INT,  # the code by which the restarts use it,
+    screen=INT,  # and that below
     problem=PROBLEM,
     solver=LM,
     x=INT,  # a bundle for each parameter
@@ -43,8 +44,9 @@ PACK = StructType(
 )
 
 
-def new_pack(problem: Problem, solver: Struct, max_params: int) -> Struct:
+def new_pack(begin: int, problem: Problem, solver: Struct, max_params: int) -> Struct:
     return PACK.new(
+        begin=begin,
         screen=screen[SINGLE_LANES].address,
         problem=problem.state,
         solver=solver,

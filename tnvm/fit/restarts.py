@@ -21,12 +21,14 @@ from tnvm.vm.pointers import (
     DOUBLE,
     DOUBLES,
     INT,
+    VOID,
     Struct,
     StructType,
     call,
     copy_record,
     shift,
 )
+from tnvm.vm.randomness import uniform
 from tnvm.vm.words import CODE
 
 MOST_PACKED = 96  # parameters; the Jacobians of more would not fit the cache together
@@ -105,9 +107,10 @@ def advance(
         if action != SETTLE:
             descent.costs = shift(log, used + 1)
             if action != POLISH and search.has_packs and number >= FIRST_PACKED:
-                _attempt_in_pack(search, descent, pack, number, stop)
+                call(pack.begin, search, descent, pack, number, stop)
             else:
                 _begin(search, descent, number, action == POLISH)
+            if descent.stalled < descent.patience:
                 _attempt(search, descent, number)
             _start(search, number).end_cost = descent.cost if descent.cost >= 0 else math.inf
             log[used] = descent.steps + 1
@@ -139,12 +142,12 @@ def _begin(search: Struct, descent: Struct, number: int, is_polish: bool) -> Non
     if not own.was_fresh:
         copy(own.end, seen.anchor, count)
         descent.to_beat = 2 * seen.anchor_cost
-        window = _NARROWEST + (_WIDEST - _NARROWEST) * _uniform(search.seed, number, count)
+        window = _NARROWEST + (_WIDEST - _NARROWEST) * uniform(search.seed, number, count)
         # A window may overhang the ends a little, or they would seldom be redrawn.
-        edge = (count - 0.8 * window) * _uniform(search.seed, number, count + 1) - 0.1 * window
+        edge = (count - 0.8 * window) * uniform(search.seed, number, count + 1) - 0.1 * window
         first, last = int(edge) if edge > 0 else 0, least(int(edge + window), count)
     for k in range(first, last):
-        own.end[search.code.order[k]] = math.pi * (2 * _uniform(search.seed, number, k) - 1)
+        own.end[search.code.order[k]] = math.pi * (2 * uniform(search.seed, number, k) - 1)
 
 
 @compiled
@@ -158,13 +161,13 @@ def _attempt(search: Struct, descent: Struct, number: int) -> None:
         descend(descent)
     if descent.steps == 0 and descent.cost > 1 - 1e-9:  # the cost has no slope at 1
         for k in range(search.code.num_params):
-            descent.x[k] += _NUDGE * _uniform(search.seed, number, k)
+            descent.x[k] += _NUDGE * uniform(search.seed, number, k)
         begin(descent)
         descend(descent)
 
 
-@inlined
-def _attempt_in_pack(search: Struct, descent: Struct, pack: Struct, number: int, stop: int) -> None:
+@entry(VOID, SEARCH, DESCENT, PACK, INT, INT)
+def begin_in_pack(search: Struct, descent: Struct, pack: Struct, number: int, stop: int) -> None:
     """A pack's first start screens them all. Each then goes on from where its lane left it."""
     place = number % PACKED
     if place == 0:
@@ -176,11 +179,10 @@ def _attempt_in_pack(search: Struct, descent: Struct, pack: Struct, number: int,
     lane = shift(pack.descents, place)
     copy(descent.costs, lane.costs, lane.steps + 1)
     descent.x, descent.to_beat, descent.damping = lane.x, lane.to_beat, lane.damping
-    descent.cost, descent.steps = lane.cost, lane.steps
-    if lane.stalled < lane.patience or lane.steps <= 0:
+    descent.cost, descent.steps, descent.stalled = lane.cost, lane.steps, lane.stalled
+    if lane.stalled < lane.patience or lane.steps <= 0:  # its last cost is taken again
         descent.cost, descent.steps = math.inf, lane.steps - (lane.steps >= 0)
         descent.stalled = descent.rejections = 0
-        _attempt(search, descent, number)
 
 
 @inlined
@@ -200,15 +202,3 @@ def _settle(search: Struct, number: int, is_polish: bool) -> None:
         anchor, held = own.end, cost
     copy(own.anchor, anchor, count)
     own.anchor_cost = held
-
-
-@compiled
-def _uniform(seed: int, number: int, draw: int) -> float:
-    """SplitMix64's output function on a counter, so that each start has a stream of its own."""
-    state = np.uint64(seed)
-    for counter in (number, draw):
-        state += np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
-        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        state ^= state >> np.uint64(31)
-    return (state >> np.uint64(11)) / 2.0**53

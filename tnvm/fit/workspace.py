@@ -107,7 +107,7 @@ class Workspace:
         self._target, self._pack_address = target, 0
 
     def load_pack(self) -> bool:
-        """Get ready to make starts in lanes, if they serve this problem. Returns whether they do."""
+        """Get ready for starts in lanes, if they serve this problem. Returns whether they do."""
         pool, target = self.pool, self._target
         if not self._pack_address and pool.takes_packs and suits_lanes(target.graph):
             bench, pack = self._lanes
@@ -133,4 +133,5 @@ class Workspace:
         pool = self.pool
         assert isinstance(pool.code, Scheme)
         bench = Bench(pool, pool.code._replace(dtype=COMPLEX64, has_lanes=True))
-        return bench, new_pack(bench.problem, bench.state, pool.solver.max_params)
+        begin = restarts.begin_in_pack[COMPLEX].address
+        return bench, new_pack(begin, bench.problem, bench.state, pool.solver.max_params)

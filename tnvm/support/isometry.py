@@ -24,7 +24,7 @@ def isometry_error(matrix: Array) -> float:
 
 
 def is_small_isometry(matrix: Array) -> bool:
-    """A quick way to say yes. With the right norm nothing overflows, and a product bounds the error."""
+    """A quick yes. With the right norm nothing overflows, and one product bounds the error."""
     rows, columns = matrix.shape
     if not (columns <= rows <= _SMALL and abs(np.vdot(matrix, matrix).real - columns) < 1):
         return False

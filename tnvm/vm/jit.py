@@ -4,6 +4,7 @@ import dis
 import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import Any
 
 from numba import types
@@ -17,7 +18,7 @@ inlined: Callable[[Callable[..., Any]], Any] = functools.partial(lean.helper, is
 
 # In a signature, these stand for types that follow from the machine's numbers.
 REALS, PLANES, ANGLES = "reals", "planes", "angles"
-_PRIMITIVES = "expr/sincos", "vm/denormals", "vm/numbers", "vm/pointers", "vm/simd"
+_BENEATH_ALL = "expr/sincos", "vm/numbers", "vm/pointers"  # what intrinsics are made with
 
 
 class Entry:
@@ -46,7 +47,7 @@ class Entry:
             reals = numbers.reals
             special = {REALS: reals, PLANES: types.UniTuple(reals, 2), ANGLES: numbers.angles}
             result, *arguments = (special.get(kind, kind) for kind in self.signature)
-            parts = [*_ingredients(self.function, set()), disk.source_digest(*_PRIMITIVES)]
+            parts = [*_ingredients(self.function, set()), disk.source_digest(*_BENEATH_ALL)]
             key = disk.digest(parts, result, arguments, self._for_python)
             self._codes[numbers] = load_or_compile(
                 key, self._announced, result(*arguments), self._for_python
@@ -72,11 +73,14 @@ def _ingredients(function: Any, seen: set[Any]) -> Iterator[Any]:
     names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
     used = [function.__globals__[name] for name in names if name in function.__globals__]
     for value in used + [cell.cell_contents for cell in function.__closure__ or ()]:
-        if hasattr(value, "source") and value not in seen:
+        if isinstance(value, int | float | tuple | types.Type | ModuleType):
+            yield getattr(value, "__name__", value)
+        elif value not in seen:
             seen.add(value)
-            yield from _ingredients(value.source, seen)
-        else:
-            yield value if isinstance(value, int | float | tuple | types.Type) else value.__name__
+            if hasattr(value, "source"):  # a helper
+                yield from _ingredients(value.source, seen)
+            else:  # an intrinsic
+                yield disk.source_digest(value.__module__.removeprefix("tnvm.").replace(".", "/"))
 
 
 @functools.cache
