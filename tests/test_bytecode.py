@@ -40,10 +40,22 @@ def sample_ops(n, overlay=2):
     yield ops.Visit(tensor, (0, 1, 2), JET, 2)
     yield ops.Fill(n, 3, identity=n % 2 == 1)
     yield from (ops.FRPR((3, 2, n), order, n % 2 == 1) for order in ((1, 0, 2), (2, 0, 1)))
+    yield from (ops.FRPR((size,), (0,), flag) for size in (n, 150 * n) for flag in (False, True))
+    yield from (ops.FRPR((rows, n), (1, 0), n % 2 == 0) for rows in (2, 3, 4, n, 32, 67))
+    yield from (ops.FRPR((n, 15, 5, 3), order, n > 7) for order in ((0, 1, 3, 2), (3, 1, 0, 2)))
+    # Bits that leave the lanes, that stay in place there, and that stay out of order.
+    orders = [np.random.default_rng([n, k]).permutation(10).tolist() for k in range(2)]
+    for order in *orders, [*range(8), 9, 8], [9, *range(9)], [7, *range(1, 7), 0, 8, 9]:
+        yield ops.FRPR((n % 4 + 1, *[2] * 9), tuple(order), n > 7)
+    if n == 3:  # so many squares that their walk needs its outer table
+        yield ops.FRPR((2,) * 15, tuple(range(15))[::-1])
     yield from (ops.Matmul(*sides) for sides in ((n, 3, 5), (5, 2, n)))
-    yield ops.Kron((2, 3), (2, n))
+    yield from (ops.Kron((2, 3), (2, n)), ops.Kron((n, 1), (2, 1)), ops.Kron((2, n), (1, 2)))
+    yield from (ops.Kron((2, n), (3, columns)) for columns in (1, 2, 3))
     yield ops.Hadamard(n)
     yield from (ops.Trace((3, n, 3), ((0, 2),)), ops.Trace((2, 2, n), ((0, 1),)))
+    yield from (ops.Trace((n, n), ((0, 1),)), ops.Trace((2, n, 3, 2, 7, 3), ((0, 3), (5, 2))))
+    yield ops.Trace((n, 2, 9, 2, 3), ((1, 3),))
     for site in sites(n):
         yield from (ops.Apply(site), ops.Environment(site))
         yield from (ops.Apply(site, tuple(np.roll(range(site.dim), k).tolist())) for k in (0, 1))

@@ -18,7 +18,7 @@ inlined: Callable[[Callable[..., Any]], Any] = functools.partial(lean.helper, is
 
 # In a signature, these stand for types that follow from the machine's numbers.
 REALS, PLANES, ANGLES = "reals", "planes", "angles"
-_BENEATH_ALL = "expr/sincos", "vm/numbers", "vm/pointers"  # what intrinsics are made with
+_BENEATH_ALL = "expr/sincos", "vm/numbers", "vm/pointers", "vm/simd"  # what intrinsics share
 
 
 class Entry:
