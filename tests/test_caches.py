@@ -87,7 +87,7 @@ def test_upgrades_and_other_processors_get_their_own_code(tmp_path):
 
 def test_a_kernel_is_compiled_again_only_after_an_edit_to_what_it_uses(tmp_path):
     cache, copy = tmp_path / "cache", tmp_path / "copy"
-    shutil.copytree(processes.ROOT / "tnvm", copy / "tnvm")
+    shutil.copytree(processes.ROOT / "tnvm", copy / "tnvm", ignore=shutil.ignore_patterns("*.pyc"))
 
     def entries_after(module, old, new):
         path = copy / "tnvm" / f"{module}.py"
@@ -96,7 +96,7 @@ def test_a_kernel_is_compiled_again_only_after_an_edit_to_what_it_uses(tmp_path)
         program = (
             "import tnvm.vm.kernels.environment as e, tnvm.vm.numbers as n; e._flat[n.COMPLEX]"
         )
-        processes.run(program, copy, TNVM_CACHE_DIR=cache)
+        processes.run(program, copy, TNVM_CACHE_DIR=cache, PYTHONDONTWRITEBYTECODE=1)
         return len(list(cache.iterdir()))
 
     assert entries_after("fit/lm", "_RETRIES = 12", "_RETRIES = 13") == 1

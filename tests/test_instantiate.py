@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import tnvm
 from tnvm import Status, gates, instantiate
+from tnvm.fit import search
 from tnvm.fit.restarts import FIRST_PACKED
 
 METHODS = ["lm", "lbfgs", "sweep"]
@@ -166,6 +167,28 @@ def test_a_start_in_a_lane_is_finished_in_double_precision(rng):
         if one.success and one.starts > FIRST_PACKED:
             late.append(oracle.cost(target, oracle.unitary(circuit, one.params)))
     assert late and max(late) < 2e-14
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_long_descent_moves_to_a_thread_and_gives_the_same(method, rng, monkeypatch):
+    circuit, target = oracle.line(3, 7), oracle.haar(8, rng)
+    options = {"starts": 9, "seed": 0, "method": method, "x0": oracle.angles(circuit, rng)}
+    expected, crews = instantiate(circuit, target, **options), []
+    monkeypatch.setattr(search, "_SLICES", 1)
+    monkeypatch.setattr(search, "_FEWEST_STEPS", 1)
+    monkeypatch.setattr(search, "_SLICE_FLOPS", 4_000_000)
+    monkeypatch.setattr(search, "_Crew", lambda *a, c=search._Crew: crews.append(a) or c(*a))
+    result = instantiate(circuit, target, **options)
+    assert crews and np.array_equal(result.params, expected.params)
+    assert all(map(np.array_equal, result.history, expected.history))
+
+
+def test_targets_in_any_memory_order(rng):
+    circuit, target = oracle.line(2, 3), oracle.haar(4, rng)
+    strided = np.zeros((8, 8), complex)
+    strided[::2, ::2] = target
+    for given in np.asfortranarray(target), strided[::2, ::2], target.astype(">c16"):
+        assert_fits(circuit, given)
 
 
 def test_a_wide_circuit_with_no_parameters_is_not_swept_away():

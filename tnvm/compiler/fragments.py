@@ -65,6 +65,11 @@ class Scheme(NamedTuple):
             return (padded(math.prod(self.shape), self.has_lanes) // self.overlay,)
         return () if self.kind is REVERSE else self.shape
 
+    def memory(self, rows: int) -> int:
+        """About the bytes that its ports take, with a stack of this many rows."""
+        stack = rows * math.prod(self.row_shape) if self.kind.stack else 0
+        return self.dtype.itemsize * ((2 + len(self.kind.ports)) * math.prod(self.shape) + stack)
+
 
 def padded(count: int, has_lanes: bool = False) -> int:
     """A row of floats as an odd number of cache lines, so that rows do not share a cache set."""

@@ -23,6 +23,18 @@ _SHALLOW = 16  # parameters for each wire
 
 
 def workspaces_for(target: Target, method: str, memory_limit: int | None) -> Workspaces:
+    graph = target.graph
+    if graph.shape[0] >= _WIDE or method == "sweep" or type(graph.source) is not Structure:
+        return _chosen(target, method, memory_limit)
+    # Here the choice follows from the sizes alone.
+    key = graph.source.radices, graph.num_params, target.columns, method, memory_limit
+    return _narrow.get(key) or _narrow.fetch(key, lambda: _chosen(target, method, memory_limit))
+
+
+_narrow: Cache[Workspaces] = Cache()
+
+
+def _chosen(target: Target, method: str, memory_limit: int | None) -> Workspaces:
     try:
         return _workspaces(_solver(target, method), target, memory_limit)
     except ResourceError:

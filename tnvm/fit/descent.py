@@ -8,7 +8,7 @@ from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, Pointer, Struct, StructType, 
 from tnvm.vm.simd import fma, load, store, total, width, zero
 
 _LENIENCE = 0.25
-_FIRST_DAMPING = 0.3
+_FIRST_DAMPING = 0.1
 
 DESCENT = StructType(
     "Descent",
@@ -22,6 +22,7 @@ DESCENT = StructType(
     to_beat=DOUBLE,  # below this cost a descent is promising, and less counts as progress
     patience=INT,  # how many steps in a row may make none
     max_steps=INT,
+    gives_way=INT,  # whether one that takes all of them is to be made again, with more
     stalled=INT,
     damping=DOUBLE,  # for solvers that have one,
     rejections=INT,  # with the steps in a row that it was too little for

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tnvm.bytecode.program import CONSTANT
 from tnvm.fit.descent import DESCENT, begin, descend
 from tnvm.fit.targets import Target
 from tnvm.fit.workspace import Workspace
@@ -40,7 +39,6 @@ def new_editor(workspace: Workspace, target: Target, library: Sequence[Any], gat
     linker.link((), 0)
     point(linker.state, fragments=np.zeros(gates, np.int64), max_gates=gates)
     machine.make_room()
-    machine.run(CONSTANT)
     workspace.pool.solver.load(workspace.problem, workspace.bench.state, target)
     editor = EDITOR.new(
         link=link[COMPLEX].address,

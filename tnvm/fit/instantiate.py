@@ -1,34 +1,20 @@
 """`instantiate`: fit a circuit's free parameters to a target."""
 
-import contextlib
-import math
-import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.errors import InvalidTypeError
-from tnvm.fit.choice import METHODS, workspaces_for
-from tnvm.fit.progress import Progress
-from tnvm.fit.result import Result, Status
+from tnvm.fit.choice import workspaces_for
+from tnvm.fit.options import as_key, as_options
+from tnvm.fit.result import Result
 from tnvm.fit.search import Search
 from tnvm.fit.targets import as_circuit, as_target
 from tnvm.support.checks import (
     Seed,
-    as_choice,
-    as_float,
-    as_int,
-    as_memory_limit,
     as_parameters,
-    as_threads,
-    show,
 )
 from tnvm.vm.blas import one_blas_thread
 
-DEFAULT_STARTS = 256
-_MAX_STARTS = 1 << 62
 _SMALL = 32  # the dimension up to which BLAS never thinks of threads
 
 
@@ -71,72 +57,18 @@ def instantiate(
     >>> tnvm.instantiate(circuit, tnvm.gates.H.matrix(), seed=0).success
     True
     """
-    options = Options.checked(starts, tol, method, threads, timeout, callback, memory_limit)
-    key, bar = as_key(seed), Progress(progress, options.starts, "start")
+    options = as_options(starts, tol, method, threads, timeout, progress, callback, memory_limit)
+    key, graph = as_key(seed), as_circuit(circuit)._graph()
     if x0 is not None:
-        x0 = as_parameters(x0, as_circuit(circuit).num_params, what="x0")
-    shape = as_circuit(circuit)._graph().shape
-    with one_blas_thread() if max(shape) > _SMALL else _AS_IT_IS:
+        x0 = as_parameters(x0, graph.num_params, what="x0")
+
+    def fit() -> Result:
         goal = as_target(circuit, target)
         workspaces = workspaces_for(goal, options.method, options.memory_limit)
-        search = Search(
-            workspaces, goal, circuit._derived("snapshot", circuit.copy), options.tol, key, x0
-        )
+        template = circuit._derived("snapshot", circuit.copy)
+        return Search(workspaces, goal, template, options).run(key, x0, callback)
 
-        def observe() -> bool:
-            bar.update(len(search.history), "cost {:.2g}", search.shared.best_cost)
-            return callback is not None and bool(callback(search.result(Status.STOPPED)))
-
-        try:
-            count = options.starts if circuit.num_params else 1
-            return search.run(
-                count, options.threads, options.timeout, observe, callback is not None
-            )
-        finally:
-            bar.close()
-
-
-_AS_IT_IS = contextlib.nullcontext()
-
-
-class Options(NamedTuple):
-    starts: int
-    tol: float
-    method: str
-    threads: int
-    timeout: float
-    memory_limit: int | None
-
-    @classmethod
-    def checked(
-        cls,
-        starts: Any = None,
-        tol: Any = 0.0,
-        method: Any = "auto",
-        threads: Any = 1,
-        timeout: Any = None,
-        callback: Any = None,
-        memory_limit: Any = None,
-    ) -> "Options":
-        if callback is not None and not callable(callback):
-            raise InvalidTypeError(
-                f"callback must be a function of one result, not {show(callback)}"
-            )
-        is_endless = timeout is None or (isinstance(timeout, float) and timeout == math.inf)
-        return cls(
-            DEFAULT_STARTS if starts is None else min(as_int(starts, "starts", 1), _MAX_STARTS),
-            as_float(tol, "tol", 0),
-            as_choice(method, "method", METHODS),
-            as_threads(threads),
-            math.inf if is_endless else as_float(timeout, "timeout", 0),
-            as_memory_limit(memory_limit),
-        )
-
-
-def as_key(seed: Any) -> int:
-    """The 63 bits from which every start's random numbers follow."""
-    if isinstance(seed, np.random.Generator):
-        return int(seed.integers(1 << 63))
-    if seed is None:
-        return int.from_bytes(os.urandom(8)) >> 1
-    return as_int(seed, "seed", 0) % ((1 << 63) - 25)  # a prime, so that every bit counts
+    if max(graph.shape) <= _SMALL:
+        return fit()
+    with one_blas_thread():
+        return fit()

@@ -37,7 +37,7 @@ LM = StructType(
 )
 
 _RETRIES = 12
-_DAMPING_FACTOR = 4.0
+_STIFFENING, _EASING = 4.0, 3.0  # of the damping, after a step that fails and one that serves
 _LEAST_DAMPING = 1e-5  # what a Gram matrix in float32 can resolve
 
 
@@ -66,10 +66,10 @@ def levenberg_marquardt(descent: Struct) -> None:
 def accepts(descent: Struct, cost: float) -> bool:
     """Whether a step to this cost is taken. It sets the damping for the next."""
     if cost < descent.cost:
-        eased = descent.damping / _DAMPING_FACTOR
+        eased = descent.damping / _EASING
         descent.damping, descent.rejections = eased if eased > _LEAST_DAMPING else _LEAST_DAMPING, 0
         return True
-    descent.damping *= _DAMPING_FACTOR
+    descent.damping *= _STIFFENING
     descent.rejections += 1
     if descent.rejections == _RETRIES:
         descent.stalled = descent.patience
@@ -85,7 +85,19 @@ def linearize(lm: Struct, problem: Struct, x: Pointer) -> float:
     call(lm.pack, lm, problem, x)
     call(system.form_dual_gram if system.is_dual else system.form_gram, system, system.jacobian)
     # The true curvature shrinks with the overlap, so far from a solution steps can be longer.
-    return 1.0 if system.is_dual else sqrt(problem.norm / cast(problem.measures, x)[MAGNITUDE])
+    reach = sqrt(problem.norm / cast(problem.measures, x)[MAGNITUDE])
+    return sqrt(reach) if system.is_dual else reach
+
+
+@entry(VOID, PROBLEM, INT, DOUBLES, REALS, numbers=(COMPLEX, SINGLE_LANES), for_python=True)
+def load_frame(problem: Struct, inputs: int, target: Pointer, like: Pointer) -> None:
+    """Run the constant section, and put the adjoint of a C-ordered target in the port `inputs`."""
+    run(problem.machine, problem.machine.code.constant)
+    (real, imag), side = port(problem, inputs, like), int(problem.norm)
+    for i in range(side):
+        for j in range(side):
+            at = 2 * (j * side + i)
+            real[i * side + j], imag[i * side + j] = target[at], -target[at + 1]
 
 
 @entry(VOID, LM, PROBLEM, REALS, numbers=(COMPLEX, SINGLE_LANES))

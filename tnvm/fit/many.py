@@ -13,7 +13,8 @@ import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidTypeError, TnvmError
-from tnvm.fit.instantiate import Options, as_key, instantiate
+from tnvm.fit.instantiate import instantiate
+from tnvm.fit.options import as_key, as_options
 from tnvm.fit.progress import Progress
 from tnvm.fit.result import Result, Status
 from tnvm.fit.targets import as_circuit
@@ -54,7 +55,7 @@ def instantiate_many(problems: Iterable[Any], executor: Any = None, **options: A
     seeds = np.random.default_rng(as_key(options.pop("seed", None))).integers(
         1 << 62, size=len(problems)
     )
-    Options.checked(**{name: value for name, value in options.items() if name != "x0"})
+    as_options(**{name: value for name, value in options.items() if name != "x0"})
     chunks = _chunks(list(zip(problems, seeds.tolist(), strict=True)))
     bar = Progress(wants_bar, len(problems), "fit")
     try:

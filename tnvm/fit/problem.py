@@ -72,11 +72,10 @@ class Problem:
             measures=self.measures,
         )
 
-    def load(self, inputs: Array | None, outputs: Array | None) -> None:
+    def load(self, inputs: Array | None, outputs: Array) -> None:
         if inputs is not None:
             self.machine.write("inputs", inputs)
-        if outputs is not None:
-            self.machine.write("target", outputs)
+        self.machine.write("target", outputs)
 
     def cost(self, x: Array) -> float:
         """The cost at a checked `x`, or NaN."""

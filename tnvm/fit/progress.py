@@ -10,13 +10,17 @@ from tnvm.support.checks import show
 _DELAY = 1.0  # seconds
 
 
+def as_progress(wanted: Any) -> bool | None:
+    if wanted is not None and not isinstance(wanted, bool):
+        raise InvalidTypeError(f"progress must be True, False or None, not {show(wanted)}")
+    return wanted
+
+
 class Progress:
     """`wanted` is True or False, or None for a bar on long runs at a terminal."""
 
     def __init__(self, wanted: Any, total: int, unit: str) -> None:
-        if wanted is not None and not isinstance(wanted, bool):
-            raise InvalidTypeError(f"progress must be True, False or None, not {show(wanted)}")
-        self._wanted, self._total, self._unit = wanted, total, unit
+        self._wanted, self._total, self._unit = as_progress(wanted), total, unit
         self._due = time.monotonic() + (0 if wanted else _DELAY)
         self._bar: Any = None
 

@@ -112,14 +112,17 @@ def advance(
                 _begin(search, descent, number, action == POLISH)
             if descent.stalled < descent.patience:
                 _attempt(search, descent, number)
+            if descent.gives_way and descent.steps >= descent.max_steps:
+                break
             _start(search, number).end_cost = descent.cost if descent.cost >= 0 else math.inf
             log[used] = descent.steps + 1
-            descent.costs, used = log, used + descent.steps + 2
+            used += descent.steps + 2
         if action != ATTEMPT:
             _settle(search, number, action == POLISH)
             if search.best_cost <= descent.tol or used >= budget:
                 break
     restore_mode(mode)
+    descent.costs = log
     return used
 
 

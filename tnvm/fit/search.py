@@ -14,55 +14,50 @@ import numpy as np
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidValueError
 from tnvm.fit import restarts
+from tnvm.fit.options import Callback, Options
 from tnvm.fit.packs import PACKED
+from tnvm.fit.progress import Progress
 from tnvm.fit.result import Result, Status
 from tnvm.fit.targets import Target
 from tnvm.fit.workspace import LOG_BUDGET, Workspace, Workspaces
 from tnvm.support.checks import Array
 
 _SLICE_FLOPS = 400_000_000  # about 10 ms: how long compiled code may keep Python waiting
-_INLINE_FLOPS = 20 * _SLICE_FLOPS  # a descent that could take more runs on a worker thread
+_SLICES = 10  # a descent that takes more is made again on a worker thread,
+_FEWEST_STEPS = 4  # and all are, if a slice would have fewer steps than this
 _POLL = 0.05  # seconds
 _POLISH_GAIN = 1e-7  # the best start is not given up until its steps gain less than this
 
 
 class Search:
-    """One call of `instantiate`. `observe` is called between starts, and may stop the search."""
+    """One call of `instantiate`."""
 
     def __init__(
-        self,
-        workspaces: Workspaces,
-        target: Target,
-        template: Circuit,
-        tol: float,
-        seed: int,
-        x0: Array | None,
+        self, workspaces: Workspaces, target: Target, template: Circuit, options: Options
     ) -> None:
-        self.workspaces, self.target, self.template, self.tol = workspaces, target, template, tol
-        self.history: list[Array] = []
-        self.iterations = 0
-        self.lead = workspaces.take(target, tol)
-        self.shared = shared = self.lead.search
-        shared.seed, shared.has_x0, shared.best_cost = seed, x0 is not None, math.inf
-        shared.has_packs = False
-        if x0 is not None:
-            self.lead.best[: len(x0)] = x0
+        self.workspaces, self.target, self.template = workspaces, target, template
+        self.options, self.history, self.iterations = options, list[Array](), 0
+        self.lead = workspaces.take(target, options.tol)
+        self.shared = self.lead.search
+        self._bar: Progress | None = None
+        self._begun = time.monotonic()
 
-    def run(
-        self,
-        starts: int,
-        threads: int,
-        timeout: float,
-        observe: Callable[[], bool],
-        every_start: bool,
-    ) -> Result:
-        self._deadline, self._observe = time.monotonic() + timeout, observe
-        step_flops = self.lead.step_flops
-        if threads == 1 and step_flops * self.workspaces.solver.max_steps <= _INLINE_FLOPS:
-            budget = 1 if every_start else min(_SLICE_FLOPS // step_flops, LOG_BUDGET)
-            status = self._run_here(starts, budget)
-        else:
-            status = self._run_on_threads(starts, threads)
+    def run(self, seed: int, x0: Array | None, callback: Callback | None) -> Result:
+        shared, options, self._callback = self.shared, self.options, callback
+        shared.seed, shared.has_x0, shared.has_packs, shared.best_cost = (
+            seed,
+            False,
+            False,
+            math.inf,
+        )
+        if x0 is not None:
+            shared.has_x0, self.lead.best[: len(x0)] = True, x0
+        starts = options.starts if self.target.graph.num_params else 1
+        try:
+            status = self._run_here(starts) or self._run_on_threads(starts)
+        finally:
+            if self._bar:
+                self._bar.close()
         result = self.result(status)
         if not result.cost >= 0:
             raise InvalidValueError(
@@ -81,7 +76,7 @@ class Search:
             params,
             cost,
             -cmath.phase(largest),
-            Status.CONVERGED if cost <= self.tol else status,
+            Status.CONVERGED if cost <= self.options.tol else status,
             len(self.history),
             self.iterations,
             self.workspaces.solver.name,
@@ -90,36 +85,35 @@ class Search:
             self.history,
         )
 
-    def _run_here(self, starts: int, budget: int) -> Status:
+    def _run_here(self, starts: int) -> Status | None:
+        """Returns None if threads must take over, as they do from a descent that grows too long."""
+        lead, steps = self.lead, _SLICE_FLOPS // self.lead.step_flops
+        if self.options.threads > 1 or steps < _FEWEST_STEPS:
+            return None
+        lead.give_way_after(steps * _SLICES)
+        budget = 1 if self._callback else min(steps, LOG_BUDGET)
         while (settled := len(self.history)) < starts:
             if settled == restarts.FIRST_PACKED:
                 self._consider_packs()
-            stop = (
-                starts if settled >= restarts.FIRST_PACKED else min(starts, restarts.FIRST_PACKED)
-            )
-            for costs in _descents(
-                self.lead.advance(self.shared, restarts.BOTH, settled, stop, budget)
-            ):
+            log = lead.advance(self.shared, restarts.BOTH, settled, self._limit(starts), budget)
+            if not len(log):
+                return None
+            for costs in _descents(log):
                 self._record(costs)
             if status := self._reason_to_stop():
                 return status
-        self._extend_best(self._polish(self.lead))
-        return Status.OUT_OF_STARTS
+        return Status.OUT_OF_STARTS if self._extend_best(self._polish(lead)) else None
 
-    def _run_on_threads(self, starts: int, threads: int) -> Status:
+    def _run_on_threads(self, starts: int) -> Status:
         """Workers descend, while this thread settles their results in order and keeps time."""
-        crew = _Crew(threads, functools.partial(self.workspaces.take, self.target, self.tol))
-        pending, submitted, status = deque[Future[Array]](), 0, None
+        borrow = functools.partial(self.workspaces.take, self.target, self.options.tol)
+        crew, pending = _Crew(self.options.threads, borrow), deque[Future[Array]]()
+        submitted, status = len(self.history), None
         try:
             while not status and (settled := len(self.history)) < starts:
                 if settled == submitted == restarts.FIRST_PACKED:
                     self._consider_packs()
-                limit = (
-                    starts
-                    if settled >= restarts.FIRST_PACKED
-                    else min(starts, restarts.FIRST_PACKED)
-                )
-                has_packs = bool(self.shared.has_packs)
+                limit, has_packs = self._limit(starts), bool(self.shared.has_packs)
                 while submitted < limit and restarts.last_seen(submitted, has_packs) < settled:
                     span = range(submitted, min(submitted + (PACKED if has_packs else 1), starts))
                     pending.append(crew.submit(functools.partial(self._attempt, span)))
@@ -135,11 +129,21 @@ class Search:
             self.workspaces.give_back(workspace)
         return status
 
+    @property
+    def _deadline(self) -> float:
+        return self._begun + self.options.timeout
+
+    def _limit(self, starts: int) -> int:
+        """How far the starts may go before packs have been considered."""
+        is_early = len(self.history) < restarts.FIRST_PACKED
+        return min(starts, restarts.FIRST_PACKED) if is_early else starts
+
     def _consider_packs(self) -> None:
         """The search has turned out long. Compiling for lanes does not count against its time."""
-        begun = time.monotonic()
-        self.shared.has_packs = self.lead.load_pack()
-        self._deadline += time.monotonic() - begun
+        # A pack cannot be left half done, so none of its descents may have to give way.
+        is_short = self.lead.step_flops * self.workspaces.solver.max_steps <= _SLICES * _SLICE_FLOPS
+        begun, self.shared.has_packs = time.monotonic(), is_short and self.lead.load_pack()
+        self._begun += time.monotonic() - begun
 
     def _attempt(self, span: range, workspace: Workspace) -> Array:
         if self.shared.has_packs:
@@ -157,9 +161,12 @@ class Search:
         return None
 
     def _reason_to_stop(self) -> Status | None:
-        wants_to_stop = self._observe()
-        if self.shared.best_cost <= self.tol:
+        best, options = self.shared.best_cost, self.options
+        wants_to_stop = self._callback and self._callback(self.result(Status.STOPPED))
+        if best <= options.tol:
             return Status.CONVERGED
+        self._bar = self._bar or Progress(options.progress, options.starts, "start")
+        self._bar.update(len(self.history), "cost {:.2g}", best)
         if wants_to_stop:
             return Status.STOPPED
         return Status.TIMED_OUT if time.monotonic() >= self._deadline else None
@@ -173,10 +180,11 @@ class Search:
         self.history.append(costs)
         self.iterations += max(len(costs) - 1, 0)
 
-    def _extend_best(self, log: Array) -> None:
+    def _extend_best(self, log: Array) -> bool:
         best, self.history = self.shared.best_start, self.history.copy()
         self.history[best] = np.concatenate([self.history[best], log[2:]])
         self.iterations += len(log[2:])
+        return len(log) > 0
 
 
 def _descents(log: Array) -> Iterator[Array]:

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from tnvm.bytecode.arguments import parameters_of
-from tnvm.bytecode.program import Program
+from tnvm.bytecode.program import CONSTANT, Program
 from tnvm.compiler import fitting, fragments
 from tnvm.compiler.fragments import Kind, Scheme, padded
 from tnvm.compiler.graph import Graph, Placement, Structure
@@ -30,7 +30,7 @@ class Solver(ABC):
     descend: ClassVar[Entry]
     max_steps: ClassVar[int]
     least_gain: ClassVar[float]  # a start is given up once `patience` steps each gain less
-    patience: ClassVar[int]
+    patience: int
     kind: ClassVar[Kind]  # of the program, where it is linked,
     plan: ClassVar[Callable[[Graph, int | None], Program]]  # and where it is planned
 
@@ -54,12 +54,20 @@ class Solver(ABC):
         return Scheme(self.kind, radices, columns)
 
     def load(self, problem: Problem, state: Struct, target: Target) -> None:
+        """Make newly linked code ready to descend towards `target`."""
+        problem.machine.run(CONSTANT)
         problem.load(target.inputs, target.outputs)
 
 
 class _LevenbergMarquardt(Solver):
-    name, descend, max_steps, least_gain, patience = "lm", lm.levenberg_marquardt, 1000, 4e-2, 3
-    residuals: int
+    name, descend, max_steps, least_gain = "lm", lm.levenberg_marquardt, 1000, 4e-2
+    reals: ClassVar[int]  # in the residual, for each entry of the value
+
+    def __init__(self, shape: tuple[int, ...], max_params: int) -> None:
+        super().__init__(shape, max_params)
+        self.residuals = self.reals * math.prod(shape)
+        # With parameters to spare there are few local minima, and a slow stretch mostly passes.
+        self.patience = 3 if max_params > self.residuals else 2
 
     @property
     def extra_bytes(self) -> int:
@@ -80,11 +88,7 @@ class _LevenbergMarquardt(Solver):
 class InTheFrame(_LevenbergMarquardt):
     """For a unitary circuit and a unitary target. Its program is always linked."""
 
-    kind = fragments.FRAME
-
-    def __init__(self, shape: tuple[int, ...], max_params: int) -> None:
-        super().__init__(shape, max_params)
-        self.residuals = math.prod(shape)
+    kind, reals = fragments.FRAME, 1
 
     def scheme(self, radices: tuple[int, ...], columns: int | None) -> Scheme:
         return Scheme(self.kind, radices, self.shape[-1])
@@ -98,16 +102,18 @@ class InTheFrame(_LevenbergMarquardt):
         )
 
     def load(self, problem: Problem, state: Struct, target: Target) -> None:
-        problem.load(target.outputs.conj().T, None)
+        loaded = problem.machine.loaded
+        lm.load_frame[loaded.numbers].call(
+            problem.state.address, loaded.places["inputs"], target.outputs, problem.measures
+        )
 
 
 class ByForwardMode(_LevenbergMarquardt):
-    kind, plan = fragments.FORWARD, fitting.jacobian_program
+    kind, plan, reals = fragments.FORWARD, fitting.jacobian_program, 2
 
-    def __init__(self, shape: tuple[int, ...], max_params: int) -> None:
-        super().__init__(shape, max_params)
-        self.residuals = 2 * math.prod(shape)
-        self._entries = (max_params + SPARE_ROWS) * padded(self.residuals)
+    @property
+    def _entries(self) -> int:
+        return (self.max_params + SPARE_ROWS) * padded(self.residuals)
 
     @property
     def extra_bytes(self) -> int:

@@ -9,7 +9,12 @@ from tnvm.circuit.gate import Gate
 from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.support.checks import COMPLEX128, Array, as_array, show
-from tnvm.support.isometry import ROUNDED, is_small_isometry, nearest_isometry
+from tnvm.support.isometry import EXACT, ROUNDED, nearest_isometry
+from tnvm.vm.jit import entry
+from tnvm.vm.numbers import COMPLEX
+from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, Pointer, shift
+
+_SMALL = 16
 
 
 class StateMap:
@@ -42,7 +47,10 @@ class StateMap:
 
 
 class Target(NamedTuple):
-    """Every branch of `graph`, times any `inputs`, should be a multiple of `outputs`."""
+    """Every branch of `graph`, times any `inputs`, should be a multiple of `outputs`.
+
+    A unitary is C-ordered and complex128, since compiled code reads it.
+    """
 
     graph: Graph
     inputs: Array | None
@@ -67,10 +75,7 @@ def as_circuit(circuit: Any) -> Circuit:
 def as_target(circuit: Circuit, given: Any) -> Target:
     graph = as_circuit(circuit)._graph()
     shape = graph.shape[-2:]
-    is_plain = type(given) is np.ndarray and given.dtype is COMPLEX128 and given.shape == shape
-    if (
-        is_plain and shape[1] > 1 and is_small_isometry(given)
-    ):  # the usual case needs no other check
+    if type(given) is np.ndarray and given.shape == shape and _is_small_unitary(given):
         return Target(graph, None, given)
     if isinstance(given, StateMap):
         if (len(given._outputs), len(given._inputs)) != shape:
@@ -85,7 +90,8 @@ def as_target(circuit: Circuit, given: Any) -> Target:
         _matrix_of(given, circuit) if isinstance(given, Circuit) else as_array(given, "the target")
     )
     if matrix.shape == shape and shape[1] > 1:
-        return Target(graph, None, nearest_isometry(matrix, "the target is not unitary"))
+        exact = nearest_isometry(matrix, "the target is not unitary")
+        return Target(graph, None, np.ascontiguousarray(exact))
     if matrix.shape not in ((shape[0],), (shape[0], 1)):
         raise InvalidValueError(
             f"the target has shape {matrix.shape}, but this circuit needs a matrix of shape "
@@ -95,6 +101,29 @@ def as_target(circuit: Circuit, given: Any) -> Target:
     if len(graph.shape) == 3:
         return Target(circuit._graph(from_zero=True), None, state)
     return Target(graph, np.eye(shape[1], 1, dtype=complex), state)
+
+
+def _is_small_unitary(matrix: Array) -> bool:
+    """The usual target. NumPy's checks of it would take as long as a small fit."""
+    rows, columns = matrix.shape
+    is_plain = matrix.dtype is COMPLEX128 and matrix.flags.c_contiguous and matrix.flags.aligned
+    return (
+        is_plain and 1 < rows == columns <= _SMALL and _gap[COMPLEX].call(matrix, rows) <= EXACT**2
+    )
+
+
+@entry(DOUBLE, DOUBLES, INT, for_python=True)
+def _gap(matrix: Pointer, side: int) -> float:
+    """The sum of the squares in one triangle of M M^H - I."""
+    gap = 0.0
+    for i in range(side):
+        for j in range(i + 1):
+            real, imag = -1.0 if i == j else 0.0, 0.0
+            for k in range(side):
+                a, b = shift(matrix, 2 * (i * side + k)), shift(matrix, 2 * (j * side + k))
+                real, imag = real + a[0] * b[0] + a[1] * b[1], imag + a[1] * b[0] - a[0] * b[1]
+            gap += real * real + imag * imag
+    return gap
 
 
 def _matrix_of(target: Circuit, circuit: Circuit) -> Array:

@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 
-from tnvm.bytecode.program import CONSTANT
 from tnvm.compiler.fragments import Scheme
 from tnvm.fit import restarts
 from tnvm.fit.descent import DESCENT
@@ -32,19 +31,12 @@ class Workspaces:
         count = solver.max_params
         is_small = count <= min(restarts.MOST_PACKED, 2 * math.prod(solver.shape))
         self.takes_packs = is_small and isinstance(solver, InTheFrame) and memory_limit is None
-        if isinstance(code, Scheme):
-            rows = (
-                (solver.max_params + SPARE_ROWS) * math.prod(code.row_shape) * bool(code.kind.stack)
-            )
-            arena = 16 * ((2 + len(code.kind.ports)) * math.prod(code.shape) + rows)
-        else:
-            arena = code.memory
+        arena = code.memory if isinstance(code, Executable) else code.memory(count + SPARE_ROWS)
         self.extra_bytes = solver.extra_bytes + 16 * restarts.ring_size(count) * count
         require_memory(arena + self.extra_bytes, self.what, memory_limit)
         gates = code.nbytes - arena if isinstance(code, Executable) else 1024 * solver.max_params
         self.nbytes = arena + self.extra_bytes + gates + 8 * (LOG_BUDGET + solver.max_steps)
         self._idle: list[Workspace] = []
-        self.give_back = self._idle.append
 
     @property
     def what(self) -> str:
@@ -59,12 +51,17 @@ class Workspaces:
         workspace.load(target, tol)
         return workspace
 
+    def give_back(self, workspace: "Workspace") -> None:
+        if not workspace.bench.is_overgrown:
+            workspace.target = None
+            self._idle.append(workspace)
+
 
 class Bench:
     """A machine with a solver's state, for one kind of numbers."""
 
     def __init__(self, pool: Workspaces, code: Scheme | Executable) -> None:
-        self.pool, self.linker = pool, None
+        self.pool, self.linker, self.is_overgrown = pool, None, False
         if isinstance(code, Scheme):
             self.linker = Linker(head_of(code), pool.solver.max_params, SPARE_ROWS)
             self.linker.link((), 0)
@@ -77,7 +74,7 @@ class Bench:
             if link(self.linker, target.graph):
                 require_memory(self.linker.memory + pool.extra_bytes, pool.what, pool.memory_limit)
                 machine.make_room()
-            machine.run(CONSTANT)
+                self.is_overgrown = self.linker.nbytes > 4 * pool.nbytes
         pool.solver.load(self.problem, self.state, target)
 
 
@@ -95,21 +92,28 @@ class Workspace:
             descend=solver.descend[COMPLEX].address,
             solver=self.bench.state,
             problem=self.problem.state,
-            max_steps=solver.max_steps,
             patience=solver.patience,
             costs=self._log,
         )
+        self.target: Target | None = None
         self._advance, self._pack_address = restarts.advance[COMPLEX].call, 0
 
     def load(self, target: Target, tol: float) -> None:
         self.bench.load(target)
-        self.descent.tol, self.descent.least_gain = tol, self.pool.solver.least_gain
-        self._target, self._pack_address = target, 0
+        descent, solver = self.descent, self.pool.solver
+        descent.tol, descent.least_gain = tol, solver.least_gain
+        descent.max_steps, descent.gives_way = solver.max_steps, False
+        self.target, self._pack_address = target, 0
+
+    def give_way_after(self, steps: int) -> None:
+        """Make `advance` stop short of a start whose descent would be longer."""
+        if steps < self.pool.solver.max_steps:
+            self.descent.max_steps, self.descent.gives_way = steps, True
 
     def load_pack(self) -> bool:
         """Get ready for starts in lanes, if they serve this problem. Returns whether they do."""
-        pool, target = self.pool, self._target
-        if not self._pack_address and pool.takes_packs and suits_lanes(target.graph):
+        pool, target = self.pool, self.target
+        if target and not self._pack_address and pool.takes_packs and suits_lanes(target.graph):
             bench, pack = self._lanes
             bench.load(target)
             self._pack_address = pack.address

@@ -1,12 +1,11 @@
 """Check that a matrix has orthonormal columns, and mend it if only rounding is in the way."""
 
-import functools
-
 import numpy as np
 
 from tnvm.errors import InvalidValueError
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
+from tnvm.support.recent import remembered
 
 EXACT = 1e-13  # the largest entry of M^H M - I that is taken for floating-point error
 ROUNDED = 1e-4  # the largest that is taken for rounding to a few decimals
@@ -23,20 +22,13 @@ def isometry_error(matrix: Array) -> float:
         return float(np.abs(gram).max())
 
 
-def is_small_isometry(matrix: Array) -> bool:
-    """A quick yes. With the right norm nothing overflows, and one product bounds the error."""
-    rows, columns = matrix.shape
-    if not (columns <= rows <= _SMALL and abs(np.vdot(matrix, matrix).real - columns) < 1):
-        return False
-    gap = matrix.conj().T.dot(matrix)
-    gap -= _identity(columns)
-    return bool(np.vdot(gap, gap).real <= EXACT**2)
-
-
 def nearest_isometry(matrix: Array, complaint: str) -> Array:
     """`matrix`, or its nearest isometry if it was rounded. `complaint` begins the refusal."""
-    if is_small_isometry(matrix):
-        return matrix
+    # A small matrix of the right norm cannot overflow, and one more product bounds its error.
+    if max(matrix.shape) <= _SMALL and abs(np.vdot(matrix, matrix).real - matrix.shape[1]) < 1:
+        gap = matrix.conj().T.dot(matrix) - _identity(matrix.shape[1])
+        if np.vdot(gap, gap).real <= EXACT**2:
+            return matrix
     error = isometry_error(matrix)
     if error <= EXACT:
         return matrix
@@ -48,6 +40,6 @@ def nearest_isometry(matrix: Array, complaint: str) -> Array:
     return np.asarray(left @ right)
 
 
-@functools.cache
+@remembered
 def _identity(side: int) -> Array:
     return np.eye(side, dtype=complex)

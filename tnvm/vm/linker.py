@@ -97,6 +97,11 @@ class Linker(Loaded):
         self.reserve(gates, words + link.NUM_SECTIONS, arena_size, max(s.scratch for s in structs))
 
     @property
+    def nbytes(self) -> int:
+        """What this and one machine hold."""
+        return self.memory + self.state.nbytes
+
+    @property
     def work(self) -> int:  # type: ignore[override]
         return int(self.state.work)
 

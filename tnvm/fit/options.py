@@ -1,0 +1,62 @@
+"""The options of a fit, checked."""
+
+import math
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tnvm.errors import InvalidTypeError
+from tnvm.fit.choice import METHODS
+from tnvm.fit.progress import as_progress
+from tnvm.fit.result import Result
+from tnvm.support.checks import as_choice, as_float, as_int, as_memory_limit, as_threads, show
+
+DEFAULT_STARTS = 256
+_MAX_STARTS = 1 << 62
+
+Callback = Callable[[Result], Any]
+
+
+class Options(NamedTuple):
+    starts: int
+    tol: float
+    method: str
+    threads: int
+    timeout: float
+    progress: bool | None
+    memory_limit: int | None
+
+
+def as_options(
+    starts: Any = None,
+    tol: Any = 0.0,
+    method: Any = "auto",
+    threads: Any = 1,
+    timeout: Any = None,
+    progress: Any = None,
+    callback: Any = None,
+    memory_limit: Any = None,
+) -> Options:
+    if callback is not None and not callable(callback):
+        raise InvalidTypeError(f"callback must be a function of one result, not {show(callback)}")
+    is_endless = timeout is None or (isinstance(timeout, float) and timeout == math.inf)
+    return Options(
+        DEFAULT_STARTS if starts is None else min(as_int(starts, "starts", 1), _MAX_STARTS),
+        as_float(tol, "tol", 0),
+        as_choice(method, "method", METHODS),
+        as_threads(threads),
+        math.inf if is_endless else as_float(timeout, "timeout", 0),
+        progress if progress is None else as_progress(progress),
+        memory_limit if memory_limit is None else as_memory_limit(memory_limit),
+    )
+
+
+def as_key(seed: Any) -> int:
+    """The 63 bits from which every start's random numbers follow."""
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(1 << 63))
+    if seed is None:
+        return int.from_bytes(os.urandom(8)) >> 1
+    return as_int(seed, "seed", 0) % ((1 << 63) - 25)  # a prime, so that every bit counts
