@@ -80,7 +80,7 @@ def guarded_link(linker):
         (0, "reads"): state.max_params,
         (0, "reaching"): state.num_wires,
         (0, "constant_gates"): link.SHARED_CONSTANT_GATES,
-        **{(1, name): state.max_params for name in ("order", "rows", "moved")},
+        **{(1, name): state.max_params for name in ("order", "rows")},
     }
     for (owner, name), size in rooms.items():
         padded = np.full(size + 2 * MARGIN, CANARY)

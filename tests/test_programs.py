@@ -21,7 +21,16 @@ from tnvm.bytecode.reference import interpret
 from tnvm.bytecode.verify import verify
 from tnvm.circuit.observables import as_observable
 from tnvm.compiler import fitting, matrices, tiles
-from tnvm.compiler.fragments import FORWARD, FRAME, PARTIALS, REVERSE, SWEEP, VALUE, Scheme
+from tnvm.compiler.fragments import (
+    BY_OPERATOR,
+    FORWARD,
+    FRAME,
+    PARTIALS,
+    REVERSE,
+    SWEEP,
+    VALUE,
+    Scheme,
+)
 from tnvm.compiler.fusion import Block, fuse
 from tnvm.compiler.reverse import REVERSE_PASSES
 from tnvm.compiler.staging import stage_steps, stage_terms, state_steps
@@ -237,6 +246,7 @@ LINKED = {
     "value": (VALUE, None, [COMPLEX, SINGLE, COMPLEX_LANES], lambda dim: [None, 1]),
     "partials": (PARTIALS, "gradient", [COMPLEX, SINGLE], lambda dim: [None]),
     "reverse": (REVERSE, "gradient", [COMPLEX, SINGLE, COMPLEX_LANES], lambda dim: [None, 2]),
+    "by operator": (BY_OPERATOR, "gradient", [COMPLEX_LANES], lambda dim: [None]),
     "sweep": (SWEEP, "visits", [COMPLEX], lambda dim: [None, 1]),
     "frame, packed": (FRAME, "jacobian", [COMPLEX, SINGLE_LANES], lambda dim: [None, dim]),
     "forward": (FORWARD, "tangents", [COMPLEX], lambda dim: [None, 1, 2]),

@@ -15,12 +15,10 @@ from tnvm.vm.linker import Linker
 from tnvm.vm.numbers import Numbers
 
 _WIDEST_LINKED = 32  # above this dimension, fusing gates soon repays the time to plan
-_WIDEST_LANES = (
-    9  # above it, the rows of one matrix fill the vectors, and several overflow the cache
-)
+_WIDEST_LANES = 9  # above it, one matrix fills the vectors, and several overflow the cache
+_LONGEST_LANES = 4096  # gates
 _GATES_FOR_A_PARAMETER = 2  # with more than this, a circuit may well have runs of fixed gates
 _SHORTEST_RUN = 6
-_LONGEST_LANES = 4096  # gates
 
 
 def is_linked(graph: Graph) -> bool:
@@ -31,16 +29,10 @@ def is_linked(graph: Graph) -> bool:
 def suits_lanes(graph: Graph) -> bool:
     """Whether many points of a graph are quicker with one in each lane."""
     source = graph.source
-    return (
-        isinstance(source, Structure)
-        and graph.shape[0] <= _WIDEST_LANES
-        and len(source.placements) <= _LONGEST_LANES
-        and all(
-            serves_lanes(f.tensor)
-            for part in {p[0] for p in source.placements}
-            for f in part.factors
-        )
-    )
+    if not isinstance(source, Structure) or len(source.placements) > _LONGEST_LANES:
+        return False
+    factors = (f for part in {part for part, *_ in source.placements} for f in part.factors)
+    return graph.shape[0] <= _WIDEST_LANES and all(serves_lanes(f.tensor) for f in factors)
 
 
 class Head(Fragment):

@@ -14,14 +14,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.bytecode.arguments import parameters_of
-from tnvm.bytecode.ops import FRPR, Apply, Fill, Partial, Tangent, intern
+from tnvm.bytecode.ops import (
+    FRPR,
+    Apply,
+    Environment,
+    Fill,
+    Matmul,
+    Partial,
+    Tangent,
+    Trace,
+    intern,
+)
 from tnvm.bytecode.program import Program, Ref
+from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.chains import apply_op, apply_steps, step_matrix
 from tnvm.compiler.fusion import Block, Step, fuse, fuse_constants, is_constant
 from tnvm.compiler.graph import Factor, Placement
 from tnvm.compiler.layout import lay_out
-from tnvm.compiler.reverse import REVERSE_PASSES, reverse_mode
+from tnvm.compiler.reverse import REVERSE_PASSES, add_slopes, reverse_mode
 from tnvm.compiler.sweeps import emit_sweep
 from tnvm.expr.cache import JET
 from tnvm.support.checks import COMPLEX128
@@ -63,7 +74,7 @@ class Scheme(NamedTuple):
     def row_shape(self) -> tuple[int, ...]:
         if self.kind is FRAME:
             return (padded(math.prod(self.shape), self.has_lanes) // self.overlay,)
-        return () if self.kind is REVERSE else self.shape
+        return () if self.kind.section == "reverse" else self.shape
 
     def memory(self, rows: int) -> int:
         """About the bytes that its ports take, with a stack of this many rows."""
@@ -155,6 +166,40 @@ def _reverse_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
     reverse_mode(builder, forward, *operands, rewind=True)
 
 
+# Only the product W = cotangent value^H matters to a gate's environment, which is its partial trace.
+# Taking W back through a gate, on both sides, spares the environment's own product. The right side
+# has no runs to fill a vector, so this is for lanes.
+
+
+def _operator_head(emitter: _Emitter) -> None:
+    builder, ports, (dim, _) = emitter.builder, emitter.ports, emitter.scheme.shape
+    adjoint = builder.adjoint(ports["value"], dim, dim)
+    builder.emit(intern(Matmul, dim, dim, dim), ports["moving"], ports["cotangent"], adjoint)
+
+
+def _operator_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+    builder, moving, radices = emitter.builder, emitter.ports["moving"], emitter.scheme.radices
+    count = len(radices)
+    for op, jet, parameters in reversed(emitter.apply_jets(factors)):
+        site, dim, undo = op.site, op.site.dim, op.for_adjoint
+        right = intern(Site, radices * 2, tuple([count + axis for axis in site.axes]), site.levels)
+        transposed = builder.compute(intern(FRPR, (dim, dim), (1, 0), False), jet)
+        builder.emit(intern(Apply, right, undo.sources), moving, transposed, moving)
+        if parameters:
+            pairs = tuple([(k, count + k) for k in range(count) if k not in site.axes])
+            environment = builder.compute(intern(Trace, radices * 2, pairs), moving)
+            if len(site.axes) != 1 or site.levels:  # pick out the gate's own rows and columns
+                kept = sorted(site.axes)
+                shape = (*[radices[axis] for axis in kept], site.span)
+                own = intern(Site, shape, tuple(map(kept.index, site.axes)), site.levels)
+                identity = builder.compute(intern(Fill, site.span, site.span, True))
+                environment = builder.compute(intern(Environment, own), environment, identity)
+            add_slopes(
+                builder, emitter.ports["gradient"], parameters, (jet[0], dim * dim), environment
+            )
+        builder.emit(undo, moving, builder.adjoint(jet, dim, dim), moving)
+
+
 def _sweep_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
     steps, ports = emitter.apply(factors, REVERSE_PASSES), emitter.ports
     emitter.builder.begin("sweep")
@@ -222,6 +267,9 @@ _FIT = (
 VALUE = Kind(None, (), None, _value_gate)
 PARTIALS = Kind("gradient", ("frames",), "gradient", _partials_gate, _partials_head)
 REVERSE = Kind("reverse", _FIT, "gradient", _reverse_gate, is_backwards=True, is_summed=True)
+BY_OPERATOR = REVERSE._replace(
+    ports=(*_FIT, "moving"), emit_gate=_operator_gate, emit_head=_operator_head
+)
 SWEEP = Kind("sweep", _FIT, None, _sweep_gate, is_backwards=True)
 FRAME = Kind(
     "jacobian", (*_FIT, "moving"), "jacobian", _frame_gate, _frame_head, drops_repeats=True

@@ -35,6 +35,16 @@ def inner_product(size: int) -> Environment:
     return intern(Environment, intern(Site, (size,), (), None))
 
 
+def add_slopes(
+    builder: Builder, gradient: Ref, parameters: Sequence[int], stack: Ref, cotangent: Ref
+) -> None:
+    """Add to each parameter's entry the product of its row of `stack` with the cotangent."""
+    size = (builder.sizes[stack[0]] - stack[1]) // max(len(parameters), 1)
+    for row, parameter in enumerate(parameters):
+        out, partial = (gradient[0], parameter), (stack[0], stack[1] + row * size)
+        builder.emit(inner_product(size), out, partial, cotangent, accumulate=True)
+
+
 def reverse_mode(
     builder: Builder,
     code: Sequence[Instruction],
@@ -72,7 +82,8 @@ class _Emitter:
         out, *inputs = zip(operands, steps, strict=False)
         cotangent = self.cotangents[out[0][0]], out[1]
         if isinstance(op, Write):
-            self._write(op, cotangent[0])
+            stack = partials(self.builder, op)
+            add_slopes(self.builder, self.gradient, op.parameters, stack, cotangent[0])
         elif not any(wanted):
             return
         elif isinstance(op, Apply):
@@ -84,12 +95,6 @@ class _Emitter:
         else:
             assert isinstance(op, Matmul | Kron | Hadamard)
             self._product(op, inputs[0], inputs[1], cotangent, *wanted)
-
-    def _write(self, op: Write, cotangent: Ref) -> None:
-        size, stack = op.sizes[0], partials(self.builder, op)[0]
-        for row, parameter in enumerate(op.parameters):
-            out, partial = (self.gradient[0], parameter), (stack, row * size)
-            self.builder.emit(inner_product(size), out, partial, cotangent, accumulate=True)
 
     def _apply(
         self, op: Apply, matrix: Ref, tensor: Ref, cotangent: Ref, of_matrix: bool, of_tensor: bool

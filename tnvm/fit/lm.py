@@ -52,14 +52,19 @@ def levenberg_marquardt(descent: Struct) -> None:
         while True:
             damping[0] = descent.damping * problem.norm
             call(system.solve, system, damping)
-            for k in range(code.num_params):
-                trial[k] = x[k] + reach * step[code.rows[k]] if code.rows[k] >= 0 else x[k]
+            take_step(trial, x, reach, step, code)
             cost = cost_at(problem, trial)
             if problem.machine.halted or descent.stalled >= descent.patience:
                 return
             if accepts(descent, cost):
                 break
         copy(x, trial, code.num_params)
+
+
+@inlined
+def take_step(trial: Pointer, x: Pointer, reach: float, step: Pointer, code: Struct) -> None:
+    for k in range(code.num_params):
+        trial[k] = x[k] + reach * step[code.rows[k]] if code.rows[k] >= 0 else x[k]
 
 
 @inlined
@@ -121,12 +126,14 @@ def pack_frame(lm: Struct, problem: Struct, x: Pointer) -> None:
 def pack_tangents(lm: Struct, problem: Struct, x: Pointer) -> None:
     """The cost ignores each branch's part along the target, so the model must too."""
     system, size, target = lm.system, problem.size, port(problem, problem.target, x)
-    for row in range(system.rows + 1):
-        source, weight = problem.value, -problem.norm / cast(problem.measures, x)[MAGNITUDE]
-        if row < system.rows:
-            offset = lm.tangents[problem.machine.code.moved[row]]
+    code = problem.machine.code
+    for parameter in range(code.num_params + 1):
+        row, source = system.rows, problem.value  # the last is the right-hand side
+        weight = -problem.norm / cast(problem.measures, x)[MAGNITUDE]
+        if parameter < code.num_params:
+            row, offset = code.rows[parameter], lm.tangents[parameter]
             source, weight = (problem.stack + offset, 1.0) if offset >= 0 else (source, 0.0)
-        for k in range(problem.branches):
+        for k in range(problem.branches if row >= 0 else 0):
             out = shift(cast(system.jacobian, FLOATS), row * system.pitch + 2 * k * size)
             _pack_across(
                 out, port(problem, source + k * size, x), target, size, problem.norm, weight

@@ -9,7 +9,7 @@ import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.compiler.fitting import gradient_program
-from tnvm.compiler.fragments import REVERSE, Scheme
+from tnvm.compiler.fragments import BY_OPERATOR, REVERSE, Scheme
 from tnvm.compiler.graph import Structure
 from tnvm.fit.problem import COST, MAGNITUDE, ORTHOGONAL, PROBLEM, Problem, cost_at, gradient_here
 from tnvm.fit.targets import Target, as_target
@@ -87,9 +87,9 @@ class Objective:
         target, graph, columns = self._target, self._target.graph, self._target.columns
         if is_linked(graph):
             assert isinstance(graph.source, Structure)
-            code: Loaded = linked(
-                graph, Scheme(REVERSE, graph.source.radices, columns, has_lanes=has_lanes)
-            )
+            kind = BY_OPERATOR if has_lanes and not columns else REVERSE
+            scheme = Scheme(kind, graph.source.radices, columns, has_lanes=has_lanes)
+            code: Loaded = linked(graph, scheme)
         else:
             key = "objective", columns
             code = graph.compiled(key, lambda: Executable(gradient_program(graph, columns)))

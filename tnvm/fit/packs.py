@@ -7,7 +7,7 @@ near a solution is left unfinished, and the descent in double precision takes it
 import numpy as np
 
 from tnvm.fit.descent import DESCENT, record
-from tnvm.fit.lm import LM, accepts, linearize
+from tnvm.fit.lm import LM, accepts, linearize, take_step
 from tnvm.fit.problem import COST, PROBLEM, Problem, cost_at
 from tnvm.vm.jit import REALS, entry, inlined
 from tnvm.vm.numbers import FLOAT_LANES, SINGLE_LANES
@@ -83,8 +83,7 @@ def screen(pack: Struct, x: Pointer, count: int) -> None:
                 running[lane] = _IDLE
         reach = linearize(pack.solver, problem, x)
         call(system.solve, system, dampings)
-        for k in range(code.num_params):
-            trial[k] = x[k] + reach * step[code.rows[k]] if code.rows[k] >= 0 else x[k]
+        take_step(trial, x, reach, step, code)
         cost_at(problem, trial)
         for lane in range(FLOAT_LANES):
             if running[lane] != _IDLE:

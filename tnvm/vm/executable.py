@@ -1,5 +1,6 @@
 """A verified program as the words that the interpreter reads."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,14 +17,14 @@ from tnvm.vm.numbers import Numbers
 from tnvm.vm.pointers import Struct, address_of, ints
 from tnvm.vm.words import BATCH, CODE, INSTRUCTION, LOOP, Encoding
 
-FLOPS_PER_INSTRUCTION = 1000  # what starting one is worth
+_FLOPS_PER_INSTRUCTION = 1000  # what starting one is worth
 _BYTES_PER_INSTRUCTION = 700  # as Python objects and as words
 OPERANDS = "out", "left", "right"
 
 Words = dict[str, int]  # an INSTRUCTION's fields
 
 
-class Loaded:
+class Loaded(ABC):
     """Code that a machine can run, whether it was planned or linked."""
 
     numbers: Numbers
@@ -34,16 +35,16 @@ class Loaded:
     places: Mapping[str, int]  # of each port in the arena
 
     @property
-    def program(self) -> Program:
-        raise NotImplementedError
+    @abstractmethod
+    def program(self) -> Program: ...
 
     @property
-    def ports(self) -> Mapping[str, Port]:
-        raise NotImplementedError
+    @abstractmethod
+    def ports(self) -> Mapping[str, Port]: ...
 
+    @abstractmethod
     def section(self, name: str) -> int:
         """The address of its first instruction."""
-        raise NotImplementedError
 
     @property
     def memory(self) -> int:
@@ -80,7 +81,6 @@ class Executable(Loaded):
             order=ints([*dict.fromkeys([*used, *range(program.num_params)])]),
             num_rows=program.num_params,
             rows=every,
-            moved=every,
         )
 
     @property
@@ -141,7 +141,7 @@ def encode(program: Program, numbers: Numbers) -> Encoded:
                 words[field] = program.offsets[buffer] + offset
             sections[name].append(words)
     count = sum(len(words) for name, words in sections.items() if name != CONSTANT)
-    return Encoded(sections, tables, max(scratches), program.flops + FLOPS_PER_INSTRUCTION * count)
+    return Encoded(sections, tables, max(scratches), program.flops + _FLOPS_PER_INSTRUCTION * count)
 
 
 @remembered

@@ -3,12 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tnvm.bytecode.ops import Partial, Tangent, Write
 from tnvm.bytecode.program import CONSTANT, Instruction, Program
 from tnvm.vm import link
-from tnvm.vm.executable import OPERANDS, encode
+from tnvm.vm.executable import OPERANDS, Words, encode
 from tnvm.vm.numbers import Numbers
 from tnvm.vm.pointers import address_of, ints
 from tnvm.vm.words import INSTRUCTION
@@ -39,36 +39,21 @@ class Fragment:
         gauge_steps: Iterable[Mapping[str, int]] = (),
     ) -> None:
         self.program, self.numbers, self.traits, self.head = program, numbers, traits, head
-        stack = program.ports[traits.stack] if traits.stack else None
-        self._stack, self.row_size = (
-            stack and stack.buffer,
-            math.prod(stack.shape[1:]) if stack else 0,
-        )
+        self._stack = program.ports[traits.stack] if traits.stack else None
+        self.row_size = math.prod(self._stack.shape[1:]) if self._stack else 0
         self.regions = _regions(program)
-        spans = {r: _span(program, self.regions, r) for r in (link.TEMPORARIES, link.PRIVATE)}
-        encoded, sections = encode(program, numbers), []
-        self._held = [encoded.tables]
-        for name, code in program.sections.items():
-            loads = [{"out": link.PRIVATE}] * len(program.data) * (name == CONSTANT)
-            relocations = [*loads, *map(self._relocation, code)]
-            for words, relocation in zip(encoded.sections[name], relocations, strict=True):
-                for field in OPERANDS:
-                    if (region := relocation.get(field)) in spans:
-                        words[field] -= spans[region].start
-            arrays = INSTRUCTION.array(encoded.sections[name]), link.RELOCATION.array(relocations)
-            self._held.append([*arrays])
-            words_at, relocations_at = map(address_of, arrays)
-            sections.append(
-                {"length": len(relocations), "words": words_at, "relocations": relocations_at}
-            )
+        self._spans = {r: _span(program, self.regions, r) for r in (link.TEMPORARIES, link.PRIVATE)}
+        encoded = encode(program, numbers)
+        self._held: list[Any] = [encoded.tables]
+        sections = [self._section(name, words) for name, words in encoded.sections.items()]
         steps = link.GAUGE_STEP.array(gauge_steps)
         self.struct = link.FRAGMENT.new(
             scheme=head.address if head else 0,
             num_params=program.num_params if head else 0,
             uses=ints(_uses(program)),
             num_constants=len(program.constants),
-            temporaries=len(spans[link.TEMPORARIES]),
-            private=len(spans[link.PRIVATE]),
+            temporaries=len(self._spans[link.TEMPORARIES]),
+            private=len(self._spans[link.PRIVATE]),
             scratch=encoded.scratch,
             work=encoded.work,
             sections=link.SECTION.array([*sections, {}]),
@@ -79,10 +64,25 @@ class Fragment:
         self.length = sum(section["length"] for section in sections)
         self.nbytes = _BYTES_PER_INSTRUCTION * (4 + self.length)
 
+    def _section(self, name: str, code: list[Words]) -> dict[str, int]:
+        """A section's record, with each offset counted from the start of its region."""
+        loads = [{"out": link.PRIVATE}] * len(self.program.data) if name == CONSTANT else []
+        relocations = [*loads, *map(self._relocation, self.program.sections[name])]
+        for words, relocation in zip(code, relocations, strict=True):
+            for field in OPERANDS:
+                if (region := relocation.get(field)) in self._spans:
+                    words[field] -= self._spans[region].start
+        arrays = {
+            "words": INSTRUCTION.array(code),
+            "relocations": link.RELOCATION.array(relocations),
+        }
+        self._held.append(arrays)
+        return {"length": len(code)} | {field: address_of(array) for field, array in arrays.items()}
+
     def _relocation(self, instruction: Instruction) -> dict[str, int]:
         op, operands, loops, _ = instruction
         relocation = {f: self.regions[ref[0]] for f, ref in zip(OPERANDS, operands, strict=False)}
-        if operands[0][0] != self._stack:
+        if not self._stack or operands[0][0] != self._stack.buffer:
             return relocation
         if isinstance(op, Partial | Tangent):  # their kernels look up the rows
             return relocation | {"may_accumulate": True}

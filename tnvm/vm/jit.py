@@ -17,7 +17,7 @@ compiled: Callable[[Callable[..., Any]], Any] = functools.partial(lean.helper, i
 inlined: Callable[[Callable[..., Any]], Any] = functools.partial(lean.helper, is_inlined=True)
 
 # In a signature, these stand for types that follow from the machine's numbers.
-REALS, PLANES, ANGLES = "reals", "planes", "angles"
+REALS, PLANES = "reals", "planes"
 _BENEATH_ALL = "expr/sincos", "vm/numbers", "vm/pointers", "vm/simd"  # what intrinsics share
 
 
@@ -45,7 +45,7 @@ class Entry:
         if numbers not in self._codes:
             assert numbers in self.numbers
             reals = numbers.reals
-            special = {REALS: reals, PLANES: types.UniTuple(reals, 2), ANGLES: numbers.angles}
+            special = {REALS: reals, PLANES: types.UniTuple(reals, 2)}
             result, *arguments = (special.get(kind, kind) for kind in self.signature)
             parts = [*_ingredients(self.function, set()), disk.source_digest(*_BENEATH_ALL)]
             key = disk.digest(parts, result, arguments, self._for_python)

@@ -103,7 +103,12 @@ def link(linker: Struct) -> int:
     _assign_rows(linker)
     words = linker.words
     for number in range(NUM_SECTIONS):
-        code.constant, code.value, code.derivative = code.value, code.derivative, words
+        if number == CONSTANT:
+            code.constant = words
+        elif number == VALUE:
+            code.value = words
+        else:
+            code.derivative = words
         is_backwards = number == DERIVATIVE and linker.is_backwards != 0
         for k in range(linker.num_gates + 1):
             use = shift(linker.uses, linker.num_gates + 1 - k if is_backwards and k > 0 else k)
@@ -197,7 +202,7 @@ def _assign_rows(linker: Struct) -> None:
     code.num_rows = 0
     for parameter in range(code.num_params):
         if code.rows[parameter] == 0:
-            code.rows[parameter], code.moved[code.num_rows] = code.num_rows, parameter
+            code.rows[parameter] = code.num_rows
             code.num_rows += 1
 
 

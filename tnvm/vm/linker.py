@@ -32,10 +32,10 @@ class Linker(Loaded):
         if traits.stack:
             rows = max(max_params + spare_rows, 1)
             stack_end = aligned(self.places[traits.stack] + rows * head.row_size)
-        order, self.rows, moved, reads = np.empty((4, max_params), np.int64)
+        order, self.rows, reads = np.empty((3, max_params), np.int64)
         self._in_order = array.array("q", range(max_params))
         self.fragments: Sequence[Fragment] = ()
-        self.code = CODE.new(order=order, rows=self.rows, moved=moved)
+        self.code = CODE.new(order=order, rows=self.rows)
         self.state = link.LINKER.new(
             head=head.struct,
             num_wires=traits.num_wires,

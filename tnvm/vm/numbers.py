@@ -18,7 +18,7 @@ from numba.extending import intrinsic, lower_builtin, lower_cast, models, regist
 from tnvm.expr.codegen import Packing
 from tnvm.expr.sincos import llvm_call
 from tnvm.support.checks import COMPLEX64, COMPLEX128
-from tnvm.vm.pointers import DOUBLES, INT, PointerType
+from tnvm.vm.pointers import INT, PointerType
 
 
 def _register_bits() -> int:
@@ -61,11 +61,6 @@ class Numbers(NamedTuple):
         """The type of a plane."""
         real = numba.from_dtype(self.real)
         return PointerType(Bundle(real) if self.has_lanes else real)
-
-    @property
-    def angles(self) -> PointerType:
-        """The type of x. Without lanes it is doubles, whatever the precision."""
-        return self.reals if self.has_lanes else DOUBLES
 
 
 COMPLEX, SINGLE = Numbers(COMPLEX128), Numbers(COMPLEX64)

@@ -52,7 +52,8 @@ class _Reader:
     def __init__(self, linker: "Linker") -> None:
         self.linker, words = linker, linker.state.held["words"]
         self.words = (dict(zip(words.dtype.names, row, strict=True)) for row in words.tolist())
-        self.sizes, self.offsets = [*linker.head.program.sizes], [*linker.head.program.offsets]
+        head, count = linker.head.program, len(linker.head.program.ports)  # its first buffers
+        self.sizes, self.offsets = head.sizes[:count], head.offsets[:count]
         if linker.head.traits.stack:
             self.sizes[-1] = linker.state.temporaries - self.offsets[-1]
         self.data: dict[int, Array] = {}

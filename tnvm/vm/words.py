@@ -41,7 +41,6 @@ CODE = StructType(
     order=INTS,  # every parameter, by its first use
     num_rows=INT,  # of a Jacobian
     rows=INTS,  # each parameter's, or -1 for one that is left alone
-    moved=INTS,  # each row's parameter
 )
 MACHINE = StructType(
     "Machine",

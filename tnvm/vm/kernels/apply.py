@@ -6,7 +6,7 @@ from tnvm.bytecode.ops import Apply
 from tnvm.vm.jit import Entry, inlined
 from tnvm.vm.kernels.matmul import product_tile
 from tnvm.vm.kernels.tables import SITE, site_table
-from tnvm.vm.numbers import Numbers
+from tnvm.vm.numbers import COMPLEX_LANES, SINGLE_LANES, Numbers
 from tnvm.vm.pointers import INT, INTS, Planes, Struct, StructType, cast, ints, local, shift
 from tnvm.vm.simd import add_scaled, load, splat, store, times, width, zeros
 from tnvm.vm.words import Encoding, kernel
@@ -18,7 +18,9 @@ _HELD = 9  # entries of a matrix that can stay there too
 
 def encode(op: Apply, numbers: Numbers) -> Encoding:
     dim, site = op.site.dim, site_table(op.site, numbers)
-    # Two rows are bound by memory, however sparse.
+    if numbers.has_lanes and op.sources and dim == 2:
+        return Encoding(_sparse_pair, SPARSE.new(site=site, sources=ints(op.sources)))
+    # Without lanes, two rows are bound by memory or by dispatch, however sparse.
     if dim in _IN_REGISTERS and (op.sources is None or dim <= 2):
         return Encoding(_IN_REGISTERS[dim], site, batched=_BATCHED[dim])
     if op.sources is None:
@@ -96,6 +98,28 @@ def _diagonal(
             while at != end:
                 store(out, at, times(factor, load(source, at, count)), count, accumulate)
                 at += spacing
+
+
+@kernel(SPARSE, (COMPLEX_LANES, SINGLE_LANES))
+def _sparse_pair(
+    table: Struct, out: Planes, matrix: Planes, source: Planes, instruction: Struct, _: Struct
+) -> None:
+    site, (first, second), accumulate = (
+        table.site,
+        (table.sources[0], table.sources[1]),
+        instruction.accumulate,
+    )
+    upper, lower = shift(source, site.rows[first]), shift(source, site.rows[second])
+    top, bottom = shift(out, site.rows[0]), shift(out, site.rows[1])
+    factors = splat(matrix, first), splat(matrix, 2 + second)
+    for number in range(site.num_strips):
+        strip = shift(site.strips, number)
+        at, end, spacing = strip.start, strip.end, strip.spacing
+        while at != end:
+            pair = times(factors[0], load(upper, at, 1)), times(factors[1], load(lower, at, 1))
+            store(top, at, pair[0], 1, accumulate)
+            store(bottom, at, pair[1], 1, accumulate)
+            at += spacing
 
 
 @kernel(SPARSE)
