@@ -15,7 +15,7 @@ from bench.latency import FIRST_FIT
 ROOT = Path(__file__).parents[1]
 CORE = [
     f"tests/test_{name}.py"
-    for name in ("vm", "bytecode", "circuits", "instantiate", "objectives", "simulator")
+    for name in "vm bytecode programs linker circuits instantiate objectives simulator".split()
 ]
 VERSIONS = """
 import sys, numba, numpy

@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 import sys
 
@@ -152,7 +153,7 @@ def test_starts_in_lanes_give_the_same_on_any_threads(blocks, rng):
 def test_a_lane_takes_the_course_of_a_single_start(rng):
     circuit, target = oracle.line(2, 1), oracle.haar(4, rng)  # so small that no start has an anchor
     packed = instantiate(circuit, target, FIRST_PACKED + 20, 5)
-    singly = instantiate(circuit, target, FIRST_PACKED + 20, 5, memory_limit=1 << 30)
+    singly = instantiate(circuit, target, FIRST_PACKED + 20, 5, memory_limit=1 << 20)
     for in_a_lane, alone in zip(packed.history, singly.history, strict=True):
         assert_allclose(in_a_lane[:2], alone[:2], atol=1e-3)
     assert packed.history[-1][0] != singly.history[-1][0]
@@ -189,6 +190,37 @@ def test_targets_in_any_memory_order(rng):
     strided[::2, ::2] = target
     for given in np.asfortranarray(target), strided[::2, ::2], target.astype(">c16"):
         assert_fits(circuit, given)
+
+
+@pytest.mark.parametrize("angle", [0.3, 1e8])
+def test_rounding_in_lanes_is_never_taken_for_a_success(angle, rng):
+    circuit = circuit_of(2, (gates.U3, 0), (gates.RZZ, (0, 1), [angle]), (gates.U3, 1))
+    for _ in range(20):
+        target = oracle.haar(4, rng)
+        least = instantiate(circuit, target, FIRST_PACKED, seed=0).cost
+        result = instantiate(circuit, target, seed=0, tol=least - 1e-8)
+        assert result.success == (result.cost <= least - 1e-8)
+        assert result.cost < least + 1e-7
+
+
+def test_an_edit_of_the_target_does_not_reach_a_running_fit(rng):
+    circuit, target, other = oracle.line(2, 1), oracle.haar(4, rng), oracle.haar(4, rng)
+    expected = instantiate(circuit, target, seed=0)
+    result = instantiate(circuit, target, seed=0, callback=lambda _: np.copyto(target, other))
+    assert np.array_equal(result.params, expected.params)
+
+
+def test_auto_serves_every_limit_that_lbfgs_does(rng):
+    circuit, target = tnvm.Circuit(3), oracle.haar(8, rng)
+    for k in range(600):
+        circuit.append(gates.RXX, (k % 3, (k + 1) % 3), [f"a{k % 40}"])
+    served = []
+    for limit in range(100_000, 1_000_000, 30_000):
+        with contextlib.suppress(tnvm.ResourceError):
+            instantiate(circuit, target, 1, method="lbfgs", timeout=0, memory_limit=limit)
+            served.append(limit)
+    methods = {instantiate(circuit, target, 1, timeout=0, memory_limit=n).method for n in served}
+    assert methods == {"lbfgs", "lm"}
 
 
 def test_a_wide_circuit_with_no_parameters_is_not_swept_away():

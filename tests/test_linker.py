@@ -12,7 +12,7 @@ from tnvm.bytecode.program import CONSTANT
 from tnvm.compiler.fragments import FORWARD, FRAME, PARTIALS, REVERSE, VALUE, Scheme
 from tnvm.errors import BytecodeError
 from tnvm.expr import native
-from tnvm.fit.choice import workspaces_for
+from tnvm.fit.choice import _chosen, workspace_for
 from tnvm.fit.editing import EDITOR, insert, new_editor, refit, remove
 from tnvm.fit.targets import as_target
 from tnvm.vm import link
@@ -195,7 +195,7 @@ def test_compiled_code_edits_a_structure_and_descends(rng):
     ]
     circuit, target = tnvm.Circuit([2, 3]), oracle.haar(6, rng)
     goal = as_target(tnvm.templates.blocks([2, 3], 1), target)
-    workspace = workspaces_for(goal, "lm", None).take(goal, 1e-12)
+    workspace = workspace_for(goal, "lm", 1e-12, None)
     editor = new_editor(workspace, goal, [(gate._part, wires) for gate, wires in library], 7)
     steps, refusals = [], 0
     for _ in range(60):
@@ -227,7 +227,7 @@ def test_a_seeded_fit_does_not_depend_on_earlier_ones(method, is_state, rng):
         return [*result.params, result.cost, result.starts, result.iterations]
 
     def pool(circuit, target):
-        return workspaces_for(as_target(circuit, target), method, None)
+        return _chosen(as_target(circuit, target), method, None)
 
     own = problem(oracle.line(2, 2))
     pool(*own)._idle.clear()

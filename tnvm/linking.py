@@ -19,11 +19,20 @@ _WIDEST_LANES = 9  # above it, one matrix fills the vectors, and several overflo
 _LONGEST_LANES = 4096  # gates
 _GATES_FOR_A_PARAMETER = 2  # with more than this, a circuit may well have runs of fixed gates
 _SHORTEST_RUN = 6
+_FEW_GATES = 16
 
 
 def is_linked(graph: Graph) -> bool:
     """Whether a graph is linked from fragments, and not planned as a whole."""
     return isinstance(graph.source, Structure) and graph.shape[0] <= _WIDEST_LINKED
+
+
+def repeats_its_gates(structure: Structure) -> bool:
+    """Whether fragments will be used again. Many different matrices are quicker to plan."""
+    count = len(structure.placements)
+    return count <= _FEW_GATES or 2 * len({part for part, *_ in structure.placements}) <= max(
+        count, 2 * _FEW_GATES
+    )
 
 
 def suits_lanes(graph: Graph) -> bool:
@@ -69,10 +78,12 @@ def link(linker: Linker, graph: Graph) -> bool:
     """Put a graph's code in a linker. Returns whether its machines now need more room."""
     source = graph.source
     assert isinstance(source, Structure)
-    placements = source.placements
-    if 0 < _GATES_FOR_A_PARAMETER * graph.num_params < len(placements):
-        placements = graph.kept("joined", lambda: _with_runs_joined(source))
-    fragments = fragments_of(linker.head, placements)
+    head = linker.head
+    if 0 < _GATES_FOR_A_PARAMETER * graph.num_params < len(source.placements):
+        # These can be too large for the shared cache.
+        fragments = graph.kept(head, lambda: fragments_of(head, _with_runs_joined(source)))
+    else:
+        fragments = fragments_of(head, source.placements)
     return linker.link(fragments, graph.num_params, source.parameters, source.constants)
 
 

@@ -12,7 +12,7 @@ from tnvm.compiler.paths import STRATEGIES
 from tnvm.compiler.programs import evaluation_program, reverse_program, value_shape
 from tnvm.errors import InvalidTypeError
 from tnvm.expr.tensor import Constant
-from tnvm.linking import is_linked, linked, suits_lanes
+from tnvm.linking import is_linked, linked, repeats_its_gates, suits_lanes
 from tnvm.support.checks import (
     COMPLEX128,
     Array,
@@ -88,11 +88,11 @@ def compile_graph(
 ) -> VM:
     """`compile`, after its checks. With `inputs`, the value is the graph's times that matrix."""
     right = None if inputs is None else Constant(inputs)
-    load = functools.partial(_load, graph, right, dtype, strategy, memory_limit)
+    load = functools.partial(_executable, graph, right, dtype, strategy, memory_limit)
     return VM(load, level, memory_limit, threads)
 
 
-def _load(
+def _executable(
     graph: Graph,
     inputs: Constant | None,
     dtype: np.dtype[Any],
@@ -101,7 +101,10 @@ def _load(
     order: int | None,
     in_lanes: bool,
 ) -> Loaded | None:
-    """The code for derivatives up to `order`; None is reverse mode. Not all code has lanes."""
+    """The code for derivatives up to `order`; None is reverse mode. Not all code has lanes.
+
+    Pickles of a VM name this function.
+    """
     results = math.prod(value_shape(graph, inputs)) * max(graph.num_params, 1) ** (order or 0)
     require_memory(results * dtype.itemsize, "the result", memory_limit)
     if in_lanes and not (inputs is None and suits_lanes(graph)):
@@ -119,9 +122,10 @@ def _load(
 
 def _kind(graph: Graph, order: int | None) -> Kind | None:
     """The kind of linked program that serves a structure, or None where a plan is quicker."""
+    assert isinstance(graph.source, Structure)
     if order == 1:
-        assert isinstance(graph.source, Structure)
         dim, gates = graph.shape[0], len(graph.source.placements)
         # A derivative is one product, or else a pass through half of the fused gates.
         return PARTIALS if dim <= max(_ALWAYS_PARTIALS, _DIM_FOR_A_GATE * gates) else None
-    return {0: VALUE, None: REVERSE}.get(order) if is_linked(graph) else None
+    is_quicker = is_linked(graph) and repeats_its_gates(graph.source)
+    return {0: VALUE, None: REVERSE}.get(order) if is_quicker else None

@@ -166,9 +166,9 @@ def _reverse_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
     reverse_mode(builder, forward, *operands, rewind=True)
 
 
-# Only the product W = cotangent value^H matters to a gate's environment, which is its partial trace.
-# Taking W back through a gate, on both sides, spares the environment's own product. The right side
-# has no runs to fill a vector, so this is for lanes.
+# A gate's environment is a partial trace of W = cotangent value^H. Taking W back through the gate,
+# on both sides, spares the environment's own product. On the right side there are no runs to fill a
+# vector, so this is for lanes.
 
 
 def _operator_head(emitter: _Emitter) -> None:

@@ -8,7 +8,7 @@ from tnvm.compiler.graph import Graph, Placement, Structure
 from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.fit.solvers import ByForwardMode, InTheFrame, LimitedMemoryBFGS, Solver, Sweep
 from tnvm.fit.targets import Target
-from tnvm.fit.workspace import Workspaces
+from tnvm.fit.workspace import Workspace, Workspaces, is_tight
 from tnvm.linking import is_linked
 from tnvm.support.host import require_memory
 from tnvm.support.recent import Cache, remembered
@@ -22,25 +22,26 @@ _WIDE = 32  # the dimension from which sweeps win on shallow circuits
 _SHALLOW = 16  # parameters for each wire
 
 
-def workspaces_for(target: Target, method: str, memory_limit: int | None) -> Workspaces:
-    graph = target.graph
-    if graph.shape[0] >= _WIDE or method == "sweep" or type(graph.source) is not Structure:
-        return _chosen(target, method, memory_limit)
-    # Here the choice follows from the sizes alone.
-    key = graph.source.radices, graph.num_params, target.columns, method, memory_limit
-    return _narrow.get(key) or _narrow.fetch(key, lambda: _chosen(target, method, memory_limit))
-
-
-_narrow: Cache[Workspaces] = Cache()
-
-
-def _chosen(target: Target, method: str, memory_limit: int | None) -> Workspaces:
+def workspace_for(target: Target, method: str, tol: float, memory_limit: int | None) -> Workspace:
+    """One of the chosen solver's, ready to descend towards `target`."""
     try:
-        return _workspaces(_solver(target, method), target, memory_limit)
+        return _chosen(target, method, memory_limit).take(target, tol)
     except ResourceError:
         if method != "auto":
             raise
-    return _workspaces(LimitedMemoryBFGS, target, memory_limit)  # which needs the least memory
+    return _chosen(target, "lbfgs", memory_limit).take(target, tol)  # it needs the least memory
+
+
+def _chosen(target: Target, method: str, memory_limit: int | None) -> Workspaces:
+    graph = target.graph
+    if graph.shape[0] >= _WIDE or method == "sweep" or type(graph.source) is not Structure:
+        return _workspaces(target, method, memory_limit)
+    # Here the choice follows from the sizes alone.
+    key = graph.source.radices, graph.num_params, target.columns, method, memory_limit
+    return _narrow.get(key) or _narrow.fetch(key, lambda: _workspaces(target, method, memory_limit))
+
+
+_narrow: Cache[Workspaces] = Cache()
 
 
 def _solver(target: Target, method: str) -> type[Solver]:
@@ -87,14 +88,13 @@ def _reads_each_once(placement: Any) -> bool:
 _is_unshared = Cache(_reads_each_once)
 
 
-def _workspaces(solver: type[Solver], target: Target, memory_limit: int | None) -> Workspaces:
-    graph, columns = target.graph, target.columns
+def _workspaces(target: Target, method: str, memory_limit: int | None) -> Workspaces:
+    graph, columns, solver = target.graph, target.columns, _solver(target, method)
     # Levenberg-Marquardt needs each gate's own derivatives, so fusing gates gains it little.
     if is_linked(graph) or (solver.name == "lm" and isinstance(graph.source, Structure)):
         assert isinstance(graph.source, Structure)
-        return _linking(
-            solver, graph.source.radices, columns, _size_class(graph.num_params), memory_limit
-        )
+        count = graph.num_params if is_tight(memory_limit) else _size_class(graph.num_params)
+        return _linking(solver, graph.source.radices, columns, count, memory_limit)
 
     def plan() -> Workspaces:
         require_memory(16 * math.prod(target.shape), "this fit", memory_limit)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.fit.choice import workspaces_for
+from tnvm.fit.choice import workspace_for
 from tnvm.fit.options import as_key, as_options
 from tnvm.fit.result import Result
 from tnvm.fit.search import Search
@@ -64,9 +64,9 @@ def instantiate(
 
     def fit() -> Result:
         goal = as_target(circuit, target)
-        workspaces = workspaces_for(goal, options.method, options.memory_limit)
+        lead = workspace_for(goal, options.method, options.tol, options.memory_limit)
         template = circuit._derived("snapshot", circuit.copy)
-        return Search(workspaces, goal, template, options).run(key, x0, callback)
+        return Search(lead, goal, template, options).run(key, x0, callback)
 
     if max(graph.shape) <= _SMALL:
         return fit()

@@ -13,6 +13,7 @@ import numpy as np
 
 from tnvm.fit.descent import DESCENT, begin, copy, descend
 from tnvm.fit.packs import PACK, PACKED
+from tnvm.fit.problem import cost_at
 from tnvm.support.checks import Array
 from tnvm.vm.denormals import flush_denormals, restore_mode
 from tnvm.vm.jit import compiled, entry, inlined
@@ -66,13 +67,13 @@ SEARCH = StructType(
 ATTEMPT, SETTLE, BOTH, POLISH = 1, 2, 3, 4
 
 
-def ring_size(max_params: int) -> int:
+def ring_size(has_packs: bool) -> int:
     """Room for the starts that may be running, and for those that they look back to."""
-    return 2 * _MAX_LAG * (1 + (max_params <= MOST_PACKED))
+    return 2 * _MAX_LAG * (1 + has_packs)
 
 
-def new_search(code: Struct, best: Array) -> Struct:
-    size = ring_size(len(best))
+def new_search(code: Struct, best: Array, has_packs: bool) -> Struct:
+    size = ring_size(has_packs)
     points, ring = np.empty((2, size, len(best))), START.array([{}] * size)
     ring["end"], ring["anchor"] = points.ctypes.data + 8 * len(best) * np.arange(2 * size).reshape(
         2, -1
@@ -186,6 +187,8 @@ def begin_in_pack(search: Struct, descent: Struct, pack: Struct, number: int, st
     if lane.stalled < lane.patience or lane.steps <= 0:  # its last cost is taken again
         descent.cost, descent.steps = math.inf, lane.steps - (lane.steps >= 0)
         descent.stalled = descent.rejections = 0
+    else:  # only an exact cost may be compared with others
+        descent.cost = descent.costs[lane.steps] = cost_at(descent.problem, lane.x)
 
 
 @inlined

@@ -19,7 +19,7 @@ from tnvm.fit.packs import PACKED
 from tnvm.fit.progress import Progress
 from tnvm.fit.result import Result, Status
 from tnvm.fit.targets import Target
-from tnvm.fit.workspace import LOG_BUDGET, Workspace, Workspaces
+from tnvm.fit.workspace import LOG_BUDGET, Workspace
 from tnvm.support.checks import Array
 
 _SLICE_FLOPS = 400_000_000  # about 10 ms: how long compiled code may keep Python waiting
@@ -33,11 +33,10 @@ class Search:
     """One call of `instantiate`."""
 
     def __init__(
-        self, workspaces: Workspaces, target: Target, template: Circuit, options: Options
+        self, lead: Workspace, target: Target, template: Circuit, options: Options
     ) -> None:
-        self.workspaces, self.target, self.template = workspaces, target, template
+        self.lead, self.workspaces, self.target, self.template = lead, lead.pool, target, template
         self.options, self.history, self.iterations = options, list[Array](), 0
-        self.lead = workspaces.take(target, options.tol)
         self.shared = self.lead.search
         self._bar: Progress | None = None
         self._begun = time.monotonic()

@@ -75,8 +75,12 @@ def as_circuit(circuit: Any) -> Circuit:
 def as_target(circuit: Circuit, given: Any) -> Target:
     graph = as_circuit(circuit)._graph()
     shape = graph.shape[-2:]
-    if type(given) is np.ndarray and given.shape == shape and _is_small_unitary(given):
-        return Target(graph, None, given)
+    # The usual target. NumPy's checks of it would take as long as a small fit.
+    if type(given) is np.ndarray and given.dtype is COMPLEX128 and given.shape == shape:
+        if 1 < shape[0] == shape[1] <= _SMALL:
+            given = given.copy()
+            if _gap[COMPLEX].call(given, shape[0]) <= EXACT**2:
+                return Target(graph, None, given)
     if isinstance(given, StateMap):
         if (len(given._outputs), len(given._inputs)) != shape:
             raise InvalidValueError(
@@ -91,7 +95,9 @@ def as_target(circuit: Circuit, given: Any) -> Target:
     )
     if matrix.shape == shape and shape[1] > 1:
         exact = nearest_isometry(matrix, "the target is not unitary")
-        return Target(graph, None, np.ascontiguousarray(exact))
+        return Target(
+            graph, None, exact.copy() if len(exact) <= _SMALL else np.ascontiguousarray(exact)
+        )
     if matrix.shape not in ((shape[0],), (shape[0], 1)):
         raise InvalidValueError(
             f"the target has shape {matrix.shape}, but this circuit needs a matrix of shape "
@@ -101,15 +107,6 @@ def as_target(circuit: Circuit, given: Any) -> Target:
     if len(graph.shape) == 3:
         return Target(circuit._graph(from_zero=True), None, state)
     return Target(graph, np.eye(shape[1], 1, dtype=complex), state)
-
-
-def _is_small_unitary(matrix: Array) -> bool:
-    """The usual target. NumPy's checks of it would take as long as a small fit."""
-    rows, columns = matrix.shape
-    is_plain = matrix.dtype is COMPLEX128 and matrix.flags.c_contiguous and matrix.flags.aligned
-    return (
-        is_plain and 1 < rows == columns <= _SMALL and _gap[COMPLEX].call(matrix, rows) <= EXACT**2
-    )
 
 
 @entry(DOUBLE, DOUBLES, INT, for_python=True)

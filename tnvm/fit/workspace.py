@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from tnvm.compiler.fragments import Scheme
+from tnvm.compiler.graph import Graph, Structure
 from tnvm.fit import restarts
 from tnvm.fit.descent import DESCENT
 from tnvm.fit.packs import PACKED, new_pack
@@ -17,10 +18,16 @@ from tnvm.support.checks import COMPLEX64, Array
 from tnvm.support.host import require_memory
 from tnvm.vm.executable import Executable
 from tnvm.vm.linker import SPARE_ROWS, Linker
-from tnvm.vm.numbers import COMPLEX
+from tnvm.vm.numbers import COMPLEX, FLOAT_LANES
 from tnvm.vm.pointers import Struct
 
 LOG_BUDGET = 4096  # costs that one compiled call may log before it returns
+_ROOMY = 64 << 20  # bytes: enough for any lanes, and for room to spare
+_LARGEST_IN_LANES = 1e3  # of the constants; single precision would change a larger angle
+
+
+def is_tight(memory_limit: int | None) -> bool:
+    return memory_limit is not None and memory_limit < _ROOMY
 
 
 class Workspaces:
@@ -30,12 +37,15 @@ class Workspaces:
         self.solver, self.code, self.memory_limit = solver, code, memory_limit
         count = solver.max_params
         is_small = count <= min(restarts.MOST_PACKED, 2 * math.prod(solver.shape))
-        self.takes_packs = is_small and isinstance(solver, InTheFrame) and memory_limit is None
+        self.takes_packs = (
+            is_small and isinstance(solver, InTheFrame) and not is_tight(memory_limit)
+        )
         arena = code.memory if isinstance(code, Executable) else code.memory(count + SPARE_ROWS)
-        self.extra_bytes = solver.extra_bytes + 16 * restarts.ring_size(count) * count
+        self.extra_bytes = solver.extra_bytes + 16 * restarts.ring_size(self.takes_packs) * count
         require_memory(arena + self.extra_bytes, self.what, memory_limit)
         gates = code.nbytes - arena if isinstance(code, Executable) else 1024 * solver.max_params
         self.nbytes = arena + self.extra_bytes + gates + 8 * (LOG_BUDGET + solver.max_steps)
+        self.nbytes += self.takes_packs * FLOAT_LANES // 2 * self.nbytes
         self._idle: list[Workspace] = []
 
     @property
@@ -86,7 +96,7 @@ class Workspace:
         self.bench = Bench(pool, pool.code)
         self.problem, self.loaded = self.bench.problem, self.bench.problem.machine.loaded
         self.best = np.zeros(solver.max_params)
-        self.search = restarts.new_search(self.loaded.code, self.best)
+        self.search = restarts.new_search(self.loaded.code, self.best, pool.takes_packs)
         self._log = np.empty(LOG_BUDGET + PACKED * (solver.max_steps + 2))
         self.descent = DESCENT.new(
             descend=solver.descend[COMPLEX].address,
@@ -113,10 +123,11 @@ class Workspace:
     def load_pack(self) -> bool:
         """Get ready for starts in lanes, if they serve this problem. Returns whether they do."""
         pool, target = self.pool, self.target
-        if target and not self._pack_address and pool.takes_packs and suits_lanes(target.graph):
+        if target and not self._pack_address and pool.takes_packs and _suits_packs(target.graph):
             bench, pack = self._lanes
             bench.load(target)
             self._pack_address = pack.address
+            self.bench.is_overgrown |= bench.is_overgrown
         return bool(self._pack_address)
 
     def advance(self, search: Struct, action: int, start: int, stop: int, budget: int) -> Array:
@@ -139,3 +150,8 @@ class Workspace:
         bench = Bench(pool, pool.code._replace(dtype=COMPLEX64, has_lanes=True))
         begin = restarts.begin_in_pack[COMPLEX].address
         return bench, new_pack(begin, bench.problem, bench.state, pool.solver.max_params)
+
+
+def _suits_packs(graph: Graph) -> bool:
+    constants = graph.source.constants if isinstance(graph.source, Structure) else ()
+    return suits_lanes(graph) and max(map(abs, constants), default=0) <= _LARGEST_IN_LANES
