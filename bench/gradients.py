@@ -64,10 +64,8 @@ def batches(threads: int, method: str) -> dict:
 def objective_batch(qubits: int, blocks: int) -> dict:
     workload = line(qubits, blocks)
     circuit = workload.circuit()
-    f, batch = (
-        tnvm.Objective(circuit, workload.target(np.random.default_rng(0))),
-        point(circuit, 1024),
-    )
+    f = tnvm.Objective(circuit, workload.target(np.random.default_rng(0)))
+    batch = point(circuit, 1024)
     np.testing.assert_allclose(
         f.value_and_grad(batch)[1][-1], f.value_and_grad(batch[-1])[1], atol=1e-13
     )

@@ -69,10 +69,8 @@ def fit_with_openqudit(workload: Workload, target: np.ndarray) -> list[tuple[flo
 
 def beside_bqskit(workload: Workload, quick: bool) -> tuple[list, Tally, Tally]:
     """The targets, and how each of the two did on them."""
-    rng, count = (
-        np.random.default_rng(1),
-        max(workload.targets // 6, 1) if quick else workload.targets,
-    )
+    rng = np.random.default_rng(1)
+    count = max(workload.targets // 6, 1) if quick else workload.targets
     np.random.seed(1)  # BQSKit's starts
     ours, bqskit = Tally(), Tally()
     targets = [workload.target(rng) for _ in range(count)]

@@ -58,10 +58,8 @@ class Workload(NamedTuple):
 
         names = _BQSKIT if self.radix == 2 else {"U3": "U8", "CX": "CSUM"}
         named = {name: getattr(theirs, f"{other}Gate")() for name, other in names.items()}
-        circuit, numbers = (
-            Circuit(self.wires, [self.radix] * self.wires),
-            itertools.count(0, int(numbered)),
-        )
+        circuit = Circuit(self.wires, [self.radix] * self.wires)
+        numbers = itertools.count(0, int(numbered))
         for name, wires in self.named_gates():
             circuit.append_gate(
                 named[name], wires, [next(numbers) for _ in range(named[name].num_params)]

@@ -161,7 +161,8 @@ def _value_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
 def _reverse_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
     builder, ports = emitter.builder, emitter.ports
     emitter.apply(factors, REVERSE_PASSES)
-    forward, _ = builder.code, builder.begin("reverse")
+    forward = builder.code
+    builder.begin("reverse")
     operands = ports["value"], ports["cotangent"], ports["gradient"]
     reverse_mode(builder, forward, *operands, rewind=True)
 
@@ -194,9 +195,8 @@ def _operator_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
                 own = intern(Site, shape, tuple(map(kept.index, site.axes)), site.levels)
                 identity = builder.compute(intern(Fill, site.span, site.span, True))
                 environment = builder.compute(intern(Environment, own), environment, identity)
-            add_slopes(
-                builder, emitter.ports["gradient"], parameters, (jet[0], dim * dim), environment
-            )
+            partials = jet[0], dim * dim
+            add_slopes(builder, emitter.ports["gradient"], parameters, partials, environment)
         builder.emit(undo, moving, builder.adjoint(jet, dim, dim), moving)
 
 
@@ -260,10 +260,7 @@ def _forward_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
         emit(op, moving, matrix, moving)
 
 
-_FIT = (
-    "target",
-    "cotangent",
-)  # a solver compares the value with one, and leaves the gap in the other
+_FIT = "target", "cotangent"  # a solver compares the value with one, and puts the gap in the other
 VALUE = Kind(None, (), None, _value_gate)
 PARTIALS = Kind("gradient", ("frames",), "gradient", _partials_gate, _partials_head)
 REVERSE = Kind("reverse", _FIT, "gradient", _reverse_gate, is_backwards=True, is_summed=True)

@@ -48,8 +48,9 @@ class _Library(JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         # Vectors are explicit here. LLVM's own would only put set-up code in front of short loops.
-        manager, builder = self._codegen._module_pass_manager(loop_vectorize=False)
-        manager.run(self._final_module, builder)
+        made = self._codegen._module_pass_manager(loop_vectorize=False)
+        manager, *builder = made if isinstance(made, tuple) else [made]  # no builder in numba 0.61
+        manager.run(self._final_module, *builder)
 
 
 class _HelperLibrary(_Library):

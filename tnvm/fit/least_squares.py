@@ -107,12 +107,8 @@ def resize(system: Struct, rows: int) -> None:
 @entry(VOID, SYSTEM, REALS, numbers=_PRECISIONS)
 def form_gram(system: Struct, jacobian: Pointer) -> None:
     """J J^T, with J times the right-hand side beside it."""
-    gram, stride, pitch, wide = (
-        cast(system.gram, jacobian),
-        system.stride,
-        system.pitch,
-        width(jacobian),
-    )
+    gram, stride = cast(system.gram, jacobian), system.stride
+    pitch, wide = system.pitch, width(jacobian)
     for start in range(0, system.columns, _STRETCH):
         stop = least(start + _STRETCH, system.columns)
         for i in range(0, system.rows, _DOT_ROWS):
@@ -130,12 +126,8 @@ def form_gram(system: Struct, jacobian: Pointer) -> None:
 @entry(VOID, SYSTEM, REALS, numbers=(SINGLE,))
 def form_dual_gram(system: Struct, jacobian: Pointer) -> None:
     """J^T J, with the right-hand side beside it."""
-    gram, stride, pitch, wide = (
-        cast(system.gram, jacobian),
-        system.stride,
-        system.pitch,
-        width(jacobian),
-    )
+    gram, stride = cast(system.gram, jacobian), system.stride
+    pitch, wide = system.pitch, width(jacobian)
     for j in range(0, system.columns, wide):
         for i in range(0, least(j + wide, system.columns), TILE):
             tile = _transposed_product(shift(jacobian, i), shift(jacobian, j), pitch, system.rows)

@@ -30,7 +30,7 @@ from tnvm.vm.simd import as_floats, broadcast, fma, load_as_floats, scale, store
 
 LM = StructType(
     "LevenbergMarquardt",
-    pack=INT,  # the code that completes the Jacobian: one of the two below
+    complete=INT,  # the code that puts the Jacobian and the residual in the system
     system=SYSTEM,
     trial=INT,
     tangents=INTS,  # for forward mode: where each parameter's is in the stack, or -1 for zeros
@@ -87,7 +87,7 @@ def linearize(lm: Struct, problem: Struct, x: Pointer) -> float:
     system, machine = lm.system, problem.machine
     resize(system, machine.code.num_rows)
     run(machine, machine.code.derivative)
-    call(lm.pack, lm, problem, x)
+    call(lm.complete, lm, problem, x)
     call(system.form_dual_gram if system.is_dual else system.form_gram, system, system.jacobian)
     # The true curvature shrinks with the overlap, so far from a solution steps can be longer.
     reach = sqrt(problem.norm / cast(problem.measures, x)[MAGNITUDE])
@@ -106,14 +106,12 @@ def load_frame(problem: Struct, inputs: int, target: Pointer, like: Pointer) -> 
 
 
 @entry(VOID, LM, PROBLEM, REALS, numbers=(COMPLEX, SINGLE_LANES))
-def pack_frame(lm: Struct, problem: Struct, x: Pointer) -> None:
+def complete_frame(lm: Struct, problem: Struct, x: Pointer) -> None:
     """The residual: the anti-Hermitian part of c M^H, as Re + Im, for the value M of phase c."""
     system, measures, side = lm.system, cast(problem.measures, x), int(problem.norm)
     (real, imag), jacobian = port(problem, problem.value, x), port(problem, problem.stack, x)[0]
-    system.jacobian, row = (
-        cast(jacobian, INT),
-        shift(as_floats(jacobian), system.rows * system.pitch),
-    )
+    system.jacobian = cast(jacobian, INT)
+    row = shift(as_floats(jacobian), system.rows * system.pitch)
     half = 0.5 / measures[MAGNITUDE]
     a, b = measures[OVERLAPS] * half, measures[OVERLAPS + 1] * half
     for i in range(side):
@@ -123,7 +121,7 @@ def pack_frame(lm: Struct, problem: Struct, x: Pointer) -> None:
 
 
 @entry(VOID, LM, PROBLEM, DOUBLES)
-def pack_tangents(lm: Struct, problem: Struct, x: Pointer) -> None:
+def complete_tangents(lm: Struct, problem: Struct, x: Pointer) -> None:
     """The cost ignores each branch's part along the target, so the model must too."""
     system, size, target = lm.system, problem.size, port(problem, problem.target, x)
     code = problem.machine.code
@@ -135,9 +133,8 @@ def pack_tangents(lm: Struct, problem: Struct, x: Pointer) -> None:
             source, weight = (problem.stack + offset, 1.0) if offset >= 0 else (source, 0.0)
         for k in range(problem.branches if row >= 0 else 0):
             out = shift(cast(system.jacobian, FLOATS), row * system.pitch + 2 * k * size)
-            _pack_across(
-                out, port(problem, source + k * size, x), target, size, problem.norm, weight
-            )
+            branch = port(problem, source + k * size, x)
+            _pack_across(out, branch, target, size, problem.norm, weight)
 
 
 @inlined

@@ -205,11 +205,8 @@ def _evaluate(
     stop: int,
 ) -> int:
     """Returns whether all the results are finite. `points` is room for as many as run at once."""
-    count, lanes, share = (
-        problem.machine.code.num_params,
-        width(x) // width(points),
-        1 / problem.norm,
-    )
+    count, lanes = problem.machine.code.num_params, width(x) // width(points)
+    share = 1 / problem.norm
     for item in range(start, stop, lanes):
         used = least(lanes, stop - item)
         to_lanes(cast(points, DOUBLES), shift(x, item * count), count, lanes, used)

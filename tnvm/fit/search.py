@@ -43,14 +43,10 @@ class Search:
 
     def run(self, seed: int, x0: Array | None, callback: Callback | None) -> Result:
         shared, options, self._callback = self.shared, self.options, callback
-        shared.seed, shared.has_x0, shared.has_packs, shared.best_cost = (
-            seed,
-            False,
-            False,
-            math.inf,
-        )
+        shared.seed, shared.best_cost = seed, math.inf
+        shared.has_x0, shared.has_packs = x0 is not None, False
         if x0 is not None:
-            shared.has_x0, self.lead.best[: len(x0)] = True, x0
+            self.lead.best[: len(x0)] = x0
         starts = options.starts if self.target.graph.num_params else 1
         try:
             status = self._run_here(starts) or self._run_on_threads(starts)
@@ -150,10 +146,8 @@ class Search:
         return workspace.advance(self.shared, restarts.ATTEMPT, span.start, span.stop, 1)
 
     def _settle(self, log: Array) -> Status | None:
-        for costs in _descents(log):
-            self.lead.advance(
-                self.shared, restarts.SETTLE, len(self.history), len(self.history) + 1, 1
-            )
+        for number, costs in enumerate(_descents(log), len(self.history)):
+            self.lead.advance(self.shared, restarts.SETTLE, number, number + 1, 1)
             self._record(costs)
             if status := self._reason_to_stop():
                 return status
@@ -198,11 +192,8 @@ class _Crew:
     """Worker threads, each with a workspace of its own."""
 
     def __init__(self, threads: int, borrow: Callable[[], Workspace]) -> None:
-        self._pool, self._borrow, self._own = (
-            ThreadPoolExecutor(threads, "tnvm"),
-            borrow,
-            threading.local(),
-        )
+        self._pool = ThreadPoolExecutor(threads, "tnvm")
+        self._borrow, self._own = borrow, threading.local()
         self.workspaces: list[Workspace] = []
         self.is_halted = False
 

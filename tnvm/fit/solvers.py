@@ -96,7 +96,7 @@ class InTheFrame(_LevenbergMarquardt):
     def new_state(self, problem: Problem) -> Struct:
         numbers = problem.machine.loaded.numbers
         return lm.LM.new(
-            pack=lm.pack_frame[numbers].address,
+            complete=lm.complete_frame[numbers].address,
             system=self.new_system(numbers if numbers.has_lanes else SINGLE),
             trial=aligned_zeros(self.max_params * numbers.lanes, numbers.real),
         )
@@ -120,13 +120,13 @@ class ByForwardMode(_LevenbergMarquardt):
         return super().extra_bytes + 4 * self._entries
 
     def new_state(self, problem: Problem) -> Struct:
-        system, pack = self.new_system(), lm.pack_tangents[COMPLEX].address
+        system, complete = self.new_system(), lm.complete_tangents[COMPLEX].address
         point(system, jacobian=aligned_zeros(self._entries, np.float32))
         loaded, tangents = problem.machine.loaded, np.arange(self.max_params) * problem.state.size
         if isinstance(loaded, Executable):  # a plan has rows only for what the value depends on
             tangents = loaded.ports["tangents"].offsets
         return lm.LM.new(
-            pack=pack, system=system, trial=np.zeros(self.max_params), tangents=tangents
+            complete=complete, system=system, trial=np.zeros(self.max_params), tangents=tangents
         )
 
 

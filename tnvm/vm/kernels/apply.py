@@ -104,11 +104,8 @@ def _diagonal(
 def _sparse_pair(
     table: Struct, out: Planes, matrix: Planes, source: Planes, instruction: Struct, _: Struct
 ) -> None:
-    site, (first, second), accumulate = (
-        table.site,
-        (table.sources[0], table.sources[1]),
-        instruction.accumulate,
-    )
+    site, (first, second) = table.site, (table.sources[0], table.sources[1])
+    accumulate = instruction.accumulate
     upper, lower = shift(source, site.rows[first]), shift(source, site.rows[second])
     top, bottom = shift(out, site.rows[0]), shift(out, site.rows[1])
     factors = splat(matrix, first), splat(matrix, 2 + second)

@@ -29,12 +29,8 @@ def encode(op: Matmul, numbers: Numbers) -> Encoding:
 def _tiled(
     sides: Struct, out: Planes, left: Planes, right: Planes, instruction: Struct, _: Struct
 ) -> None:
-    rows, inner, columns, accumulate = (
-        sides.rows,
-        sides.inner,
-        sides.columns,
-        instruction.accumulate,
-    )
+    rows, inner = sides.rows, sides.inner
+    columns, accumulate = sides.columns, instruction.accumulate
     for j in range(0, columns, width(out)):
         count, panel = columns - j, shift(right, j)
         for i in range(0, rows - 3, 4):

@@ -135,10 +135,8 @@ def _of_any_gate(known_side: int) -> Entry:
                 _multiply(work, own, rows, 2, height, side, pitch)
             else:
                 _multiply(work, own, rows, dim, height, side, pitch)
-            factors, result = (
-                (rows[0], work[0], 2 * height, pitch),
-                shift(jacobian, row * table.pitch),
-            )
+            factors = (rows[0], work[0], 2 * height, pitch)
+            result = shift(jacobian, row * table.pitch)
             _product(
                 zeros(jacobian, tile_rows), result, side, factors, own[0][size], table, instruction
             )
