@@ -38,7 +38,7 @@ LM = StructType(
 
 _RETRIES = 12
 _STIFFENING, _EASING = 4.0, 3.0  # of the damping, after a step that fails and one that serves
-_LEAST_DAMPING = 1e-5  # what a Gram matrix in float32 can resolve
+_LEAST_DAMPING = 1e-7  # where float32 cannot resolve so little, steps fail and it rises again
 
 
 @entry(VOID, DESCENT)
