@@ -71,7 +71,7 @@ _fragments = Cache(_fragment)
 
 
 def fragments_of(head: Fragment, placements: Sequence[Any]) -> list[Fragment]:
-    return [_fragments[head, placement] for placement in placements]
+    return [*map(_fragments.__getitem__, zip(itertools.repeat(head), placements))]
 
 
 def link(linker: Linker, graph: Graph) -> bool:

@@ -331,15 +331,19 @@ class Circuit:
         return dict(zip(self._uses, itertools.count()))
 
     def _graph(self, from_zero: bool = False) -> Graph:
-        def lower() -> Graph:
-            if self._is_template and not self._phase:
-                return lowering.template_graph(self._radices, self._operations, len(self._uses))
-            parts = self._radices, self._operations, self._indices(), self._phase
-            if self._has_channels():
-                return lowering.branching_graph(*parts, from_zero)
-            return lowering.unitary_graph(*parts)
+        key = "graph from zero" if from_zero else "graph"
+        graph: Graph | None = self._memo.get(key)
+        if graph is None:
+            graph = self._memo[key] = self._lowered(from_zero)
+        return graph
 
-        return self._derived(("graph", from_zero), lower)
+    def _lowered(self, from_zero: bool) -> Graph:
+        if self._is_template and not self._phase:
+            return lowering.template_graph(self._radices, self._operations, len(self._uses))
+        parts = self._radices, self._operations, self._indices(), self._phase
+        if self._has_channels():
+            return lowering.branching_graph(*parts, from_zero)
+        return lowering.unitary_graph(*parts)
 
     def _state_graph(self) -> Graph:
         """The chain that makes the state. To initialize a wire that is |0> changes nothing."""

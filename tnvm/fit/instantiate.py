@@ -5,14 +5,11 @@ from typing import Any
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.fit.choice import workspace_for
-from tnvm.fit.options import as_key, as_options
+from tnvm.fit.options import Options, as_key, as_options
 from tnvm.fit.result import Result
 from tnvm.fit.search import Search
 from tnvm.fit.targets import as_circuit, as_target
-from tnvm.support.checks import (
-    Seed,
-    as_parameters,
-)
+from tnvm.support.checks import Seed, as_parameters
 from tnvm.vm.blas import one_blas_thread
 
 _SMALL = 32  # the dimension up to which BLAS never thinks of threads
@@ -61,14 +58,13 @@ def instantiate(
     key, graph = as_key(seed), as_circuit(circuit)._graph()
     if x0 is not None:
         x0 = as_parameters(x0, graph.num_params, what="x0")
-
-    def fit() -> Result:
-        goal = as_target(circuit, target)
-        lead = workspace_for(goal, options.method, options.tol, options.memory_limit)
-        template = circuit._derived("snapshot", circuit.copy)
-        return Search(lead, goal, template, options).run(key, x0, callback)
-
     if max(graph.shape) <= _SMALL:
-        return fit()
+        return _search(circuit, target, options).run(key, x0, callback)
     with one_blas_thread():
-        return fit()
+        return _search(circuit, target, options).run(key, x0, callback)
+
+
+def _search(circuit: Circuit, target: Any, options: Options) -> Search:
+    goal = as_target(circuit, target)
+    lead = workspace_for(goal, options.method, options.tol, options.memory_limit)
+    return Search(lead, goal, circuit._derived("snapshot", circuit.copy), options)

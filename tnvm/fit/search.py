@@ -36,8 +36,8 @@ class Search:
         self, lead: Workspace, target: Target, template: Circuit, options: Options
     ) -> None:
         self.lead, self.workspaces, self.target, self.template = lead, lead.pool, target, template
-        self.options, self.history, self.iterations = options, list[Array](), 0
-        self.shared = self.lead.search
+        self.options, self.shared, self.iterations = options, lead.search, 0
+        self.history: list[Array] = []
         self._bar: Progress | None = None
         self._begun = time.monotonic()
 
