@@ -90,8 +90,8 @@ _is_unshared = Cache(_reads_each_once)
 
 def _workspaces(target: Target, method: str, memory_limit: int | None) -> Workspaces:
     graph, columns, solver = target.graph, target.columns, _solver(target, method)
-    # Levenberg-Marquardt needs each gate's own derivatives, so fusing gates gains it little.
-    if is_linked(graph) or (solver.name == "lm" and isinstance(graph.source, Structure)):
+    # The frame needs each gate's own derivatives, so fusing gates would gain it little.
+    if is_linked(graph) or solver is InTheFrame:
         assert isinstance(graph.source, Structure)
         count = graph.num_params if is_tight(memory_limit) else _size_class(graph.num_params)
         return _linking(solver, graph.source.radices, columns, count, memory_limit)
