@@ -13,7 +13,7 @@ def run(quick: bool = False) -> list[dict]:
         circuit = tnvm.Circuit(3)
         for _ in range(2):
             pair = tuple(rng.permutation(3)[:2].tolist())
-            circuit.append(gates.RZZ, pair, [rng.normal()])  # so that no structure comes twice
+            circuit.append(gates.RZZ, pair, [rng.normal()])  # so that no circuit comes twice
             circuit.append(gates.U3, pair[0])
         target = circuit.unitary(rng.normal(size=6))
         solved += tnvm.instantiate(circuit, target, starts=8, seed=number).success
