@@ -110,6 +110,14 @@ def test_states_maps_and_circuits_as_targets(method, rng):
 
 
 @pytest.mark.parametrize("method", METHODS)
+def test_a_state_too_wide_to_link(method, rng):
+    circuit = oracle.line(6, 5)
+    circuit.append(gates.RZZ, (0, 5), [0.3])
+    state = oracle.unitary(circuit, rng.uniform(-3, 3, circuit.num_params))[:, 0]
+    assert_fits(circuit, state, method=method)
+
+
+@pytest.mark.parametrize("method", METHODS)
 def test_an_unreachable_target_gives_the_true_best(method):
     circuit, target = oracle.line(2, 1), gates.SWAP.matrix()
     result = instantiate(circuit, target, starts=5, seed=0, method=method)
