@@ -36,6 +36,8 @@ def test_it_works_with_the_vm_disabled(seed):
     circuit, dynamic = oracle.random_circuit(rng, [2, 3, 2], 20), oracle.random_dynamic_circuit(rng)
     dynamic.append(oracle.damping(), 0)
     x, y = oracle.angles(circuit, rng), oracle.angles(dynamic, rng)
+    for letter in "ZY":  # a library gate is defined on first use, which is no work of the oracle's
+        getattr(gates, letter)
     with vm_disabled():
         unitary = oracle.unitary(circuit, x)
         branches = [operator for operator, _ in oracle.branches(dynamic, y)]
