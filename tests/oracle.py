@@ -37,6 +37,14 @@ def angles(circuit, rng):
     return rng.uniform(-np.pi, np.pi, circuit.num_params)
 
 
+def circuit_of(radices, *steps, phase=0.0):
+    circuit = tnvm.Circuit(radices)
+    for step in steps:
+        circuit.append(*step)
+    circuit.global_phase = phase
+    return circuit
+
+
 def in_lanes(arrays):
     """One array for each lane, as a machine takes them."""
     return arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=-1)

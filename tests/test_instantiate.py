@@ -8,6 +8,7 @@ import processes
 import pytest
 import sympy
 from numpy.testing import assert_allclose
+from oracle import circuit_of
 
 import tnvm
 from tnvm import Status, gates, instantiate
@@ -15,13 +16,6 @@ from tnvm.fit import search
 from tnvm.fit.restarts import FIRST_PACKED
 
 METHODS = ["lm", "lbfgs", "sweep"]
-
-
-def circuit_of(radices, *operations):
-    circuit = tnvm.Circuit(radices)
-    for operation in operations:
-        circuit.append(*operation)
-    return circuit
 
 
 def assert_fits(circuit, target, **options):

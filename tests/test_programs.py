@@ -11,6 +11,7 @@ import oracle
 import pytest
 import sympy
 from numpy.testing import assert_allclose
+from oracle import circuit_of
 
 import tnvm
 from tnvm import gates
@@ -48,14 +49,6 @@ from tnvm.vm.words import INSTRUCTION
 A, B = sympy.symbols("a b")
 ROUNDING = {COMPLEX128: 1e-11, COMPLEX64: 2e-4}
 DIFFERENCING = 1e-7
-
-
-def circuit_of(radices, *steps, phase=0.0):
-    circuit = tnvm.Circuit(radices)
-    for step in steps:
-        circuit.append(*step)
-    circuit.global_phase = phase
-    return circuit
 
 
 def many_constants(rng):

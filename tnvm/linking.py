@@ -29,10 +29,8 @@ def is_linked(graph: Graph) -> bool:
 
 def repeats_its_gates(structure: Structure) -> bool:
     """Whether fragments will be used again. Many different matrices are quicker to plan."""
-    count = len(structure.placements)
-    return count <= _FEW_GATES or 2 * len({part for part, *_ in structure.placements}) <= max(
-        count, 2 * _FEW_GATES
-    )
+    parts = {part for part, *_ in structure.placements}
+    return len(parts) <= max(len(structure.placements) // 2, _FEW_GATES)
 
 
 def suits_lanes(graph: Graph) -> bool:

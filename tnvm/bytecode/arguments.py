@@ -63,6 +63,11 @@ def parameters_of(arguments: Sequence[Argument]) -> tuple[int, ...]:
     return tuple(indices)
 
 
+def constants_read(arguments: Sequence[Argument]) -> int:
+    """One more than the last constant that the arguments read."""
+    return max([0, *[argument.end for argument in arguments if isinstance(argument, Mapped)]])
+
+
 def describe(argument: int | Mapped) -> str:
     if isinstance(argument, int):
         return f"x{argument}"

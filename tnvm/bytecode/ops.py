@@ -9,7 +9,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tnvm.bytecode.arguments import Mapped, Point, as_affine, describe, parameters_of
+from tnvm.bytecode.arguments import (
+    Mapped,
+    Point,
+    as_affine,
+    constants_read,
+    describe,
+    parameters_of,
+)
 from tnvm.bytecode.sites import Site, are_counts, are_distinct_below, dims
 from tnvm.expr.cache import JET, derivative
 from tnvm.expr.tensor import Symbolic
@@ -73,8 +80,7 @@ class Write(Op):
 
     @cached_property
     def num_constants(self) -> int:
-        """One more than the last that it reads."""
-        return max([0, *[a.end for a in self.arguments if isinstance(a, Mapped)]])
+        return constants_read(self.arguments)
 
     def _size(self) -> int:
         count = len(self.parameters)

@@ -331,6 +331,7 @@ class Circuit:
         return dict(zip(self._uses, itertools.count()))
 
     def _graph(self, from_zero: bool = False) -> Graph:
+        # As `_derived`, without its closure: every small fit comes here twice.
         key = "graph from zero" if from_zero else "graph"
         graph: Graph | None = self._memo.get(key)
         if graph is None:

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
-from tnvm.bytecode.arguments import Argument, Mapped, as_affine, parameters_of
+from tnvm.bytecode.arguments import Argument, Mapped, as_affine, constants_read, parameters_of
 from tnvm.expr.tensor import AnyTensor
 from tnvm.support.recent import footprint, recent
 
@@ -101,7 +101,7 @@ class Placement(NamedTuple):
 
     @property
     def num_constants(self) -> int:
-        return max([0, *[a.end for a in self.arguments or () if isinstance(a, Mapped)]])
+        return constants_read(self.arguments or ())
 
     @property
     def factors(self) -> list[Factor]:

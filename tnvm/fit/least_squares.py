@@ -6,12 +6,11 @@ twice the lanes serve. With fewer residuals than parameters, the smaller dual sy
 Tiles overhang the edges of every matrix. What they find there reaches no entry that is used.
 """
 
-from typing import Any
-
 import numpy as np
 
 from tnvm.compiler.fragments import LINE, padded
 from tnvm.vm.jit import REALS, entry, inlined
+from tnvm.vm.kernels.matmul import transposed_tile
 from tnvm.vm.numbers import (
     MANY_REGISTERS,
     SINGLE,
@@ -35,7 +34,6 @@ from tnvm.vm.pointers import (
 )
 from tnvm.vm.simd import (
     add_products,
-    add_scaled,
     broadcast,
     eliminated,
     fma,
@@ -130,21 +128,12 @@ def form_dual_gram(system: Struct, jacobian: Pointer) -> None:
     pitch, wide = system.pitch, width(jacobian)
     for j in range(0, system.columns, wide):
         for i in range(0, least(j + wide, system.columns), TILE):
-            tile = _transposed_product(shift(jacobian, i), shift(jacobian, j), pitch, system.rows)
+            left, right = shift(jacobian, i), shift(jacobian, j)
+            tile = transposed_tile(zeros(gram, TILE), left, right, pitch, system.rows)
             for k in range(TILE):
                 store(gram, (i + k) * stride + j, tile[k], wide, False)
     for i in range(system.columns):
         gram[i * stride + system.columns] = jacobian[system.rows * pitch + i]
-
-
-@inlined
-def _transposed_product(left: Pointer, right: Pointer, pitch: int, height: int) -> Any:
-    """A tile of left^T right, for two matrices of one pitch."""
-    tile, k = zeros(left, TILE), 0
-    while k != height * pitch:
-        tile = add_scaled(tile, left, k, 1, load(right, k, width(right)))
-        k += pitch
-    return tile
 
 
 @entry(VOID, SYSTEM, REALS, numbers=_PRECISIONS)
@@ -205,7 +194,8 @@ def _cholesky(
     for first in range(0, order, TILE):
         start, rows = first & -wide, shift(factor, first * stride)
         for j in range(start, order + 1, wide):
-            tile = _transposed_product(shift(factor, first), shift(factor, j), stride, first)
+            left, right = shift(factor, first), shift(factor, j)
+            tile = transposed_tile(zeros(gram, TILE), left, right, stride, first)
             for k in range(TILE):
                 value = fma(minus_one, tile[k], load(gram, (first + k) * stride + j, wide))
                 store(rows, k * stride + j, value, wide, False)

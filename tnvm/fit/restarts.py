@@ -25,6 +25,7 @@ from tnvm.vm.pointers import (
     VOID,
     Struct,
     StructType,
+    address_of,
     call,
     copy_record,
     shift,
@@ -75,9 +76,8 @@ def ring_size(has_packs: bool) -> int:
 def new_search(code: Struct, best: Array, has_packs: bool) -> Struct:
     size = ring_size(has_packs)
     points, ring = np.empty((2, size, len(best))), START.array([{}] * size)
-    ring["end"], ring["anchor"] = points.ctypes.data + 8 * len(best) * np.arange(2 * size).reshape(
-        2, -1
-    )
+    rows = np.arange(2 * size).reshape(2, size)
+    ring["end"], ring["anchor"] = address_of(points) + rows * best.nbytes
     search = SEARCH.new(code=code, best=best, ring=ring, ring_size=size)
     search.held["points"] = points
     return search

@@ -80,11 +80,10 @@ class Bench:
 
     def load(self, target: Target) -> None:
         pool, machine = self.pool, self.problem.machine
-        if self.linker:
-            if link(self.linker, target.graph):
-                require_memory(self.linker.memory + pool.extra_bytes, pool.what, pool.memory_limit)
-                machine.make_room()
-                self.is_overgrown = self.linker.nbytes > 4 * pool.nbytes
+        if self.linker and link(self.linker, target.graph):
+            require_memory(self.linker.memory + pool.extra_bytes, pool.what, pool.memory_limit)
+            machine.make_room()
+            self.is_overgrown = self.linker.nbytes > 4 * pool.nbytes
         pool.solver.load(self.problem, self.state, target)
 
 

@@ -18,14 +18,13 @@ from tnvm.vm.kernels.tables import (
     WALK,
     Axis,
     axes_of,
-    halves,
     merged,
     offsets,
     split_run,
     walk_table,
 )
 from tnvm.vm.numbers import Numbers, number
-from tnvm.vm.pointers import INT, INTS, Planes, Pointer, Struct, StructType, shift
+from tnvm.vm.pointers import INT, INTS, Planes, Pointer, Struct, StructType, point, shift
 from tnvm.vm.shuffles import (
     SHUFFLED,
     exchanged,
@@ -99,10 +98,9 @@ def encode(op: FRPR, numbers: Numbers) -> Encoding:
 
 def gather_walk(axes: Sequence[Axis], wide: int) -> Struct:
     """A walk whose inner offsets can be read a vector at a time."""
-    outer, inner = halves(_in_source(_digits(axes)))
-    return WALK.new(
-        num_outer=len(outer), outer=outer, num_inner=len(inner), inner=_padded(inner, wide)
-    )
+    walk = walk_table(_in_source(_digits(axes)))
+    point(walk, inner=_padded(walk.held["inner"], wide))
+    return walk
 
 
 def _digits(axes: Sequence[Axis]) -> list[Digit]:

@@ -50,6 +50,16 @@ def product_tile(tile: Any, left: Planes, inner: int, panel: Planes, pitch: int,
     return tile
 
 
+@inlined
+def transposed_tile(tile: Any, left: Planes, right: Planes, pitch: int, depth: int) -> Any:
+    """Add a tile of left^T right, for two matrices of one pitch, real or complex."""
+    k = 0
+    while k != depth * pitch:
+        tile = add_scaled(tile, left, k, 1, load(right, k, width(right)))
+        k += pitch
+    return tile
+
+
 @kernel(GEMM, (COMPLEX, SINGLE))
 def _by_blas(
     gemm: Struct, out: Planes, left: Planes, right: Planes, instruction: Struct, _: Struct

@@ -10,10 +10,10 @@ from tnvm.vm.kernels.generators import (
     parameter_of,
     rank_one,
 )
+from tnvm.vm.kernels.matmul import transposed_tile
 from tnvm.vm.numbers import COMPLEX, FLOAT_LANES, SINGLE, Numbers, absolute
 from tnvm.vm.pointers import Planes, Pointer, Struct, cast, shift
 from tnvm.vm.simd import (
-    add_scaled,
     broadcast,
     conjugate,
     fma,
@@ -117,10 +117,8 @@ def _product(
     side, pitch, accumulate = gate.side, gate.pitch, instruction.accumulate
     for i in range(0, side, _TILE_ROWS):
         for j in range(0, side, width(out)):
-            tile, k = zeros(out, _TILE_ROWS), 0
-            while k != depth * pitch:
-                tile = add_scaled(tile, left, k + i, 1, load(right, k + j, width(out)))
-                k += pitch
+            empty = zeros(out, _TILE_ROWS)
+            tile = transposed_tile(empty, shift(left, i), shift(right, j), pitch, depth)
             for row in range(_TILE_ROWS):
                 if i + row < side:
                     at, value = (i + row) * side + j, tile[row]

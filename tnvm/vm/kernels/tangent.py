@@ -18,10 +18,10 @@ from tnvm.vm.kernels.generators import (
     parameter_of,
     rank_one,
 )
+from tnvm.vm.kernels.matmul import transposed_tile
 from tnvm.vm.numbers import COMPLEX, FLOAT_LANES, SINGLE_LANES, Numbers, number
 from tnvm.vm.pointers import INT, Planes, Pointer, Struct, StructType, aligned_zeros, cast, shift
 from tnvm.vm.simd import (
-    add_scaled,
     as_floats,
     broadcast,
     fma,
@@ -45,7 +45,7 @@ TANGENT = StructType(
 )
 _TILE_ROWS = 8
 _ANY_SIDE = 0
-_ROW, _SCALE, _MEAN, _QUBIT_WEIGHTS = 0, 2, 3, 4  # what is kept of a qubit's generator
+_ROW, _SCALE, _DIAGONAL, _QUBIT_WEIGHTS = 0, 2, 3, 4  # what is kept of a qubit's generator
 
 
 def encode(op: Tangent, numbers: Numbers) -> Encoding:
@@ -79,7 +79,7 @@ def _of_a_qubit(known_side: int) -> Entry:
         for k in range(gate.count):  # all first, so that their long chains of scalar work overlap
             own = shift(weights, k * _QUBIT_WEIGHTS)
             scale, _, radius = rank_one(shift(own, _ROW), jet, shift(jet, gate.layers[k]))
-            own[0][_SCALE], own[1][_SCALE], own[0][_MEAN] = scale, scale, -radius
+            own[0][_SCALE], own[1][_SCALE], own[0][_DIAGONAL] = scale, scale, -radius
         _narrow(rows, before, gate.touched, side, side, pitch)
         half = (side >> 1) * pitch
         left, right = (work[0], shift(work[0], half)), (work[1], shift(work[1], half))
@@ -97,7 +97,13 @@ def _of_a_qubit(known_side: int) -> Entry:
                     store(right, at, times(turn, value), wide, False)
             factors, result = (left[0], right[0], side, pitch), shift(jacobian, row * table.pitch)
             _product(
-                zeros(jacobian, tile_rows), result, side, factors, own[0][_MEAN], table, instruction
+                zeros(jacobian, tile_rows),
+                result,
+                side,
+                factors,
+                own[0][_DIAGONAL],
+                table,
+                instruction,
             )
 
     return tangent
@@ -219,10 +225,7 @@ def _product(
     spike, weight = cast(table.spike, out), broadcast(out, diagonal, 0.0)
     for i in range(0, side, len(empty)):
         for j in range(0, side, wide):
-            tile, k = empty, 0
-            while k != depth * pitch:
-                tile = add_scaled(tile, left, k + i, 1, load(right, k + j, wide))
-                k += pitch
+            tile = transposed_tile(empty, shift(left, i), shift(right, j), pitch, depth)
             for row in range(len(empty)):
                 if i + row < side:
                     value = fma(weight, load(spike, j - i - row, wide), tile[row])
