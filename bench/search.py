@@ -16,7 +16,7 @@ from scipy.stats import unitary_group
 from bench.timing import in_turn
 from bench.workloads import Workload
 from tnvm import gates
-from tnvm.fit.choice import workspace_for
+from tnvm.fit.choice import Goal, workspace_for
 from tnvm.fit.descent import copy
 from tnvm.fit.editing import EDITOR, first_parameter, insert, new_editor, refit, remove
 from tnvm.fit.targets import as_target
@@ -78,7 +78,7 @@ def ours(target: np.ndarray, pairs: list, blocks: int, costs: list):
     wires, rng = len(target).bit_length() - 1, np.random.default_rng(0)
     circuit = Workload("", wires, tuple(pairs[:1] * blocks)).circuit()
     goal = as_target(circuit, target)
-    workspace = workspace_for(goal, "lm", 0.0, None)
+    workspace = workspace_for(Goal(goal, "lm", 0.0))
     workspace.descent.patience = 2  # the peer's rule
     library = [(gates.U3._part, (w,)) for w in range(wires)] + [(gates.CX._part, p) for p in pairs]
     editor = new_editor(workspace, goal, library, len(circuit))

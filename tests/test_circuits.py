@@ -222,3 +222,92 @@ def test_a_refused_edit_changes_nothing(edit, kind, message):
         edit(circuit)
     assert isinstance(refusal.value, tnvm.TnvmError)
     assert circuit == before
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_operations_rebuild_their_circuit(seed):
+    source = oracle.random_dynamic_circuit(np.random.default_rng(seed))
+    forwards, backwards = (Circuit(source.radices, source.dits) for _ in range(2))
+    for operation in source:
+        forwards.append(operation)
+    for operation in source[::-1]:
+        backwards.insert(0, operation)
+    assert forwards == source
+    assert list(backwards) == list(source)
+
+
+def test_replacing_an_operation_keeps_the_order_of_x():
+    circuit = oracle.circuit_of(2, (gates.RX, 0, ["a"]), (gates.RY, 1, ["b"]), (gates.RZ, 0, ["c"]))
+    circuit.unitary([1, 2, 3])
+    circuit[0] = circuit[0]._replace(gate=gates.RZZ, wires=(0, 1))
+    circuit[-2] = tnvm.Operation(gates.P, (0,))
+    assert [parameter.name for parameter in circuit.parameters] == ["a", "c", None]
+    expected = oracle.circuit_of(2, (gates.RZZ, (0, 1), [1]), (gates.P, 0, [3]), (gates.RZ, 0, [2]))
+    assert np.allclose(circuit.unitary([1, 2, 3]), oracle.unitary(expected, []))
+
+
+def test_a_refused_replacement_changes_nothing():
+    circuit, other = Circuit(2), Circuit(2)
+    circuit.initialize(1)
+    circuit.append(gates.CRX, (0, 1))
+    circuit.append(gates.H, 1)
+    other.discard(1)
+    before = circuit.copy()
+    for position, operation, message in [
+        (1, other[0], "discarded"),
+        (1, circuit[0], "in use"),
+        (1, tnvm.Operation(gates.X, (2,)), "out of range"),
+        (3, circuit[1], "out of range"),
+        (1, gates.X, "Operation"),
+        (slice(1), circuit[1], "integer"),
+    ]:
+        with pytest.raises(tnvm.TnvmError, match=message):
+            circuit[position] = operation
+        assert circuit == before
+    circuit[0], circuit[2] = circuit[0], other[0]
+    assert circuit.kraus([0.3]).shape == (2, 2, 2)
+    with pytest.raises(TypeError, match="alone"):
+        circuit.append(circuit[1], (0, 1))
+
+
+def test_adding_circuits(rng):
+    first = oracle.circuit_of(2, (gates.RX, 0), (gates.CRY, (0, 1), ["a"]), phase=0.2)
+    second = oracle.circuit_of(2, (gates.RZZ, (1, 0), ["a"]), (gates.RY, 1), phase=0.3)
+    expected = oracle.unitary(second, [2, 3]) @ oracle.unitary(first, [1, 2])
+    assert np.allclose((first + second).unitary([1, 2, 3]), expected)
+    assert (len(first), len(second), (first + first).num_params) == (2, 2, 3)
+    measuring = Circuit(2, 2, {"c": [0, 1]})
+    measuring.measure(0, 1)
+    assert (dict((first + measuring).registers), (measuring + first).dits) == (
+        {"c": (0, 1)},
+        (2, 2),
+    )
+    for other in Circuit(3), Circuit(2, [3]), Circuit(2, 2, {"c": [1]}):
+        with pytest.raises(ValueError, match="same"):
+            measuring + other
+    with pytest.raises(TypeError):
+        first + gates.CX
+
+
+def test_binding_by_index_and_name():
+    circuit = oracle.circuit_of(1, (gates.U3, 0, [None, "a", None]))
+    bound = circuit.bind({0: 0.3, "a": 1.0})
+    assert (bound[0].params[:2], bound.parameters) == ((0.3, 1.0), circuit.parameters[2:])
+    for bad, message in ({3: 0}, "no parameter 3"), ({1: 0, "a": 1}, "same parameter"):
+        with pytest.raises(ValueError, match=message):
+            circuit.bind(bad)
+
+
+@pytest.mark.parametrize("text", ["-a", "pi", "-b", "a + 1", "a-b", "sin(a)", "π", "2", "1e-3"])
+def test_a_name_that_reads_as_arithmetic_is_a_name_with_a_warning(text):
+    circuit = oracle.circuit_of(1, (gates.RZ, 0, ["a"]))
+    with pytest.warns(UserWarning, match="sympy.Symbol") as caught:
+        circuit.append(gates.RZ, 0, [text])
+    assert [parameter.name for parameter in circuit.parameters] == ["a", text]
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_ordinary_names_get_no_warning():
+    names = ["a", "a", "a1", "a[0]", "layer-1", "pin", "θ 2", "2a"]
+    assert oracle.circuit_of(1, *[(gates.RZ, 0, [name]) for name in names]).num_params == 7

@@ -1,4 +1,6 @@
+import functools
 import io
+import itertools
 import json
 import os
 import subprocess
@@ -10,6 +12,8 @@ import pytest
 from qasm_oracle import assert_equal_up_to_phase
 from qiskit import qasm2
 from qiskit.quantum_info import Operator
+from scipy.io import savemat
+from scipy.sparse import csc_array
 
 import tnvm
 from tnvm import Circuit, gates
@@ -91,6 +95,109 @@ def test_arrays_are_targets_and_json_keeps_the_phase(target, cli):
     np.testing.assert_allclose(value, target, atol=1e-5)
 
 
+def test_a_miss_says_why(cli):
+    assert "why         The circuit has too few" in cli("instantiate", "rz.qasm", "-t", "h.qasm")[1]
+    report = json.loads(cli("instantiate", "rz.qasm", "-t", "h.qasm", "--json")[1])
+    assert "1 of the 3 needed" in report["explanation"]
+
+
+def test_fixed_angles_stay_as_they_are(cli):
+    Path("a.qasm").write_text("qreg q[1]; rz(0.25) q; u3(1.5,0.5,0.75) q; rz(0.125) q;")
+    command = "instantiate a.qasm -t h.qasm -o o.qasm --seed 0 --warm-start --fix 0,2".split()
+    assert cli(*command)[0] == 0
+    angles = [angle for step in qasm2.load("o.qasm") for angle in step.operation.params]
+    assert (angles[0], angles[2]) == (0.25, 0.5)
+    assert_equal_up_to_phase(Operator(qasm2.load("o.qasm")).data, gates.H.matrix(), atol=1e-5)
+    assert cli(*command, "--fix", 1)[0] == 1
+
+
+def test_measurements_can_be_kept_for_the_output(cli):
+    status, _, notes = cli(*"instantiate u3.qasm -t h.qasm -o o.qasm --keep-measurements".split())
+    fitted = qasm2.load("o.qasm")
+    assert (status, notes, fitted.count_ops()) == (0, "", {"u3": 1, "measure": 1})
+    unitary = Operator(fitted.remove_final_measurements(inplace=False)).data
+    assert_equal_up_to_phase(unitary, gates.H.matrix(), atol=1e-5)
+
+
+def test_standard_input_and_output(cli, monkeypatch):
+    def piped(data, command):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        return cli(*command.split())
+
+    status, out, notes = piped(Path("u3.qasm").read_bytes(), "instantiate - -t h.qasm -o - --json")
+    assert status == 0 and json.loads(notes.splitlines()[-1])["success"]
+    assert_equal_up_to_phase(Operator(qasm2.loads(out)).data, gates.H.matrix(), atol=1e-5)
+    tnvm.save(tnvm.qasm.load("rz.qasm"), "rz.json")
+    circuits = [Path(name).read_bytes() for name in ("rz.qasm", "rz.json")]
+    for data in *circuits, b"1 0\n0 -1\n", npy_bytes(np.diag([1, 1j])):
+        assert piped(data, "instantiate rz.qasm -t -")[0] == 0
+    for data, command in itertools.product(circuits, ("run -", "inspect -")):
+        assert piped(data, command)[0] == 0
+    assert "standard input: line 1" in piped(b"qreg q[1]; w q;", "run -")[2]
+    assert not Path("-").exists()
+
+
+@pytest.mark.parametrize("target", [np.array([[0.6, 0.8j], [0.8, -0.6j]]), np.array([0.6, -0.8j])])
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("t.txt", np.savetxt),
+        ("t.CSV", functools.partial(np.savetxt, delimiter=",", header="not a qreg")),
+        ("t.npz", np.savez),
+        ("t.npz", lambda name, array: np.savez_compressed(name, target=array)),
+        ("t.mat", lambda name, array: savemat(name, {"U": array})),
+        ("t.mat", lambda name, array: savemat(name, {"U": csc_array(np.atleast_2d(array))})),
+    ],
+)
+def test_targets_as_numpy_and_scipy_save_them(name, save, target, cli):
+    save(name, target)
+    assert cli("instantiate", "u3.qasm", "-t", name, "-o", "o.json")[0] == 0
+    fitted = tnvm.load("o.json")
+    value = fitted.unitary() if target.ndim == 2 else fitted.state()
+    np.testing.assert_allclose(value, target, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"0+0i,0-1i\r\n0+1i,0+0i\r\n",
+        b'\xef\xbb\xbf"0","-1j"\n,\n"1j","0"',
+        "0;−1j;\n1j;0;\n".encode(),
+        b"  0\t-1j\n\n  1j\t0  # Y\n",
+        b"// as text\nqreg q[1]; y q;",
+    ],
+)
+def test_targets_as_people_type_them(data, cli):
+    Path("t.txt").write_bytes(data)
+    assert cli("instantiate", "u3.qasm", "-t", "t.txt", "-o", "o.json")[0] == 0
+    np.testing.assert_allclose(tnvm.load("o.json").unitary(), gates.Y.matrix(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "message"),
+    [
+        ("t.npz", lambda name: np.savez(name, a=[1, 0], b=[0, 1]), "just one array"),
+        ("t.npz", lambda name: np.savez(name, np.array([print])), "allow_pickle"),
+        ("t.npz", lambda name: Path(name).write_text("1 0"), "numpy.savez"),
+        ("t.mat", lambda name: savemat(name, {"a": [1, 0], "b": [0, 1]}), "just one array"),
+        ("t.mat", lambda name: savemat(name, {"a": {"b": 1}}), "must hold numbers"),
+        ("t.mat", lambda name: Path(name).write_text("1 0"), "MATLAB"),
+        ("t.mat", lambda name: Path(name).write_bytes(b"M" * 124 + b"\0\2IM"), "-v7"),
+        ("t.csv", lambda name: Path(name).write_text("1,0\n0"), "columns changed"),
+        ("t.csv", lambda name: Path(name).write_text("a,b\n1,0\n0,1"), "'a'"),
+        ("t.csv", lambda name: Path(name).write_text("#REF!,1\n1,0"), "'#REF!'"),
+        ("t.csv", lambda name: Path(name).write_text("1,0\n0,(1)"), "negative"),
+        ("t.txt", lambda name: Path(name).write_text("\n"), "no numbers"),
+        ("t.txt", lambda name: Path(name).write_text("1 0\n0 nan"), "NaN"),
+    ],
+)
+def test_bad_target_files_exit_with_2(name, save, message, cli):
+    save(name)
+    status, _, notes = cli("instantiate", "rz.qasm", "-t", name)
+    assert status == 2
+    assert message in notes
+
+
 def test_a_json_template_keeps_its_fixed_angles(cli):
     template, target = Circuit([3]), Circuit([3])
     template.append(gates.givens(3, 0, 2), 0, [None, 0.25])
@@ -120,6 +227,9 @@ def test_a_json_template_keeps_its_fixed_angles(cli):
         ("instantiate u3.qasm -t h.qasm --tol nan", "tol"),
         ("instantiate u3.qasm -t wide.qasm", "target"),
         ("instantiate wide.qasm -t wide.qasm", "memory"),
+        ("instantiate u3.qasm -t h.qasm --fix 3", "there are 3 angles"),
+        ("instantiate u3.qasm -t h.qasm --fix a", "invalid indices"),
+        ("instantiate - -t -", "only one"),
         ("inspect wide.qasm", "memory"),
         ("run wide.qasm", "memory"),
         ("run h.qasm --shots -1", "shots"),

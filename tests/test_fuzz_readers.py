@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 import tnvm
 from bench import parser_limits
 from bench.timing import own_process
 from tnvm import ParseError, TnvmError, qasm
-from tnvm.formats.npy import load_array
+from tnvm.cli.files import read_target
 
 RUNS = 1000 * int(os.environ.get("TNVM_FUZZ", 1))
 SAMPLE = Path(__file__).parent / "samples" / "version1.json"
@@ -66,7 +67,7 @@ def places_in(value):
             yield from places_in(value[key])
 
 
-def survivors(read, inputs):
+def survivors(read, inputs, runs=RUNS):
     """The results for the inputs that are not refused. Both kinds must be common."""
     accepted = 0
     for given in inputs:
@@ -78,7 +79,7 @@ def survivors(read, inputs):
             raise AssertionError(f"{given!r} crashed the reader") from error
         accepted += 1
         yield result
-    assert RUNS / 50 < accepted < RUNS * 0.9
+    assert runs / 50 < accepted < runs * 0.9
 
 
 def test_qasm():
@@ -134,18 +135,38 @@ def test_json(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")  # NumPy warns of headers that it takes for old ones
-def test_npy(tmp_path):
-    rng, path = random.Random(0), tmp_path / "t.npy"
-    np.save(file := io.BytesIO(), np.eye(2))
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("t.npy", np.save),
+        ("t.npz", np.savez_compressed),
+        ("t.mat", lambda file, array: savemat(file, {"U": array})),
+        ("t.mat", lambda file, array: savemat(file, {"U": array}, do_compression=True)),
+        ("t.txt", np.savetxt),
+    ],
+)
+def test_arrays(name, save, tmp_path):
+    rng, path = random.Random(0), tmp_path / name
+    save(file := io.BytesIO(), np.eye(2))
     whole = file.getvalue().decode("latin-1")
 
     def read(text):
         path.write_bytes(text.encode("latin-1", "replace"))
-        return load_array(path)
+        return read_target(str(path))
 
-    for array in survivors(read, (mutate_text(whole, rng) for _ in range(RUNS))):
+    runs = RUNS // 10 if name == "t.mat" else RUNS  # each starts a process
+    for array in survivors(read, (mutate_text(whole, rng) for _ in range(runs)), runs):
         assert array.dtype == complex
         assert array.size <= path.stat().st_size
+
+
+def test_a_matlab_file_that_crashes_scipy(tmp_path):
+    savemat(file := io.BytesIO(), {"U": np.eye(2)})
+    damaged = bytearray(file.getvalue())
+    damaged[176] = 0  # the type of the numbers
+    (tmp_path / "t.mat").write_bytes(damaged)
+    with pytest.raises(tnvm.ParseError, match="MATLAB"):
+        read_target(str(tmp_path / "t.mat"))
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import oracle
 import pytest
 import sympy
 from numpy.testing import assert_allclose
+from scipy.linalg import expm, fractional_matrix_power
 
 import tnvm
 from tnvm import Gate, gates
@@ -40,8 +41,20 @@ def test_the_table(row, rng):
 
     gate = getattr(gates, row.name)
     x = rng.uniform(-4, 4, gate.num_params)
-    if row.name == "FSIM":
-        expected = cirq.unitary(cirq.FSimGate(*x))
+    in_cirq = {
+        "FSIM": cirq.FSimGate,
+        "SQRT_ISWAP": lambda: cirq.SQRT_ISWAP,
+        "SYC": lambda: cirq.FSimGate(np.pi / 2, np.pi / 6),
+        "PHASED_XZ": lambda x, z, a: cirq.PhasedXZGate(
+            x_exponent=x, z_exponent=z, axis_phase_exponent=a
+        ),
+    }
+    if row.name in in_cirq:
+        expected = cirq.unitary(in_cirq[row.name](*x))
+    elif row.name in ("GPI", "GPI2", "MS"):  # by the generators that IonQ gives
+        axes = [np.cos(a) * cirq.unitary(cirq.X) + np.sin(a) * cirq.unitary(cirq.Y) for a in x]
+        generator = x[2] / 2 * np.kron(*axes[:2]) if row.name == "MS" else np.pi / 4 * axes[0]
+        expected = axes[0] if row.name == "GPI" else expm(-1j * generator)
     elif row.name == "U0":
         expected = np.eye(2)
     else:
@@ -122,6 +135,58 @@ def test_algebra(matrix):
     assert_allclose(matrix(gates.X.controlled([3], [[0, 2]])), np.eye(6)[[1, 0, 2, 3, 5, 4]])
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_binding_some_parameters(seed, matrix):
+    rng = np.random.default_rng(seed)
+    gate = [gates.FSIM, gates.CU, gates.unitary([3]).controlled([3], [[0, 2]])][seed % 3]
+    x = np.where(rng.random(gate.num_params) < 0.3, 0, rng.normal(size=gate.num_params))
+    is_free = rng.random(gate.num_params) < 0.5 * (seed > 2)
+    bound = gate.bind(*np.where(is_free, None, x))
+    assert (bound.num_params, bound.radices) == (is_free.sum(), gate.radices)
+    assert_allclose(matrix(bound, x[is_free]), oracle.matrix(gate, x), atol=1e-14)
+    assert_gradient(bound, 0.4)
+
+
+def test_a_bound_gate_is_like_one_that_was_typed(tmp_path):
+    assert gates.U3.bind(0, 0, None) == gates.P
+    assert gates.U3.bind(None, 0, 0) == gates.RY
+    assert gates.RZ.bind(0) == gates.I
+    assert gates.RX.bind(None) is gates.RX
+    circuit = oracle.circuit_of(2, (gates.FSIM.bind(None, 0.3), (0, 1)), (gates.RX.power(2), 1))
+    tnvm.save(circuit, tmp_path / "c.json")
+    assert tnvm.load(tmp_path / "c.json") == circuit
+
+
+@pytest.mark.parametrize("k", [0, 1, -1, 2, -3, 100, 0.5, -0.25, 1.7])
+def test_powers_of_constant_gates(k, matrix, rng):
+    for gate in Gate.from_matrix(oracle.haar(6, rng), [2, 3]), gates.shift(3), gates.CS:
+        expected = fractional_matrix_power(gate.matrix(), k)
+        assert_allclose(matrix(gate.power(k)), expected, atol=1e-12)
+        assert gate.power(k).radices == gate.radices
+
+
+def test_powers_take_minus_one_at_plus_pi(rng):
+    assert_allclose(gates.ISWAP.power(0.5).matrix(), gates.SQRT_ISWAP.matrix(), atol=1e-15)
+    assert gates.X.power(2) == gates.I
+    for _ in range(20):
+        basis = oracle.haar(4, rng)
+        gate = Gate.from_matrix(basis * [1, -1, -1, -1] @ basis.conj().T)
+        assert_allclose(gate.power(0.5).matrix(), basis * [1, 1j, 1j, 1j] @ basis.conj().T)
+    assert gates.Z.controlled([2] * 15).power(0.5)._factors[0].tensor.array == pytest.approx(1j)
+
+
+@pytest.mark.parametrize("k", [0, 3, -2, 2.0])
+def test_whole_powers_of_other_gates(k, matrix):
+    x = [0.1, 0.2, 0.3]
+    expected = np.linalg.matrix_power(oracle.matrix(gates.U3, x), int(k))
+    assert_allclose(matrix(gates.U3.power(k), x), expected, atol=1e-15)
+    assert_gradient(gates.U3.power(k), 0.6)
+    wide = gates.C4X.kron(gates.T).kron(gates.SX)
+    assert_allclose(
+        matrix(wide.power(k)), np.linalg.matrix_power(wide.matrix(), int(k)), atol=1e-14
+    )
+
+
 def test_a_controlled_global_phase_is_relative():
     phase = Gate.from_sympy(sympy.exp(sympy.I * t) * sympy.eye(2), [t])
     assert_allclose(phase.controlled().matrix(0.5), np.diag(np.exp([0, 0, 0.5j, 0.5j])))
@@ -199,6 +264,14 @@ def test_a_rounded_matrix_becomes_exactly_unitary():
         (lambda: gates.RX.matrix(), "1 free parameters"),
         (lambda: gates.RX.matrix(1j), "real"),
         (lambda: gates.X @ gates.CX, "radices"),
+        (lambda: gates.FSIM.bind(1), "2 parameters"),
+        (lambda: gates.RX.bind("a"), "real number"),
+        (lambda: gates.RX.bind(np.nan), "finite"),
+        (lambda: gates.RX.power(0.5), "integer"),
+        (lambda: gates.X.power(1j), "real number"),
+        (lambda: gates.X.power(10**18 + 1), "limit"),
+        (lambda: gates.C4X.kron(gates.C4X).kron(gates.C4X).power(0.5), "limit"),
+        (lambda: tnvm.Channel.from_matrix([np.eye(2), 0.03 * np.eye(2)]), "trace-preserving"),
         (lambda: gates.X.controlled([3], [3]), "out of range"),
         (lambda: gates.shift(1), "at least 2"),
         (lambda: gates.givens(3, 1, 1), "different"),

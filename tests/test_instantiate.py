@@ -153,9 +153,9 @@ def test_starts_in_lanes_give_the_same_on_any_threads(blocks, rng):
 
 
 def test_a_lane_takes_the_course_of_a_single_start(rng):
-    circuit, target = oracle.line(2, 1), oracle.haar(4, rng)  # so small that no start has an anchor
-    packed = instantiate(circuit, target, FIRST_PACKED + 20, 5)
-    singly = instantiate(circuit, target, FIRST_PACKED + 20, 5, memory_limit=1 << 20)
+    circuit, target = oracle.line(2, 0), oracle.haar(4, rng)  # so small that no start has an anchor
+    packed = instantiate(circuit, target, FIRST_PACKED + 20, 5, method="lm")
+    singly = instantiate(circuit, target, FIRST_PACKED + 20, 5, method="lm", memory_limit=1 << 20)
     for in_a_lane, alone in zip(packed.history, singly.history, strict=True):
         assert_allclose(in_a_lane[:2], alone[:2], atol=1e-3)
     assert packed.history[-1][0] != singly.history[-1][0]
@@ -180,7 +180,7 @@ def test_a_long_descent_moves_to_a_thread_and_gives_the_same(method, rng, monkey
     monkeypatch.setattr(search, "_SLICES", 1)
     monkeypatch.setattr(search, "_FEWEST_STEPS", 1)
     monkeypatch.setattr(search, "_SLICE_FLOPS", 4_000_000)
-    monkeypatch.setattr(search, "_Crew", lambda *a, c=search._Crew: crews.append(a) or c(*a))
+    monkeypatch.setattr(search, "Crew", lambda *a, c=search.Crew: crews.append(a) or c(*a))
     result = instantiate(circuit, target, **options)
     assert crews and np.array_equal(result.params, expected.params)
     assert all(map(np.array_equal, result.history, expected.history))
@@ -273,7 +273,7 @@ def test_starts_where_an_expression_is_undefined_are_passed_over():
         assert instantiate(circuit, gates.RX.matrix(1.2), seed=seed).params == pytest.approx(
             [1.44], abs=1e-4
         )
-    nowhere = circuit_of(1, (gates.RX, 0, [sympy.log(sympy.Symbol("a") - 50)]))
+    nowhere = circuit_of(1, (gates.RX, 0, [sympy.log(-1 - sympy.Symbol("a") ** 2)]))
     with pytest.raises(ValueError, match="undefined"):
         instantiate(nowhere, gates.X.matrix())
 

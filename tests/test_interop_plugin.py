@@ -4,6 +4,7 @@ import pickle
 
 import bqskit
 import numpy as np
+import oracle
 import pytest
 from adapter_checks import close, haar
 from bqskit import passes
@@ -12,6 +13,7 @@ from bqskit.ir import Circuit
 from bqskit.ir import gates as bq
 from bqskit.ir.opt.cost import HilbertSchmidtCostGenerator
 from bqskit.qis import StateSystem, StateVector, UnitaryMatrix
+from scipy.linalg import expm
 
 import tnvm
 from bench.plugin import QFT, TOFFOLI, runtime, tfim_path
@@ -211,6 +213,18 @@ def test_qsearch(compiler, target, most):
     result = compiler.compile(Circuit.from_unitary(target), accelerate(workflow))
     assert miss(result, target) < 1e-8
     assert result.count(bq.CNOTGate()) <= most
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_qsearch_on_a_small_rotation(compiler, by_hand):
+    target = expm(1e-4j * oracle.pauli_matrix({"XX": 1, "YY": 0.7, "ZZ": 0.3}))
+    options = {"instantiate_options": {"method": Instantiater()}} if by_hand else {}
+    for seed in range(5):
+        search = passes.QSearchSynthesisPass(success_threshold=1e-12, **options)
+        workflow = [passes.SetRandomSeedPass(seed), search if by_hand else accelerate(search)]
+        result = compiler.compile(Circuit.from_unitary(target), workflow)
+        assert miss(result, target) < 1e-12
+        assert result.count(bq.CNOTGate()) == 3
 
 
 @pytest.mark.skipif(tfim_path() is None, reason="TNVM_QASM_CORPUS is not set")

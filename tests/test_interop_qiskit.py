@@ -94,7 +94,7 @@ def test_library_gates_export(name):
     circuit = single(getattr(gates, name))
     qc, x = to_qiskit(circuit), np.linspace(0.4, 2, circuit.num_params)
     close(matrix(qc, x), circuit.unitary(x))
-    if name not in ("FSIM", "U0"):
+    if ROWS[name].qasm not in (None, "u0"):
         assert qc[0].operation.base_class.__module__.startswith("qiskit")
         assert from_qiskit(qc)[0].gate == circuit[0].gate
 

@@ -12,7 +12,7 @@ from tnvm.bytecode.program import CONSTANT
 from tnvm.compiler.fragments import FORWARD, FRAME, PARTIALS, REVERSE, VALUE, Scheme
 from tnvm.errors import BytecodeError
 from tnvm.expr import native
-from tnvm.fit.choice import _chosen, workspace_for
+from tnvm.fit.choice import Goal, _chosen, workspace_for
 from tnvm.fit.editing import EDITOR, insert, new_editor, refit, remove
 from tnvm.fit.targets import as_target
 from tnvm.vm import link
@@ -195,7 +195,7 @@ def test_compiled_code_edits_a_structure_and_descends(rng):
     ]
     circuit, target = tnvm.Circuit([2, 3]), oracle.haar(6, rng)
     goal = as_target(tnvm.templates.blocks([2, 3], 1), target)
-    workspace = workspace_for(goal, "lm", 1e-12, None)
+    workspace = workspace_for(Goal(goal, "lm", 1e-12))
     editor = new_editor(workspace, goal, [(gate._part, wires) for gate, wires in library], 7)
     steps, refusals = [], 0
     for _ in range(60):

@@ -92,3 +92,14 @@ def test_circuits_and_wide_gates_entangle():
 def test_refusals(make, arguments, options, message):
     with pytest.raises(tnvm.TnvmError, match=message):
         make(*arguments, **options)
+
+
+def test_pairs_in_both_directions_get_a_warning_whose_advice_works(recwarn):
+    from qiskit.transpiler import CouplingMap
+
+    coupling = CouplingMap.from_line(3)
+    with pytest.warns(UserWarning, match="each pair once") as caught:
+        assert templates.layers(3, 1, coupling, entangler=gates.CZ).count_ops()["CZ"] == 4
+    once = eval(str(caught[0].message).rpartition("pass ")[2])
+    assert entangled(templates.layers(3, 1, once)) == [(0, 1), (1, 2)]
+    assert not recwarn

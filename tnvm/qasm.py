@@ -2,7 +2,7 @@
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidTypeError
-from tnvm.formats.paths import FilePath, as_path, write_text
+from tnvm.formats.paths import FilePath, as_path, read_bytes, write_text
 from tnvm.support.checks import show
 
 __all__ = ["dump", "dumps", "load", "loads"]
@@ -13,7 +13,7 @@ def load(path: FilePath) -> Circuit:
     from tnvm.formats.qasm import reader
 
     file = as_path(path)
-    return reader.read(reader.text_of(file), file)
+    return reader.read(reader.text_of(read_bytes(file)), file)
 
 
 def loads(text: str) -> Circuit:

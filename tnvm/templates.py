@@ -1,6 +1,7 @@
 """Circuits to fit or optimize: entanglers over a coupling graph, between local gates."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Any
 
@@ -68,6 +69,13 @@ def layers(
     """
     template = _Template(radices, count, coupling, entangler, local)
     template.check_size(len(template.edges) + len(template.wires))
+    if template.count and not set(template.edges).isdisjoint(e[::-1] for e in template.edges):
+        warnings.warn(
+            "the coupling lists pairs in both directions, so each layer has the entangler twice "
+            "on them, and a CZ cancels; to get each pair once, pass "
+            "{tuple(sorted(edge)) for edge in coupling}",
+            stacklevel=2,
+        )
     template.add_locals(template.wires)
     for _ in range(template.count):
         for edge in template.edges:

@@ -13,7 +13,7 @@ from tnvm.circuit.channel import Channel, builtin_channel, builtin_kind
 from tnvm.circuit.drawing_svg import as_svg
 from tnvm.circuit.drawing_text import as_text
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.liveness import after_deletion, after_insertion
+from tnvm.circuit.liveness import after_deletion, after_splice
 from tnvm.circuit.operation import (
     ALWAYS,
     Operation,
@@ -22,7 +22,15 @@ from tnvm.circuit.operation import (
     as_record,
     nested,
 )
-from tnvm.circuit.parameters import Named, Parameter, Value, as_value, parameters_in, substitute
+from tnvm.circuit.parameters import (
+    Parameter,
+    Value,
+    as_value,
+    by_index,
+    parameters_in,
+    substitute,
+    warn_of_arithmetic,
+)
 from tnvm.circuit.sequences import depth_of, split_final_measurements
 from tnvm.compiler.graph import Graph
 from tnvm.devices.cpu import prepare_states
@@ -161,14 +169,16 @@ class Circuit:
 
     def append(
         self,
-        gate: "Gate | Channel | Circuit",
-        wires: Any,
+        gate: "Gate | Channel | Circuit | Operation",
+        wires: Any = None,
         params: Any = None,
         *,
         when: Mapping[int, int] | None = None,
         dit: Any = None,
     ) -> None:
         """Add a gate, a channel or another circuit's operations at the end.
+
+        An `Operation`, such as `other[3]`, comes alone, and brings its very parameters.
 
         Args:
             wires: one wire, or one for each of the gate's, most significant first.
@@ -187,13 +197,13 @@ class Circuit:
                 self._uses[parameter] = 1
             self._memo = {}
         else:
-            self._add(len(self._operations), gate, wires, params, when, dit)
+            self._add(slice(len(self), len(self)), gate, wires, params, when, dit)
 
     def insert(
         self,
         position: int,
-        gate: "Gate | Channel | Circuit",
-        wires: Any,
+        gate: "Gate | Channel | Circuit | Operation",
+        wires: Any = None,
         params: Any = None,
         *,
         when: Mapping[int, int] | None = None,
@@ -201,9 +211,18 @@ class Circuit:
     ) -> None:
         """Like `append`, before the operation at `position`. New parameters come last in x."""
         at_end = as_int(position, "a position") == len(self)
-        self._add(
-            len(self) if at_end else self._span(position).start, gate, wires, params, when, dit
-        )
+        start = len(self) if at_end else self._span(position).start
+        self._add(slice(start, start), gate, wires, params, when, dit)
+
+    def __setitem__(self, position: int, operation: Operation) -> None:
+        """Replace one operation. Parameters that stay keep their places in x."""
+        span = self._span(as_int(position, "the position to replace"))
+        if not isinstance(operation, Operation):
+            raise InvalidTypeError(
+                f"only an Operation can replace one, not {show(operation)}; "
+                "make one with tnvm.Operation(gate, wires, params)"
+            )
+        self._add(span, operation, None, None, None, None)
 
     def measure(
         self, wire: int, dit: int | None = None, *, discard: bool = False, when: Any = None
@@ -230,13 +249,8 @@ class Circuit:
         if self._live is not None:
             self._live = after_deletion(self._live, self._operations, span)
         del self._operations[span]
-        self._is_template = False
-        for operation in removed:
-            for parameter in parameters_in(operation.params):
-                self._uses[parameter] -= 1
-                if not self._uses[parameter]:
-                    del self._uses[parameter]
-        self._memo = {}
+        self._is_template, self._memo = False, {}
+        self._release(removed)
 
     # Making new circuits
 
@@ -248,6 +262,25 @@ class Circuit:
         return twin
 
     __copy__ = copy
+
+    def __add__(self, other: "Circuit") -> "Circuit":
+        """This circuit and then `other`, on the same wires and dits, as `append` joins them."""
+        if not isinstance(other, Circuit):
+            return NotImplemented
+        fewer, dits = sorted([self._dits, other._dits], key=len)
+        registers = self._registers | other._registers
+        if self._radices != other._radices or fewer != dits[: len(fewer)]:
+            raise InvalidValueError(
+                f"+ needs the same wires and dits, not radices {show(self._radices)} and "
+                f"{show(other._radices)} with dits {show(self._dits)} and {show(other._dits)}; "
+                "append can place one circuit on some of another's"
+            )
+        if not self._registers.items() <= registers.items():
+            raise InvalidValueError("+ needs registers of one name to hold the same dits")
+        joined = self.copy()
+        joined._dits, joined._registers = dits, registers
+        joined.append(other, range(len(self._radices)))
+        return joined
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_memo": {}}
@@ -267,19 +300,17 @@ class Circuit:
         return inverse
 
     def bind(self, x: Any) -> "Circuit":
-        """A copy with its free parameters fixed at `x`. A mapping from names fixes only those."""
+        """A copy with its free parameters fixed at `x`. A dict by name or index fixes those."""
         if not isinstance(x, Mapping):
             values = as_parameters(x, self.num_params).tolist()
-            return self._with(self._substituted(dict(zip(self._uses, values, strict=True))))
-        fixed: dict[Parameter, Value] = {}
-        for key, value in x.items():
-            parameter = Named(key) if isinstance(key, str) else as_value(key)
-            if not isinstance(parameter, Parameter) or parameter not in self._uses:
-                raise InvalidValueError(
-                    f"the circuit has no parameter {show(key)}; see .parameters"
-                )
-            fixed[parameter] = as_float(value, f"the value of {parameter}")
-        return self._with(self._substituted(fixed))
+            return self._replacing(dict(zip(self._uses, values, strict=True)))
+        parameters = self.parameters
+        return self._replacing(
+            {
+                parameters[index]: as_float(value, f"the value of parameter {show(key)}")
+                for index, (key, value) in by_index(x, parameters).items()
+            }
+        )
 
     def unbind(self) -> tuple["Circuit", Array]:
         """A copy in which every fixed angle is a new free parameter, and the x that restores them.
@@ -408,7 +439,15 @@ class Circuit:
             )
         return wires
 
-    def _add(self, position: int, gate: Any, wires: Any, params: Any, when: Any, dit: Any) -> None:
+    def _add(self, span: slice, gate: Any, wires: Any, params: Any, when: Any, dit: Any) -> None:
+        if isinstance(gate, Operation):
+            if not (wires is params is when is dit is None):
+                raise InvalidTypeError(
+                    "an Operation brings its own wires, params, when and dit; pass it alone, or "
+                    "change them with its _replace"
+                )
+            gate, wires, params, when, dit = gate
+            params = None if isinstance(params, tuple) and not params else params
         if not isinstance(gate, Gate | Channel | Circuit):
             raise InvalidTypeError(
                 f"a circuit holds a Gate, a Channel or a Circuit, not {show(gate)}; "
@@ -416,19 +455,21 @@ class Circuit:
             )
         wires = self._wires_for(gate, wires)
         condition = ALWAYS if when is None else as_condition(when, self._dits)
+        if params is not None:
+            warn_of_arithmetic(params := as_items(params), self._uses)
         if isinstance(gate, Circuit):
-            self._add_circuit(position, gate, wires, params, condition, dit)
+            self._add_circuit(span, gate, wires, params, condition, dit)
             return
         if params is None:
             values: tuple[Value, ...] = tuple([Parameter() for _ in range(gate._num_params)])
         else:
             values = _as_values(params, gate)
         record = None if dit is None else as_record(dit, gate, self._dits)
-        self._splice(position, [Operation(gate, wires, values, condition, record)])
+        self._splice(span, [Operation(gate, wires, values, condition, record)])
 
     def _add_circuit(
         self,
-        position: int,
+        span: slice,
         other: "Circuit",
         wires: tuple[int, ...],
         params: Any,
@@ -450,15 +491,15 @@ class Circuit:
             radix = self._radices[wires[0]]
             turn = Gate.from_matrix(np.exp(1j * other._phase) * np.eye(radix), [radix], "phase")
             operations.insert(0, Operation(turn, wires[:1], (), condition))
-        self._splice(position, operations, entering=values)
+        self._splice(span, operations, entering=values)
         self._phase = phase
 
     def _splice(
-        self, position: int, operations: list[Operation], entering: tuple[Value, ...] = ()
+        self, span: slice, operations: list[Operation], entering: tuple[Value, ...] = ()
     ) -> None:
-        """Insert checked operations. New parameters enter as in `entering`, then as used."""
-        self._live = after_insertion(self._live, self._operations, position, operations)
-        self._operations[position:position] = operations
+        """Put in checked operations. New parameters enter as in `entering`, then as used."""
+        self._live = after_splice(self._live, self._operations, span.start, span.stop, operations)
+        removed, self._operations[span] = self._operations[span], operations
         self._is_template = False
         uses = self._uses
         for parameter in parameters_in(entering):
@@ -466,8 +507,16 @@ class Circuit:
         for operation in operations:
             for parameter in parameters_in(operation.params):
                 uses[parameter] = uses.get(parameter, 0) + 1
+        self._release(removed)
         if self._memo:
             self._memo = {}
+
+    def _release(self, removed: list[Operation]) -> None:
+        for operation in removed:
+            for parameter in parameters_in(operation.params):
+                self._uses[parameter] -= 1
+                if not self._uses[parameter]:
+                    del self._uses[parameter]
 
     def _substituted(self, replacements: Mapping[Parameter, Value]) -> list[Operation]:
         return [
@@ -475,11 +524,14 @@ class Circuit:
             for gate, wires, values, when, dit in self._operations
         ]
 
+    def _replacing(self, replacements: Mapping[Parameter, Value]) -> "Circuit":
+        return self._with(self._substituted(replacements))
+
     def _with(self, operations: list[Operation]) -> "Circuit":
         """This circuit with other operations. Parameters that remain keep their order."""
         other = Circuit(self._radices, self._dits, self._registers)
         other._phase = self._phase
-        other._splice(0, operations, entering=self.parameters)
+        other._splice(slice(0, 0), operations, entering=self.parameters)
         other._uses = {parameter: count for parameter, count in other._uses.items() if count}
         return other
 

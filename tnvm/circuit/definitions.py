@@ -9,7 +9,7 @@ import numpy as np
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.support.checks import as_array, as_items, as_radices, show
-from tnvm.support.isometry import ROUNDED, isometry_error, nearest_isometry
+from tnvm.support.isometry import ROUNDED, isometry_error, nearest_isometry, rounding_limit
 from tnvm.support.recent import footprint
 
 _SYMBOLIC_TOLERANCE = 1e-9
@@ -59,7 +59,7 @@ class Definition:
 
     @classmethod
     def from_matrix(cls, array: Any, radices: Any = None, name: str | None = None) -> Self:
-        """From numbers. If they were rounded (by up to 1e-4), the nearest exact matrix is used."""
+        """From numbers. If they were rounded, the nearest exact matrix is used."""
         return cls._from_tensor(Constant(as_array(array, "the matrix")), radices, name)
 
     @classmethod
@@ -128,7 +128,9 @@ def as_isometry(tensor: AnyTensor, complaint: str) -> AnyTensor:
     """A tensor whose last axis is orthonormal. A symbolic one is tried at a few fixed points."""
     columns = tensor.shape[-1]
     if isinstance(tensor, Constant):
-        mended = nearest_isometry(tensor.array.reshape(-1, columns), complaint)
+        # A weak channel that lacks its sqrt(1 - p) is off by no more than a rounded one.
+        limit = rounding_limit(columns) if len(tensor.shape) == 2 else ROUNDED
+        mended = nearest_isometry(tensor.array.reshape(-1, columns), complaint, limit)
         return Constant(mended.reshape(tensor.shape))
     points = np.random.default_rng(0).uniform(-np.pi, np.pi, (_SAMPLE_POINTS, tensor.num_params))
     # What is analytic and unitary near the origin is so everywhere. A root or a corner may not be.

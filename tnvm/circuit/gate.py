@@ -9,17 +9,20 @@ import numpy as np
 
 from tnvm.bytecode.arguments import parameters_of
 from tnvm.circuit.definitions import Definition, as_isometry, as_name, radices_for
+from tnvm.circuit.factors import bound, check_powered_size, principal_power, trimmed
 from tnvm.compiler.graph import Factor, Graph, part_of
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.cache import adjoint
 from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.pipeline import compile
-from tnvm.support.checks import Array, as_index, as_items, as_parameters, as_radices, show
+from tnvm.support.checks import Array, as_float, as_index, as_items, as_parameters, as_radices, show
 from tnvm.support.host import require_memory
 from tnvm.vm.vm import Level
 
 _MAX_MULTIPLIED_OUT = 64  # the dimension up to which algebra on constant gates gives one matrix
 _MAX_FACTORS = 1_000_000
+_MAX_POWER = 1_000_000  # it multiplies the rounding of the matrix
+_LONGEST_NAME = 40
 
 
 class Gate(Definition):
@@ -62,16 +65,8 @@ class Gate(Definition):
         cls._check_shape(tensor.shape)
         name, radices = as_name(name, "gate"), radices_for(tensor.shape[0], radices)
         tensor = as_isometry(tensor, f"the matrix of {show(name)} is not unitary")
-        support = tensor.support()
-        is_idle = tensor.ones().diagonal() & (support.sum(axis=0) + support.sum(axis=1) == 2)
-        active = np.flatnonzero(~is_idle)
-        levels = tuple(active.tolist()) if is_idle.any() else None
-        if levels == ():
-            return cls._of(name, radices, tensor.num_params, ())
-        if levels:
-            tensor = tensor.take(np.ix_(active, active))
-        factor = Factor(tensor, tuple(range(tensor.num_params)), tuple(range(len(radices))), levels)
-        return cls._of(name, radices, tensor.num_params, (factor,))
+        factor = Factor(tensor, tuple(range(tensor.num_params)), tuple(range(len(radices))), None)
+        return cls._of(name, radices, tensor.num_params, trimmed(factor))
 
     def _renamed(self, name: str) -> "Gate":
         return Gate._of(name, self._radices, self._num_params, self._factors)
@@ -98,6 +93,58 @@ class Gate(Definition):
         if factors == self._factors:
             return self
         name = self._name.removesuffix("†") if self._name.endswith("†") else f"{self._name}†"
+        return Gate._of(name, self._radices, self._num_params, factors)
+
+    def bind(self, *values: Any) -> "Gate":
+        """This gate with some parameters fixed. There is a value for each, and None leaves it free.
+
+        >>> from tnvm import gates
+        >>> gates.FSIM.bind(None, 0)
+        <Gate FSIM(_,0): radices (2, 2), 1 parameters>
+        """
+        given = as_items(values[0]) if len(values) == 1 else values
+        if len(given) != self._num_params:
+            raise InvalidValueError(
+                f"{self._name} has {self._num_params} parameters, and bind got {len(given)} "
+                "values; give one for each, with None for those that stay free"
+            )
+        fixed = {k: as_float(v, "a value to bind") for k, v in enumerate(given) if v is not None}
+        if not fixed:
+            return self
+        places = dict(zip([k for k in range(len(given)) if k not in fixed], itertools.count()))
+        shown = ",".join([f"{fixed[k]:.4g}" if k in fixed else "_" for k in range(len(given))])
+        name = f"{self._name}({shown if len(shown) <= _LONGEST_NAME else '...'})"
+        factors = tuple([own for factor in self._factors for own in bound(factor, fixed, places)])
+        return Gate._of(name, self._radices, len(places), factors)._multiplied_out()
+
+    def power(self, k: float) -> "Gate":
+        """This gate `k` times over. A constant one takes any real `k`, on the principal branch.
+
+        >>> from tnvm import gates
+        >>> np.allclose(gates.X.power(0.5).matrix(), gates.SX.matrix())
+        True
+        """
+        exponent = as_float(k, "the power k")
+        if abs(exponent) > _MAX_POWER:
+            raise InvalidValueError(f"the power {show(k)} is beyond the limit of {_MAX_POWER:,}")
+        if exponent in (1, -1):
+            return self if exponent == 1 else self.dagger()
+        name, factors, dim = f"{self._name}^{exponent:g}", self._factors, math.prod(self._radices)
+        is_repeated = exponent.is_integer() and len(factors) > 1 and dim > _MAX_MULTIPLIED_OUT
+        if self._num_params or is_repeated:
+            if not exponent.is_integer():
+                raise InvalidValueError(
+                    f"{self._name} has parameters, so its power must be an integer, not {k}; "
+                    "bind them first, or scale its angle"
+                )
+            _check_size(len(factors) * abs(int(exponent)))
+            factors = (self if exponent > 0 else self.dagger())._factors * abs(int(exponent))
+        elif factors:
+            check_powered_size(factors[0].tensor.shape[0] if len(factors) == 1 else dim)
+            if len(factors) > 1:
+                factors = (Factor(Constant(self.matrix()), (), self._wires(), None),)
+            matrix = principal_power(factors[0].tensor.evaluate(()), exponent)
+            factors = trimmed(factors[0]._replace(tensor=Constant(matrix)))
         return Gate._of(name, self._radices, self._num_params, factors)
 
     def kron(self, other: "Gate") -> "Gate":
@@ -138,15 +185,15 @@ class Gate(Definition):
                 rows = tuple(index * span + level for level in factor.levels or range(span))
                 factors.append(factor._replace(wires=own_wires + factor.wires, levels=rows))
         name = ("C" * len(controls) if len(controls) < 4 else f"C{len(controls)}") + self._name
-        gate = Gate._of(
-            name, as_radices(controls + self._radices), self._num_params, tuple(factors)
-        )
-        is_small = not gate.num_params and math.prod(gate.radices) <= _MAX_MULTIPLIED_OUT
-        return (
-            Gate.from_matrix(gate.matrix(), gate.radices, name)
-            if is_small and len(factors) > 1
-            else gate
-        )
+        radices = as_radices(controls + self._radices)
+        return Gate._of(name, radices, self._num_params, tuple(factors))._multiplied_out()
+
+    def _multiplied_out(self) -> "Gate":
+        """As one matrix, if it is constant and small."""
+        is_small = not self._num_params and math.prod(self._radices) <= _MAX_MULTIPLIED_OUT
+        if is_small and len(self._factors) > 1:
+            return Gate.from_matrix(self.matrix(), self._radices, self._name)
+        return self
 
     def _wires(self) -> tuple[int, ...]:
         return tuple(range(len(self._radices)))
@@ -165,7 +212,7 @@ class Gate(Definition):
     ) -> "Gate":
         _check_size(len(factors))
         name = f"{self._name}{sign}{other._name}"
-        name = name if len(name) <= 40 else "product"
+        name = name if len(name) <= _LONGEST_NAME else "product"
         num_params = self._num_params + other._num_params
         if num_params or math.prod(radices) > _MAX_MULTIPLIED_OUT:
             return Gate._of(name, radices, num_params, factors)

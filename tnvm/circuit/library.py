@@ -111,6 +111,18 @@ TABLE = (
         f"[[{_C},0,0,{_N}*e^(~i*β)], [0,1,0,0], [0,0,1,0], [{_N}*e^(i*β),0,0,{_C}]]"),
     Row("FSIM", "θ, φ", None, "Cirq's FSimGate",
         _in_the_middle("cos(θ)", "~i*sin(θ)", "~i*sin(θ)", "cos(θ)", last="e^(~i*φ)")),
+    Row("SQRT_ISWAP", "", None, "square root of ISWAP",
+        [[1, 0, 0, 0], [0, _R, _R * 1j, 0], [0, _R * 1j, _R, 0], [0, 0, 0, 1]]),
+    Row("SYC", "", None, "Google's Sycamore gate, FSIM(π/2, π/6)",
+        np.diag([1, -1j, -1j, (math.sqrt(3) - 1j) / 2])[[0, 2, 1, 3]]),
+    Row("PHASED_XZ", "x, z, a", None, "Cirq's PhasedXZGate, Z^(z+a) X^x Z^-a; not in radians",
+        "e^(i*π*x/2) * [[cos(π*x/2), ~i*e^(~i*π*a)*sin(π*x/2)],"
+        " [~i*e^(i*π*(z+a))*sin(π*x/2), e^(i*π*z)*cos(π*x/2)]]"),
+    Row("GPI", "φ", None, "IonQ's cos(φ)X + sin(φ)Y", "[[0, e^(~i*φ)], [e^(i*φ), 0]]"),
+    Row("GPI2", "φ", None, "IonQ's R(π/2, φ)", "[[1, ~i*e^(~i*φ)], [~i*e^(i*φ), 1]] / sqrt(2)"),
+    Row("MS", "φ0, φ1, θ", None, "IonQ's Mølmer-Sørensen gate, exp(-iθ GPI(φ0)⊗GPI(φ1)/2)",
+        f"[[{_C}, 0, 0, {_N}*e^(~i*(φ0+φ1))], [0, {_C}, {_N}*e^(~i*(φ0-φ1)), 0],"
+        f" [0, {_N}*e^(i*(φ0-φ1)), {_C}, 0], [{_N}*e^(i*(φ0+φ1)), 0, 0, {_C}]]"),
     Row("CCX", "", "ccx", "Toffoli", _controlled("X", 2)),
     Row("CCZ", "", "ccz", "Z with two controls", _controlled("Z", 2)),
     Row("CSWAP", "", "cswap", "Fredkin", _controlled("SWAP")),

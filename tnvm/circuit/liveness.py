@@ -32,18 +32,18 @@ def follow_wires(operations: Iterable[Operation], before: Mapping[int, bool]) ->
     return live
 
 
-def after_insertion(
-    live: Live | None, operations: Operations, position: int, new: Operations
+def after_splice(
+    live: Live | None, operations: Operations, start: int, stop: int, new: Operations
 ) -> Live | None:
-    """The live wires once `new` is inserted. They are None until any wire starts or ends."""
+    """The live wires once `operations[start:stop] = new`; None until any wire starts or ends."""
     if live is None:
         if not any(map(starts_or_ends_wires, new)):
             return None
-        return follow_wires(operations[:position] + new + operations[position:], {})
-    if position == len(operations):
+        return follow_wires(operations[:start] + new + operations[stop:], {})
+    if start == len(operations):
         live.update(follow_wires(new, live))
-    elif not _changes_nothing(live, operations, position, position, new):
-        _replace(live, operations, position, position, new)
+    elif start < stop or not _changes_nothing(live, operations, start, start, new):
+        _replace(live, operations, start, stop, new)
     return live
 
 

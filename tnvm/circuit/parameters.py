@@ -1,20 +1,27 @@
 """What can fill a gate's parameter: a number, a free `Parameter`, or an `Expression` of them."""
 
+import itertools
 import math
+import numbers
 import re
 import sys
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.tensor import MAX_DEPTH, REAL_TOLERANCE, Constant, Symbolic
-from tnvm.support.checks import FLOAT64, as_array, as_float, show
+from tnvm.support.checks import FLOAT64, as_array, as_float, as_int, show
 from tnvm.support.recent import remembered
 
+T = TypeVar("T")
 _ARITHMETIC = re.compile(r"[-+]?[0-9]*\.[0-9]+|[-+\w. ]{1,40}[*/^][-+*/^\w. ]{1,40}")
+_OPERATORS = re.compile(r"[-+*/^() ]+")
+_SIGNED_OR_A_NUMBER = re.compile(r" *([-+]|[0-9]+(\.?e[-+]?[0-9]+|\.)? *$)")
+_PI = {"pi", "π", "np.pi", "math.pi"}
 
 
 class Parameter:
@@ -94,6 +101,23 @@ def as_value(given: Any) -> Value:
         raise InvalidTypeError(f"{error}; None, a name or a SymPy expression also serves") from None
 
 
+def warn_of_arithmetic(items: Sequence[Any], known: Container[Parameter]) -> None:
+    """Text such as "-a" or "pi" is a name like any other, which is seldom what was meant."""
+    texts = [item for item in items if isinstance(item, str)]
+    for text in texts:
+        if Named(text) in known or _ARITHMETIC.fullmatch(text):  # that is refused
+            continue
+        words = [word for word in _OPERATORS.split(text) if word]
+        is_built = words != [text] and any(w in texts or Named(w) in known for w in words)
+        if is_built or _SIGNED_OR_A_NUMBER.match(text) or not _PI.isdisjoint(words):
+            warnings.warn(
+                f"text names a parameter, so {show(text)} is a new free one, and is not worked "
+                "out; for a value pass a number such as math.pi, and for an expression one of "
+                "SymPy's, such as -sympy.Symbol('a')",
+                stacklevel=4,
+            )
+
+
 def _from_sympy(expression: Any) -> Value:
     from tnvm.expr import symbolic
 
@@ -112,6 +136,35 @@ def _from_sympy(expression: Any) -> Value:
     if ("i",) in scalar.nodes and all(abs(sample.imag) > REAL_TOLERANCE for sample in samples):
         raise InvalidValueError(f"the parameter {show(expression)} must be real, and it is complex")
     return Expression(scalar, tuple(map(Named, names)))
+
+
+def by_index(given: Mapping[Any, T], parameters: Sequence[Parameter]) -> dict[int, tuple[Any, T]]:
+    """The items of a user's mapping, whose keys are names, symbols, parameters or their indices."""
+    indices, items = dict(zip(parameters, itertools.count())), dict[int, tuple[Any, T]]()
+    for key, value in given.items():
+        if isinstance(key, numbers.Integral):
+            index = as_int(key, "the index of a parameter")
+            index = index if 0 <= index < len(parameters) else -1
+        else:
+            found: Any = Named(key) if isinstance(key, str) else as_value(key)
+            index = indices.get(found, -1)
+        if index < 0:
+            raise InvalidValueError(f"the circuit has no parameter {show(key)}; see .parameters")
+        if index in items and not np.array_equal(items[index][1], value):  # type: ignore[arg-type]
+            raise InvalidValueError(
+                f"{show(items[index][0])} and {show(key)} are the same parameter; give it once"
+            )
+        items[index] = key, value
+    return items
+
+
+def scaled(parameter: Parameter, factor: float) -> Expression:
+    return Expression(_times(factor), (parameter,))
+
+
+@remembered
+def _times(factor: float) -> Symbolic:
+    return Symbolic([("float", factor), ("param", 0), ("mul", 0, 1)], 2, 1)
 
 
 @remembered
@@ -143,14 +196,14 @@ def substitute(value: Value, replacements: Mapping[Parameter, Value]) -> Value:
     if not isinstance(value, Expression):
         return value
     operands = tuple([substitute(operand, replacements) for operand in value._operands])
-    numbers = [operand for operand in operands if isinstance(operand, float)]
-    if len(numbers) < len(operands):
+    fixed = [operand for operand in operands if isinstance(operand, float)]
+    if len(fixed) < len(operands):
         if 1 + max(map(_depth, operands)) > MAX_DEPTH:
             raise InvalidValueError(
                 f"a parameter nests deeper than the limit of {MAX_DEPTH} levels"
             )
         return Expression(value._scalar, operands)
-    result = complex(value._scalar.evaluate(numbers))
+    result = complex(value._scalar.evaluate(fixed))
     if not (math.isfinite(result.real) and abs(result.imag) <= REAL_TOLERANCE):
-        raise InvalidValueError(f"{value} is {result} at {numbers}; it must be real and finite")
+        raise InvalidValueError(f"{value} is {result} at {fixed}; it must be real and finite")
     return result.real

@@ -1,11 +1,7 @@
-"""What the subcommands share: exit statuses, notes, and files told apart by their extension."""
+"""What the subcommands share: exit statuses and notes."""
 
 import enum
 import sys
-from pathlib import Path
-
-from tnvm import Circuit, ParseError, load, qasm
-from tnvm.errors import InvalidValueError
 
 
 class Status(enum.IntEnum):
@@ -23,24 +19,3 @@ def say(message: str) -> None:
 
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def extension(path: str) -> str:
-    return Path(path).suffix.lower()
-
-
-def read_circuit(path: str) -> Circuit:
-    if extension(path) in (".npy", ".npz"):
-        raise InvalidValueError(f"{path}: expected a circuit, in OpenQASM 2 or as .json")
-    try:
-        return load(path) if extension(path) == ".json" else qasm.load(path)
-    except ParseError as error:
-        raise InvalidValueError(f"{path}: {error}") from None
-
-
-def read_without_final_measurements(path: str) -> Circuit:
-    circuit = read_circuit(path)
-    body = circuit.without_final_measurements()
-    if dropped := len(circuit) - len(body):
-        say(f"{path}: dropped {count_of(dropped, 'final measurement')}")
-    return body

@@ -3,12 +3,13 @@
 import argparse
 
 import tnvm
-from tnvm.cli.console import Status, read_without_final_measurements
+from tnvm.cli.console import Status
+from tnvm.cli.files import read_circuit, without_final_measurements
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, levels = parser.add_argument, [level.name.lower() for level in tnvm.Level]
-    add("file", help="OpenQASM 2 or .json; without free parameters, all its angles are freed")
+    add("file", help="OpenQASM 2, .json or -; without free parameters, all its angles are freed")
     add("--level", type=str.lower, choices=levels, default=levels[0], help="default: %(default)s")
     add(
         "--dtype",
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> Status:
-    circuit = read_without_final_measurements(options.file)
+    circuit = without_final_measurements(read_circuit(options.file), options.file)
     if not (circuit.num_params or options.fixed):
         circuit, _ = circuit.unbind()
     print(tnvm.compile(circuit, tnvm.Level[options.level.upper()], options.dtype).program)

@@ -1,27 +1,46 @@
 """Fit the angles of a template to a target."""
 
 import argparse
+import functools
 import json
-import os
+import sys
+import textwrap
 import time
-from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 import tnvm
-from tnvm.cli.console import Status, count_of, extension, read_without_final_measurements
-from tnvm.errors import FileError, InvalidValueError
+from tnvm.cli import files
+from tnvm.cli.console import Status, count_of
+from tnvm.errors import InvalidValueError
 from tnvm.fit.choice import METHODS
-from tnvm.formats.npy import load_array
+from tnvm.support.checks import Array
 
 _PASSED_ON = ("starts", "seed", "tol", "method", "threads", "timeout")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("template", help="OpenQASM 2 or .json; without free parameters, all its angles are freed")
-    add("-t", "--target", required=True, help="a circuit, or a unitary or a state as .npy")
-    add("-o", "--output", metavar="FILE", help="write the best circuit, as OpenQASM 2 or .json")
+    add(
+        "template", help="OpenQASM 2, .json or -; without free parameters, all its angles are freed"
+    )
+    add(
+        "-t",
+        "--target",
+        required=True,
+        help="a circuit, or a unitary or a state as .npy, .npz, .mat, .txt or .csv",
+    )
+    add("-o", "--output", metavar="FILE", help="write the best circuit: OpenQASM 2, .json or -")
+    add(
+        "--fix",
+        type=indices,
+        action="extend",
+        default=[],
+        metavar="INDEX,...",
+        help="keep these angles, counted from 0",
+    )
+    add("--keep-measurements", action="store_true", help="write the final measurements too")
     add("--starts", type=int, metavar="N", help="the most descents to try (default: 256)")
     add("--seed", type=int, metavar="S", help="makes the fit repeatable")
     add("--tol", type=float, metavar="COST", help="the largest cost that is a fit (default: 1e-12)")
@@ -32,57 +51,70 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the result as JSON")
 
 
+def indices(text: str) -> list[int]:
+    return [int(index) for index in text.split(",")]
+
+
 def main(options: argparse.Namespace) -> Status:
-    template = read_without_final_measurements(options.template)
-    settings = {name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None}
-    if not template.num_params:
-        template, angles = template.unbind()
-        settings |= {"x0": angles} if options.warm_start else {}
-    elif options.warm_start:
-        raise InvalidValueError("--warm-start needs angles, and this template's are already free")
-    is_array = extension(options.target) in (".npy", ".npz")
-    target = (load_array if is_array else read_without_final_measurements)(options.target)
+    if options.template == options.target == files.STREAM:
+        raise InvalidValueError("only one of the template and the target can be standard input")
+    whole, angles = _with_free_angles(files.read_circuit(options.template), options)
+    if options.keep_measurements:
+        template = whole.without_final_measurements()
+    else:
+        whole = template = files.without_final_measurements(whole, options.template)
+    target = files.read_target(options.target)
     if options.output is not None:
-        _check_output(options.output, template)
+        files.check_output(options.output, whole.bind(np.full(whole.num_params, 0.5)))
+    settings = {name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None}
 
     began = time.perf_counter()
-    result = tnvm.instantiate(template, target, **settings)
+    result = tnvm.instantiate(template, target, x0=angles, **settings)
     seconds = time.perf_counter() - began
 
     if options.output is not None:
-        fitted = result.circuit.copy()
+        fitted = whole.bind(result.params)
         fitted.global_phase += result.phase
-        (tnvm.save if extension(options.output) == ".json" else tnvm.qasm.dump)(
-            fitted, options.output
-        )
-    status = result.status.value
+        files.write_circuit(fitted, options.output)
+    stream = sys.stderr if options.output == files.STREAM else sys.stdout
     if options.json:
         fields = {name: getattr(result, name) for name in ("cost", "phase", "starts", "iterations")}
-        head = {"success": result.success, "status": status, "seconds": seconds}
-        print(json.dumps(head | fields | {"params": result.params.tolist()}))
+        head = {"success": result.success, "status": result.status.value, "seconds": seconds}
+        tail = {"params": result.params.tolist(), "explanation": result.explanation}
+        print(json.dumps(head | fields | tail), file=stream)
     else:
-        print(f"result      {'fit' if result.success else 'miss'} ({status})")
-        print(f"cost        {result.cost:.3g}")
-        print(f"time        {seconds:.3f} s")
-        hint = "" if template.num_params else " (the template has no angles to fit)"
-        print(f"parameters  {template.num_params}{hint}")
-        print(f"starts      {result.starts} ({count_of(result.iterations, 'iteration')})")
-        if options.output is not None:
-            print(f"wrote       {options.output}")
+        _report(result, seconds, options.output, stream)
     return Status.SUCCESS if result.success else Status.MISS
 
 
-def _check_output(path: str, template: tnvm.Circuit) -> None:
-    """Refuse now what would lose the result of a long fit."""
-    folder = Path(path).parent
-    if os.path.isdir(path or ".") or not os.path.isdir(folder):
-        raise FileError(f"cannot write {path!r}: name a file in a folder that exists")
-    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
-        raise FileError(f"cannot write {path!r}: permission denied")
-    if extension(path) in (".npy", ".npz"):
-        raise InvalidValueError("the output is a circuit; name a .qasm or a .json file")
-    if extension(path) != ".json":
-        try:
-            tnvm.qasm.dumps(template.bind(np.full(template.num_params, 0.5)))
-        except InvalidValueError as error:
-            raise InvalidValueError(f"{error}; here, that is -o FILE.json") from None
+def _with_free_angles(
+    circuit: tnvm.Circuit, options: argparse.Namespace
+) -> tuple[tnvm.Circuit, Array | None]:
+    """The template, and where its first start begins."""
+    if circuit.num_params:
+        if options.warm_start or options.fix:
+            flag = "--fix" if options.fix else "--warm-start"
+            raise InvalidValueError(f"{flag} needs angles, and this template's are already free")
+        return circuit, None
+    template, angles = circuit.unbind()
+    for index in options.fix:
+        if not 0 <= index < len(angles):
+            raise InvalidValueError(
+                f"--fix {index} is out of range: there are {count_of(len(angles), 'angle')}, "
+                "counted from 0 in the order of the file"
+            )
+    template = template.bind({index: angles[index] for index in options.fix})
+    return template, np.delete(angles, options.fix) if options.warm_start else None
+
+
+def _report(result: tnvm.Result, seconds: float, output: str | None, stream: TextIO) -> None:
+    line, count = functools.partial(print, file=stream), len(result.params)
+    line(f"result      {'fit' if result.success else 'miss'} ({result.status.value})")
+    line(f"cost        {result.cost:.3g}")
+    line(f"time        {seconds:.3f} s")
+    line(f"parameters  {count}{'' if count else ' (the template has no angles to fit)'}")
+    line(f"starts      {result.starts} ({count_of(result.iterations, 'iteration')})")
+    if result.explanation:
+        line("why         " + f"\n{' ' * 12}".join(textwrap.wrap(result.explanation, 68)))
+    if output not in (None, files.STREAM):
+        line(f"wrote       {output}")

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from tnvm import Circuit, Simulator
-from tnvm.cli.console import Status, read_circuit, say
+from tnvm.cli.console import Status, say
+from tnvm.cli.files import read_circuit
 from tnvm.errors import InvalidValueError
 
 Digits = tuple[int, ...]
@@ -14,7 +15,7 @@ Digits = tuple[int, ...]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", help="OpenQASM 2 or .json; if it records nothing, every wire is measured")
+    add("file", help="OpenQASM 2, .json or -; if it records nothing, every wire is measured")
     add("--shots", type=int, default=1024, metavar="N", help="default: %(default)s")
     add("--seed", type=int, metavar="S", help="makes the counts repeatable")
     add("--device", default="cpu", metavar="D", help="cpu (default), opencl, or a name or an index")

@@ -263,6 +263,7 @@ def _forward_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
 _FIT = "target", "cotangent"  # a solver compares the value with one, and puts the gap in the other
 VALUE = Kind(None, (), None, _value_gate)
 PARTIALS = Kind("gradient", ("frames",), "gradient", _partials_gate, _partials_head)
+FIT_PARTIALS = PARTIALS._replace(ports=(*_FIT, "frames"))
 REVERSE = Kind("reverse", _FIT, "gradient", _reverse_gate, is_backwards=True, is_summed=True)
 BY_OPERATOR = REVERSE._replace(
     ports=(*_FIT, "moving"), emit_gate=_operator_gate, emit_head=_operator_head

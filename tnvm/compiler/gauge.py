@@ -17,15 +17,16 @@ import numpy as np
 
 from tnvm.compiler.graph import Factor
 from tnvm.expr.tensor import AnyTensor
+from tnvm.expr.waves import takes_angles
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 
 ALL = -1
 _MAX_DIM = 32  # of the gates that are examined
 _MAX_DIRECTIONS = 63
-_TOLERANCE = 1e-7
-_STEP = 1e-5
-_RATES = 0.2, 5.0  # a parameter far weaker or stronger than an angle cannot stand in for one
+_TOLERANCE = 1e-13
+_STEP, _TERMS = 1 / 64, 16  # of the series for a logarithm
+_SLOWEST = 0.2  # a parameter far weaker than an angle would stand in badly for one
 
 
 class GaugeStep(NamedTuple):
@@ -93,13 +94,27 @@ def _matrices(gate: _Gate, offset: Array | float = 0.0) -> Array:
 @remembered
 def _fixed_directions(gate: _Gate) -> list[tuple[int, int]]:
     """For each argument of a gate on one wire, the bits of g^H dg and of dg g^H."""
-    if len(gate.radices) != 1 or gate.radices[0] > _MAX_DIM:
+    if len(gate.radices) != 1 or not _is_examined(gate):
         return []
     ends, adjoints = [], _matrices(gate).conj().mT
     for step in _STEP * np.eye(gate.tensor.num_params):
-        slopes = (_matrices(gate, step) - _matrices(gate, -step)) / (2j * _STEP)
-        ends.append((_bit_of(adjoints @ slopes), _bit_of(slopes @ adjoints)))
+        moved = _matrices(gate, step)
+        ends.append(
+            (_bit_of(_generators(adjoints @ moved)), _bit_of(_generators(moved @ adjoints)))
+        )
     return ends
+
+
+def _is_examined(gate: _Gate) -> bool:
+    """Only for waves of an angle's frequency do a few points tell what holds everywhere."""
+    return math.prod(gate.radices) <= _MAX_DIM and takes_angles(gate.tensor)
+
+
+def _generators(turns: Array) -> Array:
+    """The A for which each is exp(i _STEP A). Finite differences would be off by 1e-10."""
+    gaps = np.eye(turns.shape[1]) - turns
+    logarithms = -sum(np.linalg.matrix_power(gaps, k) / k for k in range(1, _TERMS))
+    return np.asarray(logarithms / (1j * _STEP))
 
 
 def _bit_of(generators: Array) -> int:
@@ -107,10 +122,7 @@ def _bit_of(generators: Array) -> int:
     generators = _traceless(generators)
     for bit, direction in enumerate(_directions(generators.shape[1])):
         rate = np.vdot(direction, generators[0]).real / np.vdot(direction, direction).real
-        if (
-            _RATES[0] < abs(rate) < _RATES[1]
-            and abs(generators - rate * direction).max() < _TOLERANCE
-        ):
+        if abs(rate) > _SLOWEST and abs(generators - rate * direction).max() < _TOLERANCE:
             return 1 << bit
     return 0
 
@@ -118,7 +130,7 @@ def _bit_of(generators: Array) -> int:
 @remembered
 def _commuting(gate: _Gate, position: int) -> int:
     """The bits of the directions on one of a gate's wires that commute with it."""
-    if math.prod(gate.radices) > _MAX_DIM:
+    if not _is_examined(gate):
         return 0
     before, after = math.prod(gate.radices[:position]), math.prod(gate.radices[position + 1 :])
     wide = np.kron(np.kron(np.eye(before), _directions(gate.radices[position])), np.eye(after))

@@ -19,6 +19,7 @@ from numba.core.registry import cpu_target
 
 from tnvm.errors import DeviceError
 from tnvm.expr import disk, lean
+from tnvm.support import clock
 
 
 class NativeCode(NamedTuple):
@@ -30,8 +31,8 @@ def load_or_compile(
     key: str, build: Callable[[], Any], signature: Any, for_python: bool = False
 ) -> NativeCode:
     """The machine code of the function that `build` returns. `key` identifies its content."""
-    key = disk.digest(key, _toolchain())
-    with global_compiler_lock:
+    with global_compiler_lock, clock.stopped():
+        key = disk.digest(key, _toolchain())
         result = _loaded.get(key) or _load(key) or _compile(key, build(), signature, for_python)
         _loaded[key] = result
     wrapper = result.fndesc.llvm_cfunc_wrapper_name

@@ -237,6 +237,19 @@ def derivative(tensor: Symbolic) -> Symbolic:
     return from_sympy(partials, (count, *tensor.shape), count)
 
 
+def with_values(tensor: Symbolic, values: Sequence[float | None]) -> Symbolic:
+    """The tensor with these values for its parameters. Those with None stay, in their order."""
+    count = values.count(None)
+    free = iter(positional_symbols(count))
+    operands = [next(free) if value is None else _as_number(value) for value in values]
+    return from_sympy(to_sympy(tensor, operands), tensor.shape, count)
+
+
+def _as_number(value: float) -> Any:
+    kind, *fields = _float(value)
+    return sympy.Rational(*fields) if kind == "ratio" else sympy.Float(value)
+
+
 def adjoint(matrix: Symbolic) -> Symbolic:
     conjugates = [entry.conjugate() for entry in to_sympy(matrix)]
     conjugate = from_sympy(conjugates, matrix.shape, matrix.num_params)

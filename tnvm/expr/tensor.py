@@ -157,24 +157,28 @@ class Symbolic(Tensor):
         entries = np.array(places)[self.entries]
         return Symbolic(nodes, entries, self.num_params + len(numbers)), numbers
 
-    def affine_form(self) -> tuple[complex, Array] | None:
-        """The constant and the slopes of a scalar that is affine as written, or else None."""
-        at_origin = self._node_values([0.0] * self.num_params)
-        slopes: dict[int, Array] = {}  # of the nodes that vary
+    def affine_nodes(self) -> dict[int, Array]:
+        """The slopes of each node that varies, and is affine as written."""
+        constants, slopes = self.constant_nodes(), dict[int, Array]()
         for place, (kind, *fields) in enumerate(self.nodes):
-            varying = [] if kind in LEAVES else [field for field in fields if field in slopes]
+            varying = [] if kind in LEAVES else [k for k in fields if k not in constants]
             if kind == "param":
                 slopes[place] = np.eye(1, self.num_params, fields[0], complex)[0]
-            elif kind == "add" and varying:
+            elif not varying or not all(field in slopes for field in varying):
+                continue
+            elif kind == "add":
                 slopes[place] = np.sum([slopes[field] for field in varying], axis=0)
             elif kind == "mul" and len(varying) == 1:
-                factor = math.prod(at_origin[field] for field in fields if field not in slopes)
+                factor = math.prod(constants[field] for field in fields if field in constants)
                 with np.errstate(all="ignore"):
                     slopes[place] = factor * slopes[varying[0]]
-            elif varying:
-                return None
-        root = self.entries.item()
-        return at_origin[root], slopes.get(root, np.zeros(self.num_params))
+        return slopes
+
+    def affine_form(self) -> tuple[complex, Array] | None:
+        """The constant and the slopes of a scalar that is affine as written, or else None."""
+        root, origin = self.entries.item(), np.zeros(self.num_params)
+        slopes = origin if root in self.constant_nodes() else self.affine_nodes().get(root)
+        return None if slopes is None else (complex(self.evaluate(origin.tolist())), slopes)
 
     def support(self) -> Array:
         """Where the tensor is not identically zero."""

@@ -3,7 +3,8 @@
 import math
 
 from tnvm.fit.problem import PROBLEM
-from tnvm.vm.jit import inlined
+from tnvm.vm.denormals import flush_denormals, restore_mode
+from tnvm.vm.jit import entry, inlined
 from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, Pointer, Struct, StructType, call
 from tnvm.vm.simd import fma, load, store, total, width, zero
 
@@ -42,6 +43,16 @@ def descend(descent: Struct) -> None:
     call(descent.descend, descent)
 
 
+@entry(INT, DESCENT, DOUBLES, for_python=True)
+def resume(descent: Struct, x: Pointer) -> int:
+    """A new descent from `x`. Returns the number of its costs."""
+    descent.x, descent.to_beat, mode = x, 0.0, flush_denormals()
+    begin(descent)
+    descend(descent)
+    restore_mode(mode)
+    return descent.steps + 1
+
+
 @inlined
 def record(descent: Struct, cost: float) -> bool:
     """Note the cost at `descent.x`, and tell whether to go on."""
@@ -65,6 +76,12 @@ def record(descent: Struct, cost: float) -> bool:
 def copy(destination: Pointer, source: Pointer, count: int) -> None:
     for j in range(0, count, width(source)):
         store(destination, j, load(source, j, count - j), count - j, False)
+
+
+@inlined
+def clear(memory: Pointer, count: int) -> None:
+    for j in range(0, count, width(memory)):
+        store(memory, j, zero(memory), count - j, False)
 
 
 @inlined

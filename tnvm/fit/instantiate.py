@@ -4,11 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.fit.choice import workspace_for
+from tnvm.fit.choice import Goal
+from tnvm.fit.domain import Domain, domain_of
+from tnvm.fit.freedom import freedom_of
 from tnvm.fit.options import Options, as_key, as_options
 from tnvm.fit.result import Result
+from tnvm.fit.scales import has_only_angles
 from tnvm.fit.search import Search
 from tnvm.fit.targets import as_circuit, as_target
+from tnvm.support import clock
 from tnvm.support.checks import Seed, as_parameters
 from tnvm.vm.blas import one_blas_thread
 
@@ -29,15 +33,18 @@ def instantiate(
     callback: Callable[[Result], Any] | None = None,
     *,
     memory_limit: int | None = None,
+    bounds: Any = None,
+    penalty: Any = None,
+    up_to: str = "phase",
 ) -> Result:
     """Find parameters that bring `circuit` to `target`, up to a global phase.
 
     The cost is `1 - |<T, U>| / <T, T>`. The search stops at the first start that reaches `tol`, and
-    otherwise returns its best point. The circuit is not changed.
+    otherwise returns its best point, with an `explanation`. The circuit is not changed.
 
     Args:
         target: a unitary, a state (to be prepared from |0...0>), a `StateMap`, or a circuit without
-            free parameters. One rounded by up to 1e-4 is fitted as its nearest exact one.
+            free parameters. One rounded to 3 decimals or more is fitted as its nearest exact one.
         starts: the most local descents to make, restarts included; None is 256.
         seed: the same seed gives the same result, whatever `threads` is.
         x0: where the first start begins.
@@ -47,6 +54,12 @@ def instantiate(
         progress: whether to show a bar; None shows one on long runs at a terminal.
         callback: called with the best result so far after each start. A true value stops the fit.
         memory_limit: in bytes. "auto" picks a method that keeps within it.
+        bounds: one `(low, high)` for all parameters, a pair for each, or a dict of pairs by name or
+            index. None is an open side.
+        penalty: a weight w for each parameter, or such a dict. All the starts are then made, and
+            of the fits the one with the least `sum(w * abs(x))` is returned.
+        up_to: "phase"; "diagonal", so that any diagonal unitary may follow the circuit; or
+            "permutation", so that its output wires may come in any order. See `Result.correction`.
 
     >>> import tnvm
     >>> circuit = tnvm.Circuit(1)
@@ -54,17 +67,32 @@ def instantiate(
     >>> tnvm.instantiate(circuit, tnvm.gates.H.matrix(), seed=0).success
     True
     """
-    options = as_options(starts, tol, method, threads, timeout, progress, callback, memory_limit)
+    begun = clock.now()
+    options = as_options(
+        starts, tol, method, threads, timeout, progress, callback, memory_limit, up_to
+    )
     key, graph = as_key(seed), as_circuit(circuit)._graph()
     if x0 is not None:
         x0 = as_parameters(x0, graph.num_params, what="x0")
+    is_plain = bounds is penalty is None and has_only_angles(graph)
+    domain = None if is_plain else domain_of(circuit, bounds, penalty, x0)
     if max(graph.shape) <= _SMALL:
-        return _search(circuit, target, options).run(key, x0, callback)
+        return _search(circuit, target, domain, options, begun).run(key, x0, callback)
     with one_blas_thread():
-        return _search(circuit, target, options).run(key, x0, callback)
+        return _search(circuit, target, domain, options, begun).run(key, x0, callback)
 
 
-def _search(circuit: Circuit, target: Any, options: Options) -> Search:
-    goal = as_target(circuit, target)
-    lead = workspace_for(goal, options.method, options.tol, options.memory_limit)
-    return Search(lead, goal, circuit._derived("snapshot", circuit.copy), options)
+def _search(
+    circuit: Circuit, given: Any, domain: Domain | None, options: Options, begun: float
+) -> Search:
+    if domain:
+        target = as_target(domain.circuit, given)._replace(domain=domain)
+    else:
+        target = as_target(circuit, given)
+    if options.up_to != "phase":
+        freedom = freedom_of(options.up_to, circuit._output_radices(), target.shape)
+        target = target._replace(freedom=freedom)
+    goal = Goal(target, options.method, options.tol, options.memory_limit)
+    return Search(
+        goal, circuit._derived("snapshot", circuit.copy), options, begun + options.timeout
+    )

@@ -45,6 +45,7 @@ from tnvm.vm.simd import (
     width,
     zeros,
 )
+from tnvm.vm.words import MACHINE
 
 TILE = 8  # rows
 _TILE_ENTRIES = TILE * TILE
@@ -58,6 +59,7 @@ SYSTEM = StructType(
     form_gram=INT,  # the code below: primal, then dual
     form_dual_gram=INT,
     solve=INT,
+    machine=MACHINE,  # once it is halted, they leave their work undone
     jacobian=INT,  # a row for each parameter, and then the right-hand side
     rows=INT,
     columns=INT,
@@ -84,13 +86,18 @@ def system_bytes(max_rows: int, columns: int) -> int:
     return 4 * sum(_sizes(max_rows, min(max_rows, columns)).values())
 
 
-def new_system(max_rows: int, columns: int, numbers: Numbers = SINGLE) -> Struct:
+def new_system(machine: Struct, max_rows: int, columns: int, numbers: Numbers = SINGLE) -> Struct:
     """With lanes it is never dual, since that product would wait for memory."""
     sizes = _sizes(max_rows, max_rows if numbers.has_lanes else min(max_rows, columns)).items()
     arrays = {name: aligned_zeros(size * numbers.lanes, np.float32) for name, size in sizes}
     pitch, line = padded(columns, numbers.has_lanes), padded(1, numbers.has_lanes)
     return SYSTEM.new(
-        solve=solve[numbers].address, columns=columns, pitch=pitch, line=line, **arrays
+        solve=solve[numbers].address,
+        machine=machine,
+        columns=columns,
+        pitch=pitch,
+        line=line,
+        **arrays,
     )
 
 
@@ -110,6 +117,8 @@ def form_gram(system: Struct, jacobian: Pointer) -> None:
     for start in range(0, system.columns, _STRETCH):
         stop = least(start + _STRETCH, system.columns)
         for i in range(0, system.rows, _DOT_ROWS):
+            if system.machine.halted:
+                return
             for j in range(i & ~3, system.rows + 1, 4):
                 sums, k = zeros(gram, _DOT_SUMS), start
                 while k < stop:
@@ -127,7 +136,7 @@ def form_dual_gram(system: Struct, jacobian: Pointer) -> None:
     gram, stride = cast(system.gram, jacobian), system.stride
     pitch, wide = system.pitch, width(jacobian)
     for j in range(0, system.columns, wide):
-        for i in range(0, least(j + wide, system.columns), TILE):
+        for i in range(0, 0 if system.machine.halted else least(j + wide, system.columns), TILE):
             left, right = shift(jacobian, i), shift(jacobian, j)
             tile = transposed_tile(zeros(gram, TILE), left, right, pitch, system.rows)
             for k in range(TILE):
@@ -142,7 +151,7 @@ def solve(system: Struct, damping: Pointer) -> None:
     order, stride, factor = system.order, system.stride, cast(system.factor, damping)
     reciprocals, step = cast(system.reciprocals, damping), cast(system.step, damping)
     solution = cast(system.solution, damping) if system.is_dual else step
-    _cholesky(cast(system.gram, damping), factor, reciprocals, order, stride, damping[0])
+    _cholesky(system, factor, reciprocals, damping[0])
     known = local(factor, TILE)
     for first in range((order - 1) & -TILE, -1, -TILE):
         rows = shift(factor, first * stride)
@@ -186,12 +195,13 @@ def _dots(out: Pointer, rows: Pointer, pitch: int, vector: Pointer, start: int, 
 
 
 @inlined
-def _cholesky(
-    gram: Pointer, factor: Pointer, reciprocals: Pointer, order: int, stride: int, damping: float
-) -> None:
+def _cholesky(system: Struct, factor: Pointer, reciprocals: Pointer, damping: float) -> None:
     """The upper factor, a tile of rows at a time. Its last column is the forward substitution."""
+    gram, order, stride = cast(system.gram, factor), system.order, system.stride
     wide, minus_one, corner = width(gram), broadcast(gram, -1.0, 0.0), local(gram, _TILE_ENTRIES)
     for first in range(0, order, TILE):
+        if system.machine.halted:
+            return
         start, rows = first & -wide, shift(factor, first * stride)
         for j in range(start, order + 1, wide):
             left, right = shift(factor, first), shift(factor, j)

@@ -1,23 +1,21 @@
 """Levenberg-Marquardt, with two ways to get its linear model.
 
 For a unitary target the value is U T^H, and the Tangent opcode packs the Jacobian in the frame that
-moves with the circuit. For any other, the Jacobian comes from forward mode.
+moves with the circuit. For any other, the Jacobian comes from the value's derivatives.
 """
 
-from tnvm.fit.descent import DESCENT, copy, record
+from tnvm.fit.descent import DESCENT, clear, copy, dot, record
 from tnvm.fit.least_squares import SYSTEM, resize
-from tnvm.fit.problem import MAGNITUDE, OVERLAPS, PROBLEM, cost_at, port
+from tnvm.fit.problem import MAGNITUDE, OVERLAPS, PROBLEM, confine, cost_at, is_held, port
+from tnvm.fit.tangents import pack_residual, pack_tangent
 from tnvm.vm.interpreter import run
 from tnvm.vm.jit import REALS, entry, inlined
-from tnvm.vm.kernels.environment import inner_product
 from tnvm.vm.numbers import COMPLEX, SINGLE_LANES, sqrt
 from tnvm.vm.pointers import (
     DOUBLES,
     FLOATS,
     INT,
-    INTS,
     VOID,
-    Planes,
     Pointer,
     Struct,
     StructType,
@@ -26,14 +24,14 @@ from tnvm.vm.pointers import (
     local,
     shift,
 )
-from tnvm.vm.simd import as_floats, broadcast, fma, load_as_floats, scale, store, width
+from tnvm.vm.simd import as_floats
 
 LM = StructType(
     "LevenbergMarquardt",
     complete=INT,  # the code that puts the Jacobian and the residual in the system
+    hold=INT,  # and that for bounds
     system=SYSTEM,
     trial=INT,
-    tangents=INTS,  # for forward mode: where each parameter's is in the stack, or -1 for zeros
 )
 
 _RETRIES = 12
@@ -53,6 +51,7 @@ def levenberg_marquardt(descent: Struct) -> None:
             damping[0] = descent.damping * problem.norm
             call(system.solve, system, damping)
             take_step(trial, x, reach, step, code)
+            confine(problem, trial)
             cost = cost_at(problem, trial)
             if problem.machine.halted or descent.stalled >= descent.patience:
                 return
@@ -88,6 +87,8 @@ def linearize(lm: Struct, problem: Struct, x: Pointer) -> float:
     resize(system, machine.code.num_rows)
     run(machine, machine.code.derivative)
     call(lm.complete, lm, problem, x)
+    if problem.is_limited:
+        call(lm.hold, lm, problem, x)
     call(system.form_dual_gram if system.is_dual else system.form_gram, system, system.jacobian)
     # The true curvature shrinks with the overlap, so far from a solution steps can be longer.
     reach = sqrt(problem.norm / cast(problem.measures, x)[MAGNITUDE])
@@ -122,30 +123,20 @@ def complete_frame(lm: Struct, problem: Struct, x: Pointer) -> None:
 
 @entry(VOID, LM, PROBLEM, DOUBLES)
 def complete_tangents(lm: Struct, problem: Struct, x: Pointer) -> None:
-    """The cost ignores each branch's part along the target, so the model must too."""
-    system, size, target = lm.system, problem.size, port(problem, problem.target, x)
-    code = problem.machine.code
-    for parameter in range(code.num_params + 1):
-        row, source = system.rows, problem.value  # the last is the right-hand side
-        weight = -problem.norm / cast(problem.measures, x)[MAGNITUDE]
-        if parameter < code.num_params:
-            row, offset = code.rows[parameter], lm.tangents[parameter]
-            source, weight = (problem.stack + offset, 1.0) if offset >= 0 else (source, 0.0)
-        for k in range(problem.branches if row >= 0 else 0):
-            out = shift(cast(system.jacobian, FLOATS), row * system.pitch + 2 * k * size)
-            branch = port(problem, source + k * size, x)
-            _pack_across(out, branch, target, size, problem.norm, weight)
+    system, code, jacobian = lm.system, problem.machine.code, cast(lm.system.jacobian, FLOATS)
+    for k in range(code.num_params):
+        if code.rows[k] >= 0:
+            pack_tangent(shift(jacobian, code.rows[k] * system.pitch), problem, k, x)
+    pack_residual(shift(jacobian, system.rows * system.pitch), problem, x)
 
 
-@inlined
-def _pack_across(
-    row: Pointer, vector: Planes, along: Planes, size: int, norm: float, weight: float
-) -> None:
-    """Write `weight` times the part of `vector` that is across `along`: reals, then the rest."""
-    real, imag = inner_product(vector, along, size)
-    planes = (row, shift(row, size))
-    share = broadcast(planes, -real / norm, -imag / norm)
-    for j in range(0, size, width(row)):
-        count = size - j
-        across = fma(share, load_as_floats(along, j, count), load_as_floats(vector, j, count))
-        store(planes, j, scale(across, weight), count, False)
+@entry(VOID, LM, PROBLEM, DOUBLES)
+def hold_at_bounds(lm: Struct, problem: Struct, x: Pointer) -> None:
+    """Take the parameters that press against a bound out of the model."""
+    system, code, jacobian = lm.system, problem.machine.code, cast(lm.system.jacobian, FLOATS)
+    residual = shift(jacobian, system.rows * system.pitch)
+    for k in range(code.num_params):
+        row = shift(jacobian, code.rows[k] * system.pitch)
+        if code.rows[k] >= 0 and not problem.low[k] < x[k] < problem.high[k]:
+            if is_held(problem, k, x[k], dot(row, residual, system.columns)):
+                clear(row, system.columns)

@@ -44,8 +44,8 @@ class Objective:
     """
 
     def __init__(self, circuit: Circuit, target: Any) -> None:
-        graph, inputs, outputs = as_target(circuit, target)
-        self.__setstate__(Target(graph, inputs, outputs.copy()))
+        checked = as_target(circuit, target)
+        self.__setstate__(checked._replace(outputs=checked.outputs.copy()))
 
     def __getstate__(self) -> Target:
         return self._target

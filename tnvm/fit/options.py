@@ -9,6 +9,7 @@ import numpy as np
 
 from tnvm.errors import InvalidTypeError
 from tnvm.fit.choice import METHODS
+from tnvm.fit.freedom import FREEDOMS
 from tnvm.fit.progress import as_progress
 from tnvm.fit.result import Result
 from tnvm.support.checks import as_choice, as_float, as_int, as_memory_limit, as_threads, show
@@ -27,6 +28,7 @@ class Options(NamedTuple):
     timeout: float
     progress: bool | None
     memory_limit: int | None
+    up_to: str
 
 
 def as_options(
@@ -38,6 +40,7 @@ def as_options(
     progress: Any = None,
     callback: Any = None,
     memory_limit: Any = None,
+    up_to: Any = "phase",
 ) -> Options:
     if callback is not None and not callable(callback):
         raise InvalidTypeError(f"callback must be a function of one result, not {show(callback)}")
@@ -50,6 +53,7 @@ def as_options(
         math.inf if is_endless else as_float(timeout, "timeout", 0),
         progress if progress is None else as_progress(progress),
         memory_limit if memory_limit is None else as_memory_limit(memory_limit),
+        as_choice(up_to, "up_to", FREEDOMS),
     )
 
 

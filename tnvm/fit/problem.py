@@ -15,7 +15,9 @@ from tnvm.vm.machine import Machine
 from tnvm.vm.numbers import COMPLEX, COMPLEX_LANES, SINGLE_LANES, if_negative, number, sqrt
 from tnvm.vm.pointers import (
     DOUBLE,
+    DOUBLES,
     INT,
+    INTS,
     VOID,
     Planes,
     Pointer,
@@ -42,10 +44,18 @@ PROBLEM = StructType(
     target=INT,
     residual=INT,
     stack=INT,  # that of the derivatives
+    tangents=INTS,  # where each parameter's is in a stack of the value's, or -1 for zeros
     branches=INT,
     size=INT,  # of the target, and of each branch
     norm=DOUBLE,  # <T, T>
     measures=INT,
+    align=INT,  # for a target with some freedom: code, and what it works on
+    flatten=INT,
+    alignment=INT,
+    is_limited=INT,  # whether the rest is set
+    low=DOUBLES,
+    high=DOUBLES,
+    forces=DOUBLES,
 )
 
 
@@ -89,6 +99,8 @@ def measure(problem: Struct, x: Pointer) -> None:
     machine, size, measures = problem.machine, problem.size, cast(problem.measures, x)
     machine.x = cast(x, INT)
     run(machine, machine.code.value)
+    if problem.align:
+        call(problem.align, problem, x)
     value, target = port(problem, problem.value, x), port(problem, problem.target, x)
     residual, overlaps = port(problem, problem.residual, x), shift(measures, OVERLAPS)
     square = number(x, 0.0)
@@ -126,3 +138,22 @@ def gradient_here(problem: Struct, x: Pointer) -> Pointer:
     """Just after `cost_at`: the gradient of the cost, times <T, T>."""
     run(problem.machine, problem.machine.code.derivative)
     return port(problem, problem.stack, x)[0]
+
+
+@inlined
+def confine(problem: Struct, x: Pointer) -> None:
+    for k in range(problem.machine.code.num_params if problem.is_limited else 0):
+        x[k] = confined(problem, k, x[k])
+
+
+@inlined
+def confined(problem: Struct, parameter: int, value: float) -> float:
+    low, high = problem.low[parameter], problem.high[parameter]
+    return low if value < low else high if value > high else value
+
+
+@inlined
+def is_held(problem: Struct, parameter: int, value: float, push: float) -> bool:
+    """Whether a bound keeps a parameter from going the way of `push`."""
+    is_low, is_high = value <= problem.low[parameter], value >= problem.high[parameter]
+    return (is_low and push <= 0) or (is_high and push >= 0)

@@ -13,7 +13,7 @@ import numpy as np
 
 from tnvm.fit.descent import DESCENT, begin, copy, descend
 from tnvm.fit.packs import PACK, PACKED
-from tnvm.fit.problem import cost_at
+from tnvm.fit.problem import confine, confined, cost_at
 from tnvm.support.checks import Array
 from tnvm.vm.denormals import flush_denormals, restore_mode
 from tnvm.vm.jit import compiled, entry, inlined
@@ -38,6 +38,10 @@ FIRST_PACKED = 64  # the start from which packs are used
 _MAX_LAG = 32
 _NUDGE = 1e-3
 _NARROWEST, _WIDEST = 15, 33  # windows, in parameters
+_ROOMY = 45  # with fewer parameters than this, windows shrink in proportion;
+_FEW = 8  # and with this many, every start draws them all
+_SMALL_EVERY, _FIRST_SMALL = 32, 8  # such starts lie near zero, as a Trotter step's solution does,
+_SMALLEST, _SMALL = 0.01, 0.3  # within about these shares of the usual interval
 _TOLERATED = 1.3  # an end this much worse than the anchor replaces it, so the search can wander
 _FIRST_FRESH = 6  # starts; easy problems are solved sooner without an anchor
 _PATIENCE = 100  # fruitless starts, after which a new run begins
@@ -45,7 +49,7 @@ _PATIENCE = 100  # fruitless starts, after which a new run begins
 START = StructType(
     "Start",
     end=DOUBLES,  # where it begins, and then where it ended
-    end_cost=DOUBLE,
+    end_cost=DOUBLE,  # or with a penalty its merit, as are all the costs below
     was_fresh=INT,  # whether it drew all its parameters
     anchor=DOUBLES,  # after it
     anchor_cost=DOUBLE,
@@ -58,6 +62,10 @@ SEARCH = StructType(
     seed=INT,
     has_x0=INT,  # if so, `best` holds it until the first start has ended
     has_packs=INT,
+    has_spans=INT,
+    spans=DOUBLES,  # how far from zero each parameter may be drawn, if not 2 pi
+    enough=DOUBLE,  # the cost that ends the search
+    near=DOUBLE,  # a start that ends between that and this is left for Python to follow up
     best=DOUBLES,
     best_cost=DOUBLE,
     best_start=INT,
@@ -65,7 +73,7 @@ SEARCH = StructType(
     ring_size=INT,
 )
 
-ATTEMPT, SETTLE, BOTH, POLISH = 1, 2, 3, 4
+ATTEMPT, SETTLE, BOTH, ALONE = range(4)  # the last is an attempt that joins no pack
 
 
 def ring_size(has_packs: bool) -> int:
@@ -78,9 +86,17 @@ def new_search(code: Struct, best: Array, has_packs: bool) -> Struct:
     points, ring = np.empty((2, size, len(best))), START.array([{}] * size)
     rows = np.arange(2 * size).reshape(2, size)
     ring["end"], ring["anchor"] = address_of(points) + rows * best.nbytes
-    search = SEARCH.new(code=code, best=best, ring=ring, ring_size=size)
+    search = SEARCH.new(code=code, spans=np.empty(len(best)), best=best, ring=ring, ring_size=size)
     search.held["points"] = points
     return search
+
+
+def end_of(search: Struct, number: int, count: int) -> tuple[Array, Array]:
+    """Views of where a recent start ended, and of its cost there."""
+    slot = number % search.ring_size
+    return search.held["points"][0, slot, :count], search.held["ring"]["end_cost"][slot:].view(
+        float
+    )
 
 
 def last_seen(number: int, has_packs: bool) -> int:
@@ -107,10 +123,10 @@ def advance(
     for number in range(start, stop):
         if action != SETTLE:
             descent.costs = shift(log, used + 1)
-            if action != POLISH and search.has_packs and number >= FIRST_PACKED:
+            if action != ALONE and search.has_packs and number >= FIRST_PACKED:
                 call(pack.begin, search, descent, pack, number, stop)
             else:
-                _begin(search, descent, number, action == POLISH)
+                _begin(search, descent, number)
             if descent.stalled < descent.patience:
                 _attempt(search, descent, number)
             if descent.gives_way and descent.steps >= descent.max_steps:
@@ -118,9 +134,11 @@ def advance(
             _start(search, number).end_cost = descent.cost if descent.cost >= 0 else math.inf
             log[used] = descent.steps + 1
             used += descent.steps + 2
-        if action != ATTEMPT:
-            _settle(search, number, action == POLISH)
-            if search.best_cost <= descent.tol or used >= budget:
+            if action == BOTH and search.enough < descent.cost <= search.near:
+                break
+        if action == SETTLE or action == BOTH:
+            _settle(search, number)
+            if search.best_cost <= search.enough or used >= budget:
                 break
     restore_mode(mode)
     descent.costs = log
@@ -133,25 +151,39 @@ def _start(search: Struct, number: int) -> Struct:
 
 
 @compiled
-def _begin(search: Struct, descent: Struct, number: int, is_polish: bool) -> None:
+def _begin(search: Struct, descent: Struct, number: int) -> None:
     """Choose where a start begins."""
     own, count = _start(search, number), search.code.num_params
     descent.x, descent.to_beat = own.end, 0.0
     begin(descent)
-    if is_polish or (number == 0 and search.has_x0):
+    if number == 0 and search.has_x0:
         copy(own.end, search.best, count)
         return
     seen, first, last = _start(search, _last_seen(number, search.has_packs != 0)), 0, count
-    own.was_fresh = number < _FIRST_FRESH or count <= _NARROWEST or seen.fruitless >= _PATIENCE
+    is_early, is_small = number < _FIRST_FRESH, number % _SMALL_EVERY == _FIRST_SMALL
+    own.was_fresh = is_early or is_small or count <= _FEW or seen.fruitless >= _PATIENCE
+    descent.to_beat = 0.0 if is_early else 2 * seen.anchor_cost
     if not own.was_fresh:
         copy(own.end, seen.anchor, count)
-        descent.to_beat = 2 * seen.anchor_cost
         window = _NARROWEST + (_WIDEST - _NARROWEST) * uniform(search.seed, number, count)
+        window *= count / _ROOMY if count < _ROOMY else 1.0
         # A window may overhang the ends a little, or they would seldom be redrawn.
         edge = (count - 0.8 * window) * uniform(search.seed, number, count + 1) - 0.1 * window
         first, last = int(edge) if edge > 0 else 0, least(int(edge + window), count)
+    chance, problem = uniform(search.seed, number, count + 2), descent.problem
     for k in range(first, last):
-        own.end[search.code.order[k]] = math.pi * (2 * uniform(search.seed, number, k) - 1)
+        parameter, reach = search.code.order[k], math.pi
+        if is_small:
+            reach *= _SMALLEST + chance * chance * _SMALL
+        elif chance > 0.5 and not is_early:  # what is like an angle may have a period of 4 pi
+            most = search.spans[parameter] / math.pi if search.has_spans else 2.0
+            reach *= math.exp((2 * chance - 1) * math.log(most))
+        low, high = -reach, reach
+        if problem.is_limited:  # move the interval inside the bounds
+            low = confined(problem, parameter, confined(problem, parameter, reach) - 2 * reach)
+            high = confined(problem, parameter, low + 2 * reach)
+        own.end[parameter] = low + (high - low) * uniform(search.seed, number, k)
+    confine(problem, own.end)
 
 
 @compiled
@@ -161,11 +193,13 @@ def _attempt(search: Struct, descent: Struct, number: int) -> None:
     for k in range(search.code.num_params if is_undefined else 0):
         descent.x[k] = absolute(descent.x[k])
     if is_undefined:
+        confine(descent.problem, descent.x)
         begin(descent)
         descend(descent)
     if descent.steps == 0 and descent.cost > 1 - 1e-9:  # the cost has no slope at 1
         for k in range(search.code.num_params):
-            descent.x[k] += _NUDGE * uniform(search.seed, number, k)
+            descent.x[k] += _NUDGE * (2 * uniform(search.seed, number, k) - 1)
+        confine(descent.problem, descent.x)
         begin(descent)
         descend(descent)
 
@@ -178,7 +212,7 @@ def begin_in_pack(search: Struct, descent: Struct, pack: Struct, number: int, st
         count = least(PACKED, stop - number)
         for k in range(count):
             copy_record(shift(pack.descents, k), descent)
-            _begin(search, shift(pack.descents, k), number + k, False)
+            _begin(search, shift(pack.descents, k), number + k)
         call(pack.screen, pack, pack.x, count)
     lane = shift(pack.descents, place)
     copy(descent.costs, lane.costs, lane.steps + 1)
@@ -192,13 +226,12 @@ def begin_in_pack(search: Struct, descent: Struct, pack: Struct, number: int, st
 
 
 @inlined
-def _settle(search: Struct, number: int, is_polish: bool) -> None:
+def _settle(search: Struct, number: int) -> None:
     own, before, count = _start(search, number), _start(search, number - 1), search.code.num_params
     cost = own.end_cost
     if cost < search.best_cost or number == 0:
         copy(search.best, own.end, count)
-        search.best_cost = cost
-        search.best_start = search.best_start if is_polish else number
+        search.best_cost, search.best_start = cost, number
     anchor, held, record = before.anchor, before.anchor_cost, before.record
     if number == 0 or (own.was_fresh and before.fruitless >= _PATIENCE):
         anchor, held, record = own.end, math.inf, math.inf

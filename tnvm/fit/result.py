@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,10 @@ import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidValueError
+from tnvm.fit.freedom import Correction
+from tnvm.fit.misses import Miss
 from tnvm.support.checks import Array
+from tnvm.support.host import require_memory
 
 
 class Status(enum.Enum):
@@ -23,37 +26,54 @@ class Status(enum.Enum):
     INVALID = "invalid"  # only in a slot of instantiate_many
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Result:
     """The best point of a fit.
 
     Attributes:
         params: its parameters.
         cost: `1 - |<T, U>| / <T, T>` there.
-        phase: `target ~ exp(i * phase) * circuit.unitary(params)`; with branches, for the largest.
+        phase: `target ~ exp(i * phase) * correction @ circuit.unitary()`; with branches, for the
+            largest.
         starts: the local descents that were made, restarts included.
-        method: the solver that ran.
+        method: the solver that found the fit, or for a miss the one that led.
         error: why the problem was refused, where `status` is INVALID.
     """
 
-    params: Array = field(repr=False)
+    params: Array
     cost: float
-    phase: float = field(repr=False)
+    phase: float
     status: Status
     starts: int
     iterations: int
     method: str
     error: Exception | None = None
-    _template: Circuit | None = field(default=None, repr=False)
-    _history: Sequence[Array] = field(default=(), repr=False)
+    _template: Circuit | None = None
+    _history: Sequence[Array] = ()
+    _correction: Correction | int = 0  # or the side of the identity
+    _miss: Miss | None = None
 
     def __post_init__(self) -> None:
         self._values = self.params.copy()  # `circuit` is made later, and `params` is the caller's
+
+    def __repr__(self) -> str:
+        names = "cost", "status", "starts", "iterations", "method", "error"
+        shown = [f"{name}={getattr(self, name)!r}" for name in names]
+        shown += [f"explanation={self.explanation!r}"] if self._miss else []
+        return f"Result({', '.join(shown)})"
 
     @property
     def success(self) -> bool:
         """Whether `cost <= tol`."""
         return self.status is Status.CONVERGED
+
+    @cached_property
+    def explanation(self) -> str:
+        """For a miss, what is known of its cause and what may help. Otherwise it is empty."""
+        if self._miss is None or self._template is None:
+            return str(self.error or "")
+        was_cut = self.status is not Status.OUT_OF_STARTS
+        return " ".join(self._miss.sentences(self._template, self.cost, self.history, was_cut))
 
     @cached_property
     def history(self) -> list[Array]:
@@ -66,6 +86,14 @@ class Result:
         if self._template is None:
             raise InvalidValueError(f"this problem was refused, so it has no circuit: {self.error}")
         return self._template.bind(self._values)
+
+    @cached_property
+    def correction(self) -> Array:
+        """The matrix C in `target ~ exp(i * phase) * C @ circuit.unitary()`, as `up_to` allows."""
+        own = self._correction
+        side = own if isinstance(own, int) else len(own.sources)
+        require_memory(16 * side * side, "the correction, as a matrix,")
+        return np.eye(side, dtype=complex) if isinstance(own, int) else own.matrix()
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the convergence of each start with matplotlib (extra `plot`); returns the axes."""

@@ -3,53 +3,63 @@
 import cmath
 import functools
 import math
-import threading
-import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Iterator
+from concurrent.futures import Future
 
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidValueError
 from tnvm.fit import restarts
+from tnvm.fit.choice import Goal, stand_in_for, workspace_for
+from tnvm.fit.crew import Crew
+from tnvm.fit.misses import Miss
 from tnvm.fit.options import Callback, Options
 from tnvm.fit.packs import PACKED
 from tnvm.fit.progress import Progress
 from tnvm.fit.result import Result, Status
-from tnvm.fit.targets import Target
-from tnvm.fit.workspace import LOG_BUDGET, Workspace
+from tnvm.fit.team import Team, TooLong, near_of
+from tnvm.fit.workspace import LOG_BUDGET
+from tnvm.support import clock
 from tnvm.support.checks import Array
 
 _SLICE_FLOPS = 400_000_000  # about 10 ms: how long compiled code may keep Python waiting
 _SLICES = 10  # a descent that takes more is made again on a worker thread,
 _FEWEST_STEPS = 4  # and all are, if a slice would have fewer steps than this
-_POLL = 0.05  # seconds
 _POLISH_GAIN = 1e-7  # the best start is not given up until its steps gain less than this
+_SHARE_OF_STAND_IN, _MOST_OF_STAND_IN = 32, 8  # "auto" leaves the last starts to another method
 
 
 class Search:
     """One call of `instantiate`."""
 
-    def __init__(
-        self, lead: Workspace, target: Target, template: Circuit, options: Options
-    ) -> None:
-        self.lead, self.workspaces, self.target, self.template = lead, lead.pool, target, template
-        self.options, self.shared, self.iterations = options, lead.search, 0
+    def __init__(self, goal: Goal, template: Circuit, options: Options, deadline: float) -> None:
+        self.goal, self.template, self.options, self.deadline = goal, template, options, deadline
+        self.lead = lead = workspace_for(goal)
+        self.shared, self.count, self.iterations = lead.search, goal.target.graph.num_params, 0
+        self.starts = self.own_starts = options.starts if self.count else 1
+        if goal.method == "auto":
+            self.own_starts -= min(self.starts // _SHARE_OF_STAND_IN, _MOST_OF_STAND_IN)
         self.history: list[Array] = []
         self._bar: Progress | None = None
-        self._begun = time.monotonic()
+        self._team: Team | None = None
+        self._late_method = ""
 
     def run(self, seed: int, x0: Array | None, callback: Callback | None) -> Result:
-        shared, options, self._callback = self.shared, self.options, callback
-        shared.seed, shared.best_cost = seed, math.inf
-        shared.has_x0, shared.has_packs = x0 is not None, False
+        shared, domain, self._callback = self.shared, self.goal.target.domain, callback
+        shared.seed, shared.best_cost, shared.has_x0 = seed, math.inf, x0 is not None
+        shared.has_packs, shared.has_spans = False, domain is not None
+        self._enough, self._near = self.goal.tol, near_of(self.lead)
+        if domain:
+            shared.held["spans"][: self.count] = domain.spans
+            if domain.weights is not None and self.count:
+                self._enough = -1.0
+        shared.enough, shared.near = self._enough, self._near
         if x0 is not None:
-            self.lead.best[: len(x0)] = x0
-        starts = options.starts if self.target.graph.num_params else 1
+            self.lead.best[: len(x0)] = x0 / domain.units if domain else x0
         try:
-            status = self._run_here(starts) or self._run_on_threads(starts)
+            status = self._run_here() or self._run_on_threads()
         finally:
             if self._bar:
                 self._bar.close()
@@ -59,125 +69,179 @@ class Search:
                 "an expression of the circuit was undefined or complex at every start; "
                 "pass an x0 at which it is real"
             )
-        self.workspaces.give_back(self.lead)
+        if self._team:
+            self._team.give_back_helpers()
+        self.lead.pool.give_back(self.lead)
         return result
 
     def result(self, status: Status) -> Result:
         """The best point so far."""
-        params, problem = self.lead.best[: self.target.graph.num_params].copy(), self.lead.problem
-        cost, overlaps = problem.cost(params), problem.overlaps
+        target, problem = self.goal.target, self.lead.problem
+        x, freedom, domain = self.lead.best[: self.count].copy(), target.freedom, target.domain
+        x = domain.wrapped(x) if domain else x
+        cost, overlaps = problem.cost(x), problem.overlaps
         largest = overlaps.item(0 if len(overlaps) == 1 else np.abs(overlaps).argmax())
+        is_fit = cost <= self.goal.tol
+        is_late = self._late_method and is_fit and self.shared.best_start >= self.own_starts
         return Result(
-            params,
+            x * domain.units if domain else x,
             cost,
             -cmath.phase(largest),
-            Status.CONVERGED if cost <= self.options.tol else status,
+            Status.CONVERGED if is_fit else status,
             len(self.history),
             self.iterations,
-            self.workspaces.solver.name,
+            self._late_method if is_late else self.lead.pool.solver.name,
             None,
             self.template,
             self.history,
+            freedom.correction(problem.state.held["alignment"]) if freedom else len(target.outputs),
+            None if is_fit else Miss.of(target, x),
         )
 
-    def _run_here(self, starts: int) -> Status | None:
+    def _run_here(self) -> Status | None:
         """Returns None if threads must take over, as they do from a descent that grows too long."""
         lead, steps = self.lead, _SLICE_FLOPS // self.lead.step_flops
         if self.options.threads > 1 or steps < _FEWEST_STEPS:
             return None
         lead.give_way_after(steps * _SLICES)
         budget = 1 if self._callback else min(steps, LOG_BUDGET)
-        while (settled := len(self.history)) < starts:
-            if settled == restarts.FIRST_PACKED:
-                self._consider_packs()
-            log = lead.advance(self.shared, restarts.BOTH, settled, self._limit(starts), budget)
-            if not len(log):
-                return None
-            for costs in _descents(log):
-                self._record(costs)
-            if status := self._reason_to_stop():
-                return status
-        return Status.OUT_OF_STARTS if self._extend_best(self._polish(lead)) else None
-
-    def _run_on_threads(self, starts: int) -> Status:
-        """Workers descend, while this thread settles their results in order and keeps time."""
-        borrow = functools.partial(self.workspaces.take, self.target, self.options.tol)
-        crew, pending = _Crew(self.options.threads, borrow), deque[Future[Array]]()
-        submitted, status = len(self.history), None
         try:
-            while not status and (settled := len(self.history)) < starts:
-                if settled == submitted == restarts.FIRST_PACKED:
+            while (settled := len(self.history)) < self.own_starts:
+                if settled == restarts.FIRST_PACKED:
                     self._consider_packs()
-                limit, has_packs = self._limit(starts), bool(self.shared.has_packs)
-                while submitted < limit and restarts.last_seen(submitted, has_packs) < settled:
-                    span = range(submitted, min(submitted + (PACKED if has_packs else 1), starts))
-                    pending.append(crew.submit(functools.partial(self._attempt, span)))
-                    submitted = span.stop
-                status = self._settle(crew.outcome(pending.popleft(), self._deadline))
-            if not status:
-                self._extend_best(crew.outcome(crew.submit(self._polish), self._deadline))
-                status = Status.TIMED_OUT if crew.is_halted else Status.OUT_OF_STARTS
-        finally:  # after Ctrl-C, the workers' memory is theirs until they notice
-            crew.halt(and_wait=status is not None)
-        for workspace in crew.workspaces:
-            workspace.halt(False)
-            self.workspaces.give_back(workspace)
-        return status
+                log = lead.advance(
+                    self.shared, restarts.BOTH, settled, self._limit(settled), budget
+                )
+                if not len(log):
+                    return None
+                for costs in _descents(log):
+                    if self._enough < costs.item(-1) <= self._near:  # it was left unsettled
+                        costs = self._followed(self._own_team(), len(self.history), costs)
+                        self._settle(costs)
+                    else:
+                        self._record(costs)
+                if status := self._reason_to_stop():
+                    return status
+            for number in range(self.own_starts, self.starts):
+                self._settle(*self._attempt(range(number, number + 1), self._own_team()))
+                if status := self._reason_to_stop():
+                    return status
+            self._extend_best(self._polish(self._own_team()))
+        except TooLong:
+            return None
+        return Status.OUT_OF_STARTS
 
-    @property
-    def _deadline(self) -> float:
-        return self._begun + self.options.timeout
+    def _run_on_threads(self) -> Status:
+        """Workers descend, while this thread settles their results in order and keeps time."""
+        if self.deadline < math.inf and self.lead.loaded.work > _SLICE_FLOPS:
+            self.deadline -= self._seconds_to_evaluate()  # `result` will need as long
+        crew = Crew(self.options.threads, self.goal, lambda: self.deadline - clock.now())
+        status = None
+        try:
+            for costs in self._outcomes(crew):
+                self._settle(costs)
+                if status := self._reason_to_stop():
+                    return status
+            self._extend_best(crew.outcome(crew.submit(self._polish)))
+            status = Status.TIMED_OUT if crew.is_halted else Status.OUT_OF_STARTS
+            return status
+        finally:
+            crew.disband(and_wait=status is not None)
 
-    def _limit(self, starts: int) -> int:
-        """How far the starts may go before packs have been considered."""
-        is_early = len(self.history) < restarts.FIRST_PACKED
-        return min(starts, restarts.FIRST_PACKED) if is_early else starts
+    def _outcomes(self, crew: Crew) -> Iterator[Array]:
+        """The costs of each start in turn. The caller settles one before it asks for the next."""
+        submitted, pending = len(self.history), deque[Future[list[Array]]]()
+        while (settled := len(self.history)) < self.starts:
+            if settled == submitted == restarts.FIRST_PACKED:
+                self._consider_packs()
+            has_packs = bool(self.shared.has_packs)
+            limit = self.starts if settled >= self.own_starts else self._limit(settled)
+            while submitted < limit and restarts.last_seen(submitted, has_packs) < settled:
+                length = PACKED if has_packs and submitted < self.own_starts else 1
+                span = range(submitted, min(submitted + length, limit))
+                pending.append(crew.submit(functools.partial(self._attempt, span)))
+                submitted = span.stop
+            yield from crew.outcome(pending.popleft())
+
+    def _own_team(self) -> Team:
+        self._team = team = self._team or Team(self.goal, self.lead)
+        is_in_a_pack = self.shared.has_packs and len(self.history) < self.own_starts
+        team.most_flops = math.inf if is_in_a_pack else _SLICES * _SLICE_FLOPS
+        return team
+
+    def _seconds_to_evaluate(self) -> float:
+        begun = clock.now()
+        self.lead.problem.cost(np.ones(self.count))
+        return clock.now() - begun
+
+    def _limit(self, settled: int) -> int:
+        """How far the chosen solver's starts may go before packs have been considered."""
+        is_early = settled < restarts.FIRST_PACKED < self.own_starts
+        return restarts.FIRST_PACKED if is_early else self.own_starts
 
     def _consider_packs(self) -> None:
-        """The search has turned out long. Compiling for lanes does not count against its time."""
-        # A pack cannot be left half done, so none of its descents may have to give way.
-        is_short = self.lead.step_flops * self.workspaces.solver.max_steps <= _SLICES * _SLICE_FLOPS
-        begun, self.shared.has_packs = time.monotonic(), is_short and self.lead.load_pack()
-        self._begun += time.monotonic() - begun
+        """A pack cannot be left half done, so none of its descents may have to give way."""
+        flops = self.lead.step_flops * self.lead.pool.solver.max_steps
+        is_short = flops <= _SLICES * _SLICE_FLOPS and self.own_starts > restarts.FIRST_PACKED
+        self.shared.has_packs = is_short and self.lead.load_pack()
 
-    def _attempt(self, span: range, workspace: Workspace) -> Array:
-        if self.shared.has_packs:
+    def _attempt(self, span: range, team: Team) -> list[Array]:
+        workspace = team.main
+        if span.start >= self.own_starts:
+            workspace = team.helper(stand_in_for) or workspace
+            self._late_method = workspace.pool.solver.name
+        elif self.shared.has_packs:
             workspace.load_pack()
-        return workspace.advance(self.shared, restarts.ATTEMPT, span.start, span.stop, 1)
+        action = restarts.ATTEMPT if span.start < self.own_starts else restarts.ALONE
+        log = workspace.advance(self.shared, action, span.start, span.stop, 0)
+        if not (descents := [*_descents(log)]):
+            raise TooLong
+        return [self._followed(team, *start) for start in zip(span, descents, strict=True)]
 
-    def _settle(self, log: Array) -> Status | None:
-        for number, costs in enumerate(_descents(log), len(self.history)):
-            self.lead.advance(self.shared, restarts.SETTLE, number, number + 1, 1)
-            self._record(costs)
-            if status := self._reason_to_stop():
-                return status
-        return None
+    def _followed(self, team: Team, number: int, costs: Array) -> Array:
+        x, merit = restarts.end_of(self.shared, number, self.count)
+        if self._enough < merit[0] <= self._near:
+            costs, merit[0] = team.followed(x, costs)
+        return costs
 
-    def _reason_to_stop(self) -> Status | None:
-        best, options = self.shared.best_cost, self.options
-        wants_to_stop = self._callback and self._callback(self.result(Status.STOPPED))
-        if best <= options.tol:
-            return Status.CONVERGED
-        self._bar = self._bar or Progress(options.progress, options.starts, "start")
-        self._bar.update(len(self.history), "cost {:.2g}", best)
-        if wants_to_stop:
-            return Status.STOPPED
-        return Status.TIMED_OUT if time.monotonic() >= self._deadline else None
-
-    def _polish(self, workspace: Workspace) -> Array:
-        """Starts are given up early, so take the best of them all the way down."""
-        workspace.descent.least_gain, number = _POLISH_GAIN, len(self.history)
-        return workspace.advance(self.shared, restarts.POLISH, number, number + 1, 1)
+    def _settle(self, costs: Array) -> None:
+        number = len(self.history)
+        self.lead.advance(self.shared, restarts.SETTLE, number, number + 1, 0)
+        self._record(costs)
 
     def _record(self, costs: Array) -> None:
         self.history.append(costs)
         self.iterations += max(len(costs) - 1, 0)
 
-    def _extend_best(self, log: Array) -> bool:
+    def _reason_to_stop(self) -> Status | None:
+        best, options = self.shared.best_cost, self.options
+        wants_to_stop = self._callback and self._callback(self.result(Status.STOPPED))
+        if best <= self._enough:
+            return Status.CONVERGED
+        self._bar = self._bar or Progress(options.progress, options.starts, "start")
+        note = "fitted" if best <= options.tol else "cost {:.2g}"
+        self._bar.update(len(self.history), note, best)
+        if wants_to_stop:
+            return Status.STOPPED
+        return Status.TIMED_OUT if clock.now() >= self.deadline else None
+
+    def _polish(self, team: Team) -> Array:
+        """Starts are given up early, so take the best of them all the way down."""
+        if self.shared.best_cost <= self.goal.tol:
+            return np.empty(0)
+        x, descent = self.lead.best[: self.count].copy(), team.main.descent
+        descent.least_gain = _POLISH_GAIN
+        costs = team.main.resume(x)
+        if descent.gives_way and descent.steps >= descent.max_steps:
+            raise TooLong
+        costs, _ = team.followed(x, costs)
+        self.lead.best[: self.count] = x
+        return costs[1:]
+
+    def _extend_best(self, costs: Array) -> None:
         best, self.history = self.shared.best_start, self.history.copy()
-        self.history[best] = np.concatenate([self.history[best], log[2:]])
-        self.iterations += len(log[2:])
-        return len(log) > 0
+        self.history[best] = np.concatenate([self.history[best], costs])
+        self.iterations += len(costs)
 
 
 def _descents(log: Array) -> Iterator[Array]:
@@ -186,39 +250,3 @@ def _descents(log: Array) -> Iterator[Array]:
         end = position + 1 + int(log.item(position))
         yield log[position + 1 : end]
         position = end
-
-
-class _Crew:
-    """Worker threads, each with a workspace of its own."""
-
-    def __init__(self, threads: int, borrow: Callable[[], Workspace]) -> None:
-        self._pool = ThreadPoolExecutor(threads, "tnvm")
-        self._borrow, self._own = borrow, threading.local()
-        self.workspaces: list[Workspace] = []
-        self.is_halted = False
-
-    def submit(self, task: Callable[[Workspace], Array]) -> Future[Array]:
-        return self._pool.submit(self._work, task)
-
-    def outcome(self, future: Future[Array], deadline: float) -> Array:
-        while wait([future], min(_POLL, max(deadline - time.monotonic(), 1e-3))).not_done:
-            if time.monotonic() >= deadline:
-                self._halt_machines()
-        return future.result()
-
-    def halt(self, and_wait: bool) -> None:
-        self._halt_machines()
-        self._pool.shutdown(wait=and_wait, cancel_futures=True)
-
-    def _halt_machines(self) -> None:
-        self.is_halted = True
-        for workspace in self.workspaces:
-            workspace.halt(True)
-
-    def _work(self, task: Callable[[Workspace], Array]) -> Array:
-        if not hasattr(self._own, "workspace"):
-            self._own.workspace = self._borrow()
-            self.workspaces.append(self._own.workspace)
-        if self.is_halted:
-            self._own.workspace.halt(True)
-        return task(self._own.workspace)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import ClassVar
 
 import numpy as np
@@ -11,16 +11,19 @@ from tnvm.bytecode.arguments import parameters_of
 from tnvm.bytecode.program import CONSTANT, Program
 from tnvm.compiler import fitting, fragments
 from tnvm.compiler.fragments import Kind, Scheme, padded
-from tnvm.compiler.graph import Graph, Placement, Structure
-from tnvm.fit import lbfgs, least_squares, lm, sweep
+from tnvm.compiler.graph import Factor, Graph, Placement, Structure
+from tnvm.fit import lbfgs, least_squares, lm, precise, sweep
 from tnvm.fit.problem import Problem
 from tnvm.fit.targets import Target
 from tnvm.support.recent import Cache
+from tnvm.vm.blas import routine
 from tnvm.vm.executable import Executable
 from tnvm.vm.jit import Entry
 from tnvm.vm.linker import SPARE_ROWS
 from tnvm.vm.numbers import COMPLEX, SINGLE, Numbers
-from tnvm.vm.pointers import Struct, aligned_zeros, point
+from tnvm.vm.pointers import Struct, aligned_zeros, ints, point
+
+_LAPACK_BLOCK = 64  # rows of working memory
 
 
 class Solver(ABC):
@@ -53,6 +56,9 @@ class Solver(ABC):
     def scheme(self, radices: tuple[int, ...], columns: int | None) -> Scheme:
         return Scheme(self.kind, radices, columns)
 
+    def allow_limits(self, state: Struct) -> None:  # noqa: B027
+        """Get what only a problem with limits needs."""
+
     def load(self, problem: Problem, state: Struct, target: Target) -> None:
         """Make newly linked code ready to descend towards `target`."""
         problem.machine.run(CONSTANT)
@@ -77,8 +83,12 @@ class _LevenbergMarquardt(Solver):
         order = min(rows, self.residuals)
         return order * order * (rows + self.residuals)
 
-    def new_system(self, numbers: Numbers = SINGLE) -> Struct:
-        system = least_squares.new_system(self.max_params, self.residuals, numbers)
+    def allow_limits(self, state: Struct) -> None:
+        state.hold = lm.hold_at_bounds[COMPLEX].address
+
+    def new_system(self, problem: Problem, numbers: Numbers = SINGLE) -> Struct:
+        machine = problem.machine.state
+        system = least_squares.new_system(machine, self.max_params, self.residuals, numbers)
         system.form_gram = least_squares.form_gram[numbers].address
         if self.max_params > self.residuals and not numbers.has_lanes:
             system.form_dual_gram = least_squares.form_dual_gram[numbers].address
@@ -97,7 +107,7 @@ class InTheFrame(_LevenbergMarquardt):
         numbers = problem.machine.loaded.numbers
         return lm.LM.new(
             complete=lm.complete_frame[numbers].address,
-            system=self.new_system(numbers if numbers.has_lanes else SINGLE),
+            system=self.new_system(problem, numbers if numbers.has_lanes else SINGLE),
             trial=aligned_zeros(self.max_params * numbers.lanes, numbers.real),
         )
 
@@ -108,8 +118,23 @@ class InTheFrame(_LevenbergMarquardt):
         )
 
 
-class ByForwardMode(_LevenbergMarquardt):
-    kind, plan, reals = fragments.FORWARD, fitting.jacobian_program, 2
+class _WithTangents(Solver):
+    """Its program gives all the derivatives of the value."""
+
+    kind, plan = fragments.FORWARD, fitting.jacobian_program
+
+    def scheme(self, radices: tuple[int, ...], columns: int | None) -> Scheme:
+        return Scheme(self.kind if columns else fragments.FIT_PARTIALS, radices, columns)
+
+    def find_tangents(self, problem: Problem) -> None:
+        loaded, tangents = problem.machine.loaded, np.arange(self.max_params) * problem.state.size
+        if isinstance(loaded, Executable):  # a plan has rows only for what the value depends on
+            tangents = loaded.ports["tangents"].offsets
+        point(problem.state, tangents=tangents)
+
+
+class ByTangents(_WithTangents, _LevenbergMarquardt):
+    reals = 2
 
     @property
     def _entries(self) -> int:
@@ -120,13 +145,42 @@ class ByForwardMode(_LevenbergMarquardt):
         return super().extra_bytes + 4 * self._entries
 
     def new_state(self, problem: Problem) -> Struct:
-        system, complete = self.new_system(), lm.complete_tangents[COMPLEX].address
+        self.find_tangents(problem)
+        system, complete = self.new_system(problem), lm.complete_tangents[COMPLEX].address
         point(system, jacobian=aligned_zeros(self._entries, np.float32))
-        loaded, tangents = problem.machine.loaded, np.arange(self.max_params) * problem.state.size
-        if isinstance(loaded, Executable):  # a plan has rows only for what the value depends on
-            tangents = loaded.ports["tangents"].offsets
-        return lm.LM.new(
-            complete=complete, system=system, trial=np.zeros(self.max_params), tangents=tangents
+        return lm.LM.new(complete=complete, system=system, trial=np.zeros(self.max_params))
+
+
+class Precise(_WithTangents):
+    """It finishes what another has brought near."""
+
+    name, descend, max_steps, least_gain, patience = "lm", precise.gauss_newton, 200, 0.1, 20
+
+    def __init__(self, shape: tuple[int, ...], max_params: int) -> None:
+        super().__init__(shape, max_params)
+        residuals = 2 * math.prod(shape)
+        self._length, self._order = max_params + residuals, min(max_params, residuals)
+
+    @property
+    def extra_bytes(self) -> int:
+        return 8 * self._length * (self._order + 2) + 8 * _LAPACK_BLOCK * self._order
+
+    def extra_flops(self, rows: int) -> int:
+        """As many as the kernels would do in LAPACK's time. It waits for memory on thin shapes."""
+        waiting = 1000 if self._order == self.max_params else 4000
+        return self._length * self._order * (8 * self._order + waiting)
+
+    def new_state(self, problem: Problem) -> Struct:
+        self.find_tangents(problem)
+        numbers, work = np.zeros(precise.NUM_NUMBERS, np.int64), _LAPACK_BLOCK * (self._order + 1)
+        numbers[[precise.TRANSPOSE, precise.ONE, precise.WORK_SIZE]] = ord("N"), 1, work
+        return precise.PRECISE.new(
+            gels=routine("dgels", "lapack"),
+            numbers=numbers,
+            matrix=np.empty(self._length * self._order),
+            vector=np.empty(self._length),
+            work=np.empty(work),
+            trial=np.empty(self.max_params),
         )
 
 
@@ -143,7 +197,7 @@ class LimitedMemoryBFGS(Solver):
 
     def new_state(self, problem: Problem) -> Struct:
         count, memory = self.max_params, lbfgs.MEMORY
-        sizes = {"trial": count, "gradient": count, "direction": count}
+        sizes = {"trial": count, "gradient": count, "pressure": count, "direction": count}
         sizes |= {"moves": memory * count, "changes": memory * count}
         sizes |= {"curvatures": memory, "weights": memory}
         return lbfgs.LBFGS.new(**{name: np.zeros(size) for name, size in sizes.items()})
@@ -161,22 +215,33 @@ class Sweep(Solver):
         return 3000 * rows
 
     def new_state(self, problem: Problem) -> Struct:
-        return sweep.SWEEP.new(
-            **{name: np.zeros(self.max_params) for name in ("trial", "swept", "saved")}
-        )
+        names = "trial", "swept", "saved", "slopes", "curvatures"
+        return sweep.SWEEP.new(**{name: np.zeros(self.max_params) for name in names})
 
     def load(self, problem: Problem, state: Struct, target: Target) -> None:
-        """The system must hold the parameters of any one gate."""
+        """The system must hold the parameters of any one factor."""
         super().load(problem, state, target)
-        structure = target.graph.source
+        graph, structure = target.graph, target.graph.source
         assert isinstance(structure, Structure)
         most = max([1, *map(_most_parameters.__getitem__, structure.placements)])
         if "system" not in state.held or most > state.held["system"].columns:
-            point(state, system=least_squares.new_system(most, most))
+            point(state, system=least_squares.new_system(problem.machine.state, most, most))
+        state.has_shared = shares_within_gates(structure)
+        if state.has_shared:
+            reads = np.bincount(_reads(structure.chain().factors), minlength=graph.num_params)
+            point(state, is_shared=ints(reads > 1))
 
 
+def shares_within_gates(structure: Structure) -> bool:
+    """Whether two factors of some gate read one parameter."""
+    return any(map(_shares.__getitem__, structure.placements))
+
+
+def _reads(factors: Iterable[Factor]) -> list[int]:
+    return [parameter for factor in factors for parameter in parameters_of(factor.arguments)]
+
+
+_shares = Cache(lambda key: len(read := _reads(Placement(*key).factors)) > len(set(read)))
 _most_parameters = Cache(
-    lambda placement: max(
-        [0, *[len(parameters_of(f.arguments)) for f in Placement(*placement).factors]]
-    )
+    lambda key: max([0, *[len(parameters_of(f.arguments)) for f in Placement(*key).factors]])
 )

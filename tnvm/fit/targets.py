@@ -1,5 +1,8 @@
 """What a circuit can be fitted to."""
 
+import math
+import operator
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +11,10 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
 from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.fit.domain import Domain, Limits
+from tnvm.fit.freedom import Freedom
 from tnvm.support.checks import COMPLEX128, Array, as_array, show
-from tnvm.support.isometry import EXACT, ROUNDED, nearest_isometry
+from tnvm.support.isometry import EXACT, nearest_isometry, rounding_limit
 from tnvm.vm.jit import entry
 from tnvm.vm.numbers import COMPLEX
 from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, Pointer, shift
@@ -55,10 +60,17 @@ class Target(NamedTuple):
     graph: Graph
     inputs: Array | None
     outputs: Array
+    freedom: Freedom | None = None
+    domain: Domain | None = None
+    rounding: float = 0.0  # about the cost by which `outputs` was mended
 
     @property
     def columns(self) -> int | None:
         return None if self.inputs is None else self.inputs.shape[1]
+
+    @property
+    def limits(self) -> Limits | None:
+        return self.domain.limits if self.domain else None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -88,16 +100,17 @@ def as_target(circuit: Circuit, given: Any) -> Target:
                 f"the target is {given}; its states are columns"
             )
         return Target(graph, given._inputs, given._outputs)
-    if isinstance(given, Gate) and not given.num_params:
-        given = given.matrix()
-    matrix = (
-        _matrix_of(given, circuit) if isinstance(given, Circuit) else as_array(given, "the target")
-    )
+    if isinstance(given, Gate):
+        matrix = _matrix_of_gate(given, circuit)
+    elif isinstance(given, Circuit):
+        matrix = _matrix_of_circuit(given, circuit)
+    else:
+        matrix = as_array(given, "the target")
     if matrix.shape == shape and shape[1] > 1:
-        exact = nearest_isometry(matrix, "the target is not unitary")
-        return Target(
-            graph, None, exact.copy() if len(exact) <= _SMALL else np.ascontiguousarray(exact)
-        )
+        exact = nearest_isometry(matrix, "the target is not unitary", rounding_limit(shape[0]))
+        rounding = 0.0 if exact is matrix else np.linalg.norm(exact - matrix) ** 2 / shape[1]
+        exact = exact.copy() if len(exact) <= _SMALL else np.ascontiguousarray(exact)
+        return Target(graph, None, exact, rounding=float(rounding))
     if matrix.shape not in ((shape[0],), (shape[0], 1)):
         raise InvalidValueError(
             f"the target has shape {matrix.shape}, but this circuit needs a matrix of shape "
@@ -123,7 +136,30 @@ def _gap(matrix: Pointer, side: int) -> float:
     return gap
 
 
-def _matrix_of(target: Circuit, circuit: Circuit) -> Array:
+def _matrix_of_gate(target: Gate, circuit: Circuit) -> Array:
+    if target.num_params:
+        raise InvalidTypeError(
+            f"the target gate {target.name} has {target.num_params} free parameters; bind them"
+        )
+    own, other = circuit.radices, target.radices
+    is_as_large = math.prod(own) == math.prod(other) and not circuit._has_channels()
+    if is_as_large and not _is_regrouping(own, other):
+        raise InvalidValueError(
+            f"the target gate has radices {show(other)}, and the circuit {show(own)}; put the "
+            "wires in the same order, or pass the gate's matrix() to fit it as it is"
+        )
+    return target.matrix()
+
+
+def _is_regrouping(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Whether both join neighbouring wires of one register, and are not just in another order."""
+    if sorted(first) == sorted(second):
+        return first == second
+    cuts = sorted({*accumulate(first, operator.mul), *accumulate(second, operator.mul)})
+    return all(later % earlier == 0 for earlier, later in pairwise(cuts))
+
+
+def _matrix_of_circuit(target: Circuit, circuit: Circuit) -> Array:
     if target.num_params:
         raise InvalidValueError(
             f"the target circuit has {target.num_params} free parameters; bind them"
@@ -152,7 +188,7 @@ def _as_states(given: Any, what: str) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         norms = np.linalg.norm(columns, axis=0)
     worst = np.abs(norms - 1).argmax()
-    if not abs(norms[worst] - 1) <= ROUNDED:
+    if not abs(norms[worst] - 1) <= rounding_limit(len(columns)):
         raise InvalidValueError(
             f"{what} needs norm 1, and its column {worst} has {norms[worst]:.6g}; divide it by that"
         )

@@ -6,9 +6,10 @@ import math
 import numpy as np
 
 from tnvm.compiler.fragments import Scheme
-from tnvm.compiler.graph import Graph, Structure
+from tnvm.compiler.graph import Structure
 from tnvm.fit import restarts
-from tnvm.fit.descent import DESCENT
+from tnvm.fit.descent import DESCENT, resume
+from tnvm.fit.domain import Limits
 from tnvm.fit.packs import PACKED, new_pack
 from tnvm.fit.problem import Problem
 from tnvm.fit.solvers import InTheFrame, Solver
@@ -19,7 +20,7 @@ from tnvm.support.host import require_memory
 from tnvm.vm.executable import Executable
 from tnvm.vm.linker import SPARE_ROWS, Linker
 from tnvm.vm.numbers import COMPLEX, FLOAT_LANES
-from tnvm.vm.pointers import Struct
+from tnvm.vm.pointers import Struct, point
 
 LOG_BUDGET = 4096  # costs that one compiled call may log before it returns
 _ROOMY = 64 << 20  # bytes: enough for any lanes, and for room to spare
@@ -71,7 +72,7 @@ class Bench:
     """A machine with a solver's state, for one kind of numbers."""
 
     def __init__(self, pool: Workspaces, code: Scheme | Executable) -> None:
-        self.pool, self.linker, self.is_overgrown = pool, None, False
+        self.pool, self.linker, self.is_overgrown, self._is_plain = pool, None, False, True
         if isinstance(code, Scheme):
             self.linker = Linker(head_of(code), pool.solver.max_params, SPARE_ROWS)
             self.linker.link((), 0)
@@ -80,11 +81,29 @@ class Bench:
 
     def load(self, target: Target) -> None:
         pool, machine = self.pool, self.problem.machine
+        if not (self._is_plain and target.freedom is target.domain is None):
+            self._load_terms(target)
         if self.linker and link(self.linker, target.graph):
             require_memory(self.linker.memory + pool.extra_bytes, pool.what, pool.memory_limit)
             machine.make_room()
             self.is_overgrown = self.linker.nbytes > 4 * pool.nbytes
         pool.solver.load(self.problem, self.state, target)
+
+    def limit(self, limits: Limits | None) -> None:
+        self.problem.state.is_limited = limits is not None
+        if limits is not None:
+            self.pool.solver.allow_limits(self.state)
+            point(self.problem.state, **limits._asdict())
+
+    def _load_terms(self, target: Target) -> None:
+        """Set the freedom and the limits, or take away those of an earlier fit."""
+        state, freedom, limits = self.problem.state, target.freedom, target.limits
+        state.align, state.flatten = freedom.addresses() if freedom else (0, 0)
+        point(state, alignment=freedom.new_alignment(target.outputs) if freedom else 0)
+        self.limit(limits)
+        if self.linker:  # a parameter with limits cannot stand in for another
+            self.linker.state.drops_repeats = self.linker.head.traits.drops_repeats and not limits
+        self._is_plain = freedom is limits is None
 
 
 class Workspace:
@@ -122,7 +141,7 @@ class Workspace:
     def load_pack(self) -> bool:
         """Get ready for starts in lanes, if they serve this problem. Returns whether they do."""
         pool, target = self.pool, self.target
-        if target and not self._pack_address and pool.takes_packs and _suits_packs(target.graph):
+        if target and not self._pack_address and pool.takes_packs and _suits_packs(target):
             bench, pack = self._lanes
             bench.load(target)
             self._pack_address = pack.address
@@ -134,13 +153,23 @@ class Workspace:
         addresses = search.address, self.descent.address, self._pack_address
         return self._log[: self._advance(*addresses, action, start, stop, budget)].copy()
 
+    def resume(self, x: Array, limits: Limits | None = None) -> Array:
+        """Descend from `x`, in place, and under other limits if any. Returns the costs."""
+        assert self.target
+        self.bench.limit(limits or self.target.limits)
+        count = resume[COMPLEX].call(self.descent.address, x)
+        self.bench.limit(self.target.limits)
+        return self._log[:count].copy()
+
     def halt(self, is_halted: bool) -> None:
         """Make a descent on another thread end at once. A pack is short, and is left to finish."""
         self.problem.machine.state.halted = is_halted
 
     @property
     def step_flops(self) -> int:
-        return self.loaded.work + self.pool.solver.extra_flops(self.loaded.code.num_rows) + 1
+        flops = self.loaded.work + self.pool.solver.extra_flops(self.loaded.code.num_rows) + 1
+        freedom = self.target and self.target.freedom
+        return flops + freedom.flops(self.problem.state.size) if freedom else flops
 
     @functools.cached_property
     def _lanes(self) -> tuple[Bench, Struct]:
@@ -151,6 +180,8 @@ class Workspace:
         return bench, new_pack(begin, bench.problem, bench.state, pool.solver.max_params)
 
 
-def _suits_packs(graph: Graph) -> bool:
-    constants = graph.source.constants if isinstance(graph.source, Structure) else ()
-    return suits_lanes(graph) and max(map(abs, constants), default=0) <= _LARGEST_IN_LANES
+def _suits_packs(target: Target) -> bool:
+    source = target.graph.source
+    if target.limits or not (isinstance(source, Structure) and suits_lanes(target.graph)):
+        return False
+    return max(map(abs, source.constants), default=0) <= _LARGEST_IN_LANES

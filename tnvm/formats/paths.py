@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from tnvm.errors import FileError, InvalidTypeError, InvalidValueError, MissingFileError, ParseError
 from tnvm.support.checks import show
@@ -29,7 +29,11 @@ def as_path(path: Any) -> Path:
 
 def read_bytes(path: Path) -> bytes:
     with file_errors("read", path), open(path, "rb") as file:
-        data = file.read(MAX_BYTES + 1)
+        return read_stream(file)
+
+
+def read_stream(file: BinaryIO) -> bytes:
+    data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise ParseError(f"the file is larger than the limit of {format_bytes(MAX_BYTES)}")
     return data

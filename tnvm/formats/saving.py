@@ -15,9 +15,10 @@ def save(circuit: Circuit, path: FilePath) -> None:
     """
     if not isinstance(circuit, Circuit):
         raise InvalidTypeError(f"save takes a Circuit and then a path, not {show(circuit)}")
-    file, document = as_path(path), encode(circuit)
+    file = as_path(path)
     if file.suffix.lower() == ".qasm":
         raise InvalidValueError("save writes JSON; for OpenQASM use tnvm.qasm.dump")
+    document = encode(circuit)
     try:
         decode(document)  # better to hear of a limit now than when the file is needed
         text = as_text(document)

@@ -1,4 +1,4 @@
-"""SciPy's BLAS, by address, for products too large for the kernels' own tiles."""
+"""SciPy's BLAS and LAPACK, by address, for what the kernels' own tiles do not serve."""
 
 import contextlib
 import functools
@@ -11,8 +11,8 @@ from numba.extending import get_cython_function_address
 
 
 @functools.cache
-def routine(name: str) -> int:
-    return int(get_cython_function_address("scipy.linalg.cython_blas", name))
+def routine(name: str, library: str = "blas") -> int:
+    return int(get_cython_function_address(f"scipy.linalg.cython_{library}", name))
 
 
 class _OneThread:

@@ -191,7 +191,7 @@ def _assign_rows(linker: Struct) -> None:
         reaching[wire] = 0
     for k in range(1, linker.num_gates + 1):
         use = shift(linker.uses, k)
-        for j in range(use.fragment.num_gauge_steps):
+        for j in range(use.fragment.num_gauge_steps if linker.drops_repeats else 0):
             step = shift(use.fragment.gauge_steps, j)
             reaching[step.wire] &= step.keeps
             if step.parameter >= 0:

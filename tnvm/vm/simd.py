@@ -19,7 +19,7 @@ from numba.extending import intrinsic, models, register_model
 
 from tnvm.expr.sincos import llvm_call
 from tnvm.vm.numbers import REGISTER_BITS, Bundle, register_of, spread
-from tnvm.vm.pointers import DOUBLES, INT, PointerType
+from tnvm.vm.pointers import DOUBLES, FLOATS, INT, PointerType
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -42,11 +42,6 @@ class _VectorModel(models.PrimitiveModel):
 def _vector_at(memory: Any) -> _Vector:
     is_real = isinstance(memory, PointerType)
     return _Vector(memory.dtype, 1) if is_real else _Vector(memory.dtype.dtype, 2)
-
-
-def _narrowed(element: Any) -> Any:
-    """The element of a Jacobian. A machine with lanes that makes one is in single precision."""
-    return element if isinstance(element, Bundle) else types.float32
 
 
 def _parts(builder: Any, value: Any) -> list[Any]:
@@ -205,8 +200,8 @@ def load_rows(typing: Any, memory: Any, index: Any, stride: Any, rows: Any, coun
 
 @intrinsic
 def as_floats(typing: Any, memory: Any) -> Any:
-    """The same memory, to hold what `load_as_floats` gives."""
-    floats = PointerType(_narrowed(memory.dtype))
+    """The same memory, to hold a Jacobian. Lanes that make one are in single precision already."""
+    floats = memory if isinstance(memory.dtype, Bundle) else FLOATS
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.bitcast(values[0], context.get_value_type(floats))
@@ -226,17 +221,16 @@ def as_angles(typing: Any, address: Any, memory: Any) -> Any:
 
 
 @intrinsic
-def load_as_floats(typing: Any, memory: Any, index: Any, count: Any) -> Any:
-    """Like `load`, into a vector of float32: from doubles, it has twice as many lanes."""
-    wide = _vector_at(memory)
-    narrow = _Vector(_narrowed(wide.element), wide.parts)
+def load_as(typing: Any, like: Any, memory: Any, index: Any, count: Any) -> Any:
+    """Like `load`, into the kind of vector that `like` gives, which may be of less precision."""
+    given, wanted = _vector_at(memory), _vector_at(like)
 
-    def describe(builder: Any, memory: Any, index: Any, count: Any) -> Any:
-        both = ir.VectorType(wide.register.element, narrow.lanes)
-        doubles = _load(builder, _places(builder, memory, index), both, count)
-        return [builder.fptrunc(part, narrow.register) for part in doubles]
+    def describe(builder: Any, _: Any, memory: Any, index: Any, count: Any) -> Any:
+        register = ir.VectorType(given.register.element, wanted.lanes)
+        parts = _load(builder, _places(builder, memory, index), register, count)
+        return [builder.fptrunc(part, wanted.register) for part in parts]
 
-    return narrow(memory, INT, INT), _primitive(describe)
+    return wanted(like, memory, INT, INT), _primitive(describe)
 
 
 @intrinsic

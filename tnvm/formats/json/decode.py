@@ -90,7 +90,7 @@ class _Decoder:
         self.tensors = each(document, "tensors", decode_tensor)
         self.isometries: dict[AnyTensor, AnyTensor] = {}
         self.definitions = each(document, "definitions", self._definition)
-        self.circuit._splice(0, [], entering=tuple(self.parameters))
+        self.circuit._splice(slice(0, 0), [], entering=tuple(self.parameters))
         each(document, "operations", self._append)
         for position, uses in enumerate(self.circuit._uses.values()):
             if not uses:

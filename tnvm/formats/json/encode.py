@@ -13,6 +13,8 @@ from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.formats.json import FORMAT, VERSION
 
 Record = dict[str, Any]
+# Every reader of version 1 knows these. Other library gates are written out, like users' own.
+_NAMED = ROWS.keys() - {"SQRT_ISWAP", "SYC", "PHASED_XZ", "GPI", "GPI2", "MS"}
 
 
 def encode(circuit: Circuit) -> Record:
@@ -76,7 +78,7 @@ class _Encoder:
 
     def _reference(self, gate: Gate | Channel) -> str | int:
         name = gate.name
-        if builtin_kind(gate) or (name in ROWS and gate == library_gate(name)):
+        if builtin_kind(gate) or (name in _NAMED and gate == library_gate(name)):
             return name
         return self.definitions.setdefault((name, gate), len(self.definitions))
 

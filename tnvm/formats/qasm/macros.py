@@ -26,7 +26,7 @@ BUILT_IN = {row.qasm: row.name for row in TABLE if row.qasm} | {
     "c3sx": "C3SQRTX",
     "rcccx": "RC3X",
 }
-_COMPARED = BUILT_IN | {"fsim": "FSIM"}
+_COMPARED = BUILT_IN | {row.name.lower(): row.name for row in TABLE if not row.qasm}
 
 Application = tuple[Gate, tuple[int, ...], tuple[float, ...]]
 

@@ -30,8 +30,8 @@ def read(text: str, path: Path | None = None) -> Circuit:
     return reader.circuit()
 
 
-def text_of(path: Path) -> str:
-    return read_bytes(path).decode("utf-8-sig", "replace")  # comments may be in any encoding
+def text_of(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace")  # comments may be in any encoding
 
 
 class _Registers:
@@ -117,7 +117,7 @@ class _Reader:
                 "no qubits are declared; a circuit needs a line like 'qreg q[2];'", 1, 1
             )
         circuit = Circuit(self.qubits.size, self.bits.size, self.bits.ranges)
-        circuit._splice(0, self.operations)
+        circuit._splice(slice(0, 0), self.operations)
         circuit.global_phase = math.remainder(math.fsum(self.phases), math.tau)
         return circuit
 
@@ -148,7 +148,7 @@ class _Reader:
         if (path := path.resolve()) in self.open_files:
             raise Mistake(f"{show(name)} includes itself")
         try:
-            self.read(text_of(path), path)
+            self.read(text_of(read_bytes(path)), path)
         except (ParseError, FileError) as error:
             raise Mistake(f"in the included file {show(name)}: {error}") from None
 

@@ -63,6 +63,16 @@ _SIGNATURES_AND_BODIES = {
     "xx_plus_yy(theta,beta) a,b": f"u1(beta) a; {_xx_and_yy('theta/2', 'theta/2')} u1(-beta) a;",
     "xx_minus_yy(theta,beta) a,b": f"u1(-beta) a; {_xx_and_yy('theta/2', '-theta/2')} u1(beta) a;",
     "fsim(theta,phi) a,b": f"{_xx_and_yy('theta', 'theta')} cu1(-phi) a,b;",
+    "sqrt_iswap a,b": _xx_and_yy("-pi/4", "-pi/4"),
+    "sqrt_iswapdg a,b": _xx_and_yy("pi/4", "pi/4"),
+    "syc a,b": f"{_xx_and_yy('pi/2', 'pi/2')} cu1(-pi/6) a,b;",
+    "sycdg a,b": f"{_xx_and_yy('-pi/2', '-pi/2')} cu1(pi/6) a,b;",
+    "phased_xz(ex,ez,axis) a": "u1(-pi*axis) a; h a; u1(pi*ex) a; h a; u1(pi*(ez+axis)) a;",
+    "gpi(phi) a": "u3(pi,phi,pi-phi) a;",
+    "gpi2(phi) a": "u3(pi/2,phi-pi/2,pi/2-phi) a;",
+    "ms(phi0,phi1,theta) a,b": (
+        "u1(-phi0) a; u1(-phi1) b; cx a,b; rx(theta) a; cx a,b; u1(phi0) a; u1(phi1) b;"
+    ),
     "ccz a,b,c": "h c; ccx a,b,c; h c;",
     "cswap a,b,c": "cx c,b; ccx a,b,c; cx c,b;",
     "rccx a,b,c": "h c; t c; cx b,c; tdg c; cx a,c; t c; cx b,c; tdg c; h c;",
@@ -94,6 +104,9 @@ _INVERSE_ANGLES: dict[str, Callable[..., Angles]] = {
     **dict.fromkeys(["u3", "cu3", "cu"], lambda t, p, m, *phase: _negated(t, m, p, *phase)),
     **dict.fromkeys(["r", "xx_plus_yy", "xx_minus_yy"], lambda t, p: (-t, p)),
     "u2": lambda p, m: (math.pi - m, math.pi - p),
+    "phased_xz": lambda x, z, axis: (-x, -z, z + axis),
+    "gpi2": lambda p: (p + math.pi,),
+    "ms": lambda p, q, t: (p, q, -t),
 }
 
 

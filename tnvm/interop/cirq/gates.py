@@ -14,6 +14,7 @@ CONSTANTS: dict[str, Any] = {
     **{
         name: getattr(cirq, name) for name in "I X Y Z H S T CX CZ SWAP ISWAP CCX CCZ CSWAP".split()
     },
+    "SQRT_ISWAP": cirq.SQRT_ISWAP,
     "SDG": cirq.S**-1,
     "TDG": cirq.T**-1,
     "SX": cirq.X**0.5,
@@ -70,6 +71,14 @@ ROTATIONS: dict[str, Callable[..., list[Any]]] = {
     "XX_PLUS_YY": _exchange,
     "XX_MINUS_YY": lambda a, b, t, beta: [cirq.X(b), *_exchange(a, b, t, -beta), cirq.X(b)],
     "FSIM": lambda a, b, t, phi: [cirq.FSimGate(t, phi)(a, b)],
+    "PHASED_XZ": lambda a, x, z, axis: [
+        cirq.PhasedXZGate(x_exponent=x, z_exponent=z, axis_phase_exponent=axis)(a)
+    ],
+    "GPI": lambda a, phi: [_p(-phi)(a), cirq.X(a), _p(phi)(a)],
+    "GPI2": lambda a, phi: [_p(-phi)(a), cirq.rx(math.pi / 2)(a), _p(phi)(a)],
+    "MS": lambda a, b, p, q, t: [
+        *(_p(-p)(a), _p(-q)(b), _rotation(cirq.XXPowGate, t)(a, b), _p(p)(a), _p(q)(b))
+    ],
 }
 
 

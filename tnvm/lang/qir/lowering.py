@@ -120,6 +120,13 @@ _ON_LEVELS: dict[str, Callable[..., Any]] = {
     "CU": lambda theta, phi, lam, gamma: [*_u3(theta, phi, lam), ("phase", gamma)],
     "XX_PLUS_YY": lambda theta, beta: _r(theta, beta.times(-1)),
     "XX_MINUS_YY": _r,
+    "PHASED_XZ": lambda x, z, axis: [
+        *_r(x.times(math.pi), axis.times(math.pi)),
+        ("p", z.times(math.pi)),
+        ("phase", x.times(math.pi / 2)),
+    ],
+    "GPI": lambda phi: [("p", phi.times(-1)), ("x", None), ("p", phi)],
+    "GPI2": lambda phi: _r(Angle(math.pi / 2), phi),
 }
 _TO_Z = {"X": [("ry", -math.pi / 2)], "Y": [("rx", math.pi / 2)], "Z": []}
 
@@ -138,9 +145,15 @@ def _fsim(wires: Sequence[int], theta: Angle, phi: Angle) -> Steps:
     return swap + _on_levels((3,), wires, [("p", phi.times(-1))])
 
 
+def _ms(wires: Sequence[int], first: Angle, second: Angle, theta: Angle) -> Steps:
+    turns = [Step("rz", wires[0], first.times(-1)), Step("rz", wires[1], second.times(-1))]
+    return _between(turns, _pair_rotation("XX", wires, theta))
+
+
 _ON_PAIRS: dict[str, Callable[..., Steps]] = {
     **{f"R{pair}": functools.partial(_pair_rotation, pair) for pair in ("XX", "YY", "ZZ", "ZX")},
     "FSIM": _fsim,
+    "MS": _ms,
 }
 
 

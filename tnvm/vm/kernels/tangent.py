@@ -26,7 +26,7 @@ from tnvm.vm.simd import (
     broadcast,
     fma,
     load,
-    load_as_floats,
+    load_as,
     load_rows,
     splat,
     store,
@@ -177,7 +177,7 @@ def _narrow(
 ) -> None:
     for j in range(0, side, width(rows)):
         for r in range(height):
-            value = load_as_floats(before, touched[r] + j, side - j)
+            value = load_as(rows, before, touched[r] + j, side - j)
             store(rows, r * pitch + j, value, width(rows), False)
 
 

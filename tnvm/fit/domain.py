@@ -1,0 +1,134 @@
+"""Where a fit may look, and what it prefers: units, `bounds` and `penalty`."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.parameters import by_index, scaled
+from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.fit.scales import periods_of, scales_of
+from tnvm.support.checks import Array, as_float, as_items, show
+
+
+class Limits(NamedTuple):
+    """What a solver keeps to, with a number for each parameter."""
+
+    low: Array
+    high: Array
+    forces: Array  # towards zero: only L-BFGS feels them
+
+
+class Domain(NamedTuple):
+    """Solvers work on `circuit`, whose parameters are the user's over `units`, as is all below."""
+
+    circuit: Circuit
+    units: Array
+    spans: Array  # how far from zero a start may lie
+    limits: Limits | None = None  # without the bounds that `wrapped` can meet
+    bounds: Array | None = None  # (2, P)
+    periods: Array | None = None  # infinite for what is never wrapped
+    weights: Array | None = None
+
+    def wrapped(self, x: Array) -> Array:
+        """The same circuit, with each parameter as near to zero as its bounds and period allow."""
+        if self.bounds is None or self.periods is None:
+            return x
+        x, turning = x.copy(), self.periods < math.inf
+        periods = self.periods[turning]
+        first, last = (self.bounds[:, turning] - x[turning]) / periods
+        x[turning] += periods * np.round(-x[turning] / periods).clip(np.ceil(first), np.floor(last))
+        return np.asarray(x.clip(*self.bounds))
+
+
+def domain_of(circuit: Circuit, bounds: Any, penalty: Any, x0: Array | None) -> Domain:
+    graph, count = circuit._graph(), circuit.num_params
+    if bounds is None and penalty is None:
+        return circuit._derived("domain", lambda: _rescaled(circuit, np.ones(count)))
+    sides = _as_bounds(bounds, circuit)
+    weights = None if penalty is None else _as_weights(penalty, circuit)
+    for k in () if x0 is None else np.flatnonzero((x0 < sides[0]) | (x0 > sides[1])):
+        raise InvalidValueError(
+            f"x0[{k}] is outside its bounds, {sides[:, k].tolist()}; move it in"
+        )
+    sizes = np.abs(sides).max(axis=0)
+    domain = _rescaled(circuit, np.where((sizes > 0) & (sizes < math.inf), sizes / np.pi, 1))
+    with np.errstate(over="ignore", invalid="ignore"):
+        sides, periods = sides / domain.units, periods_of(graph) / domain.units
+        widths = sides[1] - sides[0]
+    is_weighed = np.zeros(count, bool) if weights is None else weights > 0
+    # Walls make false minima. Around a whole period none are needed: the result is wrapped instead.
+    is_open = (periods < math.inf) & (widths >= periods * (1 - 1e-15)) & ~is_weighed
+    low, high = np.where(is_open, [[-math.inf], [math.inf]], sides)
+    has_limits = weights is not None or np.isfinite([low, high]).any()
+    is_walled = (widths < math.inf) & (periods == math.inf)  # then they say where to look
+    return domain._replace(
+        spans=np.maximum(domain.spans, np.where(is_walled, widths, 0)),
+        limits=Limits(low, high, np.zeros(count)) if has_limits else None,
+        bounds=sides,
+        periods=np.where(np.isfinite(sides).any(axis=0) | is_weighed, periods, math.inf),
+        weights=None if weights is None else _normalized(_normalized(weights) * domain.units),
+    )
+
+
+def _rescaled(circuit: Circuit, guesses: Array) -> Domain:
+    units, spans = scales_of(circuit._graph(), guesses)
+    pairs = zip(circuit.parameters, units.tolist(), strict=True)
+    if changes := {parameter: scaled(parameter, unit) for parameter, unit in pairs if unit != 1}:
+        circuit = circuit._replacing(changes)
+    return Domain(circuit, units, spans)
+
+
+def _normalized(weights: Array) -> Array:
+    return np.asarray(weights / (weights.max(initial=0) or 1))
+
+
+def _as_bounds(bounds: Any, circuit: Circuit) -> Array:
+    if not isinstance(bounds, Mapping):
+        bounds = (None, None) if bounds is None else as_items(bounds)
+        has_number = any(item is not None and len(as_items(item)) == 1 for item in bounds[:2])
+        if has_number or [item is None for item in bounds] == [True, True]:
+            bounds = [bounds] * circuit.num_params
+    pairs = _for_each(bounds, circuit, "bounds", _as_pair, (-math.inf, math.inf))
+    return np.array(pairs).reshape(-1, 2).T.copy()
+
+
+def _as_pair(given: Any, what: str) -> tuple[float, float]:
+    items = (None, None) if given is None else as_items(given)
+    if len(items) != 2:
+        raise InvalidTypeError(f"{what} must be a pair (low, high), not {show(given)}")
+    low, high = (
+        side
+        if item is None or (isinstance(item, float | np.floating) and item == side)
+        else as_float(item, f"each side of {what}")
+        for item, side in zip(items, (-math.inf, math.inf), strict=True)
+    )
+    if low > high:
+        raise InvalidValueError(f"{what} must be (low, high), and {low} is above {high}")
+    return low, high
+
+
+def _as_weights(penalty: Any, circuit: Circuit) -> Array:
+    return np.array(
+        _for_each(penalty, circuit, "penalty", lambda w, what: as_float(w, what, 0), 0.0)
+    )
+
+
+def _for_each(
+    given: Any, circuit: Circuit, what: str, check: Callable[[Any, str], Any], default: Any
+) -> list[Any]:
+    """A value for each parameter, from a list of them all or a mapping of some."""
+    parameters = circuit.parameters
+    if not isinstance(given, Mapping):
+        if len(items := as_items(given)) != len(parameters):
+            raise InvalidValueError(
+                f"{what} has {len(items)} items, and there are {len(parameters)} free parameters; "
+                "give one for each, or a dict by name or index"
+            )
+        return [check(item, f"{what}[{index}]") for index, item in enumerate(items)]
+    values = [default] * len(parameters)
+    for index, (key, value) in by_index(given, parameters).items():
+        values[index] = check(value, f"{what}[{show(key)}]")
+    return values

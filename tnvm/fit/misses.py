@@ -1,0 +1,100 @@
+"""What is known of why a fit missed, in words."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.errors import TnvmError
+from tnvm.fit.domain import domain_of
+from tnvm.fit.targets import Target
+from tnvm.pipeline import compile_graph
+from tnvm.support.checks import Array
+from tnvm.vm.vm import Level
+
+_LARGEST_RANK = 2e9  # the flops of a Jacobian's singular values
+_SAME = 1.1  # the ratio of costs that count as one, since descents are given up early
+_FLOOR = 1e-26
+_FEW_STARTS = 4
+
+
+class Miss(NamedTuple):
+    """What a result must keep of its problem. The words are only worked out when asked for."""
+
+    inputs: Array | None
+    num_phases: int  # that the cost ignores
+    rounding: float
+    num_at_bounds: int
+
+    @classmethod
+    def of(cls, target: Target, x: Array) -> "Miss":
+        freedom, limits = target.freedom, target.limits
+        return cls(
+            target.inputs,
+            len(target.outputs) if freedom and freedom.is_diagonal else 1,
+            target.rounding,
+            int(np.sum((x == limits.low) != (x == limits.high))) if limits else 0,
+        )
+
+    def sentences(
+        self, circuit: Circuit, cost: float, history: Sequence[Array], was_cut: bool
+    ) -> Iterator[str]:
+        if cost <= _FLOOR:
+            yield "The cost is as low as double precision allows; raise tol."
+        elif cost <= 4 * self.rounding:
+            yield "The target was rounded, and by enough to explain this cost; raise tol."
+        elif not circuit.num_params:
+            yield "The circuit has no free parameters."
+        else:
+            yield from self._of_the_count(circuit)
+            if count := self.num_at_bounds:
+                yield f"{count} of the parameters ended at a bound; wider bounds may help."
+            yield _of_the_starts(cost, history, was_cut)
+
+    def _of_the_count(self, circuit: Circuit) -> Iterator[str]:
+        if circuit._has_channels():
+            return
+        dim, inputs = math.prod(circuit.radices), self.inputs
+        columns = dim if inputs is None else int(np.linalg.matrix_rank(inputs))
+        needed = 2 * dim * columns - columns**2 - self.num_phases
+        rank = _independent_parameters(circuit, inputs)
+        if (count := circuit.num_params if rank is None else rank) < needed:
+            yield (
+                f"The circuit has too few independent parameters for a generic target: "
+                f"{'at most ' * (rank is None)}{count:,} of the {needed:,} needed, so it reaches "
+                "only special ones."
+            )
+
+
+def _of_the_starts(cost: float, history: Sequence[Array], was_cut: bool) -> str:
+    ends = np.nan_to_num([costs[-1] if len(costs) else 1.0 for costs in history], nan=1.0)
+    total, alike, best = len(ends), int(np.sum(ends <= _SAME * cost)), history[int(ends.argmin())]
+    if total >= _FEW_STARTS and 2 * alike > total:
+        which = f"All {total:,}" if alike == total else f"{alike:,} of the {total:,}"
+        return f"{which} starts ended at about the same cost, so it is probably the least there is."
+    is_descending = len(best) < 2 or best[-2] - best[-1] > 1e-4 * min(best[-1], 1 - best[-1])
+    is_late = total >= _FEW_STARTS and ends[: 2 * total // 3].min() > _SAME * cost
+    remedy = "more time" if was_cut else "more starts"
+    if is_descending or is_late:
+        return f"The cost was still falling when the budget ended; {remedy} may help."
+    if total < _FEW_STARTS:
+        return f"With so few starts, this may be a local minimum; {remedy} may help."
+    return f"The starts ended at many different costs, in local minima; {remedy} may find a lower."
+
+
+def _independent_parameters(circuit: Circuit, inputs: Array | None) -> int | None:
+    """The rank of the Jacobian, less the global phase, at a few points; None if that is dear."""
+    count, dim = circuit.num_params, math.prod(circuit.radices)
+    entries = 2 * dim * (dim if inputs is None else inputs.shape[1])
+    if entries * count * max(count, len(circuit)) > _LARGEST_RANK:
+        return None
+    graph, ranks = domain_of(circuit, None, None, None).circuit._graph(), []
+    for x in np.random.default_rng(0).uniform(0.2, 3, (2, count)):
+        with contextlib.suppress(TnvmError):  # it may be undefined there, or memory short
+            value, partials = compile_graph(graph, Level.GRADIENT, inputs=inputs).value_and_grad(x)
+            rows = np.concatenate([[1j * value], partials]).reshape(count + 1, -1)
+            ranks.append(int(np.linalg.matrix_rank(rows.view(float))) - 1)
+    return max(ranks, default=None)

@@ -1,0 +1,126 @@
+"""Read one array of numbers from a file, with NumPy's and SciPy's own loaders."""
+
+import faulthandler
+import io
+import math
+import re
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tnvm.errors import ParseError, TnvmError
+from tnvm.formats.paths import FilePath, as_path, file_errors, read_bytes
+from tnvm.support.checks import Array, show
+from tnvm.support.host import require_memory
+
+# What the loaders raise for a damaged file. NumPy reads a header as a Python literal.
+_DAMAGE = (
+    *(ValueError, TypeError, OverflowError, SyntaxError, RecursionError, tokenize.TokenError),
+    *(EOFError, IndexError, KeyError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error),
+)
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])[^\r\n]*")  # a spreadsheet's errors are none
+_IN_BRACKETS = re.compile(r"\([0-9.]+\)")
+
+
+def load_array(path: FilePath) -> Array:
+    """The file's extension, one of `ARRAY_FILES`, tells its format. Nothing is ever unpickled."""
+    file = as_path(path)
+    load, writer = _LOADERS[file.suffix.lower()]
+    with file_errors("read", file):
+        return _checked(lambda: load(file), str(file), writer)
+
+
+def array_in(data: bytes, name: str) -> Array:
+    """From the bytes of a .npy file, or of a table of numbers."""
+    if data.startswith(np.lib.format.MAGIC_PREFIX):
+        return _checked(lambda: np.load(io.BytesIO(data)), name, "numpy.save")
+    return _checked(lambda: _from_table(data), name, "numpy.savetxt")
+
+
+def _checked(load: Callable[[], Any], name: str, writer: str) -> Array:
+    try:
+        with np.errstate(over="ignore"):
+            array = np.asanyarray(load())
+    except TnvmError:
+        raise
+    except _DAMAGE as error:
+        reason = str(error).partition("; use `usecols`")[0]
+        complaint = f"{name} is not a whole array of numbers from {writer}"
+        raise ParseError(f"{complaint}: {reason}") from None
+    if array.dtype.kind not in "biufc":
+        raise ParseError(f"{name} must hold numbers, not {array.dtype}")
+    require_memory(16 * array.size, f"the array in {name}")
+    return np.array(array, np.complex128)
+
+
+def _from_npy(file: Path) -> Array:
+    """Mapping the file checks its size before anything is allocated."""
+    return np.lib.format.open_memmap(file, "r")
+
+
+def _from_npz(file: Path) -> Array:
+    with zipfile.ZipFile(file) as archive:
+        name = _only_name(archive.namelist(), file)
+        require_memory(2 * archive.getinfo(name).file_size, f"the array in {file}")
+        return np.asarray(np.load(io.BytesIO(archive.read(name))))
+
+
+def _from_mat(file: Path) -> Array:
+    """In a process of its own, since one wrong byte can crash SciPy's reader."""
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    from scipy.io import loadmat, whosmat
+
+    data = io.BytesIO(read_bytes(file))
+    with ProcessPoolExecutor(1, initializer=faulthandler.disable) as process:
+
+        def ask(read: Callable[[io.BytesIO], Any]) -> Any:
+            try:
+                return process.submit(read, data).result()
+            except NotImplementedError:
+                raise ParseError(f"{file} is in MATLAB's format 7.3; save it with '-v7'") from None
+            except Exception as error:
+                is_crash = isinstance(error, BrokenProcessPool)
+                raise ValueError("it is damaged" if is_crash else error) from None
+
+        shapes = {name: shape for name, shape, _ in ask(whosmat)}
+        name = _only_name(shapes, file)
+        require_memory(48 * math.prod(shapes[name]), f"the array in {file}")
+        array = ask(loadmat)[name]
+    if hasattr(array, "toarray"):
+        array = array.tocsc()
+        array.check_format(full_check=True)  # or a wrong index is written to
+        array = array.toarray()
+    return np.asarray(array.ravel() if np.shape(array)[:1] == (1,) else array)  # none is 1-D
+
+
+def _from_table(data: bytes) -> Array:
+    """Numbers between spaces, commas or semicolons. Complex ones end in j, or as in MATLAB in i."""
+    text = _COMMENT.sub("", data.decode("utf-8-sig").replace("−", "-"))
+    if found := _IN_BRACKETS.search(text):
+        raise ValueError(f"{found[0]} may mean a negative number; write it without brackets")
+    text = re.sub(r"(?<=[0-9.])i", "j", text)
+    lines = [row for line in text.splitlines() if (row := line.rstrip(",; \t"))]
+    if not lines:
+        raise ValueError("it has no numbers")
+    delimiter = next((mark for mark in ";," if mark in lines[0]), None)
+    return np.loadtxt(lines, complex, None, delimiter, quotechar='"')
+
+
+def _only_name(names: Iterable[str], file: Path) -> str:
+    if len(found := list(names)) != 1:
+        raise ParseError(f"{file} must hold just one array, not {show(found)}; save it alone")
+    return found[0]
+
+
+_LOADERS: dict[str, tuple[Callable[[Path], Array], str]] = {
+    ".npy": (_from_npy, "numpy.save"),
+    ".npz": (_from_npz, "numpy.savez"),
+    ".mat": (_from_mat, "MATLAB"),
+}
+ARRAY_FILES = tuple(_LOADERS)
