@@ -3,10 +3,8 @@
 Each problem follows from its family and its number alone.
 """
 
+import contextlib
 import functools
-import math
-import time
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +26,10 @@ CUSTOM = {
     "Slow(a, b) { [[1,0,0,0], [0,e^(i*a/900),0,0], [0,0,e^(i*b),0], [0,0,0,1]] }": [900, 1],
     "Ladder<3>(t) { [[1,0,0], [0,e^(i*t),0], [0,0,e^(3*i*t)]] }": [1],
 }
+COLUMNS = [
+    *("problems", "default", "lbfgs", "sweep", "sweep, of", "at tol=1e-22"),
+    *("misses solved in 20,000 starts", "and from 2% away"),
+]
 
 
 class Family(NamedTuple):
@@ -38,22 +40,31 @@ class Family(NamedTuple):
     fixed: float = 0.0
     shared: float = 0.0
     scaled: float = 0.0
-    blocks: float = 0.0  # of general gates around entanglers, in place of any gates
     state: float = 0.0
+    is_small: bool = False  # whether some angles always are
+    has_blocks: bool = False  # general gates around entanglers, in place of any gates
 
 
-FAMILIES = {
+ANY_GATES = {
     "library": Family(),
     "custom": Family(qudits=0.2, custom=0.5),
     "qudits": Family(qudits=1),
-    "blocks": Family(qudits=0.25, blocks=1),
-    "fixed": Family(qudits=0.3, fixed=0.4, blocks=0.3),
+    "fixed": Family(qudits=0.3, fixed=0.4),
     "shared": Family(qudits=0.3, shared=0.4),
-    "scaled": Family(qudits=0.3, scaled=0.5, blocks=0.3),
-    "states": Family(0.3, 0.1, 0.1, 0.1, 0.1, 0.3, state=1),
-    "mixed": Family(0.3, 0.2, 0.2, 0.2, 0.2, 0.2),
-    "small angles": Family(0.3, 0.1, 0.1, 0.1, 0.1, 0.5),
+    "scaled": Family(qudits=0.3, scaled=0.5),
+    "states": Family(0.3, 0.1, 0.1, 0.1, 0.1, state=1),
+    "mixed": Family(0.3, 0.2, 0.2, 0.2, 0.2),
+    "small angles": Family(0.3, 0.1, 0.1, 0.1, 0.1, is_small=True),
+    "small angles, states": Family(0.3, 0.1, 0.1, 0.1, 0.1, state=1, is_small=True),
 }
+BLOCKS = {
+    "blocks": Family(qudits=0.3, has_blocks=True),
+    **{
+        f"blocks, {name}": ANY_GATES[name]._replace(has_blocks=True)
+        for name in ("fixed", "scaled", "states", "mixed", "small angles")
+    },
+}
+FAMILIES = ANY_GATES | BLOCKS
 
 
 def planted(name: str, number: int) -> tuple[tnvm.Circuit, np.ndarray, np.ndarray]:
@@ -61,11 +72,11 @@ def planted(name: str, number: int) -> tuple[tnvm.Circuit, np.ndarray, np.ndarra
     family, rng = FAMILIES[name], np.random.default_rng([list(FAMILIES).index(name), number])
     radices = _pick(rng, QUDITS if rng.random() < family.qudits else QUBITS)
     circuit, sizes = tnvm.Circuit(radices), {}
-    layout = _blocks if rng.random() < family.blocks else _any_gates
+    layout = _blocks if family.has_blocks else _any_gates
     for gate, wires, own_sizes in layout(radices, family, rng):
         circuit.append(gate, wires, [_value(size, sizes, family, rng) for size in own_sizes])
     size = np.array([sizes[parameter.name] for parameter in circuit.parameters])
-    x = size * _angles(len(size), name == "small angles", rng)
+    x = size * _angles(len(size), family.is_small, rng)
     return circuit, x, circuit.state(x) if rng.random() < family.state else circuit.unitary(x)
 
 
@@ -146,41 +157,35 @@ def distance(target: np.ndarray, value: np.ndarray) -> float:
     return np.vdot(gap, gap).real / (2 * np.vdot(target, target).real)
 
 
+def solves(circuit: tnvm.Circuit, target: np.ndarray, **options) -> bool:
+    params = tnvm.instantiate(circuit, target, **options).params
+    value = circuit.state(params) if target.ndim == 1 else circuit.unitary(params)
+    return bool(distance(target, value) <= 1.001 * options.get("tol", 1e-12))
+
+
 def compare(name: str, count: int) -> dict:
-    solved, seconds, missed, swept = Counter(), 0.0, [], 0
-    settings = {"auto": {}, "1e-22": {"tol": 1e-22}}
-    settings |= {method: {"method": method} for method in ("lbfgs", "sweep")}
-    for number in range(count):
-        circuit, _, target = planted(name, number)
-        evaluate = circuit.state if target.ndim == 1 else circuit.unitary
-        for label, options in settings.items():
-            start = time.perf_counter()
-            try:
-                params = tnvm.instantiate(circuit, target, seed=number, **options).params
-            except tnvm.TnvmError:
-                if label != "sweep":
-                    raise
-                continue
-            seconds += (time.perf_counter() - start) * (label == "auto")
-            is_solved = distance(target, evaluate(params)) <= 1.001 * options.get("tol", 1e-12)
-            solved[label] += bool(is_solved)
-            swept += label == "sweep"
-            missed += [number] * (label == "auto" and not is_solved)
-    return {
-        "family": name,
-        "problems": count,
-        "default": solved["auto"],
-        "lbfgs": solved["lbfgs"],
-        "sweep": solved["sweep"],
-        "that sweep takes": swept,
-        "default at tol=1e-22": solved["1e-22"],
-        "default, mean ms": 1e3 * seconds / count,
-        "numbers missed": " ".join(map(str, missed)),
-    }
+    """Each miss is tried again with far more starts, and once from near its planted point."""
+    counts = dict.fromkeys(COLUMNS, 0) | {"problems": count}
+    for seed in range(count):
+        circuit, x, target = planted(name, seed)
+        solve = functools.partial(solves, circuit, target, seed=seed)
+        counts["default"] += (is_solved := solve())
+        counts["lbfgs"] += solve(method="lbfgs")
+        with contextlib.suppress(ValueError):  # it refuses gates that share a parameter
+            counts["sweep"] += solve(method="sweep")
+            counts["sweep, of"] += 1
+        counts["at tol=1e-22"] += solve(tol=1e-22)
+        if not is_solved:
+            counts["misses solved in 20,000 starts"] += solve(starts=20_000)
+            near = x * (1 + 0.02 * np.cos(np.arange(len(x))))
+            counts["and from 2% away"] += solve(x0=near, starts=1)
+    return {"family": name, **counts}
 
 
 def run(quick: bool = False) -> list[dict]:
-    rows = [compare(name, 100 if quick else 2000) for name in FAMILIES]
-    sums = {key: sum(row[key] for row in rows) for key in rows[0] if type(rows[0][key]) is int}
-    mean = math.fsum(row["default, mean ms"] for row in rows) / len(rows)
-    return [*rows, dict.fromkeys(rows[0]) | sums | {"family": "**all**", "default, mean ms": mean}]
+    rows = []
+    for families, count, label in (ANY_GATES, 2000, "any gates"), (BLOCKS, 500, "blocks"):
+        own = [compare(name, count // 20 if quick else count) for name in families]
+        sums = {column: sum(row[column] for row in own) for column in COLUMNS}
+        rows += [*own, {"family": f"**all of {label}**", **sums}]
+    return rows

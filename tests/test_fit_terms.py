@@ -103,6 +103,11 @@ def test_equal_bounds_fix_a_parameter(method):
     assert fitted(with_angles(None), CX, bounds=bounds, method=method).params[6] == np.pi / 2
 
 
+def test_bounds_too_far_out_for_double_precision_are_a_miss():
+    result = instantiate(circuit_of(1, (gates.RZ, 0)), gates.T, bounds=(1e15, 2e15), seed=0)
+    assert result.success == (result.cost <= 1e-12) and 1e15 <= result.params[0] <= 2e15
+
+
 def test_small_rotations_within_bounds():
     target = expm(1e-5j * oracle.pauli_matrix({"XX": 1, "YY": 0.7, "ZZ": 0.3}))
     x = fitted(with_angles(*"abc"), target, bounds=dict.fromkeys("abc", (0, 0.1)), tol=1e-22).params
@@ -152,6 +157,14 @@ def test_three_interactions_add_up_to_the_canonical_angles():
     one, two = (fitted(with_angles(*"abc"), target, threads=n, **options) for n in (1, 2))
     assert np.abs(one.params[[6, 13, 20]]).sum() == pytest.approx(0.4, rel=1e-3)
     assert np.array_equal(one.params, two.params)
+
+
+@pytest.mark.parametrize("tol", [1e-6, 1e-4, 1e-2])
+def test_a_loose_tolerance_buys_a_shorter_interaction(tol):
+    result = instantiate(with_angles("a"), CX, 8, 0, tol, penalty={"a": 1})
+    assert result.success
+    saved = np.pi / 2 - abs(result.params[6])
+    assert saved == pytest.approx(2 * np.arccos(1 - tol), rel=0.06)
 
 
 def test_a_penalty_never_buys_a_miss():

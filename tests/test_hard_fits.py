@@ -12,7 +12,7 @@ from bench.planted import FAMILIES, distance, planted
 from tnvm import Gate, Status, gates, instantiate
 from tnvm.compiler.fragments import FRAME, Scheme
 from tnvm.expr import native
-from tnvm.fit import restarts, solvers
+from tnvm.fit import restarts, search, solvers
 from tnvm.linking import linked
 from tnvm.support import clock
 from tnvm.templates import blocks
@@ -166,11 +166,12 @@ def test_sweeps_take_a_parameter_that_one_gate_uses_twice(gate, params, rng):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_auto_tries_another_method_before_it_gives_up(threads, monkeypatch):
-    monkeypatch.setattr(solvers.InTheFrame, "max_steps", 1)
-    circuit, options = blocks(2, 3), {"starts": 32, "seed": 0, "threads": threads}
-    result = instantiate(circuit, SWAP, **options)
-    assert (result.success, result.method, result.starts) == (True, "lbfgs", 32)
-    assert not instantiate(circuit, SWAP, method="lm", **options).success
+    monkeypatch.setattr(solvers.InTheFrame, "least_gain", 100.0)  # it gives up every start
+    monkeypatch.setattr(search, "_POLISH_GAIN", 100.0)
+    circuit, target, options = blocks(2, 0), np.kron(H, H), {"seed": 0, "threads": threads}
+    result = instantiate(circuit, target, **options)
+    assert (result.success, result.method, result.starts) == (True, "lbfgs", 249)
+    assert not instantiate(circuit, target, method="lm", **options).success
 
 
 def test_auto_sweeps_a_wide_and_shallow_state(rng):

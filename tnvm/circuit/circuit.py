@@ -80,7 +80,7 @@ class Circuit:
         self._operations: list[Operation] = []
         self._uses: dict[Parameter, int] = {}  # in the order of x
         self._phase = 0.0
-        self._is_template = True  # so far, only gates with fresh parameters were appended
+        self._is_template = True  # so far, only gates with fresh angles were appended
         self._live: dict[int, bool] | None = None  # followed once any wire starts or ends
         self._memo: dict[Hashable, Any] = {}  # what was derived since the last edit
 
@@ -195,6 +195,8 @@ class Circuit:
             self._operations.append(Operation(gate, self._wires_for(gate, wires), fresh))
             for parameter in fresh:
                 self._uses[parameter] = 1
+            if not gate._part.takes_angles:
+                self._is_template = False
             self._memo = {}
         else:
             self._add(slice(len(self), len(self)), gate, wires, params, when, dit)

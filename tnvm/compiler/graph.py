@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from tnvm.bytecode.arguments import Argument, Mapped, as_affine, constants_read, parameters_of
 from tnvm.expr.tensor import AnyTensor
+from tnvm.expr.waves import takes_angles
 from tnvm.support.recent import footprint, recent
 
 T = TypeVar("T")
@@ -56,10 +57,11 @@ class Part:
     `part_of` gives one object for equal parts, so they are hashed and compared by identity.
     """
 
-    __slots__ = ("__weakref__", "factors", "num_arguments")
+    __slots__ = ("__weakref__", "factors", "num_arguments", "takes_angles")
 
     def __init__(self, factors: tuple[Factor, ...], num_arguments: int) -> None:
         self.factors, self.num_arguments = factors, num_arguments
+        self.takes_angles = all(map(takes_angles, {f.tensor for f in factors if f.arguments}))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return part_of, (self.factors, self.num_arguments)

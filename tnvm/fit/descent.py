@@ -8,7 +8,6 @@ from tnvm.vm.jit import entry, inlined
 from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, Pointer, Struct, StructType, call
 from tnvm.vm.simd import fma, load, store, total, width, zero
 
-_LENIENCE = 0.25
 _FIRST_DAMPING = 0.1
 
 DESCENT = StructType(
@@ -20,7 +19,8 @@ DESCENT = StructType(
     cost=DOUBLE,  # at x
     tol=DOUBLE,
     least_gain=DOUBLE,  # the share of the cost that a step must remove, to count as progress
-    to_beat=DOUBLE,  # below this cost a descent is promising, and less counts as progress
+    to_beat=DOUBLE,  # below this cost a descent is promising,
+    lenience=DOUBLE,  # and this share of that counts as progress
     patience=INT,  # how many steps in a row may make none
     max_steps=INT,
     gives_way=INT,  # whether one that takes all of them is to be made again, with more
@@ -60,7 +60,7 @@ def record(descent: Struct, cost: float) -> bool:
         return False
     # Near a cost of 1 it is the overlap, 1 - cost, that shows progress.
     room = descent.cost if descent.cost < 1 - cost else 1 - cost
-    wanted = descent.least_gain * (_LENIENCE if cost < descent.to_beat else 1.0)
+    wanted = descent.least_gain * (descent.lenience if cost < descent.to_beat else 1.0)
     is_slow = descent.steps >= 0 and descent.cost - cost <= wanted * room
     descent.stalled = descent.stalled + 1 if is_slow else 0
     descent.steps += 1

@@ -12,6 +12,8 @@ from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.fit.scales import periods_of, scales_of
 from tnvm.support.checks import Array, as_float, as_items, show
 
+_FARTHEST_WRAPPED = 1000  # further out, wrapping would cost digits
+
 
 class Limits(NamedTuple):
     """What a solver keeps to, with a number for each parameter."""
@@ -61,6 +63,7 @@ def domain_of(circuit: Circuit, bounds: Any, penalty: Any, x0: Array | None) -> 
     is_weighed = np.zeros(count, bool) if weights is None else weights > 0
     # Walls make false minima. Around a whole period none are needed: the result is wrapped instead.
     is_open = (periods < math.inf) & (widths >= periods * (1 - 1e-15)) & ~is_weighed
+    is_open &= np.abs(np.clip(0, *sides)) <= _FARTHEST_WRAPPED
     low, high = np.where(is_open, [[-math.inf], [math.inf]], sides)
     has_limits = weights is not None or np.isfinite([low, high]).any()
     is_walled = (widths < math.inf) & (periods == math.inf)  # then they say where to look

@@ -7,7 +7,7 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.fit.choice import Goal
 from tnvm.fit.domain import Domain, domain_of
 from tnvm.fit.freedom import freedom_of
-from tnvm.fit.options import Options, as_key, as_options
+from tnvm.fit.options import Options, as_key, as_options, check_callback
 from tnvm.fit.result import Result
 from tnvm.fit.scales import has_only_angles
 from tnvm.fit.search import Search
@@ -67,14 +67,13 @@ def instantiate(
     >>> tnvm.instantiate(circuit, tnvm.gates.H.matrix(), seed=0).success
     True
     """
-    begun = clock.now()
-    options = as_options(
-        starts, tol, method, threads, timeout, progress, callback, memory_limit, up_to
-    )
+    begun = 0.0 if timeout is None else clock.now()
+    options = as_options(starts, tol, method, threads, timeout, progress, memory_limit, up_to)
+    check_callback(callback)
     key, graph = as_key(seed), as_circuit(circuit)._graph()
     if x0 is not None:
         x0 = as_parameters(x0, graph.num_params, what="x0")
-    is_plain = bounds is penalty is None and has_only_angles(graph)
+    is_plain = bounds is penalty is None and (circuit._is_template or has_only_angles(graph))
     domain = None if is_plain else domain_of(circuit, bounds, penalty, x0)
     if max(graph.shape) <= _SMALL:
         return _search(circuit, target, domain, options, begun).run(key, x0, callback)

@@ -14,7 +14,7 @@ import numpy as np
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidTypeError, TnvmError
 from tnvm.fit.instantiate import instantiate
-from tnvm.fit.options import as_key, as_options
+from tnvm.fit.options import as_key, as_options, check_callback
 from tnvm.fit.progress import Progress
 from tnvm.fit.result import Result, Status
 from tnvm.fit.targets import as_circuit
@@ -56,7 +56,10 @@ def instantiate_many(problems: Iterable[Any], executor: Any = None, **options: A
     seeds = np.random.default_rng(as_key(options.pop("seed", None))).integers(
         1 << 62, size=len(problems)
     )
-    as_options(**{name: value for name, value in options.items() if name not in _OF_EACH})
+    as_options(
+        **{name: value for name, value in options.items() if name not in (*_OF_EACH, "callback")}
+    )
+    check_callback(options.get("callback"))
     chunks = _chunks(list(zip(problems, seeds.tolist(), strict=True)))
     bar = Progress(wants_bar, len(problems), "fit")
     try:

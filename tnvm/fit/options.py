@@ -1,5 +1,6 @@
 """The options of a fit, checked."""
 
+import functools
 import math
 import os
 from collections.abc import Callable
@@ -31,19 +32,25 @@ class Options(NamedTuple):
     up_to: str
 
 
-def as_options(
+def as_options(*given: Any, **named: Any) -> Options:
+    """Small fits come by the thousand, with the same options, so those are checked just once."""
+    try:
+        return _checked(*given, **named)
+    except TypeError:  # it may only be that one of them has no hash
+        return _checked.__wrapped__(*given, **named)
+
+
+@functools.lru_cache(8, typed=True)
+def _checked(
     starts: Any = None,
     tol: Any = 0.0,
     method: Any = "auto",
     threads: Any = 1,
     timeout: Any = None,
     progress: Any = None,
-    callback: Any = None,
     memory_limit: Any = None,
     up_to: Any = "phase",
 ) -> Options:
-    if callback is not None and not callable(callback):
-        raise InvalidTypeError(f"callback must be a function of one result, not {show(callback)}")
     is_endless = timeout is None or (isinstance(timeout, float) and timeout == math.inf)
     return Options(
         DEFAULT_STARTS if starts is None else min(as_int(starts, "starts", 1), _MAX_STARTS),
@@ -55,6 +62,11 @@ def as_options(
         memory_limit if memory_limit is None else as_memory_limit(memory_limit),
         as_choice(up_to, "up_to", FREEDOMS),
     )
+
+
+def check_callback(callback: Any) -> None:
+    if callback is not None and not callable(callback):
+        raise InvalidTypeError(f"callback must be a function of one result, not {show(callback)}")
 
 
 def as_key(seed: Any) -> int:

@@ -38,13 +38,16 @@ FIRST_PACKED = 64  # the start from which packs are used
 _MAX_LAG = 32
 _NUDGE = 1e-3
 _NARROWEST, _WIDEST = 15, 33  # windows, in parameters
-_ROOMY = 45  # with fewer parameters than this, windows shrink in proportion;
+_ROOMY = 30  # with fewer parameters than this, windows shrink in proportion;
 _FEW = 8  # and with this many, every start draws them all
 _SMALL_EVERY, _FIRST_SMALL = 32, 8  # such starts lie near zero, as a Trotter step's solution does,
 _SMALLEST, _SMALL = 0.01, 0.3  # within about these shares of the usual interval
+_LENIENCE = 0.25  # with a start that is nearly as good as the anchor
+_FIRST_THOROUGH, _THOROUGH = 32, 0.05  # and with any late one, where steps are cheap
 _TOLERATED = 1.3  # an end this much worse than the anchor replaces it, so the search can wander
 _FIRST_FRESH = 6  # starts; easy problems are solved sooner without an anchor
 _PATIENCE = 100  # fruitless starts, after which a new run begins
+_RETURN = 6  # with few parameters, what a start counts for that only comes back to the anchor
 
 START = StructType(
     "Start",
@@ -65,7 +68,8 @@ SEARCH = StructType(
     has_spans=INT,
     spans=DOUBLES,  # how far from zero each parameter may be drawn, if not 2 pi
     enough=DOUBLE,  # the cost that ends the search
-    near=DOUBLE,  # a start that ends between that and this is left for Python to follow up
+    near=DOUBLE,  # a start that ends between that and this is left for Python to follow up,
+    first_followed=INT,  # from this one on
     best=DOUBLES,
     best_cost=DOUBLE,
     best_start=INT,
@@ -134,7 +138,8 @@ def advance(
             _start(search, number).end_cost = descent.cost if descent.cost >= 0 else math.inf
             log[used] = descent.steps + 1
             used += descent.steps + 2
-            if action == BOTH and search.enough < descent.cost <= search.near:
+            is_near = search.enough < descent.cost <= search.near
+            if action == BOTH and is_near and number >= search.first_followed:
                 break
         if action == SETTLE or action == BOTH:
             _settle(search, number)
@@ -162,7 +167,9 @@ def _begin(search: Struct, descent: Struct, number: int) -> None:
     seen, first, last = _start(search, _last_seen(number, search.has_packs != 0)), 0, count
     is_early, is_small = number < _FIRST_FRESH, number % _SMALL_EVERY == _FIRST_SMALL
     own.was_fresh = is_early or is_small or count <= _FEW or seen.fruitless >= _PATIENCE
-    descent.to_beat = 0.0 if is_early else 2 * seen.anchor_cost
+    descent.to_beat, descent.lenience = 0.0 if is_early else 2 * seen.anchor_cost, _LENIENCE
+    if number >= _FIRST_THOROUGH and count <= _ROOMY:
+        descent.to_beat, descent.lenience = math.inf, _THOROUGH
     if not own.was_fresh:
         copy(own.end, seen.anchor, count)
         window = _NARROWEST + (_WIDEST - _NARROWEST) * uniform(search.seed, number, count)
@@ -217,6 +224,7 @@ def begin_in_pack(search: Struct, descent: Struct, pack: Struct, number: int, st
     lane = shift(pack.descents, place)
     copy(descent.costs, lane.costs, lane.steps + 1)
     descent.x, descent.to_beat, descent.damping = lane.x, lane.to_beat, lane.damping
+    descent.lenience = lane.lenience
     descent.cost, descent.steps, descent.stalled = lane.cost, lane.steps, lane.stalled
     if lane.stalled < lane.patience or lane.steps <= 0:  # its last cost is taken again
         descent.cost, descent.steps = math.inf, lane.steps - (lane.steps >= 0)
@@ -235,7 +243,8 @@ def _settle(search: Struct, number: int) -> None:
     anchor, held, record = before.anchor, before.anchor_cost, before.record
     if number == 0 or (own.was_fresh and before.fruitless >= _PATIENCE):
         anchor, held, record = own.end, math.inf, math.inf
-    own.fruitless = 0 if number == 0 or cost < 0.97 * record else before.fruitless + 1
+    waste = _RETURN if count <= _ROOMY and absolute(cost - held) < 0.02 * cost else 1
+    own.fruitless = 0 if number == 0 or cost < 0.97 * record else before.fruitless + waste
     own.record = cost if cost < record else record
     if cost < _TOLERATED * held:
         anchor, held = own.end, cost

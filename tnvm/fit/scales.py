@@ -13,7 +13,7 @@ import numpy as np
 from tnvm.bytecode.arguments import Affine, Mapped, as_affine, parameters_of
 from tnvm.compiler.graph import Chain, Factor, Graph, Leaf, Placement, Structure
 from tnvm.expr.tensor import Symbolic
-from tnvm.expr.waves import Band, bands_of, period_of, takes_angles
+from tnvm.expr.waves import Band, bands_of, period_of
 from tnvm.support.checks import Array
 from tnvm.support.recent import Cache, remembered
 
@@ -29,14 +29,14 @@ class Scales(NamedTuple):
 
 
 def has_only_angles(graph: Graph) -> bool:
-    """Whether all the units are plainly 1. Every fit asks this, so it must be quick."""
+    """Whether all the units are plainly 1."""
     source = graph.source
     return type(source) is Structure and all(map(_takes_angles.__getitem__, source.placements))
 
 
 def _has_angles(key: Any) -> bool:
     part, _, arguments = Placement(*key)
-    return all(takes_angles(factor.tensor) for factor in part.factors) and not any(
+    return part.takes_angles and not any(
         isinstance(argument, Mapped) and argument.parameters for argument in arguments or ()
     )
 
@@ -55,12 +55,14 @@ def scales_of(graph: Graph, guesses: Array) -> Scales:
             for index, slope in as_affine(argument).terms:
                 bands[index] = bands[index].joined(slowest * abs(slope), fastest * abs(slope))
     units = np.array([_unit_of(band) if band.fastest else math.inf for band in bands])
-    for leaf in others:
-        _narrow_by_probing(leaf, units, guesses)
+    spans = np.pi / np.array([band.slowest for band in bands])
+    for leaf in sorted(others, key=lambda leaf: len(parameters_of(leaf.arguments))):
+        indices = list(parameters_of(leaf.arguments))
+        found = _probed_units(leaf, indices, units[indices], guesses[indices])
+        units[indices] = np.minimum(units[indices], found)
+        spans[indices] = np.maximum(spans[indices], np.where(found < math.inf, np.pi * found, 0))
     units[units == math.inf] = 1
-    return Scales(
-        units, np.maximum(np.pi / np.array([b.slowest for b in bands]) / units, 2 * np.pi)
-    )
+    return Scales(units, np.maximum(spans / units, 2 * np.pi))
 
 
 def periods_of(graph: Graph) -> Array:
@@ -95,19 +97,16 @@ def _unit_of(band: Band) -> float:
     return 2.0 ** min(max(-math.ceil(math.log2(band.fastest)), -_MAX_EXPONENT), _MAX_EXPONENT)
 
 
-def _narrow_by_probing(leaf: Leaf | Factor, units: Array, guesses: Array) -> None:
+def _probed_units(leaf: Leaf | Factor, indices: list[int], known: Array, guesses: Array) -> Array:
     """For a tensor that is not made of waves: try how far each of its parameters must move."""
-    indices = list(parameters_of(leaf.arguments))
     arguments = tuple(
         Affine(constant, tuple([(indices.index(index), slope) for index, slope in terms]))
         for constant, terms in map(as_affine, leaf.arguments)
     )
-    known = units[indices]
-    sizes = np.where(known < math.inf, known, guesses[indices])
+    sizes = np.where(known < math.inf, known, guesses)
     # In a product such as g * t, a parameter whose unit is known leaves the choice to the others.
     order = np.argsort(known < math.inf, kind="stable")
-    found = _probed(leaf.tensor, arguments, tuple(sizes.tolist()), tuple(order.tolist()))
-    units[indices] = np.minimum(known, found)
+    return np.array(_probed(leaf.tensor, arguments, tuple(sizes.tolist()), tuple(order.tolist())))
 
 
 @remembered

@@ -18,8 +18,9 @@ from tnvm.fit.misses import Miss
 from tnvm.fit.options import Callback, Options
 from tnvm.fit.packs import PACKED
 from tnvm.fit.progress import Progress
+from tnvm.fit.restarts import FIRST_PACKED
 from tnvm.fit.result import Result, Status
-from tnvm.fit.team import Team, TooLong, near_of
+from tnvm.fit.team import NEAR, Team, TooLong, near_of
 from tnvm.fit.workspace import LOG_BUDGET
 from tnvm.support import clock
 from tnvm.support.checks import Array
@@ -28,34 +29,34 @@ _SLICE_FLOPS = 400_000_000  # about 10 ms: how long compiled code may keep Pytho
 _SLICES = 10  # a descent that takes more is made again on a worker thread,
 _FEWEST_STEPS = 4  # and all are, if a slice would have fewer steps than this
 _POLISH_GAIN = 1e-7  # the best start is not given up until its steps gain less than this
-_SHARE_OF_STAND_IN, _MOST_OF_STAND_IN = 32, 8  # "auto" leaves the last starts to another method
+_MANY_STARTS, _LAST_STARTS = 128, 8  # of that many, "auto" leaves the last to another method
+_QUICK_STARTS, _QUICK_FLOPS = 6, 5_000_000  # with steps this short, a new start is tried first
 
 
 class Search:
     """One call of `instantiate`."""
+
+    _bar: Progress | None = None
+    _team: Team | None = None
+    _late_method = ""
 
     def __init__(self, goal: Goal, template: Circuit, options: Options, deadline: float) -> None:
         self.goal, self.template, self.options, self.deadline = goal, template, options, deadline
         self.lead = lead = workspace_for(goal)
         self.shared, self.count, self.iterations = lead.search, goal.target.graph.num_params, 0
         self.starts = self.own_starts = options.starts if self.count else 1
-        if goal.method == "auto":
-            self.own_starts -= min(self.starts // _SHARE_OF_STAND_IN, _MOST_OF_STAND_IN)
+        if self.starts >= _MANY_STARTS and goal.method == "auto":
+            self.own_starts -= _LAST_STARTS
         self.history: list[Array] = []
-        self._bar: Progress | None = None
-        self._team: Team | None = None
-        self._late_method = ""
+        self._step_flops = lead.step_flops
 
     def run(self, seed: int, x0: Array | None, callback: Callback | None) -> Result:
         shared, domain, self._callback = self.shared, self.goal.target.domain, callback
         shared.seed, shared.best_cost, shared.has_x0 = seed, math.inf, x0 is not None
         shared.has_packs, shared.has_spans = False, domain is not None
-        self._enough, self._near = self.goal.tol, near_of(self.lead)
+        self._choose_what_is_followed(x0 is not None)
         if domain:
             shared.held["spans"][: self.count] = domain.spans
-            if domain.weights is not None and self.count:
-                self._enough = -1.0
-        shared.enough, shared.near = self._enough, self._near
         if x0 is not None:
             self.lead.best[: len(x0)] = x0 / domain.units if domain else x0
         try:
@@ -82,6 +83,8 @@ class Search:
         cost, overlaps = problem.cost(x), problem.overlaps
         largest = overlaps.item(0 if len(overlaps) == 1 else np.abs(overlaps).argmax())
         is_fit = cost <= self.goal.tol
+        if status is Status.CONVERGED and not is_fit:  # by the rounding of a wrapped parameter
+            status = Status.OUT_OF_STARTS
         is_late = self._late_method and is_fit and self.shared.best_start >= self.own_starts
         return Result(
             x * domain.units if domain else x,
@@ -98,16 +101,27 @@ class Search:
             None if is_fit else Miss.of(target, x),
         )
 
+    def _choose_what_is_followed(self, has_x0: bool) -> None:
+        """Starts that end near a solution; and with a penalty, those that end at one."""
+        domain, shared = self.goal.target.domain, self.shared
+        enough, near, first = self.goal.tol, near_of(self.lead), 0
+        if domain and domain.weights is not None and self.count:
+            enough = -1.0
+        elif self._step_flops < _QUICK_FLOPS and near == NEAR and not has_x0:
+            first = min(_QUICK_STARTS, self.starts // 4)
+        shared.enough, shared.near, shared.first_followed = enough, near, first
+        self._enough, self._near, self._first_followed = enough, near, first
+
     def _run_here(self) -> Status | None:
         """Returns None if threads must take over, as they do from a descent that grows too long."""
-        lead, steps = self.lead, _SLICE_FLOPS // self.lead.step_flops
+        lead, steps = self.lead, _SLICE_FLOPS // self._step_flops
         if self.options.threads > 1 or steps < _FEWEST_STEPS:
             return None
         lead.give_way_after(steps * _SLICES)
         budget = 1 if self._callback else min(steps, LOG_BUDGET)
         try:
             while (settled := len(self.history)) < self.own_starts:
-                if settled == restarts.FIRST_PACKED:
+                if settled == FIRST_PACKED:
                     self._consider_packs()
                 log = lead.advance(
                     self.shared, restarts.BOTH, settled, self._limit(settled), budget
@@ -115,7 +129,7 @@ class Search:
                 if not len(log):
                     return None
                 for costs in _descents(log):
-                    if self._enough < costs.item(-1) <= self._near:  # it was left unsettled
+                    if self._is_followed(len(self.history), costs):  # it was left unsettled
                         costs = self._followed(self._own_team(), len(self.history), costs)
                         self._settle(costs)
                     else:
@@ -152,7 +166,7 @@ class Search:
         """The costs of each start in turn. The caller settles one before it asks for the next."""
         submitted, pending = len(self.history), deque[Future[list[Array]]]()
         while (settled := len(self.history)) < self.starts:
-            if settled == submitted == restarts.FIRST_PACKED:
+            if settled == submitted == FIRST_PACKED:
                 self._consider_packs()
             has_packs = bool(self.shared.has_packs)
             limit = self.starts if settled >= self.own_starts else self._limit(settled)
@@ -176,13 +190,12 @@ class Search:
 
     def _limit(self, settled: int) -> int:
         """How far the chosen solver's starts may go before packs have been considered."""
-        is_early = settled < restarts.FIRST_PACKED < self.own_starts
-        return restarts.FIRST_PACKED if is_early else self.own_starts
+        return FIRST_PACKED if settled < FIRST_PACKED < self.own_starts else self.own_starts
 
     def _consider_packs(self) -> None:
         """A pack cannot be left half done, so none of its descents may have to give way."""
-        flops = self.lead.step_flops * self.lead.pool.solver.max_steps
-        is_short = flops <= _SLICES * _SLICE_FLOPS and self.own_starts > restarts.FIRST_PACKED
+        flops = self._step_flops * self.lead.pool.solver.max_steps
+        is_short = flops <= _SLICES * _SLICE_FLOPS and self.own_starts > FIRST_PACKED
         self.shared.has_packs = is_short and self.lead.load_pack()
 
     def _attempt(self, span: range, team: Team) -> list[Array]:
@@ -199,10 +212,13 @@ class Search:
         return [self._followed(team, *start) for start in zip(span, descents, strict=True)]
 
     def _followed(self, team: Team, number: int, costs: Array) -> Array:
-        x, merit = restarts.end_of(self.shared, number, self.count)
-        if self._enough < merit[0] <= self._near:
+        if len(costs) and self._is_followed(number, costs):
+            x, merit = restarts.end_of(self.shared, number, self.count)
             costs, merit[0] = team.followed(x, costs)
         return costs
+
+    def _is_followed(self, number: int, costs: Array) -> bool:
+        return number >= self._first_followed and self._enough < costs.item(-1) <= self._near
 
     def _settle(self, costs: Array) -> None:
         number = len(self.history)

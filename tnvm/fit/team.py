@@ -10,8 +10,9 @@ from tnvm.fit.domain import Limits
 from tnvm.fit.workspace import Workspace
 from tnvm.support.checks import Array
 
-_NEAR = 1e-4  # the cost below which a descent that stalls goes on in double precision
+NEAR = 1e-5  # the cost below which a descent that stalls goes on in double precision
 _FORCES = 3e-2, 1e-2, 1e-3  # of a penalty, stage by stage, over the largest weighted parameter
+_LOOSE, _TRIED_FORCES = 1e-9, 6  # a tol from which a penalty has something to gain
 _FITTED = 1e-200  # times its penalty, the merit of a fit: so any is better than any miss
 
 Role = Callable[[Goal], Workspace | None]  # None if the goal has no use for one, or no room
@@ -24,7 +25,7 @@ class TooLong(Exception):
 def near_of(main: Workspace) -> float:
     """The cost below which a descent may be followed up."""
     tol: float = main.descent.tol
-    return tol if tol > _NEAR else _NEAR
+    return tol if tol > NEAR else NEAR
 
 
 class Team:
@@ -73,7 +74,7 @@ class Team:
         is_swept = self.goal.method == "auto" and self.main.pool.solver.name == "sweep"
         if is_swept and self._is_short(costs, self.near) and (other := self.helper(stand_in_for)):
             costs = np.concatenate([costs, other.resume(x, limits)[1:]])
-        if self._is_short(costs, _NEAR) and (finisher := self.helper(finisher_for)):
+        if self._is_short(costs, NEAR) and (finisher := self.helper(finisher_for)):
             point = x.copy()
             more = finisher.resume(point, limits)[1:]
             if len(more) and finisher.problem.state.size < self.main.problem.state.size:
@@ -91,11 +92,28 @@ class Team:
         assert domain and domain.limits and domain.weights is not None and slider
         limits, weights = domain.limits, domain.weights
         for share in _FORCES:
-            slider.resume(x, limits._replace(forces=share * np.max(weights * abs(x)) * weights))
+            forces = share * np.max(weights * abs(x)) * weights
+            slider.resume(x, limits._replace(forces=forces))
         # What has come to zero stays there, if it can.
         low, high = np.where((weights > 0) & (x == 0), 0.0, limits[:2])
         for held in limits._replace(low=low, high=high), limits:
             costs = self._finished(x, self.main.resume(x, held), held)
             if len(costs) and costs[-1] <= self.goal.tol:
-                return domain.wrapped(x), costs
+                more = self._use_up_tolerance(x, slider, limits._replace(forces=forces))
+                return domain.wrapped(x), np.concatenate([costs, more])
         return None
+
+    def _use_up_tolerance(self, x: Array, slider: Workspace, limits: Limits) -> list[float]:
+        """Find the force under which the cost just fits. It goes with the force's square."""
+        tol, costs = self.goal.tol, []
+        for _ in range(_TRIED_FORCES if tol >= _LOOSE else 0):
+            point = x.copy()
+            slider.resume(point, limits)
+            cost = slider.problem.cost(point)
+            if cost <= tol and limits.forces @ (abs(point) - abs(x)) < 0 and not self._is_halted:
+                x[:] = point
+                costs.append(cost)
+            if 0.9 * tol < cost <= tol or not cost > 0:
+                break
+            limits = limits._replace(forces=limits.forces * min(math.sqrt(0.96 * tol / cost), 10))
+        return costs
