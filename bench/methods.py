@@ -12,7 +12,7 @@ UNITARIES = [
     *(line(3, 4, 60), line(3, 20, 20), INSTANTIATION[8], line(4, 6, 40), line(4, 70, 2)),
     *(line(5, 8, 30), line(5, 280, 1), line(6, 10, 20), line(7, 12, 10), line(8, 14, 4)),
 ]
-STATES = [line(4, 8, 30), line(6, 40, 4), line(8, 14, 10), line(12, 11, 4)]
+STATES = [line(4, 8, 30), line(6, 40, 4), line(8, 14, 10), line(12, 11, 20)]
 _SECONDS_EACH = 4
 
 
@@ -21,7 +21,7 @@ def compare(workload: Workload, is_state: bool, count: int) -> dict:
     points = rng.uniform(-np.pi, np.pi, (count, circuit.num_params))
     targets = circuit.state(points) if is_state else circuit.unitary(points)
     row = {"workload": workload.name, "target": "state" if is_state else "unitary"}
-    for method in ("lm", "lbfgs", "sweep"):
+    for method in ("lm", "lbfgs", "sweep", "auto"):
         tally = Tally()
         tnvm.instantiate(circuit, targets[0], method=method, timeout=0)
         for seed, target in enumerate(targets):
@@ -32,7 +32,7 @@ def compare(workload: Workload, is_state: bool, count: int) -> dict:
                 )
                 tally.add(time.perf_counter() - start, result.cost)
         row[f"{method} ms"] = tally.ms if tally.solved else f"over {tally.ms:,.0f}"
-    return row | {"auto": tnvm.instantiate(circuit, targets[0], timeout=0).method}
+    return row | {"auto picks": tnvm.instantiate(circuit, targets[0], timeout=0).method}
 
 
 def run(quick: bool = False) -> list[dict]:

@@ -12,7 +12,7 @@ from bench.planted import FAMILIES, distance, planted
 from tnvm import Gate, Status, gates, instantiate
 from tnvm.compiler.fragments import FRAME, Scheme
 from tnvm.expr import native
-from tnvm.fit import restarts, search, solvers
+from tnvm.fit import restarts, scales, search, solvers
 from tnvm.linking import linked
 from tnvm.support import clock
 from tnvm.templates import blocks
@@ -95,7 +95,7 @@ def test_a_parameter_in_any_units(scale):
 
 @pytest.mark.parametrize("method", ["auto", "lbfgs", "sweep"])
 @pytest.mark.parametrize("scale", [1e-9, 1e9])
-@pytest.mark.parametrize("angle", [t, g * t, t**2, sympy.sqrt(t)], ids=str)
+@pytest.mark.parametrize("angle", [t, g * t, t**2, sympy.sqrt(t), 1 / t, g / t], ids=str)
 def test_units_are_found_in_any_expression(angle, scale, method):
     assert_solved(around(gates.RZZ, [scale * angle]), CX, range(3), method=method)
 
@@ -107,6 +107,35 @@ def test_a_fixed_coupling_sets_the_units_of_a_time():
         first = instantiate(circuit, CX, seed=0)
         again = instantiate(circuit, CX, x0=first.params, starts=1)
         assert (again.iterations, again.params.tolist()) == (0, first.params.tolist())
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e3, 1e9])
+@pytest.mark.parametrize("line", [1 / (1 + t**2), sympy.exp(-(t**2))], ids=str)
+def test_a_narrow_resonance_is_found_from_its_bounds_or_x0(line, scale):
+    angle = sympy.pi * line.subs(t, (g - 5 * scale) / (0.01 * scale))
+    circuit, target = circuit_of(1, (gates.RX, 0, [angle])), gates.RX.matrix(2)
+    assert_solved(circuit, target, range(3), bounds=(4.9 * scale, 5.1 * scale))
+    assert_solved(circuit, target, [0], x0=[4.99 * scale], starts=1)
+
+
+def test_couplings_of_one_size_are_probed_once(monkeypatch):
+    probes, probed = [], scales._probed
+    monkeypatch.setattr(scales, "_probed", lambda *given: probes.append(1) or probed(*given))
+    steps = [(gates.RX, 0, [(1.1 + k / 300) * g * t]) for k in range(200)]
+    assert_solved(circuit_of(1, *steps), gates.RX.matrix(1), [0])
+    assert 0 < len(probes) <= 4
+
+
+def test_the_choice_for_one_structure_is_not_kept_for_another(rng):
+    free, shared = blocks(4, 3), blocks(4, 2)
+    for wire in range(3):
+        shared.append(gates.RX, wire, [f"a{wire}"])
+        shared.append(gates.RY, wire + 1, [f"a{wire}"])
+    shared.append(gates.U3, 0)
+    inputs = np.array([oracle.random_state(16, rng) for _ in range(101)]).T
+    target = tnvm.StateMap(inputs, inputs)
+    assert free.num_params == shared.num_params
+    assert [instantiate(c, target, 1).method for c in (free, shared)] == ["sweep", "lbfgs"]
 
 
 def test_units_in_a_circuit_with_branches():
@@ -171,10 +200,13 @@ def test_auto_tries_another_method_before_it_gives_up(threads, monkeypatch):
     circuit, target, options = blocks(2, 0), np.kron(H, H), {"seed": 0, "threads": threads}
     result = instantiate(circuit, target, **options)
     assert (result.success, result.method, result.starts) == (True, "lbfgs", 249)
-    assert not instantiate(circuit, target, method="lm", **options).success
+    assert instantiate(circuit, target, method="lm", **options).starts == 256
 
 
-def test_auto_sweeps_a_wide_and_shallow_state(rng):
+@pytest.mark.parametrize("has_room", [True, False])
+def test_auto_sweeps_a_wide_and_shallow_state(has_room, rng, monkeypatch):
+    if not has_room:
+        monkeypatch.setattr("tnvm.fit.team.stand_in_for", lambda goal: None)
     circuit = blocks(10, 9)
     target = circuit.state(oracle.angles(circuit, rng))
     result = instantiate(circuit, target, seed=0)
@@ -252,11 +284,14 @@ def test_the_clock_of_timeouts_stands_while_code_compiles(monkeypatch):
         (blocks(2, 3), SWAP, {"bounds": (0, 0.1)}, ["at a bound"], "too few"),
         (
             blocks(2, 0),
-            np.kron(H, oracle.haar(2, 1)).round(3) @ expm(1e-4j * K),
+            np.kron(H, oracle.haar(2, 1)).round(3),
             {},
             ["round"],
             "few",
         ),
+        (blocks(3, 0), blocks(3, 0).state(np.arange(1, 10)).round(4), {}, ["round"], "few"),
+        (circuit_of(1, (gates.RX, 0)), gates.T, {"x0": [0], "starts": 1}, ["few starts"], "fall"),
+        (circuit_of(1, (gates.RX, 0, [1e-9 / t])), H, {}, ["1 of the 3"], "falling"),
         (circuit_of(1, (gates.X, 0)), H, {}, ["no free parameters"], "starts"),
     ],
 )

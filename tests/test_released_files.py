@@ -1,5 +1,6 @@
 """What a release saved opens in every later one. Neither the files nor these circuits change."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -121,3 +122,13 @@ def test_version_1_opens_whole(make, released):
     assert outline(loaded) == outline(expected)
     assert_allclose(action(loaded), action(expected), atol=1e-12)
     assert abs(checksum(action(loaded)) - released) < 1e-9
+
+
+def test_version_1_names_no_later_gate(tmp_path):
+    circuit = Circuit(5)
+    for gate in (getattr(gates, name) for name in dir(gates) if name.isupper()):
+        circuit.append(gate, range(len(gate.radices)))
+    tnvm.save(circuit, path := tmp_path / "c.json")
+    references = [operation["gate"] for operation in json.loads(path.read_text())["operations"]]
+    assert {name for name in references if isinstance(name, str)} == set(library().count_ops())
+    assert tnvm.load(path) == circuit

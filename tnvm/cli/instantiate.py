@@ -101,7 +101,7 @@ def _with_free_angles(
         if not 0 <= index < len(angles):
             raise InvalidValueError(
                 f"--fix {index} is out of range: there are {count_of(len(angles), 'angle')}, "
-                "counted from 0 in the order of the file"
+                "counted from 0 once definitions and whole registers are written out"
             )
     template = template.bind({index: angles[index] for index in options.fix})
     return template, np.delete(angles, options.fix) if options.warm_start else None

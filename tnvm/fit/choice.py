@@ -92,16 +92,12 @@ def slider_for(goal: Goal) -> Workspace:
 
 
 def _chosen(target: Target, method: str, memory_limit: int | None) -> Workspaces:
-    graph, source = target.graph, target.graph.source
-    if (
-        type(source) is not Structure
-        or graph.shape[0] >= _WIDE
-        or method == "sweep"
-        or target.freedom
-    ):
+    graph, source, columns = target.graph, target.graph.source, target.columns
+    is_narrow = graph.shape[0] < _WIDE and (not columns or _has_a_small_jacobian(target))
+    if type(source) is not Structure or not is_narrow or method == "sweep" or target.freedom:
         return _workspaces(target, _solver(target, method), memory_limit)
     # Here the choice follows from the sizes alone.
-    key = source.radices, graph.num_params, target.columns, method, memory_limit
+    key = source.radices, graph.num_params, columns, method, memory_limit
     return _narrow.get(key) or _narrow.fetch(
         key, lambda: _workspaces(target, _solver(target, method), memory_limit)
     )
@@ -135,10 +131,13 @@ def _for_unitary(target: Target) -> str:
 
 
 def _for_rest(target: Target) -> str:
-    entries = target.graph.num_params * 2 * math.prod(target.shape)
-    if entries <= _LARGEST_FORWARD:
+    if _has_a_small_jacobian(target):
         return "lm"
     return "sweep" if _suits_sweeps(target.graph) else "lbfgs"
+
+
+def _has_a_small_jacobian(target: Target) -> bool:
+    return target.graph.num_params * 2 * math.prod(target.shape) <= _LARGEST_FORWARD
 
 
 def _can_sweep(graph: Graph) -> bool:

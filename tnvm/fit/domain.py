@@ -9,7 +9,7 @@ import numpy as np
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.parameters import by_index, scaled
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.fit.scales import periods_of, scales_of
+from tnvm.fit.scales import Hint, periods_of, scales_of
 from tnvm.support.checks import Array, as_float, as_items, show
 
 _FARTHEST_WRAPPED = 1000  # further out, wrapping would cost digits
@@ -47,16 +47,18 @@ class Domain(NamedTuple):
 
 def domain_of(circuit: Circuit, bounds: Any, penalty: Any, x0: Array | None) -> Domain:
     graph, count = circuit._graph(), circuit.num_params
-    if bounds is None and penalty is None:
-        return circuit._derived("domain", lambda: _rescaled(circuit, np.ones(count)))
+    domain, was_probed = circuit._derived("domain", lambda: _rescaled(circuit, [Hint()] * count))
+    if bounds is penalty is None and (x0 is None or not was_probed):
+        return domain
     sides = _as_bounds(bounds, circuit)
     weights = None if penalty is None else _as_weights(penalty, circuit)
     for k in () if x0 is None else np.flatnonzero((x0 < sides[0]) | (x0 > sides[1])):
         raise InvalidValueError(
             f"x0[{k}] is outside its bounds, {sides[:, k].tolist()}; move it in"
         )
-    sizes = np.abs(sides).max(axis=0)
-    domain = _rescaled(circuit, np.where((sizes > 0) & (sizes < math.inf), sizes / np.pi, 1))
+    if was_probed:
+        points = np.zeros(count) if x0 is None else x0
+        domain, _ = _rescaled(circuit, [*map(_hint, *sides.tolist(), points.tolist())])
     with np.errstate(over="ignore", invalid="ignore"):
         sides, periods = sides / domain.units, periods_of(graph) / domain.units
         widths = sides[1] - sides[0]
@@ -66,9 +68,7 @@ def domain_of(circuit: Circuit, bounds: Any, penalty: Any, x0: Array | None) -> 
     is_open &= np.abs(np.clip(0, *sides)) <= _FARTHEST_WRAPPED
     low, high = np.where(is_open, [[-math.inf], [math.inf]], sides)
     has_limits = weights is not None or np.isfinite([low, high]).any()
-    is_walled = (widths < math.inf) & (periods == math.inf)  # then they say where to look
     return domain._replace(
-        spans=np.maximum(domain.spans, np.where(is_walled, widths, 0)),
         limits=Limits(low, high, np.zeros(count)) if has_limits else None,
         bounds=sides,
         periods=np.where(np.isfinite(sides).any(axis=0) | is_weighed, periods, math.inf),
@@ -76,12 +76,20 @@ def domain_of(circuit: Circuit, bounds: Any, penalty: Any, x0: Array | None) -> 
     )
 
 
-def _rescaled(circuit: Circuit, guesses: Array) -> Domain:
-    units, spans = scales_of(circuit._graph(), guesses)
+def _hint(low: float, high: float, x0: float) -> Hint:
+    if 0 < high - low < math.inf:
+        size, middle = (high - low) / math.tau, 0.0 if low <= 0 <= high else low + (high - low) / 2
+    else:
+        size, middle = abs(x0) or 1.0, min(max(0.0, low), high)
+    return Hint(size, (middle, x0) if x0 else (middle,))
+
+
+def _rescaled(circuit: Circuit, hints: list[Hint]) -> tuple[Domain, bool]:
+    units, spans, was_probed = scales_of(circuit._graph(), hints)
     pairs = zip(circuit.parameters, units.tolist(), strict=True)
     if changes := {parameter: scaled(parameter, unit) for parameter, unit in pairs if unit != 1}:
         circuit = circuit._replacing(changes)
-    return Domain(circuit, units, spans)
+    return Domain(circuit, units, spans), was_probed
 
 
 def _normalized(weights: Array) -> Array:

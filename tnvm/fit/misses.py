@@ -9,13 +9,13 @@ import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import TnvmError
-from tnvm.fit.domain import domain_of
 from tnvm.fit.targets import Target
 from tnvm.pipeline import compile_graph
 from tnvm.support.checks import Array
 from tnvm.vm.vm import Level
 
-_LARGEST_RANK = 2e9  # the flops of a Jacobian's singular values
+_LARGEST_RANK = 1e9  # about the flops of a Jacobian's singular values
+_LARGEST_KEPT = 1 << 14
 _SAME = 1.1  # the ratio of costs that count as one, since descents are given up early
 _FLOOR = 1e-26
 _FEW_STARTS = 4
@@ -24,19 +24,25 @@ _FEW_STARTS = 4
 class Miss(NamedTuple):
     """What a result must keep of its problem. The words are only worked out when asked for."""
 
-    inputs: Array | None
+    columns: int  # of the target
+    inputs: Array | None  # if it has some, and they are few
     num_phases: int  # that the cost ignores
     rounding: float
     num_at_bounds: int
+    x: Array  # in these
+    units: Array
 
     @classmethod
     def of(cls, target: Target, x: Array) -> "Miss":
         freedom, limits = target.freedom, target.limits
         return cls(
-            target.inputs,
+            target.shape[-1],
+            target.inputs if target.outputs.size <= _LARGEST_KEPT else None,
             len(target.outputs) if freedom and freedom.is_diagonal else 1,
             target.rounding,
             int(np.sum((x == limits.low) != (x == limits.high))) if limits else 0,
+            x.copy(),
+            target.domain.units if target.domain else np.ones(len(x)),
         )
 
     def sentences(
@@ -44,7 +50,7 @@ class Miss(NamedTuple):
     ) -> Iterator[str]:
         if cost <= _FLOOR:
             yield "The cost is as low as double precision allows; raise tol."
-        elif cost <= 4 * self.rounding:
+        elif cost <= self.rounding:
             yield "The target was rounded, and by enough to explain this cost; raise tol."
         elif not circuit.num_params:
             yield "The circuit has no free parameters."
@@ -58,15 +64,32 @@ class Miss(NamedTuple):
         if circuit._has_channels():
             return
         dim, inputs = math.prod(circuit.radices), self.inputs
-        columns = dim if inputs is None else int(np.linalg.matrix_rank(inputs))
+        columns = min(self.columns, dim) if inputs is None else int(np.linalg.matrix_rank(inputs))
         needed = 2 * dim * columns - columns**2 - self.num_phases
-        rank = _independent_parameters(circuit, inputs)
+        rank = self._rank(circuit)
         if (count := circuit.num_params if rank is None else rank) < needed:
             yield (
                 f"The circuit has too few independent parameters for a generic target: "
                 f"{'at most ' * (rank is None)}{count:,} of the {needed:,} needed, so it reaches "
                 "only special ones."
             )
+
+    def _rank(self, circuit: Circuit) -> int | None:
+        """That of the Jacobian, less the global phase, at a few points; None if that is dear."""
+        count, size = circuit.num_params, math.prod(circuit.radices) * self.columns
+        if size > _LARGEST_KEPT or size * count * max(count, len(circuit)) > _LARGEST_RANK:
+            return None
+        anywhere, nearby = np.random.default_rng(0).uniform(0.2, 3, (2, count))
+        ranks = []
+        for x in anywhere, self.x + nearby / 4:
+            with contextlib.suppress(TnvmError):  # it may be undefined there, or memory short
+                vm = compile_graph(circuit._graph(), Level.GRADIENT, inputs=self.inputs)
+                value, partials = vm.value_and_grad(x * self.units)
+                rows = np.vstack(
+                    [1j * value.ravel(), partials.reshape(count, -1) * self.units[:, None]]
+                )
+                ranks.append(int(np.linalg.matrix_rank(rows.view(float))) - 1)
+        return max(ranks, default=None)
 
 
 def _of_the_starts(cost: float, history: Sequence[Array], was_cut: bool) -> str:
@@ -75,7 +98,9 @@ def _of_the_starts(cost: float, history: Sequence[Array], was_cut: bool) -> str:
     if total >= _FEW_STARTS and 2 * alike > total:
         which = f"All {total:,}" if alike == total else f"{alike:,} of the {total:,}"
         return f"{which} starts ended at about the same cost, so it is probably the least there is."
-    is_descending = len(best) < 2 or best[-2] - best[-1] > 1e-4 * min(best[-1], 1 - best[-1])
+    is_descending = was_cut
+    if len(best) > 1:
+        is_descending = best[-2] - best[-1] > 1e-4 * min(best[-1], 1 - best[-1])
     is_late = total >= _FEW_STARTS and ends[: 2 * total // 3].min() > _SAME * cost
     remedy = "more time" if was_cut else "more starts"
     if is_descending or is_late:
@@ -83,18 +108,3 @@ def _of_the_starts(cost: float, history: Sequence[Array], was_cut: bool) -> str:
     if total < _FEW_STARTS:
         return f"With so few starts, this may be a local minimum; {remedy} may help."
     return f"The starts ended at many different costs, in local minima; {remedy} may find a lower."
-
-
-def _independent_parameters(circuit: Circuit, inputs: Array | None) -> int | None:
-    """The rank of the Jacobian, less the global phase, at a few points; None if that is dear."""
-    count, dim = circuit.num_params, math.prod(circuit.radices)
-    entries = 2 * dim * (dim if inputs is None else inputs.shape[1])
-    if entries * count * max(count, len(circuit)) > _LARGEST_RANK:
-        return None
-    graph, ranks = domain_of(circuit, None, None, None).circuit._graph(), []
-    for x in np.random.default_rng(0).uniform(0.2, 3, (2, count)):
-        with contextlib.suppress(TnvmError):  # it may be undefined there, or memory short
-            value, partials = compile_graph(graph, Level.GRADIENT, inputs=inputs).value_and_grad(x)
-            rows = np.concatenate([[1j * value], partials]).reshape(count + 1, -1)
-            ranks.append(int(np.linalg.matrix_rank(rows.view(float))) - 1)
-    return max(ranks, default=None)

@@ -186,9 +186,11 @@ def _begin(search: Struct, descent: Struct, number: int) -> None:
             most = search.spans[parameter] / math.pi if search.has_spans else 2.0
             reach *= math.exp((2 * chance - 1) * math.log(most))
         low, high = -reach, reach
-        if problem.is_limited:  # move the interval inside the bounds
+        if problem.is_limited:  # move the interval inside the bounds, or take all of them
             low = confined(problem, parameter, confined(problem, parameter, reach) - 2 * reach)
             high = confined(problem, parameter, low + 2 * reach)
+            if chance > 0.5 and problem.high[parameter] - problem.low[parameter] < math.inf:
+                low, high = problem.low[parameter], problem.high[parameter]
         own.end[parameter] = low + (high - low) * uniform(search.seed, number, k)
     confine(problem, own.end)
 

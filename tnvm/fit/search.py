@@ -245,12 +245,8 @@ class Search:
         """Starts are given up early, so take the best of them all the way down."""
         if self.shared.best_cost <= self.goal.tol:
             return np.empty(0)
-        x, descent = self.lead.best[: self.count].copy(), team.main.descent
-        descent.least_gain = _POLISH_GAIN
-        costs = team.main.resume(x)
-        if descent.gives_way and descent.steps >= descent.max_steps:
-            raise TooLong
-        costs, _ = team.followed(x, costs)
+        x, team.main.descent.least_gain = self.lead.best[: self.count].copy(), _POLISH_GAIN
+        costs, _ = team.followed(x, team.resume(x))
         self.lead.best[: self.count] = x
         return costs[1:]
 

@@ -62,7 +62,7 @@ class Target(NamedTuple):
     outputs: Array
     freedom: Freedom | None = None
     domain: Domain | None = None
-    rounding: float = 0.0  # about the cost by which `outputs` was mended
+    rounding: float = 0.0  # the cost that the rounding of `outputs` can cause
 
     @property
     def columns(self) -> int | None:
@@ -108,18 +108,28 @@ def as_target(circuit: Circuit, given: Any) -> Target:
         matrix = as_array(given, "the target")
     if matrix.shape == shape and shape[1] > 1:
         exact = nearest_isometry(matrix, "the target is not unitary", rounding_limit(shape[0]))
-        rounding = 0.0 if exact is matrix else np.linalg.norm(exact - matrix) ** 2 / shape[1]
+        rounding = 0.0 if exact is matrix else _cost_of_rounding(matrix)
         exact = exact.copy() if len(exact) <= _SMALL else np.ascontiguousarray(exact)
-        return Target(graph, None, exact, rounding=float(rounding))
+        return Target(graph, None, exact, rounding=rounding)
     if matrix.shape not in ((shape[0],), (shape[0], 1)):
         raise InvalidValueError(
             f"the target has shape {matrix.shape}, but this circuit needs a matrix of shape "
             f"{show(shape)} or a state of shape {show(shape[:1])}; see also tnvm.StateMap"
         )
     state = _as_states(matrix, "the target state")
+    rounding = _cost_of_rounding(matrix) if abs(np.linalg.norm(matrix) - 1) > EXACT else 0.0
     if len(graph.shape) == 3:
-        return Target(circuit._graph(from_zero=True), None, state)
-    return Target(graph, np.eye(shape[1], 1, dtype=complex), state)
+        return Target(circuit._graph(from_zero=True), None, state, rounding=rounding)
+    return Target(graph, np.eye(shape[1], 1, dtype=complex), state, rounding=rounding)
+
+
+def _cost_of_rounding(matrix: Array) -> float:
+    """At most, if the entries look rounded to some decimals or to single precision."""
+    sample = matrix.ravel()[np.flatnonzero(matrix)[:64]]
+    for decimals in range(3, 13):
+        if np.allclose(sample, sample.round(decimals), rtol=0, atol=1e-15):
+            return len(matrix) * 100.0**-decimals / 4
+    return 2.0**-49 if np.array_equal(sample, sample.astype(np.complex64)) else 0.0
 
 
 @entry(DOUBLE, DOUBLES, INT, for_python=True)

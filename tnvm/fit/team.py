@@ -50,6 +50,13 @@ class Team:
                 x[:], costs = point, np.concatenate([costs, more])
         return costs, _FITTED * (domain.weights @ abs(x))
 
+    def resume(self, x: Array, limits: Limits | None = None) -> Array:
+        """A descent by the chosen solver."""
+        costs, descent = self.main.resume(x, limits), self.main.descent
+        if descent.gives_way and descent.steps >= descent.max_steps:
+            raise TooLong
+        return costs
+
     def helper(self, role: Role) -> Workspace | None:
         if role not in self._helpers:
             self._helpers[role] = role(self.goal)
@@ -72,8 +79,8 @@ class Team:
     def _finished(self, x: Array, costs: Array, limits: Limits | None = None) -> Array:
         """Hand a descent that is nearly there from sweeps to L-BFGS, and on to double precision."""
         is_swept = self.goal.method == "auto" and self.main.pool.solver.name == "sweep"
-        if is_swept and self._is_short(costs, self.near) and (other := self.helper(stand_in_for)):
-            costs = np.concatenate([costs, other.resume(x, limits)[1:]])
+        if is_swept and self._is_short(costs, self.near):
+            costs = np.concatenate([costs, self._after_sweeps(x, limits)[1:]])
         if self._is_short(costs, NEAR) and (finisher := self.helper(finisher_for)):
             point = x.copy()
             more = finisher.resume(point, limits)[1:]
@@ -81,6 +88,15 @@ class Team:
                 more[-1] = self.main.problem.cost(point)  # it has seen only a few states
             if len(more) and more[-1] < costs[-1] and not self._is_halted:
                 x[:], costs = point, np.concatenate([costs, more])
+        return costs
+
+    def _after_sweeps(self, x: Array, limits: Limits | None) -> Array:
+        if other := self.helper(stand_in_for):
+            return other.resume(x, limits)
+        descent = self.main.descent  # there is no room for L-BFGS
+        handed_over, descent.tol = descent.tol, self.goal.tol
+        costs = self.resume(x, limits)
+        descent.tol = handed_over
         return costs
 
     def _is_short(self, costs: Array, near: float) -> bool:
@@ -97,7 +113,7 @@ class Team:
         # What has come to zero stays there, if it can.
         low, high = np.where((weights > 0) & (x == 0), 0.0, limits[:2])
         for held in limits._replace(low=low, high=high), limits:
-            costs = self._finished(x, self.main.resume(x, held), held)
+            costs = self._finished(x, self.resume(x, held), held)
             if len(costs) and costs[-1] <= self.goal.tol:
                 more = self._use_up_tolerance(x, slider, limits._replace(forces=forces))
                 return domain.wrapped(x), np.concatenate([costs, more])

@@ -72,7 +72,7 @@ class Bench:
     """A machine with a solver's state, for one kind of numbers."""
 
     def __init__(self, pool: Workspaces, code: Scheme | Executable) -> None:
-        self.pool, self.linker, self.is_overgrown, self._is_plain = pool, None, False, True
+        self.pool, self.linker, self.is_overgrown, self._has_no_terms = pool, None, False, True
         if isinstance(code, Scheme):
             self.linker = Linker(head_of(code), pool.solver.max_params, SPARE_ROWS)
             self.linker.link((), 0)
@@ -81,7 +81,7 @@ class Bench:
 
     def load(self, target: Target) -> None:
         pool, machine = self.pool, self.problem.machine
-        if not (self._is_plain and target.freedom is target.domain is None):
+        if not (self._has_no_terms and target.freedom is target.domain is None):
             self._load_terms(target)
         if self.linker and link(self.linker, target.graph):
             require_memory(self.linker.memory + pool.extra_bytes, pool.what, pool.memory_limit)
@@ -103,7 +103,7 @@ class Bench:
         self.limit(limits)
         if self.linker:  # a parameter with limits cannot stand in for another
             self.linker.state.drops_repeats = self.linker.head.traits.drops_repeats and not limits
-        self._is_plain = freedom is limits is None
+        self._has_no_terms = freedom is limits is None
 
 
 class Workspace:

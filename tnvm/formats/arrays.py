@@ -24,6 +24,7 @@ _DAMAGE = (
     *(EOFError, IndexError, KeyError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error),
 )
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])[^\r\n]*")  # a spreadsheet's errors are none
+_SPACED_SIGN = re.compile(r"(?<=[0-9.]) ([-+]) (?=[-+0-9.e]{1,40}j)")  # as in 1 + 2j
 _IN_BRACKETS = re.compile(r"\([0-9.]+\)")
 
 
@@ -39,6 +40,8 @@ def array_in(data: bytes, name: str) -> Array:
     """From the bytes of a .npy file, or of a table of numbers."""
     if data.startswith(np.lib.format.MAGIC_PREFIX):
         return _checked(lambda: np.load(io.BytesIO(data)), name, "numpy.save")
+    if data.startswith((b"PK", b"MATLAB")):
+        raise ParseError(f"{name} looks like a .npz or .mat file; name it, with that extension")
     return _checked(lambda: _from_table(data), name, "numpy.savetxt")
 
 
@@ -104,7 +107,7 @@ def _from_table(data: bytes) -> Array:
     text = _COMMENT.sub("", data.decode("utf-8-sig").replace("−", "-"))
     if found := _IN_BRACKETS.search(text):
         raise ValueError(f"{found[0]} may mean a negative number; write it without brackets")
-    text = re.sub(r"(?<=[0-9.])i", "j", text)
+    text = _SPACED_SIGN.sub(r"\1", re.sub(r"(?<=[0-9.])i", "j", text))
     lines = [row for line in text.splitlines() if (row := line.rstrip(",; \t"))]
     if not lines:
         raise ValueError("it has no numbers")
