@@ -284,7 +284,7 @@ def test_the_clock_of_timeouts_stands_while_code_compiles(monkeypatch):
         (blocks(2, 3), SWAP, {"bounds": (0, 0.1)}, ["at a bound"], "too few"),
         (
             blocks(2, 0),
-            np.kron(H, oracle.haar(2, 1)).round(3),
+            np.kron(oracle.haar(2, 2), oracle.haar(2, 1)).round(3),
             {},
             ["round"],
             "few",

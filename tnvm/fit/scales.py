@@ -20,6 +20,7 @@ from tnvm.support.recent import Cache, remembered
 
 _MAX_EXPONENT = 200  # of a unit, in base 2
 _CLOSE = 2  # a unit whose exponent is no larger is taken as 1
+_MOST_TURNS = 64  # of one gate in a parameter's period; more would cost digits
 _MOVED = 0.25  # the change of an entry that a unit should bring about
 _PROBES = np.random.default_rng(0).uniform(0.5, 2, (3, 16))
 _STRIDES = [sign * k for k in range(3, 100, 3) for sign in (1, -1)]  # of an exponent, outwards
@@ -90,7 +91,7 @@ def periods_of(graph: Graph) -> Array:
 def _common_period(periods: set[float]) -> float:
     longest = max(periods, default=math.inf)
     ratios = (longest / period for period in periods)
-    is_common = longest < math.inf and all(abs(r - round(r)) < 1e-14 * min(r, 64) for r in ratios)
+    is_common = all(r <= _MOST_TURNS and abs(r - round(r)) < 1e-15 * r for r in ratios)
     return longest if is_common else math.inf
 
 
