@@ -43,13 +43,19 @@ def descend(descent: Struct) -> None:
     call(descent.descend, descent)
 
 
-@entry(INT, DESCENT, DOUBLES, for_python=True)
-def resume(descent: Struct, x: Pointer) -> int:
-    """A new descent from `x`. Returns the number of its costs."""
+@inlined
+def descend_from(descent: Struct, x: Pointer) -> None:
+    """A new descent, outside any search."""
     descent.x, descent.to_beat, mode = x, 0.0, flush_denormals()
     begin(descent)
     descend(descent)
     restore_mode(mode)
+
+
+@entry(INT, DESCENT, DOUBLES, for_python=True)
+def resume(descent: Struct, x: Pointer) -> int:
+    """The same from Python. Returns the number of its costs."""
+    descend_from(descent, x)
     return descent.steps + 1
 
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tnvm.fit.descent import DESCENT, begin, descend
+from tnvm.fit.descent import DESCENT, descend_from
 from tnvm.fit.targets import Target
 from tnvm.fit.workspace import Workspace
 from tnvm.linking import fragments_of
-from tnvm.vm.denormals import flush_denormals, restore_mode
 from tnvm.vm.interpreter import run
 from tnvm.vm.jit import compiled
 from tnvm.vm.link import FRAGMENT, LINKED, LINKER, link
@@ -96,8 +95,5 @@ def refit(editor: Struct) -> float:
     if ask(editor.link, editor.linker) != LINKED:
         return math.nan
     run(machine, machine.code.constant)
-    descent.x, descent.to_beat, mode = editor.x, 0.0, flush_denormals()
-    begin(descent)
-    descend(descent)
-    restore_mode(mode)
+    descend_from(descent, editor.x)
     return descent.cost

@@ -24,7 +24,7 @@ _CHUNK_WORK = 2_000_000  # in units of parameters x entries of the unitary: abou
 _MAX_PROBLEMS = 2_000_000
 _LEAST_CHUNKS = 32  # so that every worker has something to do
 _OPTIONS = list(inspect.signature(instantiate).parameters)[2:]
-_OF_EACH = "x0", "bounds", "penalty"  # they can only be checked against a circuit
+_CHECKED_APART = "callback", "x0", "bounds", "penalty"  # the last three against each circuit
 
 _Task = tuple[Any, int]  # a problem and its seed
 
@@ -56,9 +56,7 @@ def instantiate_many(problems: Iterable[Any], executor: Any = None, **options: A
     seeds = np.random.default_rng(as_key(options.pop("seed", None))).integers(
         1 << 62, size=len(problems)
     )
-    as_options(
-        **{name: value for name, value in options.items() if name not in (*_OF_EACH, "callback")}
-    )
+    as_options(**{name: value for name, value in options.items() if name not in _CHECKED_APART})
     check_callback(options.get("callback"))
     chunks = _chunks(list(zip(problems, seeds.tolist(), strict=True)))
     bar = Progress(wants_bar, len(problems), "fit")

@@ -15,7 +15,7 @@ from tnvm.support.checks import Array
 from tnvm.vm.vm import Level
 
 _LARGEST_RANK = 1e9  # about the flops of a Jacobian's singular values
-_LARGEST_KEPT = 1 << 14
+_LARGEST_KEPT = 1 << 14  # entries of a target whose rank is worked out
 _SAME = 1.1  # the ratio of costs that count as one, since descents are given up early
 _FLOOR = 1e-26
 _FEW_STARTS = 4
@@ -29,7 +29,7 @@ class Miss(NamedTuple):
     num_phases: int  # that the cost ignores
     rounding: float
     num_at_bounds: int
-    x: Array  # in these
+    x: Array  # the best point, in `units`
     units: Array
 
     @classmethod

@@ -98,9 +98,8 @@ def new_search(code: Struct, best: Array, has_packs: bool) -> Struct:
 def end_of(search: Struct, number: int, count: int) -> tuple[Array, Array]:
     """Views of where a recent start ended, and of its cost there."""
     slot = number % search.ring_size
-    return search.held["points"][0, slot, :count], search.held["ring"]["end_cost"][slot:].view(
-        float
-    )
+    costs = search.held["ring"]["end_cost"].view(float)
+    return search.held["points"][0, slot, :count], costs[slot:]
 
 
 def last_seen(number: int, has_packs: bool) -> int:

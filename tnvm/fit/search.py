@@ -195,8 +195,7 @@ class Search:
     def _consider_packs(self) -> None:
         """A pack cannot be left half done, so none of its descents may have to give way."""
         flops = self._step_flops * self.lead.pool.solver.max_steps
-        is_short = flops <= _SLICES * _SLICE_FLOPS and self.own_starts > FIRST_PACKED
-        self.shared.has_packs = is_short and self.lead.load_pack()
+        self.shared.has_packs = flops <= _SLICES * _SLICE_FLOPS and self.lead.load_pack()
 
     def _attempt(self, span: range, team: Team) -> list[Array]:
         workspace = team.main
