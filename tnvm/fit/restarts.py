@@ -53,7 +53,7 @@ START = StructType(
     "Start",
     end=DOUBLES,  # where it begins, and then where it ended
     end_cost=DOUBLE,  # or with a penalty its merit, as are all the costs below
-    was_fresh=INT,  # whether it drew all its parameters
+    was_fresh=INT,  # whether it had no anchor; only then are the starts after it free of the old one
     anchor=DOUBLES,  # after it
     anchor_cost=DOUBLE,
     record=DOUBLE,  # the least cost of its run so far,
@@ -165,11 +165,11 @@ def _begin(search: Struct, descent: Struct, number: int) -> None:
         return
     seen, first, last = _start(search, _last_seen(number, search.has_packs != 0)), 0, count
     is_early, is_small = number < _FIRST_FRESH, number % _SMALL_EVERY == _FIRST_SMALL
-    own.was_fresh = is_early or is_small or count <= _FEW or seen.fruitless >= _PATIENCE
+    own.was_fresh = is_early or count <= _FEW or seen.fruitless >= _PATIENCE
     descent.to_beat, descent.lenience = 0.0 if is_early else 2 * seen.anchor_cost, _LENIENCE
     if number >= _FIRST_THOROUGH and count <= _ROOMY:
         descent.to_beat, descent.lenience = math.inf, _THOROUGH
-    if not own.was_fresh:
+    if not (own.was_fresh or is_small):
         copy(own.end, seen.anchor, count)
         window = _NARROWEST + (_WIDEST - _NARROWEST) * uniform(search.seed, number, count)
         window *= count / _ROOMY if count < _ROOMY else 1.0
