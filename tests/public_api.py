@@ -25,7 +25,7 @@ MODULES = [
     *(f"tnvm.{name}" for name in ("errors", "gates", "lang", "qasm", "templates")),
     *(f"tnvm.interop.{name}" for name in ("bqskit", "cirq", "jax", "qiskit")),
 ]
-NEVER_CONSTRUCTED = {"Channel", "Device", "Expression", "Gate", "QJit", "Result", "VM"}
+NEVER_CONSTRUCTED = {"Channel", "Device", "Expression", "Gate", "QJit", "Result", "Synthesis", "VM"}
 NOT_OPERATORS = {
     f"__{name}__"
     for name in """annotate_func copy deepcopy delattr format getnewargs getstate init new

@@ -12,15 +12,15 @@ from tnvm.bytecode.program import CONSTANT
 from tnvm.compiler.fragments import FORWARD, FRAME, PARTIALS, REVERSE, VALUE, Scheme
 from tnvm.errors import BytecodeError
 from tnvm.expr import native
-from tnvm.fit.choice import Goal, _chosen, workspace_for
-from tnvm.fit.editing import EDITOR, insert, new_editor, refit, remove
+from tnvm.fit.choice import _chosen
+from tnvm.fit.editing import DRAFT, EDITOR, insert, lent_editor, read, remove
 from tnvm.fit.targets import as_target
 from tnvm.vm import link
 from tnvm.vm.jit import entry
 from tnvm.vm.linker import Linker
 from tnvm.vm.machine import Machine
 from tnvm.vm.numbers import COMPLEX
-from tnvm.vm.pointers import DOUBLE, INT, ints, point
+from tnvm.vm.pointers import INT, call, ints, point
 from tnvm.vm.words import INSTRUCTION
 
 CANARY, MARGIN = 0x5A5A5A5A, 256
@@ -180,13 +180,14 @@ def test_runs_of_fixed_gates_are_multiplied_out_once(rng):
 
 
 def test_compiled_code_edits_a_structure_and_descends(rng):
-    @entry(DOUBLE, EDITOR, INT, INT, for_python=True)
-    def edit(editor, position, choice):
+    @entry(INT, EDITOR, DRAFT, INT, INT, for_python=True)
+    def edit(editor, draft, position, choice):
         if choice < 0:
-            remove(editor, position)
-        elif not insert(editor, position, choice):
-            return -1.0
-        return refit(editor)
+            remove(editor, draft, position)
+        elif not insert(editor, draft, position, choice):
+            return 0
+        call(editor.refit, editor, draft)
+        return 1
 
     library = [
         (gates.U3, (0,)),
@@ -194,24 +195,23 @@ def test_compiled_code_edits_a_structure_and_descends(rng):
         (gates.shift(3).controlled(), (0, 1)),
     ]
     circuit, target = tnvm.Circuit([2, 3]), oracle.haar(6, rng)
-    goal = as_target(tnvm.templates.blocks([2, 3], 1), target)
-    workspace = workspace_for(Goal(goal, "lm", 1e-12))
-    editor = new_editor(workspace, goal, [(gate._part, wires) for gate, wires in library], 7)
+    pieces = [((gate._part, wires),) for gate, wires in library]
     steps, refusals = [], 0
-    for _ in range(60):
-        choice = int(rng.integers(-1, 3) if steps else 0)
-        position = int(rng.integers(len(steps) + (choice >= 0)))
-        cost = edit[COMPLEX].call(editor.address, position, choice)
-        if cost == -1:
-            assert len(steps) == 7
-            refusals += 1
-            continue
-        steps[position : position + (choice < 0)] = [library[choice]] * (choice >= 0)
-        del circuit[:]
-        for step in steps:
-            circuit.append(*step)
-        x = editor.held["x"][: circuit.num_params]
-        assert cost == pytest.approx(oracle.cost(target, oracle.unitary(circuit, x)), abs=1e-12)
+    with lent_editor(as_target(circuit, target), 1e-8, pieces, 8, 24) as editor:
+        draft = editor.new_draft()
+        for _ in range(60):
+            choice = int(rng.integers(-1, 3) if steps else 0)
+            position = int(rng.integers(len(steps) + (choice >= 0)))
+            if not edit[COMPLEX].call(editor.state.address, draft.address, position, choice):
+                assert len(steps) == 8
+                refusals += 1
+                continue
+            steps[position : position + (choice < 0)] = [library[choice]] * (choice >= 0)
+            del circuit[:]
+            for step in steps:
+                circuit.append(*step)
+            _, x, cost, _ = read(draft)
+            assert cost == pytest.approx(oracle.cost(target, oracle.unitary(circuit, x)), abs=1e-12)
     assert refusals
 
 

@@ -18,6 +18,8 @@ from tnvm.fit.targets import StateMap
 from tnvm.formats.saving import load, save
 from tnvm.pipeline import compile
 from tnvm.sim.simulator import Simulator
+from tnvm.synthesis.result import Synthesis
+from tnvm.synthesis.synthesize import synthesize
 from tnvm.vm.vm import VM, Level
 
 __version__ = "0.1.0"
@@ -47,6 +49,7 @@ __all__ = [
     "Simulator",
     "StateMap",
     "Status",
+    "Synthesis",
     "TnvmError",
     "compile",
     "devices",
@@ -56,5 +59,6 @@ __all__ = [
     "load",
     "qasm",
     "save",
+    "synthesize",
     "templates",
 ]

@@ -2,29 +2,19 @@
 
 import itertools
 import warnings
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.coupling import Edge, as_edges
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import library_gate
-from tnvm.circuit.qudits import MAX_DIMENSION, csum, unitary
+from tnvm.circuit.qudits import general_gate, sum_gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.support.checks import MAX_WIRES, as_choice, as_int, as_items, as_wires, show
+from tnvm.support.checks import MAX_WIRES, as_int, as_items, show
 
 __all__ = ["blocks", "grid", "layers"]
 
 _MAX_PLACES = 1_000_000
-_Edge = tuple[int, ...]
-_GRAPHS: dict[str, Callable[[int], Iterable[_Edge]]] = {
-    "line": lambda n: itertools.pairwise(range(n)),
-    "ring": lambda n: itertools.pairwise([*range(n), 0] if n > 2 else range(n)),
-    "brick": lambda n: ((k, k + 1) for first in (0, 1) for k in range(first, n - 1, 2)),
-    "star": lambda n: ((0, k) for k in range(1, n)),
-    "all": lambda n: itertools.combinations(range(n), 2),
-}
 
 
 def blocks(
@@ -101,11 +91,11 @@ class _Template:
         self.circuit = Circuit(radices)
         self.wires = range(len(self.circuit.radices))
         self.count = as_int(count, "count", 0)
-        self.edges = _as_edges(coupling, len(self.wires))
+        self.edges = as_edges(coupling, len(self.wires))
         if self.count and not self.edges:
             raise InvalidValueError("the coupling graph has no edges, so count must be 0")
-        self._entanglers = _chooser(entangler, "entangler", _sum_gate)
-        self._locals = _chooser(local, "local", _general_gate)
+        self._entanglers = _chooser(entangler, "entangler", sum_gate)
+        self._locals = _chooser(local, "local", general_gate)
 
     def check_size(self, places_per_count: int) -> None:
         if self.count * places_per_count > _MAX_PLACES:
@@ -113,7 +103,7 @@ class _Template:
                 f"count={show(self.count)} gives more than the limit of {_MAX_PLACES:,} gates"
             )
 
-    def add_entangler(self, edge: _Edge) -> None:
+    def add_entangler(self, edge: Edge) -> None:
         for part in self._entanglers(tuple(self.circuit.radices[wire] for wire in edge)):
             self.circuit.append(part, edge)
 
@@ -121,19 +111,6 @@ class _Template:
         for wire in wires:
             for part in self._locals((self.circuit.radices[wire],)):
                 self.circuit.append(part, wire)
-
-
-def _as_edges(coupling: Any, num_wires: int) -> list[_Edge]:
-    if isinstance(coupling, str):
-        coupling = _GRAPHS[as_choice(coupling, "coupling", list(_GRAPHS))](num_wires)
-    given = getattr(coupling, "edges", coupling)  # NetworkX iterates over its nodes
-    items = tuple(given) if isinstance(given, Set) else as_items(given)
-    edges = [as_wires(edge, num_wires) for edge in items]
-    if any(len(edge) < 2 for edge in edges):
-        raise InvalidValueError(
-            f"coupling must list edges of two or more wires, as in [(0, 1)], not {show(coupling)}"
-        )
-    return sorted(edges) if isinstance(given, Set) else edges
 
 
 def _chooser(
@@ -159,19 +136,3 @@ def _chooser(
         return chosen[radices]
 
     return choose
-
-
-def _general_gate(radices: tuple[int, ...]) -> Gate:
-    return library_gate("U3") if radices == (2,) else unitary(radices)
-
-
-def _sum_gate(radices: tuple[int, ...]) -> Gate:
-    if len(radices) != 2:
-        raise InvalidValueError(f"an edge of {len(radices)} wires needs an entangler= of that size")
-    control, target = radices
-    if control == target:
-        return library_gate("CX") if control == 2 else csum(control)
-    dim = as_int(control * target, "the dimension of the default entangler", most=MAX_DIMENSION)
-    a, b = np.divmod(np.arange(dim), target)
-    matrix = np.eye(dim)[:, a * target + (a + b) % target]
-    return Gate.from_matrix(matrix, radices, f"csum({control},{target})")

@@ -92,6 +92,24 @@ def _unitary(radices: tuple[int, ...]) -> Gate:
     return _on_levels(name, radices, phases + [("R", pair) for pair in pairs])
 
 
+def general_gate(radices: tuple[int, ...]) -> Gate:
+    """The default local gate."""
+    return library_gate("U3") if radices == (2,) else unitary(radices)
+
+
+def sum_gate(radices: tuple[int, ...]) -> Gate:
+    """The default entangler: |a, b> -> |a, a + b>."""
+    if len(radices) != 2:
+        raise InvalidValueError(f"an edge of {len(radices)} wires needs an entangler= of that size")
+    control, target = radices
+    if control == target:
+        return library_gate("CX") if control == 2 else csum(control)
+    dim = as_int(control * target, "the dimension of the default entangler", most=MAX_DIMENSION)
+    a, b = np.divmod(np.arange(dim), target)
+    matrix = np.eye(dim)[:, a * target + (a + b) % target]
+    return Gate.from_matrix(matrix, radices, f"csum({control},{target})")
+
+
 def _radix(d: Any, wires: int = 1) -> int:
     return as_int(d, "the radix d", 2, round(MAX_DIMENSION ** (1 / wires)))
 

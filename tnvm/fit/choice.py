@@ -1,5 +1,6 @@
 """The fixed rule by which `method=` picks a solver. docs/performance.md has its measurements."""
 
+import bisect
 import contextlib
 import math
 from typing import NamedTuple
@@ -74,10 +75,17 @@ def finisher_for(goal: Goal) -> Workspace | None:
     columns = 2 + _ROWS_FOR_A_PARAMETER * count // target.shape[-2]
     if _is_unitary(target) and 2 * columns <= target.shape[-1]:
         target, tol = _on_random_states(target, columns), tol / 4
-    if Precise(target.shape, count).extra_flops(count) <= _LARGEST_PRECISE:
+    if count <= most_precise_params(target.shape):
         with contextlib.suppress(ResourceError):
             return _workspaces(target, Precise, memory_limit).take(target, tol)
     return None
+
+
+@remembered
+def most_precise_params(shape: tuple[int, ...]) -> int:
+    """The most parameters for which a descent in double precision is affordable."""
+    counts = range(1, 1 << 24)
+    return bisect.bisect(counts, _LARGEST_PRECISE, key=lambda n: Precise(shape, n).extra_flops(n))
 
 
 def _on_random_states(target: Target, count: int) -> Target:
@@ -161,7 +169,7 @@ def _workspaces(target: Target, solver: type[Solver], memory_limit: int | None) 
     is_by_gates = solver is Precise or (solver.name == "lm" and not columns)
     if isinstance(graph.source, Structure) and (is_by_gates or is_linked(graph)):
         count = graph.num_params if is_tight(memory_limit) else _size_class(graph.num_params)
-        return _linking(solver, graph.source.radices, columns, count, memory_limit)
+        return linking_workspaces(solver, graph.source.radices, columns, count, memory_limit)
 
     def plan() -> Workspaces:
         require_memory(16 * math.prod(target.shape), "this fit", memory_limit)
@@ -172,7 +180,7 @@ def _workspaces(target: Target, solver: type[Solver], memory_limit: int | None) 
 
 
 @remembered
-def _linking(
+def linking_workspaces(
     kind: type[Solver], radices: tuple[int, ...], columns: int | None, count: int, limit: int | None
 ) -> Workspaces:
     dim = math.prod(radices)

@@ -46,7 +46,7 @@ def descend(descent: Struct) -> None:
 @inlined
 def descend_from(descent: Struct, x: Pointer) -> None:
     """A new descent, outside any search."""
-    descent.x, descent.to_beat, mode = x, 0.0, flush_denormals()
+    descent.x, mode = x, flush_denormals()
     begin(descent)
     descend(descent)
     restore_mode(mode)
@@ -55,6 +55,7 @@ def descend_from(descent: Struct, x: Pointer) -> None:
 @entry(INT, DESCENT, DOUBLES, for_python=True)
 def resume(descent: Struct, x: Pointer) -> int:
     """The same from Python. Returns the number of its costs."""
+    descent.to_beat = 0.0
     descend_from(descent, x)
     return descent.steps + 1
 

@@ -1,99 +1,295 @@
-"""Edit a structure, link it and descend, all from compiled code: the step of a structure search."""
+"""Edit a circuit, link it and descend, all from compiled code: the step of a structure search.
 
+A piece is a run of gates on given wires. A draft is a list of pieces, with all their parameters.
+"""
+
+import contextlib
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnvm.fit.descent import DESCENT, descend_from
+from tnvm.compiler.graph import Placement, Structure
+from tnvm.fit.choice import linking_workspaces, most_precise_params
+from tnvm.fit.descent import DESCENT, copy, descend_from
+from tnvm.fit.domain import Limits
+from tnvm.fit.problem import cost_at, port
+from tnvm.fit.solvers import ByTangents, InTheFrame, Precise, Solver
 from tnvm.fit.targets import Target
+from tnvm.fit.team import NEAR
 from tnvm.fit.workspace import Workspace
 from tnvm.linking import fragments_of
+from tnvm.support.recent import Cache
 from tnvm.vm.interpreter import run
-from tnvm.vm.jit import compiled
-from tnvm.vm.link import FRAGMENT, LINKED, LINKER, link
+from tnvm.vm.jit import compiled, entry, inlined
+from tnvm.vm.link import LINKED, LINKER, link
 from tnvm.vm.numbers import COMPLEX
-from tnvm.vm.pointers import DOUBLES, INT, INTS, Struct, StructType, ask, cast, ints, point
+from tnvm.vm.pointers import (
+    DOUBLE,
+    DOUBLES,
+    INT,
+    INTS,
+    VOID,
+    Struct,
+    StructType,
+    address_of,
+    ask,
+    ints,
+    shift,
+)
 
+Piece = tuple[Any, ...]  # of placements
+
+_CONVERGED = 1e-27  # a descent goes on to this cost, however large an error is allowed
+_MARGIN = 0.999  # of that error, which leaves room for rounding
+
+DRAFT = StructType(
+    "Draft",
+    length=INT,
+    pieces=INTS,  # their places in the editor's list
+    num_params=INT,
+    x=DOUBLES,  # each gate's in turn
+    cost=DOUBLE,
+    is_fit=INT,
+)
+PIECE = StructType("Piece", length=INT, fragments=INTS, num_params=INT)
+FITTER = StructType("Fitter", linker=LINKER, descent=DESCENT, pieces=PIECE, max_params=INT)
 EDITOR = StructType(
     "Editor",
     link=INT,  # the linker's code
-    linker=LINKER,  # its `fragments` are the structure
-    descent=DESCENT,
-    library=INTS,  # the fragments that there are to choose from
-    x=DOUBLES,  # each gate's parameters in turn
+    refit=INT,  # and that below
+    main=FITTER,
+    finisher=FITTER,  # in double precision
+    max_length=INT,
+    max_error=DOUBLE,  # the spectral norm of what a fit may leave
+    gram=DOUBLES,
 )
 
 
-def new_editor(workspace: Workspace, target: Target, library: Sequence[Any], gates: int) -> Struct:
-    """An empty structure, with room for any of up to `gates` placements from `library`.
+class Sketch(NamedTuple):
+    """A draft, as plain values."""
 
-    The workspace must link its code. It is the editor's until it is loaded again.
+    pieces: list[int]
+    x: list[float]
+    cost: float = math.inf
+    is_fit: bool = False
+
+
+class Editor:
+    """One thread's machines, for drafts of up to `max_length` pieces and `max_params` parameters.
+
+    Get one from `lent_editor`.
     """
-    linker, machine = workspace.bench.linker, workspace.problem.machine
-    assert linker is not None
-    fragments = fragments_of(linker.head, library)
-    linker.reserve_for(fragments, gates)
-    linker.link((), 0)
-    point(linker.state, fragments=np.zeros(gates, np.int64), max_gates=gates)
-    machine.make_room()
-    workspace.pool.solver.load(workspace.problem, workspace.bench.state, target)
-    editor = EDITOR.new(
-        link=link[COMPLEX].address,
-        linker=linker.state,
-        descent=workspace.descent,
-        library=ints([fragment.address for fragment in fragments]),
-        x=np.zeros(linker.state.max_params),
-    )
-    editor.held.update(fragments=fragments, workspace=workspace)
-    return editor
+
+    def __init__(
+        self, like: Target, pieces: Sequence[Piece], max_length: int, max_params: int
+    ) -> None:
+        self.max_length, self.max_params = max_length, max_params
+        self.sizes = [sum(Placement(*gate).num_params for gate in piece) for piece in pieces]
+        self._workspaces: list[Workspace] = []
+        solver = ByTangents if like.columns or like.freedom else InTheFrame
+        self.state = EDITOR.new(
+            link=link[COMPLEX].address,
+            refit=refit[COMPLEX].address,
+            main=self._fitter(like, pieces, solver, max_params),
+            finisher=self._fitter(
+                like, pieces, Precise, min(max_params, most_precise_params(like.shape))
+            ),
+            max_length=max_length,
+            gram=np.empty(2 * like.shape[1] ** 2),
+        )
+        self.descent, self._draft = self._workspaces[0].descent, self.new_draft()
+        self.is_halted, self._refit = False, refit[COMPLEX].call
+
+    def aim(self, target: Target, max_error: float) -> None:
+        """Its graph has no gates, and only gives the radices."""
+        self.state.max_error = _MARGIN * max_error
+        for workspace in self._workspaces:
+            assert workspace.bench.linker is not None
+            workspace.load(target, _CONVERGED)
+            workspace.descent.patience = workspace.pool.solver.patience
+            workspace.bench.linker.take_over()
+
+    def limit(self, limits: Limits) -> None:
+        """They hold until the next `aim`."""
+        for workspace in self._workspaces:
+            workspace.bench.limit(limits)
+
+    def halt(self) -> None:
+        """End any descent at once, now and from now on."""
+        self.is_halted = True
+        for workspace in self._workspaces:
+            workspace.halt(True)
+
+    def new_draft(self) -> Struct:
+        pieces, x = np.zeros(self.max_length, np.int64), np.zeros(self.max_params)
+        return DRAFT.new(pieces=pieces, x=x, cost=math.inf)
+
+    def fit(self, pieces: Sequence[int], x: Sequence[float]) -> Sketch:
+        """Descend from `x`."""
+        write(self._draft, pieces, x)
+        self._refit(self.state.address, self._draft.address)
+        return read(self._draft)
+
+    def _fitter(
+        self, target: Target, pieces: Sequence[Piece], solver: type[Solver], max_params: int
+    ) -> Struct:
+        assert isinstance(target.graph.source, Structure)
+        radices = target.graph.source.radices
+        pool = linking_workspaces(solver, radices, target.columns, max_params, None)
+        workspace = Workspace(pool)  # it is never given back, since its linker is taken over
+        self._workspaces.append(workspace)
+        linker, gates = workspace.bench.linker, self.max_length * max(map(len, pieces))
+        assert linker is not None
+        fragments = [fragments_of(linker.head, piece) for piece in pieces]
+        linker.reserve_for([fragment for own in fragments for fragment in own], gates)
+        workspace.problem.machine.make_room()
+        addresses = [ints([fragment.address for fragment in own]) for own in fragments]
+        records = PIECE.array(
+            {"length": len(own), "fragments": address_of(own), "num_params": size}
+            for own, size in zip(addresses, self.sizes, strict=True)
+        )
+        fitter = FITTER.new(
+            linker=linker.state, descent=workspace.descent, pieces=records, max_params=max_params
+        )
+        fitter.held.update(fragments=fragments, addresses=addresses)
+        return fitter
+
+
+@contextlib.contextmanager
+def lent_editor(
+    target: Target, max_error: float, pieces: Sequence[Piece], max_length: int, max_params: int
+) -> Iterator[Editor]:
+    """It is kept for the next job like this one, since it takes as long to make as a small search."""
+    room = 1 << (max_length - 1).bit_length(), 1 << max(max_params - 1, 0).bit_length()
+    key = target.graph.source, target.columns, target.freedom is None, tuple(pieces), room
+    idle = _idle.fetch(key, lambda: _Idle(target.outputs.size, room[1]))
+    try:
+        editor = idle.pop()
+    except IndexError:
+        editor = Editor(target, pieces, *room)
+    editor.aim(target, max_error)
+    yield editor
+    if not editor.is_halted:
+        idle.append(editor)
+
+
+class _Idle(list[Editor]):
+    def __init__(self, entries: int, max_params: int) -> None:
+        self.nbytes = 200_000 + 8 * max_params * (5 * entries + max_params)  # roughly, for one
+
+
+_idle = Cache[_Idle]()
+
+
+def write(draft: Struct, pieces: Sequence[int], x: Sequence[float]) -> None:
+    draft.held["pieces"][: len(pieces)], draft.held["x"][: len(x)] = pieces, x
+    draft.length, draft.num_params = len(pieces), len(x)
+
+
+def read(draft: Struct) -> Sketch:
+    pieces, x = draft.held["pieces"][: draft.length], draft.held["x"][: draft.num_params]
+    return Sketch(pieces.tolist(), x.tolist(), draft.cost, bool(draft.is_fit))
+
+
+@inlined
+def size_of(editor: Struct, piece: int) -> int:
+    """Its number of parameters."""
+    return shift(editor.main.pieces, piece).num_params
 
 
 @compiled
-def first_parameter(editor: Struct, position: int) -> int:
-    """Where in x those of the gate at `position` start."""
+def first_parameter(editor: Struct, draft: Struct, position: int) -> int:
+    """Where in x those of the piece at `position` start."""
     first = 0
     for k in range(position):
-        first += cast(editor.linker.fragments[k], FRAGMENT).num_params
+        first += size_of(editor, draft.pieces[k])
     return first
 
 
 @compiled
-def insert(editor: Struct, position: int, choice: int) -> bool:
-    """Put in a gate of the library, with its parameters at zero. False if there is no room."""
-    linker, code, x = editor.linker, editor.linker.code, editor.x
-    count = cast(editor.library[choice], FRAGMENT).num_params
-    if linker.num_gates == linker.max_gates or code.num_params + count > linker.max_params:
+def assign(draft: Struct, source: Struct) -> None:
+    draft.length, draft.num_params = source.length, source.num_params
+    draft.cost, draft.is_fit = source.cost, source.is_fit
+    copy(draft.x, source.x, source.num_params)
+    for k in range(source.length):
+        draft.pieces[k] = source.pieces[k]
+
+
+@compiled
+def insert(editor: Struct, draft: Struct, position: int, piece: int) -> bool:
+    """Put in a piece, with its parameters at zero. False if there is no room."""
+    count, first = size_of(editor, piece), first_parameter(editor, draft, position)
+    if draft.length == editor.max_length or draft.num_params + count > editor.main.max_params:
         return False
-    for k in range(linker.num_gates, position, -1):
-        linker.fragments[k] = linker.fragments[k - 1]
-    linker.fragments[position], first = editor.library[choice], first_parameter(editor, position)
-    linker.num_gates += 1
-    code.num_params += count
-    for k in range(code.num_params - 1, first - 1, -1):
-        x[k] = x[k - count] if k >= first + count else 0.0
+    for k in range(draft.length, position, -1):
+        draft.pieces[k] = draft.pieces[k - 1]
+    draft.pieces[position] = piece
+    draft.length += 1
+    draft.num_params += count
+    for k in range(draft.num_params - 1, first - 1, -1):
+        draft.x[k] = draft.x[k - count] if k >= first + count else 0.0
     return True
 
 
 @compiled
-def remove(editor: Struct, position: int) -> None:
-    linker, code = editor.linker, editor.linker.code
-    count = cast(linker.fragments[position], FRAGMENT).num_params
-    linker.num_gates -= 1
-    code.num_params -= count
-    for k in range(position, linker.num_gates):
-        linker.fragments[k] = linker.fragments[k + 1]
-    for k in range(first_parameter(editor, position), code.num_params):
-        editor.x[k] = editor.x[k + count]
+def remove(editor: Struct, draft: Struct, position: int) -> None:
+    count = size_of(editor, draft.pieces[position])
+    draft.length -= 1
+    draft.num_params -= count
+    for k in range(position, draft.length):
+        draft.pieces[k] = draft.pieces[k + 1]
+    for k in range(first_parameter(editor, draft, position), draft.num_params):
+        draft.x[k] = draft.x[k + count]
+
+
+@entry(VOID, EDITOR, DRAFT, for_python=True)
+def refit(editor: Struct, draft: Struct) -> None:
+    """Descend from the draft's x, and set its cost and whether it fits."""
+    _descend(editor, editor.main, draft)
+    is_near = not draft.is_fit and draft.cost <= NEAR
+    if is_near and draft.num_params <= editor.finisher.max_params:
+        _descend(editor, editor.finisher, draft)
 
 
 @compiled
-def refit(editor: Struct) -> float:
-    """Link the structure, and descend from x. Returns the cost, or NaN if it cannot be linked."""
-    descent, machine = editor.descent, editor.descent.problem.machine
-    if ask(editor.link, editor.linker) != LINKED:
-        return math.nan
-    run(machine, machine.code.constant)
-    descend_from(descent, editor.x)
-    return descent.cost
+def _descend(editor: Struct, fitter: Struct, draft: Struct) -> None:
+    linker, descent, gates = fitter.linker, fitter.descent, 0
+    for position in range(draft.length):
+        piece = shift(fitter.pieces, draft.pieces[position])
+        for k in range(piece.length):
+            linker.fragments[gates + k] = piece.fragments[k]
+        gates += piece.length
+    linker.num_gates, linker.code.num_params = gates, draft.num_params
+    draft.cost, draft.is_fit, machine = math.inf, False, descent.problem.machine
+    if ask(editor.link, linker) == LINKED:
+        run(machine, machine.code.constant)
+        descend_from(descent, draft.x)
+        if descent.cost >= 0:
+            draft.cost, draft.is_fit = descent.cost, _is_within(editor, descent)
+
+
+@inlined
+def _is_within(editor: Struct, descent: Struct) -> bool:
+    """Whether the residual R has a small enough spectral norm: e^2 - R^H R is then positive."""
+    problem, square, gram = descent.problem, editor.max_error * editor.max_error, editor.gram
+    if not 2 * descent.cost <= square < 2 * descent.cost * problem.norm:
+        return 2 * descent.cost <= square  # the Frobenius norm decides
+    cost_at(problem, descent.x)
+    (real, imag), side = port(problem, problem.residual, descent.x), int(problem.norm)
+    for i in range(side):
+        for j in range(i + 1):
+            a, b = square if i == j else 0.0, 0.0
+            for k in range(0, problem.size, side):
+                a -= real[k + i] * real[k + j] + imag[k + i] * imag[k + j]
+                b -= real[k + i] * imag[k + j] - imag[k + i] * real[k + j]
+            here, there = shift(gram, 2 * i * side), shift(gram, 2 * j * side)
+            for k in range(0, 2 * j, 2):  # Cholesky, with the squares of the pivots kept apart
+                pivot = gram[2 * (k // 2) * side + k]
+                a -= (here[k] * there[k] + here[k + 1] * there[k + 1]) / pivot
+                b -= (here[k + 1] * there[k] - here[k] * there[k + 1]) / pivot
+            here[2 * j], here[2 * j + 1] = a, b
+        if not gram[2 * i * side + 2 * i] > 0:
+            return False
+    return not problem.machine.halted

@@ -14,7 +14,7 @@ import numpy as np
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidTypeError, TnvmError
 from tnvm.fit.instantiate import instantiate
-from tnvm.fit.options import as_key, as_options, check_callback
+from tnvm.fit.options import as_executor, as_key, as_options, check_callback
 from tnvm.fit.progress import Progress
 from tnvm.fit.result import Result, Status
 from tnvm.fit.targets import as_circuit
@@ -42,10 +42,7 @@ def instantiate_many(problems: Iterable[Any], executor: Any = None, **options: A
     """
     if unknown := options.keys() - _OPTIONS:
         raise InvalidTypeError(f"unknown options {sorted(unknown)}; use {', '.join(_OPTIONS)}")
-    if executor is not None and not callable(getattr(executor, "submit", None)):
-        raise InvalidTypeError(
-            f"executor must be an Executor or a Dask Client, not {show(executor)}"
-        )
+    executor = as_executor(executor)
     if not isinstance(problems, Iterable) or isinstance(problems, str | np.ndarray):
         raise InvalidTypeError(f"problems must list (circuit, target) pairs, not {show(problems)}")
     problems, wants_bar = (
@@ -90,8 +87,6 @@ def _chunks(tasks: list[_Task]) -> list[list[_Task]]:
 def _fan_out(
     chunks: list[list[_Task]], executor: Any, options: dict[str, Any], bar: Progress
 ) -> list[Result]:
-    if hasattr(executor, "get_executor"):  # Dask; a fit with a timeout is not a pure function
-        executor = executor.get_executor(pure=False)
     running: dict[Future[list[Result]], tuple[int, list[_Task]]] = {}
     finished: queue.SimpleQueue[Future[list[Result]]] = queue.SimpleQueue()
     results: dict[int, Result] = {}

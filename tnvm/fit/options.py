@@ -69,6 +69,17 @@ def check_callback(callback: Any) -> None:
         raise InvalidTypeError(f"callback must be a function of one result, not {show(callback)}")
 
 
+def as_executor(executor: Any) -> Any:
+    """None, or one with the interface of `concurrent.futures`."""
+    if executor is not None and not callable(getattr(executor, "submit", None)):
+        raise InvalidTypeError(
+            f"executor must be an Executor or a Dask Client, not {show(executor)}"
+        )
+    is_dask = hasattr(executor, "get_executor")
+    # Work with a timeout is not a pure function.
+    return executor.get_executor(pure=False) if is_dask else executor
+
+
 def as_key(seed: Any) -> int:
     """The 63 bits from which every start's random numbers follow."""
     if isinstance(seed, np.random.Generator):

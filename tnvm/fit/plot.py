@@ -12,12 +12,18 @@ from tnvm.support.extras import require
 _FLOOR = 1e-32  # a cost of exactly 0 has no place on a logarithmic axis
 
 
+def as_axes(ax: Any) -> Any:
+    """Those given, or new ones."""
+    if ax is None:
+        return require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    if not isinstance(ax, require("matplotlib.axes", "plot").Axes):
+        raise InvalidTypeError(f"ax must be a Matplotlib Axes or None, not {show(ax)}")
+    return ax
+
+
 def plot_history(history: Sequence[Array], ax: Any = None) -> Any:
     """Draw the cost at each iteration of each start, the best on top. Returns the Axes."""
-    if ax is None:
-        _, ax = require("matplotlib.pyplot", "plot").subplots(layout="constrained")
-    elif not isinstance(ax, require("matplotlib.axes", "plot").Axes):
-        raise InvalidTypeError(f"ax must be a Matplotlib Axes or None, not {show(ax)}")
+    ax = as_axes(ax)
     curves = {start: np.maximum(costs, _FLOOR) for start, costs in enumerate(history) if len(costs)}
     ax.set(yscale="log", xlabel="iteration", ylabel="cost")
     ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)

@@ -19,7 +19,7 @@ def as_progress(wanted: Any) -> bool | None:
 class Progress:
     """`wanted` is True or False, or None for a bar on long runs at a terminal."""
 
-    def __init__(self, wanted: Any, total: int, unit: str) -> None:
+    def __init__(self, wanted: Any, total: int | None, unit: str) -> None:
         self._wanted, self._total, self._unit = as_progress(wanted), total, unit
         self._due = time.monotonic() + (0 if wanted else _DELAY)
         self._bar: Any = None

@@ -94,6 +94,9 @@ class Bench:
         if limits is not None:
             self.pool.solver.allow_limits(self.state)
             point(self.problem.state, **limits._asdict())
+        if self.linker:  # a parameter with limits cannot stand in for another
+            self.linker.state.drops_repeats = self.linker.head.traits.drops_repeats and not limits
+        self._has_no_terms &= limits is None
 
     def _load_terms(self, target: Target) -> None:
         """Set the freedom and the limits, or take away those of an earlier fit."""
@@ -101,8 +104,6 @@ class Bench:
         state.align, state.flatten = freedom.addresses() if freedom else (0, 0)
         point(state, alignment=freedom.new_alignment(target.outputs) if freedom else 0)
         self.limit(limits)
-        if self.linker:  # a parameter with limits cannot stand in for another
-            self.linker.state.drops_repeats = self.linker.head.traits.drops_repeats and not limits
         self._has_no_terms = freedom is limits is None
 
 

@@ -96,6 +96,10 @@ class Linker(Loaded):
         arena_size += (1 + gates) * max(struct.private for struct in structs)
         self.reserve(gates, words + link.NUM_SECTIONS, arena_size, max(s.scratch for s in structs))
 
+    def take_over(self) -> None:
+        """Let compiled code write the gates, each with parameters of its own, and link them."""
+        point(self.state, fragments=np.zeros(self.state.max_gates, np.int64))
+
     @property
     def nbytes(self) -> int:
         """What this and one machine hold."""

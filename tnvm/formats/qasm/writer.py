@@ -8,11 +8,11 @@ from typing import Any
 
 from tnvm.circuit.channel import Channel, builtin_kind
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.decompose import layers_between_cx, u3_angles
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.formats.qasm.angles import FUNCTIONS
-from tnvm.formats.qasm.decompose import layers_between_cx, u3_angles
 from tnvm.formats.qasm.macros import BUILT_IN
 from tnvm.formats.qasm.registers import Layout
 from tnvm.formats.qasm.spelling import DEFINITIONS, library_spelling

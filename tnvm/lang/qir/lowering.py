@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.bytecode.arguments import parameters_of
+from tnvm.circuit.decompose import layers_between_cx, u3_angles
 from tnvm.circuit.gate import Gate
 from tnvm.errors import DeviceError
 from tnvm.expr.cache import adjoint
 from tnvm.expr.tensor import AnyTensor, Symbolic
-from tnvm.formats.qasm.decompose import layers_between_cx, u3_angles
 from tnvm.lang.factors import Parts, bits_of, parts_of
 from tnvm.lang.named import GLOBAL_PHASE, named_gate
 from tnvm.support.checks import Array

@@ -27,7 +27,13 @@ def u3_angles(matrix: Array) -> tuple[float, float, float]:
     return 2 * math.atan2(abs(bottom), abs(top)), total + difference, total - difference
 
 
-def layers_between_cx(matrix: Array) -> list[Layer]:
+def weyl_point(matrix: Array) -> Array:
+    """The sizes of the weights of XX, YY and ZZ, largest first. Local gates do not change them."""
+    weights = _cartan(matrix)[1]
+    return np.sort(np.abs(weights - np.round(weights / (math.pi / 2)) * math.pi / 2))[::-1]
+
+
+def layers_between_cx(matrix: Array, negligible: float = _NEGLIGIBLE) -> list[Layer]:
     """One to four layers, in the order applied. CX(0, 1) goes between each and the next."""
     before, weights, after = _cartan(matrix)
     for axis, pauli in enumerate(_PAULIS):  # a quarter turn is a product of one-qubit gates
@@ -36,11 +42,11 @@ def layers_between_cx(matrix: Array) -> list[Layer]:
         after = after @ np.linalg.matrix_power(np.kron(pauli, pauli), turns % 2)
     cycle = np.kron(_CYCLE, _CYCLE)
     sizes = np.abs(weights)
-    is_single = np.count_nonzero(sizes > _NEGLIGIBLE) == 1
+    is_single = np.count_nonzero(sizes > negligible) == 1
     # Bring the only weight to ZZ, or else the smallest to YY.
     for _ in range((2 - sizes.argmax() if is_single else 1 - sizes.argmin()) % 3):
         before, weights, after = cycle @ before, np.roll(weights, 1), after @ cycle.conj().T
-    layers = _interaction(*weights)
+    layers = _interaction(weights, negligible)
     layers[0] = _factorize(np.kron(*layers[0]) @ before)
     layers[-1] = _factorize(after @ np.kron(*layers[-1]))
     return layers
@@ -61,18 +67,19 @@ def _cartan(matrix: Array) -> tuple[Array, Array, Array]:
     return before, _SIGNS @ phases / 4, after
 
 
-def _interaction(a: float, b: float, c: float) -> list[Layer]:
+def _interaction(weights: Array, negligible: float) -> list[Layer]:
     """The layers of exp(i (a XX + b YY + c ZZ)). CX turns those into X0, -X0 Z1 and Z1."""
-    if abs(b) > _NEGLIGIBLE:
+    a, b, c = weights
+    if abs(b) > negligible:
         return [
             (_I, _S.conj()),
             (_turn(_X, -b) @ _S, _H @ _S),
             (_turn(_X, a), _turn(_Z, c) @ _H),
             (_I, _I),
         ]
-    if abs(a) <= _NEGLIGIBLE and abs(c) <= _NEGLIGIBLE:
+    if abs(a) <= negligible and abs(c) <= negligible:
         return [(_I, _I)]
-    if abs(a) <= _NEGLIGIBLE and abs(abs(c) - math.pi / 4) <= _NEGLIGIBLE:
+    if abs(a) <= negligible and abs(abs(c) - math.pi / 4) <= negligible:
         return [(_I, _H), (_turn(_Z, c), _turn(_Z, c) @ _H)]
     return [(_I, _I), (_turn(_X, a), _turn(_Z, c)), (_I, _I)]
 

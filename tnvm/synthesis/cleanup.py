@@ -1,0 +1,125 @@
+"""From a draft to the gates that were asked for: as few as will do, with simple angles.
+
+All of it is more fitting. A change is kept if the target still fits, so it can stop at any time.
+"""
+
+import contextlib
+import itertools
+import random
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.operation import Operation
+from tnvm.fit.editing import Sketch
+from tnvm.support.checks import Array
+from tnvm.synthesis.gateset import Block, GateSet
+from tnvm.synthesis.job import LEAST_ERROR, Aim, Job
+from tnvm.synthesis.knobs import knobs_of, vm_of
+from tnvm.synthesis.shortening import pruned, reworked, shortened
+from tnvm.synthesis.snapping import snapped, wrapped
+from tnvm.synthesis.spelling import spelled, words_of
+from tnvm.synthesis.tidier import Slot, Tidier, gates_in
+
+_WHOLE = 1500  # microseconds for a descent; above this, one entangler is taken at a time
+
+
+def cleaned(job: Job, sketch: Sketch, tries: int, has_time: Callable[[], bool]) -> list[Operation]:
+    """Beyond what every circuit gets, `tries` descents go to making its local gates fewer."""
+    rng = random.Random(job.key)
+    slots = _spelled(job, sketch, rng)
+    if sketch.is_fit and job.aim.microseconds(len(sketch.x)) <= _WHOLE:
+        with contextlib.ExitStack() as loans:
+            tidier = Tidier(job.aim, job.gates, slots, rng, has_time, loans)
+            slots = shortened(tidier, slots, places := range(len(slots)))
+            slots = _finished(tidier, reworked(tidier, slots, tries), places)
+    else:
+        _window_by_window(job, slots, rng, has_time)
+    return [o for o in _operations(slots, job.gates, job.aim.radices) if not _is_idle(o)]
+
+
+def seconds_to_clean(job: Job, sketch: Sketch) -> float:
+    """Roughly."""
+    words = max(len(words_of(gates, radix)) for radix, gates in job.gates.local.items())
+    return 1e-6 * len(sketch.x) * (3 + words) * min(job.aim.microseconds(len(sketch.x)), _WHOLE)
+
+
+def _spelled(job: Job, sketch: Sketch, rng: random.Random) -> list[Slot]:
+    """Each general gate as the word that makes any."""
+    x, slots = iter(sketch.x), list[Slot]()
+    for piece in sketch.pieces:
+        wires = tuple(range(len(job.aim.radices)))
+        if piece:
+            gate, wires = job.blocks[piece - 1]
+            slots.append(Slot(wires, (piece - 1,), [*itertools.islice(x, gate.num_params)]))
+        for wire in wires:
+            general, radix = job.general[wire], job.aim.radices[wire]
+            gates, angles = job.gates.local[radix], [*itertools.islice(x, general.num_params)]
+            word = words_of(gates, radix)[-1]
+            if gates[word[0]] != general:
+                angles = spelled(gates, word, vm_of(general).value(angles), rng).x
+            slots.append(Slot((wire,), word, angles))
+    return slots
+
+
+def _finished(tidier: Tidier, slots: list[Slot], places: range) -> list[Slot]:
+    return snapped(tidier, pruned(tidier, slots, places), places)
+
+
+def _window_by_window(
+    job: Job, slots: list[Slot], rng: random.Random, has_time: Callable[[], bool]
+) -> None:
+    """In place. The slots before each entangler pass what they can to those after it."""
+    for final, rest in _windows(slots):
+        if not has_time():
+            return
+        places = final + rest
+        wires = [slots[place].wires[0] for place in final if len(slots[place].wires) == 1]
+        radices = tuple([job.aim.radices[wire] for wire in wires])
+        blocks, window = tuple[Block, ...](), list[Slot]()
+        for place in places:
+            own, word, x = slots[place]
+            on = tuple([wires.index(wire) for wire in own])
+            if len(on) > 1:
+                blocks, word = (Block(job.blocks[word[0]].gate, on),), (0,)
+            window.append(Slot(on, word, x))
+        gates = job.gates._replace(blocks=blocks)
+        aim = Aim(radices, None, _matrix(window, gates, radices), max_error=LEAST_ERROR)
+        with contextlib.ExitStack() as loans:
+            tidier, chosen = Tidier(aim, gates, window, rng, has_time, loans), range(len(final))
+            window = _finished(tidier, shortened(tidier, window, chosen), chosen)
+        for place, (on, word, x) in zip(places, window, strict=True):
+            slots[place] = Slot(slots[place].wires, slots[place].word if on[1:] else word, x)
+
+
+def _windows(slots: list[Slot]) -> Iterator[tuple[list[int], list[int]]]:
+    """The places of the slots that each one settles, and of those that it leaves open."""
+    latest = dict[int, int]()
+    for place, (wires, _, _) in enumerate(slots):
+        if len(wires) == 1:
+            latest[wires[0]] = place
+        else:
+            after = range(place + 1, place + 1 + len(wires))
+            yield [*[latest[wire] for wire in wires], place], [*after]
+    yield from (([place], []) for place in latest.values())
+
+
+def _matrix(slots: list[Slot], gates: GateSet, radices: tuple[int, ...]) -> Array:
+    return Circuit(radices)._with([*_operations(slots, gates, radices)]).unitary()
+
+
+def _operations(slots: list[Slot], gates: GateSet, radices: tuple[int, ...]) -> Iterator[Operation]:
+    for slot in slots:
+        x = iter(slot.x)
+        for gate in gates_in(slot, gates, radices):
+            _, units, periods, turns = knobs_of(gate)
+            angles = map(wrapped, itertools.islice(x, len(units)), periods, turns)
+            yield Operation(gate, slot.wires, tuple(map(float.__mul__, angles, units)))
+
+
+def _is_idle(operation: Operation) -> bool:
+    if not operation.params:
+        return False
+    matrix = vm_of(operation.gate).value(operation.params)
+    return bool(np.abs(matrix - matrix[0, 0] * np.eye(len(matrix))).max() < 1e-14)

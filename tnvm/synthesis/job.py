@@ -1,0 +1,169 @@
+"""A synthesis job: its target and its gates, checked, and the sizes that follow from them."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.definitions import radices_for
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.qudits import general_gate
+from tnvm.compiler.graph import Graph
+from tnvm.errors import InvalidValueError
+from tnvm.fit.editing import Piece
+from tnvm.fit.freedom import Freedom, freedom_of
+from tnvm.fit.targets import StateMap, Target, as_target
+from tnvm.support.checks import Array, as_array, as_float, as_radices, show
+from tnvm.support.recent import remembered
+from tnvm.synthesis.gateset import Block, GateSet
+from tnvm.synthesis.knobs import knobs_of
+
+MAX_ROWS, MAX_ENTRIES, MAX_RADIX, MAX_PARAMS = 1024, 4096, 16, 2048
+DEFAULT_ERROR, LEAST_ERROR = 1e-8, 1e-12
+_LONGEST = 96  # entanglers that are always allowed for, since weak ones need more than the floor
+
+
+class Aim(NamedTuple):
+    """A circuit on `radices`, times any `inputs`, should give `outputs`."""
+
+    radices: tuple[int, ...]
+    inputs: Array | None
+    outputs: Array
+    freedom: Freedom | None = None
+    max_error: float = DEFAULT_ERROR
+
+    def target(self) -> Target:
+        return Target(_no_gates(self.radices), self.inputs, self.outputs, self.freedom)
+
+    def microseconds(self, num_params: int) -> float:
+        """About what a descent takes. Plans rest on this and never on a clock, so they repeat."""
+        size = self.outputs.size * (1 if self.inputs is self.freedom is None else 2)
+        return 10 + num_params * size * (0.008 + 6e-5 * num_params)
+
+
+@remembered
+def _no_gates(radices: tuple[int, ...]) -> Graph:
+    return Circuit(radices)._graph()
+
+
+def as_aim(given: Any, radices: Any, up_to: str, max_error: Any) -> Aim:
+    if not isinstance(given, Gate | Circuit | StateMap):
+        given = as_array(given, "the target")
+    radices, columns = _shape_of(given, radices)
+    _check_size(radices, columns)
+    _, inputs, outputs, *_ = target = as_target(Circuit(radices), given)
+    if max_error is None:
+        rounding = given.reshape(outputs.shape) - outputs if isinstance(given, np.ndarray) else 0
+        is_rounded = np.linalg.norm(rounding) > DEFAULT_ERROR / 3
+        max_error = max(DEFAULT_ERROR, 3 * np.linalg.norm(rounding, 2) if is_rounded else 0)
+    max_error = as_float(max_error, "max_error", LEAST_ERROR)
+    freedom = None if up_to == "phase" else freedom_of(up_to, radices, target.shape)
+    return Aim(radices, inputs, outputs, freedom, max_error)
+
+
+def _shape_of(
+    given: Gate | Circuit | StateMap | Array, radices: Any
+) -> tuple[tuple[int, ...], int]:
+    """The radices, and the number of columns."""
+    if isinstance(given, Gate | Circuit):
+        own = given._output_radices() if isinstance(given, Circuit) else given.radices
+        is_state = isinstance(given, Circuit) and given._graph().shape[-1] == 1
+        return as_radices(own if radices is None else radices), 1 if is_state else math.prod(own)
+    shape = given._outputs.shape if isinstance(given, StateMap) else given.shape
+    if len(shape) not in (1, 2) or shape[0] < 2:
+        raise InvalidValueError(
+            f"the target has shape {shape}; give a unitary, a state, or a Gate, Circuit or StateMap"
+        )
+    columns = shape[1] if len(shape) == 2 else 1
+    return radices_for(shape[0], None if radices is None else as_radices(radices)), columns
+
+
+def _check_size(radices: tuple[int, ...], columns: int) -> None:
+    rows = math.prod(radices)
+    if rows > MAX_ROWS or rows * columns > MAX_ENTRIES:
+        raise InvalidValueError(
+            f"synthesis takes a target of up to {MAX_ROWS:,} rows and {MAX_ENTRIES:,} entries (a "
+            f"unitary on 6 qubits, a state on 10), and this one is {show(rows)} by "
+            f"{show(columns)}; synthesize its parts, or fit a template with tnvm.instantiate"
+        )
+    if max(radices) > MAX_RADIX:
+        raise InvalidValueError(
+            f"synthesis takes wires of up to {MAX_RADIX} levels, not {max(radices)}; if the target "
+            "is on several wires, give their radices"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Its circuits are drafts: piece 0, a general gate on each wire, and then blocks.
+
+    Piece k + 1 is block k.
+    """
+
+    aim: Aim
+    gates: GateSet
+    is_by_depth: bool
+    key: int
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return self.gates.blocks
+
+    @functools.cached_property
+    def general(self) -> list[Gate]:
+        """The general gate of each wire."""
+        return [general_gate((radix,)) for radix in self.aim.radices]
+
+    @functools.cached_property
+    def pieces(self) -> list[Piece]:
+        local = [(gate._part, (wire,)) for wire, gate in enumerate(self.general)]
+        return [tuple(local)] + [
+            ((knobs_of(gate).gate._part, wires), *[local[wire] for wire in wires])
+            for gate, wires in self.blocks
+        ]
+
+    @functools.cached_property
+    def sizes(self) -> list[int]:
+        return [sum([part.num_arguments for part, _ in piece]) for piece in self.pieces]
+
+    def num_params(self, count: int) -> int:
+        """The most that a draft with this many entanglers has."""
+        return self.sizes[0] + count * max(self.sizes[1:], default=0)
+
+    @functools.cached_property
+    def floor(self) -> int:
+        """The fewest entanglers that have enough parameters for a generic target."""
+        radices, (rows, columns) = self.aim.radices, self.aim.outputs.shape
+        columns, freedom = min(columns, rows), self.aim.freedom
+        needed = columns * (2 * rows - columns) - (rows if freedom and freedom.is_diagonal else 1)
+        if columns == 1:
+            needed -= sum([2 * (radix - 1) for radix in radices])
+        else:
+            needed -= self.sizes[0]
+        gain = max([block.gain for block in self.blocks], default=0)
+        return max(math.ceil(needed / gain), 0) if gain else 0
+
+    @functools.cached_property
+    def longest(self) -> int:
+        """The most entanglers in a draft."""
+        if not self.blocks:
+            return 0
+        room = (MAX_PARAMS - self.sizes[0]) // max(self.sizes[1:])
+        return min(max(4 * self.floor, _LONGEST), room)
+
+    @functools.cached_property
+    def width(self) -> int:
+        """At least as many entanglers as can act at once."""
+        return len(self.aim.radices) // min([len(b.wires) for b in self.blocks], default=1)
+
+    def depth(self, pieces: list[int]) -> int:
+        reached = [0] * len(self.aim.radices)
+        for piece in pieces[1:]:
+            wires = self.blocks[piece - 1].wires
+            level = 1 + max([reached[wire] for wire in wires])
+            for wire in wires:
+                reached[wire] = level
+        return max(reached)

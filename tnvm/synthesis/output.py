@@ -1,0 +1,54 @@
+"""The final circuit, with its global phase, and its error, measured on that very circuit."""
+
+import cmath
+from typing import NamedTuple
+
+import numpy as np
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.operation import Operation
+from tnvm.fit.freedom import Correction, Freedom
+from tnvm.pipeline import compile_graph
+from tnvm.support.checks import Array
+from tnvm.synthesis.job import Aim
+from tnvm.vm.vm import Level
+
+_ROUNDING = 4e-16  # of the value, for each gate and each wire
+
+
+class Output(NamedTuple):
+    circuit: Circuit
+    error: float
+    correction: Correction | None
+
+
+def output_of(aim: Aim, operations: list[Operation]) -> Output:
+    circuit = Circuit(aim.radices)._with(operations)
+    value = compile_graph(circuit._graph(), Level.FUNCTION, inputs=aim.inputs).value()
+    target, correction = aim.outputs, None
+    if aim.freedom:
+        correction = _correction(aim.freedom, value, target)
+        target = correction.phases[:, None] * target[correction.sources]
+    phase = cmath.phase(np.vdot(value, target))
+    circuit.global_phase = _simplified(phase)
+    gap = value * cmath.exp(1j * circuit.global_phase) - target
+    rounding = _ROUNDING * (len(operations) + len(aim.radices))
+    if aim.inputs is not None:
+        rounding *= np.linalg.norm(aim.inputs)
+    return Output(circuit, float(np.linalg.norm(gap, 2) + rounding), correction)
+
+
+def _correction(freedom: Freedom, value: Array, target: Array) -> Correction:
+    if freedom.is_diagonal:
+        overlaps = np.sum(target.conj() * value, axis=1)
+        return Correction(freedom.orders[0], np.exp(1j * np.angle(overlaps)))
+    nearest = max(freedom.orders, key=lambda order: abs(np.vdot(target[order], value)))
+    return Correction(nearest, np.ones(len(nearest), complex))
+
+
+def _simplified(phase: float) -> float:
+    """Rounding is taken off a simple phase, and -pi is pi."""
+    eighths = round(phase / (np.pi / 8))
+    if abs(phase - eighths * np.pi / 8) > 1e-14:
+        return phase
+    return np.pi if eighths == -8 else eighths * np.pi / 8

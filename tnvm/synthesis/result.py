@@ -1,0 +1,78 @@
+"""What `synthesize` returns."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.fit.plot import as_axes
+from tnvm.fit.result import Status
+from tnvm.support.checks import Array
+from tnvm.synthesis.output import Output
+
+
+@dataclass(eq=False, repr=False)
+class Synthesis:
+    """The best circuit of a search.
+
+    Attributes:
+        entanglers: its number of gates on two or more wires.
+        status: CONVERGED where no circuit can have fewer; or else why the search ended.
+        tries: the descents that the search made.
+        history: the seconds and the entanglers at each improvement.
+    """
+
+    entanglers: int
+    status: Status
+    tries: int
+    history: list[tuple[float, int]]
+    _max_error: float
+    _seconds: float
+    _made: Output | Callable[[], Output]  # a callback waits for the clean-up only if it looks
+
+    def __repr__(self) -> str:
+        names = "entanglers", "error", "success", "status", "tries"
+        return f"Synthesis({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_made": self._output}
+
+    @property
+    def _output(self) -> Output:
+        return self._made() if callable(self._made) else self._made
+
+    @property
+    def circuit(self) -> Circuit:
+        """Its global phase is set: the target is `correction @ circuit.unitary()`."""
+        return self._output.circuit
+
+    @property
+    def error(self) -> float:
+        """An upper bound on the spectral norm of the difference; for a state, on its length."""
+        return self._output.error
+
+    @property
+    def success(self) -> bool:
+        """Whether `error <= max_error`."""
+        return self.error <= self._max_error
+
+    @cached_property
+    def correction(self) -> Array:
+        """The diagonal or the permutation that `up_to` allowed, or else the identity."""
+        own = self._output.correction
+        return own.matrix() if own else np.eye(math.prod(self.circuit.radices), dtype=complex)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the count against time with matplotlib (extra `plot`); returns the axes."""
+        ax = as_axes(ax)
+        ax.set(xscale="log", xlabel="seconds", ylabel="entanglers")
+        ax.yaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+        ax.grid(alpha=0.25)
+        if self.history:
+            seconds, counts = zip(*self.history, (self._seconds, self.history[-1][1]), strict=True)
+            ax.step(seconds, counts, where="post", marker="o", markevery=slice(-1))
+        return ax

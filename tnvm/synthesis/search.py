@@ -1,0 +1,119 @@
+"""The search: it holds the budget and the best circuit so far, and decides when to stop."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tnvm.fit.editing import Sketch
+from tnvm.fit.progress import Progress
+from tnvm.fit.result import Status
+from tnvm.support import clock
+from tnvm.synthesis.cleanup import cleaned, seconds_to_clean
+from tnvm.synthesis.job import Job
+from tnvm.synthesis.output import Output, output_of
+from tnvm.synthesis.proofs import least_count
+from tnvm.synthesis.result import Synthesis
+from tnvm.synthesis.runs import runs_after
+from tnvm.synthesis.two_qubits import closed_forms
+from tnvm.synthesis.walk import walker_for
+from tnvm.synthesis.workers import Workers
+
+_LEAST_CLEANING = 64  # descents for fewer local gates
+_FOR_CLEANING = 0.2  # the most of a timeout that is kept back
+
+
+class Budget(NamedTuple):
+    tries: float
+    timeout: float
+    threads: int
+    executor: Any
+
+
+class Search:
+    def __init__(self, job: Job, budget: Budget, begun: float) -> None:
+        self._job, self._budget, self._begun = job, budget, begun
+        self._least, self._deadline = least_count(job), begun + budget.timeout
+        self._keep(Sketch([0], [0.0] * job.sizes[0]))  # the nearest miss, until there is a fit
+        self._tries = self._runs = 0
+        self._history: list[tuple[float, int]] = []
+
+    def run(self, progress: bool | None, callback: Callable[[Synthesis], Any] | None) -> Synthesis:
+        job, (tries, _, threads, executor) = self._job, self._budget
+        bar = Progress(progress, int(tries) if tries < math.inf else None, "try")
+        try:
+            with contextlib.closing(bar), walker_for(job) as walker:
+                workers = Workers(job, walker, threads, executor, self._seconds_left)
+                with contextlib.closing(workers):
+                    status = self._improve(workers, bar, callback)
+            return self._final(status)
+        except KeyboardInterrupt as interrupt:
+            self._deadline = min(self._deadline, clock.now() + 0.5)
+            interrupt.result = self._final(Status.STOPPED)  # type: ignore[attr-defined]
+            raise
+
+    def _improve(
+        self, workers: Workers, bar: Progress, callback: Callable[[Synthesis], Any] | None
+    ) -> Status:
+        while (found := self._next_fit(workers, bar)) is not None:
+            self._keep(found)
+            self._history.append((clock.now() - self._begun, len(found.pieces) - 1))
+            status = Status.CONVERGED if self._is_proven() else Status.STOPPED
+            wants_to_stop = callback and callback(self._result(status, self._output))
+            if wants_to_stop or status is Status.CONVERGED:
+                return status
+        return Status.TIMED_OUT if self._tries < self._budget.tries else Status.OUT_OF_STARTS
+
+    def _next_fit(self, workers: Workers, bar: Progress) -> Sketch | None:
+        """A better circuit, or None once the budget is spent."""
+        best = self._best if self._best.is_fit else None
+        for sketch in () if best else closed_forms(self._job):
+            if (sketch := workers.walker.editor.fit(sketch.pieces, sketch.x)).is_fit:
+                return sketch
+        if best and self._seconds_left() <= 0:
+            return None
+        left = self._budget.tries - self._tries
+        outcomes = workers.outcomes(runs_after(self._job, best, self._least, self._runs, left))
+        with contextlib.closing(outcomes), contextlib.suppress(TimeoutError):
+            for sketch, tries, runs in outcomes:
+                self._tries, self._runs = self._tries + tries, self._runs + runs
+                if sketch.is_fit:
+                    return sketch
+                if not best and sketch.cost < self._best.cost:
+                    self._keep(sketch)
+                note = "{} entanglers" if best else "no fit yet"
+                bar.update(self._tries, note, len(self._best.pieces) - 1)
+                if self._seconds_left() <= 0:
+                    break
+        return None
+
+    def _keep(self, sketch: Sketch) -> None:
+        self._best, self._output = sketch, functools.cache(functools.partial(self._cleaned, sketch))
+
+    def _cleaned(self, sketch: Sketch, tries: int = 0) -> Output:
+        operations = cleaned(self._job, sketch, tries, lambda: clock.now() < self._deadline)
+        return output_of(self._job.aim, operations)
+
+    def _is_proven(self) -> bool:
+        job, pieces = self._job, self._best.pieces
+        is_shallowest = (job.depth(pieces) - 1) * job.width < max(self._least, 1)
+        return len(pieces) - 1 <= self._least and (is_shallowest or not job.is_by_depth)
+
+    def _seconds_left(self) -> float:
+        kept = min(seconds_to_clean(self._job, self._best), _FOR_CLEANING * self._budget.timeout)
+        return self._deadline - kept - clock.now()
+
+    def _final(self, status: Status) -> Synthesis:
+        tries = _LEAST_CLEANING + self._tries // 16
+        output = self._output() if status is Status.STOPPED else self._cleaned(self._best, tries)
+        result = self._result(status, output)
+        result.entanglers = sum([len(operation.wires) > 1 for operation in output.circuit])
+        if result.history and result.entanglers < result.history[-1][1]:
+            result.history.append((result._seconds, result.entanglers))
+        return result
+
+    def _result(self, status: Status, output: Output | Callable[[], Output]) -> Synthesis:
+        count, seconds = len(self._best.pieces) - 1, clock.now() - self._begun
+        error = self._job.aim.max_error
+        return Synthesis(count, status, self._tries, self._history.copy(), error, seconds, output)

@@ -1,0 +1,82 @@
+"""Simple angles: hold one at a simple fraction of a turn, and fit the others again."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from tnvm.fit.domain import Limits
+from tnvm.synthesis.job import DEFAULT_ERROR
+from tnvm.synthesis.tidier import Slot, Tidier, with_angles
+
+_FINEST = 192  # parts of a turn: thirds, and what halving gives
+_NEAR = 1e-3  # where a fit is degenerate, an angle is off by about the root of its error
+_ROUNDING = 1e-13
+_WORSE = 4  # times the cost, for a target that is only approximated
+
+
+def snapped(tidier: Tidier, slots: list[Slot], places: Collection[int]) -> list[Slot]:
+    """With simple angles in these slots, where the target allows."""
+    slots = tidier.fit(slots) or slots
+    is_wanted = [place in places for place, slot in enumerate(slots) for _ in slot.x]
+    snapper = _Snapper(tidier, slots, [k for k, wanted in enumerate(is_wanted) if wanted])
+    snapper.hold_the_near(8)
+    for parts in (4, 8):
+        for k in snapper.free.copy():
+            if k in snapper.free and snapper.move(k, parts):
+                snapper.hold_the_near(8)
+    snapper.hold_the_near(_FINEST)
+    return with_angles(slots, snapper.x)
+
+
+def wrapped(angle: float, period: float, turn: float) -> float:
+    """Within half a period of zero. A simple angle stays exactly so, and -pi is pi."""
+    angle = math.remainder(angle, period)
+    if turn < math.inf and abs(math.remainder(angle, turn / _FINEST)) < _ROUNDING:
+        parts = round(angle / turn * _FINEST)
+        common = math.gcd(parts, _FINEST)
+        angle = turn * (parts // common) / (_FINEST // common)
+    return -angle if angle == -period / 2 else angle + 0.0
+
+
+class _Snapper:
+    def __init__(self, tidier: Tidier, slots: list[Slot], free: list[int]) -> None:
+        self._tidier, self._pieces, self.free = tidier, tidier.pieces(slots), free
+        self._max_cost = max(_WORSE * tidier.cost, DEFAULT_ERROR**2 / 2)
+        self.x = [angle for slot in slots for angle in slot.x]
+        self._turns = [turn for piece in self._pieces for turn in tidier.knobs[piece].turns]
+        self._low, self._high = np.full((2, len(self.x)), [[-math.inf], [math.inf]])
+        self._stuck = set[tuple[int, int]]()
+        tidier.editor.limit(Limits(self._low, self._high, np.zeros(len(self.x))))
+
+    def move(self, k: int, parts: int) -> bool:
+        """To the nearest multiple of such a part of a turn, unless a coarser one will do."""
+        value, coarser = self._nearest(k, parts), self._nearest(k, 1 if parts == 4 else 4)
+        if parts == 4 and self._hold({k: coarser}):
+            return True
+        return value != coarser and self._hold({k: value})
+
+    def hold_the_near(self, parts: int) -> None:
+        """All at once. If that fails, some are only near by chance, so one at a time."""
+        near = {k: self._nearest(k, parts) for k in self.free if (k, parts) not in self._stuck}
+        near = {k: value for k, value in near.items() if abs(value - self.x[k]) < _NEAR}
+        if near and not self._hold(near):
+            for k in sorted(near, key=lambda k: abs(near[k] - self.x[k])):
+                if len(near) == 1 or not self._hold({k: near[k]}):
+                    self._stuck.add((k, parts))
+
+    def _nearest(self, k: int, parts: int) -> float:
+        return self.x[k] - math.remainder(self.x[k], self._turns[k] / parts)
+
+    def _hold(self, values: dict[int, float]) -> bool:
+        x = self.x.copy()
+        for k, value in values.items():
+            x[k] = self._low[k] = self._high[k] = value
+        if max([abs(x[k] - self.x[k]) for k in values]) > _ROUNDING:
+            found = self._tidier.editor.fit(self._pieces, x) if self._tidier.has_time() else None
+            if not (found and found.is_fit and found.cost <= self._max_cost):
+                self._low[[*values]], self._high[[*values]] = -math.inf, math.inf
+                return False
+            x = found.x
+        self.x, self.free = x, [k for k in self.free if k not in values]
+        return True

@@ -1,0 +1,91 @@
+"""`synthesize`: from a unitary or a state to the shortest circuit."""
+
+import math
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.gate import Gate
+from tnvm.fit.options import as_key, as_options, check_callback
+from tnvm.fit.targets import StateMap
+from tnvm.support import clock
+from tnvm.support.checks import as_choice, as_int
+from tnvm.synthesis.gateset import as_gateset
+from tnvm.synthesis.job import Aim, Job, as_aim
+from tnvm.synthesis.result import Synthesis
+from tnvm.synthesis.search import Budget, Search
+from tnvm.synthesis.spelling import words_of
+from tnvm.vm.blas import one_blas_thread
+
+OBJECTIVES = ("count", "depth")
+
+
+def synthesize(
+    target: ArrayLike | Gate | Circuit | StateMap,
+    radices: int | Iterable[int] | None = None,
+    *,
+    gateset: Iterable[Gate | str] | None = None,
+    coupling: Any = "all",
+    up_to: Literal["phase", "diagonal", "permutation"] = "phase",
+    max_error: float | None = None,
+    objective: Literal["count", "depth"] = "count",
+    seed: int | np.random.Generator | None = None,
+    tries: int | None = None,
+    timeout: float | None = None,
+    threads: int = 1,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    callback: Callable[[Synthesis], Any] | None = None,
+) -> Synthesis:
+    """Search for the circuit with the fewest entanglers that makes a target.
+
+    It finds a right circuit early, and improves it until the budget ends or it is proven minimal.
+    If none is found, the result is the nearest miss, with `success` false. On Ctrl-C, the
+    `KeyboardInterrupt` carries the best so far as `.result`.
+
+    Args:
+        target: a unitary, a state to make from |0...0>, a `StateMap`, a `Gate` or a `Circuit`.
+        radices: by default the target's own. A power of two means qubits, and else one qudit.
+        gateset: gates, or names as Qiskit spells them. The result holds these alone. The local
+            ones must be able to make any unitary. By default a general local gate, and CX or CSUM.
+        coupling: as for `templates.blocks`. Directions bind only in a directed graph.
+        up_to: as for `instantiate`. See `Synthesis.correction`.
+        max_error: the spectral norm that the difference may have. By default 1e-8, or for a
+            rounded target three times its distance from the nearest unitary, which stands for it.
+        objective: the "count" of entanglers, or their "depth". The other breaks ties.
+        seed: with no `timeout`, it fixes the result, whatever `threads` and `executor` are.
+        tries: the budget in descents. With no `timeout` either, from 200 to 6,144, by size.
+        timeout: the budget in seconds.
+        executor: a `concurrent.futures` executor or a Dask `Client`, for long searches.
+        progress: a bar; by default on long searches at a terminal.
+        callback: gets each better result that is within `max_error`. A true value stops the search.
+
+    >>> import tnvm
+    >>> tnvm.synthesize(tnvm.gates.CCX, seed=0).entanglers
+    6
+    """
+    begun = clock.now()
+    options = as_options(threads=threads, timeout=timeout, progress=progress, up_to=up_to)
+    is_by_depth = as_choice(objective, "objective", OBJECTIVES) == "depth"
+    check_callback(callback)
+    with one_blas_thread():
+        aim = as_aim(target, radices, up_to, max_error)
+        gates = as_gateset(gateset, coupling, aim.radices)
+        for radix, local in gates.local.items():
+            words_of(local, radix)
+        if tries is not None:
+            most = float(min(as_int(tries, "tries", 1), 1 << 53))
+        else:
+            most = _default_tries(aim) if options.timeout == math.inf else math.inf
+        budget = Budget(most, options.timeout, options.threads, executor)
+        job = Job(aim, gates, is_by_depth, as_key(seed))
+        return Search(job, budget, begun).run(options.progress, callback)
+
+
+def _default_tries(aim: Aim) -> int:
+    """More wires need more tries, until each one takes so long that fewer must do."""
+    return max(min(3 * len(aim.outputs) ** 3 // 2, 3_000_000 // aim.outputs.size, 6144), 200)
