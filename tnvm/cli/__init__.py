@@ -8,10 +8,16 @@ import traceback
 from collections.abc import Sequence
 
 import tnvm
-from tnvm.cli import cache, inspect, instantiate, run
+from tnvm.cli import cache, inspect, instantiate, run, synthesize
 from tnvm.cli.console import Status, say
 
-_COMMANDS = {"instantiate": instantiate, "inspect": inspect, "run": run, "cache": cache}
+_COMMANDS = {
+    "instantiate": instantiate,
+    "synthesize": synthesize,
+    "inspect": inspect,
+    "run": run,
+    "cache": cache,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -42,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tnvm",
-        description="Fit, inspect and run quantum circuits.",
+        description="Fit, synthesize, inspect and run quantum circuits.",
         epilog="Exit status: 0 for success, 1 for a fit that missed, 2 for bad input.",
     )
     parser.add_argument("--version", action="version", version=f"tnvm {tnvm.__version__}")

@@ -1,4 +1,4 @@
-"""What the subcommands share: exit statuses and notes."""
+"""What the subcommands share: exit statuses, notes and lists of numbers."""
 
 import enum
 import sys
@@ -15,6 +15,10 @@ class Status(enum.IntEnum):
 
 def say(message: str) -> None:
     print(f"tnvm: {message}", file=sys.stderr)
+
+
+def integers(text: str) -> list[int]:
+    return [int(item) for item in text.split(",")]
 
 
 def count_of(number: int, noun: str) -> str:

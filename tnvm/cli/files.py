@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import TextIO
 
 from tnvm import Circuit, ParseError, qasm, save
 from tnvm.cli.console import count_of, say
@@ -63,6 +64,11 @@ def write_circuit(circuit: Circuit, path: str) -> None:
         print(qasm.dumps(circuit), end="")
     else:
         (save if _extension(path) == ".json" else qasm.dump)(circuit, path)
+
+
+def report_stream(output: str | None) -> TextIO:
+    """Standard output, unless the circuit goes there."""
+    return sys.stderr if output == STREAM else sys.stdout
 
 
 def _extension(path: str) -> str:

@@ -3,7 +3,6 @@
 import argparse
 import functools
 import json
-import sys
 import textwrap
 import time
 from typing import TextIO
@@ -12,7 +11,7 @@ import numpy as np
 
 import tnvm
 from tnvm.cli import files
-from tnvm.cli.console import Status, count_of
+from tnvm.cli.console import Status, count_of, integers
 from tnvm.errors import InvalidValueError
 from tnvm.fit.choice import METHODS
 from tnvm.support.checks import Array
@@ -34,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="write the best circuit: OpenQASM 2, .json or -")
     add(
         "--fix",
-        type=indices,
+        type=integers,
         action="extend",
         default=[],
         metavar="INDEX,...",
@@ -49,10 +48,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="SECONDS", help="give up after this long")
     add("--warm-start", action="store_true", help="start first from the template's own angles")
     add("--json", action="store_true", help="print the result as JSON")
-
-
-def indices(text: str) -> list[int]:
-    return [int(index) for index in text.split(",")]
 
 
 def main(options: argparse.Namespace) -> Status:
@@ -76,7 +71,7 @@ def main(options: argparse.Namespace) -> Status:
         fitted = whole.bind(result.params)
         fitted.global_phase += result.phase
         files.write_circuit(fitted, options.output)
-    stream = sys.stderr if options.output == files.STREAM else sys.stdout
+    stream = files.report_stream(options.output)
     if options.json:
         fields = {name: getattr(result, name) for name in ("cost", "phase", "starts", "iterations")}
         head = {"success": result.success, "status": result.status.value, "seconds": seconds}

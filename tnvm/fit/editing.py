@@ -161,7 +161,7 @@ class Editor:
 def lent_editor(
     target: Target, max_error: float, pieces: Sequence[Piece], max_length: int, max_params: int
 ) -> Iterator[Editor]:
-    """It is kept for the next job like this one, since it takes as long to make as a small search."""
+    """It is kept for the next job like this one: making it takes as long as a small search."""
     room = 1 << (max_length - 1).bit_length(), 1 << max(max_params - 1, 0).bit_length()
     key = target.graph.source, target.columns, target.freedom is None, tuple(pieces), room
     idle = _idle.fetch(key, lambda: _Idle(target.outputs.size, room[1]))

@@ -53,7 +53,7 @@ START = StructType(
     "Start",
     end=DOUBLES,  # where it begins, and then where it ended
     end_cost=DOUBLE,  # or with a penalty its merit, as are all the costs below
-    was_fresh=INT,  # whether it had no anchor; only then are the starts after it free of the old one
+    was_fresh=INT,  # whether it had no anchor, which frees the starts after it of the old one
     anchor=DOUBLES,  # after it
     anchor_cost=DOUBLE,
     record=DOUBLE,  # the least cost of its run so far,

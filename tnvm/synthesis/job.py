@@ -52,8 +52,7 @@ def _no_gates(radices: tuple[int, ...]) -> Graph:
 def as_aim(given: Any, radices: Any, up_to: str, max_error: Any) -> Aim:
     if not isinstance(given, Gate | Circuit | StateMap):
         given = as_array(given, "the target")
-    radices, columns = _shape_of(given, radices)
-    _check_size(radices, columns)
+    radices = radices_of(given, radices)
     _, inputs, outputs, *_ = target = as_target(Circuit(radices), given)
     if max_error is None:
         rounding = given.reshape(outputs.shape) - outputs if isinstance(given, np.ndarray) else 0
@@ -62,6 +61,13 @@ def as_aim(given: Any, radices: Any, up_to: str, max_error: Any) -> Aim:
     max_error = as_float(max_error, "max_error", LEAST_ERROR)
     freedom = None if up_to == "phase" else freedom_of(up_to, radices, target.shape)
     return Aim(radices, inputs, outputs, freedom, max_error)
+
+
+def radices_of(target: Gate | Circuit | StateMap | Array, radices: Any) -> tuple[int, ...]:
+    """Those of the result. A target that is too large is refused."""
+    radices, columns = _shape_of(target, radices)
+    _check_size(radices, columns)
+    return radices
 
 
 def _shape_of(

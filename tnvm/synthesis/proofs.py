@@ -8,9 +8,9 @@ import numpy as np
 
 from tnvm.circuit.decompose import weyl_point
 from tnvm.circuit.gate import Gate
-from tnvm.errors import InvalidValueError
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
+from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.job import Job
 from tnvm.synthesis.knobs import Span
 
@@ -86,7 +86,7 @@ def _growth(entangler: Gate, side: tuple[int, ...]) -> int:
     return _schmidt_rank(generic.matrix, entangler.radices, side, _ROUNDING)
 
 
-def _unreachable(job: Job, side: tuple[int, ...], entangles: bool) -> InvalidValueError:
+def _unreachable(job: Job, side: tuple[int, ...], entangles: bool) -> OutOfReachError:
     others = [wire for wire in range(len(job.aim.radices)) if wire not in side]
     cause = (
         "no entangler of the gate set joins them in this coupling; add an edge between them, or a "
@@ -94,7 +94,7 @@ def _unreachable(job: Job, side: tuple[int, ...], entangles: bool) -> InvalidVal
         if entangles
         else "the gate set has no entangler for any edge of the coupling; add one, such as cx"
     )
-    return InvalidValueError(f"the target entangles wires {others} with {list(side)}, and {cause}")
+    return OutOfReachError(f"the target entangles wires {others} with {list(side)}, and {cause}")
 
 
 def _by_weyl_point(job: Job) -> int:

@@ -7,10 +7,10 @@ import numpy as np
 
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.qudits import general_gate
-from tnvm.errors import InvalidValueError
 from tnvm.fit.editing import Sketch, lent_editor
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
+from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.job import LEAST_ERROR, Aim
 from tnvm.synthesis.knobs import Span, angles, knobs_of
 
@@ -48,12 +48,12 @@ def words_of(gates: tuple[Gate, ...], radix: int) -> list[Word]:
     """From the empty word to one that makes any unitary. Each makes something new."""
     if not any(gate.num_params for gate in gates):
         have = f"only {', '.join(gate.name for gate in gates)}" if gates else "no gates"
-        raise InvalidValueError(
+        raise OutOfReachError(
             f"the gate set has {have} for a wire of radix {radix}, and synthesis needs local gates "
             f"with continuous parameters; add {_examples(radix)}"
         )
     if (words := _words(gates)) is None:
-        raise InvalidValueError(
+        raise OutOfReachError(
             f"the local gates {', '.join(gate.name for gate in gates)} cannot make every unitary "
             f"on a wire of radix {radix} in a short run, as synthesis needs; add {_examples(radix)}"
         )

@@ -58,7 +58,7 @@ def synthesize(
             rounded target three times its distance from the nearest unitary, which stands for it.
         objective: the "count" of entanglers, or their "depth". The other breaks ties.
         seed: with no `timeout`, it fixes the result, whatever `threads` and `executor` are.
-        tries: the budget in descents. With no `timeout` either, from 200 to 6,144, by size.
+        tries: the budget in descents. With no `timeout` either, from 200 to 4,096, by size.
         timeout: the budget in seconds.
         executor: a `concurrent.futures` executor or a Dask `Client`, for long searches.
         progress: a bar; by default on long searches at a terminal.
@@ -88,4 +88,4 @@ def synthesize(
 
 def _default_tries(aim: Aim) -> int:
     """More wires need more tries, until each one takes so long that fewer must do."""
-    return max(min(3 * len(aim.outputs) ** 3 // 2, 3_000_000 // aim.outputs.size, 6144), 200)
+    return max(min(len(aim.outputs) ** 3, 3_000_000 // aim.outputs.size, 4096), 200)

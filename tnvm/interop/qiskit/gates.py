@@ -11,9 +11,9 @@ from tnvm.circuit.library import TABLE
 from tnvm.errors import InvalidTypeError
 from tnvm.support.checks import Array
 
-_STANDARD = library.get_standard_gate_name_mapping()
+STANDARD = library.get_standard_gate_name_mapping()
 CLASSES: dict[str, Any] = {
-    row.name: _STANDARD[row.qasm].base_class for row in TABLE if row.qasm in _STANDARD
+    row.name: STANDARD[row.qasm].base_class for row in TABLE if row.qasm in STANDARD
 } | {
     "RC3X": library.RC3XGate,
     "C3X": library.C3XGate,
