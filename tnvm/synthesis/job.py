@@ -13,13 +13,15 @@ from tnvm.circuit.gate import Gate
 from tnvm.circuit.qudits import general_gate
 from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidValueError
-from tnvm.fit.editing import Piece
+from tnvm.fit.editing import Piece, Sketch
 from tnvm.fit.freedom import Freedom, freedom_of
 from tnvm.fit.targets import StateMap, Target, as_target
 from tnvm.support.checks import Array, as_array, as_float, as_radices, show
 from tnvm.support.recent import remembered
+from tnvm.synthesis.entanglement import likely_orders
 from tnvm.synthesis.gateset import Block, GateSet
 from tnvm.synthesis.knobs import knobs_of
+from tnvm.synthesis.stand_ins import mirrored_blocks, soft_blocks
 
 MAX_ROWS, MAX_ENTRIES, MAX_RADIX, MAX_PARAMS = 1024, 4096, 16, 2048
 DEFAULT_ERROR, LEAST_ERROR = 1e-8, 1e-12
@@ -37,6 +39,11 @@ class Aim(NamedTuple):
 
     def target(self) -> Target:
         return Target(_no_gates(self.radices), self.inputs, self.outputs, self.freedom)
+
+    def reordered(self, order: tuple[int, ...]) -> "Aim":
+        """With output wire `order[k]` moved to k."""
+        tensor = self.outputs.reshape(*self.radices, -1).transpose(*order, len(order))
+        return self._replace(outputs=np.ascontiguousarray(tensor).reshape(self.outputs.shape))
 
     def microseconds(self, num_params: int) -> float:
         """About what a descent takes. Plans rest on this and never on a clock, so they repeat."""
@@ -106,7 +113,7 @@ def _check_size(radices: tuple[int, ...], columns: int) -> None:
 class Job:
     """Its circuits are drafts: piece 0, a general gate on each wire, and then blocks.
 
-    Piece k + 1 is block k.
+    Piece k + 1 is block k of `all_blocks`: the `real` ones, and then their stand-ins.
     """
 
     aim: Aim
@@ -119,6 +126,41 @@ class Job:
         return self.gates.blocks
 
     @functools.cached_property
+    def _stand_ins(self) -> tuple[list[Block], list[Block]]:
+        aim = self.aim
+        if len(aim.radices) < 3:  # there is no structure to find
+            return [], []
+        is_plain = aim.inputs is None and aim.freedom is None
+        mirrored = mirrored_blocks(self.blocks, aim.radices) if is_plain else []
+        return mirrored, soft_blocks(mirrored or self.blocks)
+
+    @functools.cached_property
+    def all_blocks(self) -> list[Block]:
+        return [*self.blocks, *self._stand_ins[0], *self._stand_ins[1]]
+
+    @property
+    def real(self) -> range:
+        return range(1, 1 + len(self.blocks))
+
+    @property
+    def mirrored(self) -> range:
+        return range(self.real.stop, self.real.stop + len(self._stand_ins[0]))
+
+    @property
+    def soft(self) -> range:
+        return range(self.mirrored.stop, 1 + len(self.all_blocks))
+
+    @functools.cached_property
+    def orders(self) -> list[tuple[int, ...]]:
+        """Those in which a circuit of mirrors may leave the wires, the likeliest first."""
+        return likely_orders(self.aim.outputs, self.aim.radices)
+
+    @property
+    def opening(self) -> Sketch:
+        """A draft without entanglers."""
+        return Sketch([0], [0.0] * self.sizes[0])
+
+    @functools.cached_property
     def general(self) -> list[Gate]:
         """The general gate of each wire."""
         return [general_gate((radix,)) for radix in self.aim.radices]
@@ -128,7 +170,7 @@ class Job:
         local = [(gate._part, (wire,)) for wire, gate in enumerate(self.general)]
         return [tuple(local)] + [
             ((knobs_of(gate).gate._part, wires), *[local[wire] for wire in wires])
-            for gate, wires in self.blocks
+            for gate, wires in self.all_blocks
         ]
 
     @functools.cached_property
@@ -137,7 +179,7 @@ class Job:
 
     def num_params(self, count: int) -> int:
         """The most that a draft with this many entanglers has."""
-        return self.sizes[0] + count * max(self.sizes[1:], default=0)
+        return self.sizes[0] + count * max(self.sizes[1 : self.real.stop], default=0)
 
     @functools.cached_property
     def floor(self) -> int:
@@ -149,15 +191,19 @@ class Job:
             needed -= sum([2 * (radix - 1) for radix in radices])
         else:
             needed -= self.sizes[0]
-        gain = max([block.gain for block in self.blocks], default=0)
-        return max(math.ceil(needed / gain), 0) if gain else 0
+        return max(math.ceil(needed / self.gain), 0) if self.gain else 0
+
+    @functools.cached_property
+    def gain(self) -> int:
+        """The most independent parameters that a block adds."""
+        return max([block.gain for block in self.blocks], default=0)
 
     @functools.cached_property
     def longest(self) -> int:
         """The most entanglers in a draft."""
         if not self.blocks:
             return 0
-        room = (MAX_PARAMS - self.sizes[0]) // max(self.sizes[1:])
+        room = (MAX_PARAMS - self.sizes[0]) // max(self.sizes[1 : self.real.stop])
         return min(max(4 * self.floor, _LONGEST), room)
 
     @functools.cached_property
@@ -168,7 +214,7 @@ class Job:
     def depth(self, pieces: list[int]) -> int:
         reached = [0] * len(self.aim.radices)
         for piece in pieces[1:]:
-            wires = self.blocks[piece - 1].wires
+            wires = self.all_blocks[piece - 1].wires
             level = 1 + max([reached[wire] for wire in wires])
             for wire in wires:
                 reached[wire] = level

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import random
 
 import numpy as np
 
@@ -10,12 +9,11 @@ from tnvm.circuit.decompose import weyl_point
 from tnvm.circuit.gate import Gate
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
+from tnvm.synthesis.entanglement import ROUNDING, rank_of, schmidt_rank
 from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.job import Job
-from tnvm.synthesis.knobs import Span
 
 CX, ISWAP = np.array([[1, 0, 0], [1, 1, 0]]) * math.pi / 4  # their Weyl points
-_ROUNDING = 1e-13
 
 
 def least_count(job: Job) -> int:
@@ -41,24 +39,24 @@ def point_of(entangler: Gate) -> Array | None:
 def is_like(entangler: Gate, point: Array) -> bool:
     """Whether local gates make it the gate of this Weyl point."""
     own = point_of(entangler)
-    return own is not None and bool(np.abs(own - point).max() <= _ROUNDING)
+    return own is not None and bool(np.abs(own - point).max() <= ROUNDING)
 
 
 def _by_cuts(job: Job) -> int:
     """An entangler multiplies the Schmidt rank across a cut by at most its own."""
     aim, wires = job.aim, range(len(job.aim.radices))
-    slack = aim.max_error * math.sqrt(aim.outputs.shape[1]) + _ROUNDING
+    slack = aim.max_error * math.sqrt(aim.outputs.shape[1]) + ROUNDING
     entangles = any(block.gain for block in job.blocks)
     count, free_cuts = 0, 1
     for size in wires[1:]:
         for side in itertools.combinations(wires[1:], size):
-            if (rank := _schmidt_rank(aim.outputs, aim.radices, side, slack)) <= 1:
+            if (rank := schmidt_rank(aim.outputs, aim.radices, side, slack)) <= 1:
                 free_cuts += 1
                 continue
             crossing = {
                 (g, tuple([k for k, w in enumerate(on) if w in side])) for g, on in job.blocks
             }
-            growth = max([_growth(gate, part) for gate, part in crossing], default=1)
+            growth = max([rank_of(gate, part) for gate, part in crossing], default=1)
             if growth == 1 or not entangles:
                 raise _unreachable(job, side, entangles)
             count = max(count, math.ceil(math.log(rank) / math.log(growth) - 1e-9))
@@ -66,24 +64,6 @@ def _by_cuts(job: Job) -> int:
         return 0
     joins = len(wires) - free_cuts.bit_length()  # n separate parts leave 2^(n-1) cuts free
     return max(count, math.ceil(joins / (max(len(block.wires) for block in job.blocks) - 1)))
-
-
-def _schmidt_rank(
-    matrix: Array, radices: tuple[int, ...], side: tuple[int, ...], slack: float
-) -> int:
-    """The least of any matrix within this Frobenius distance."""
-    tensor = matrix.reshape(radices if matrix.shape[1] == 1 else 2 * radices)
-    axes = [axis for axis in range(tensor.ndim) if axis % len(radices) in side]
-    rows = math.prod([tensor.shape[axis] for axis in axes])
-    tensor = tensor.transpose(axes + [axis for axis in range(tensor.ndim) if axis not in axes])
-    sizes = np.linalg.svd(tensor.reshape(rows, -1), compute_uv=False)
-    return int(np.count_nonzero(np.cumsum(sizes[::-1] ** 2) > slack * slack))
-
-
-@remembered
-def _growth(entangler: Gate, side: tuple[int, ...]) -> int:
-    generic = Span.empty(math.prod(entangler.radices)).then(entangler, random.Random(0))
-    return _schmidt_rank(generic.matrix, entangler.radices, side, _ROUNDING)
 
 
 def _unreachable(job: Job, side: tuple[int, ...], entangles: bool) -> OutOfReachError:
@@ -105,7 +85,7 @@ def _by_weyl_point(job: Job) -> int:
         if other is None:
             return True
         a, b, c = np.sin(point - other) ** 2  # the sum below is 1 - |trace / 4|^2, at the best
-        return bool(a + b + c - a * b - b * c - c * a <= (job.aim.max_error + _ROUNDING) ** 2)
+        return bool(a + b + c - a * b - b * c - c * a <= (job.aim.max_error + ROUNDING) ** 2)
 
     if any(is_near(point_of(gate)) for gate in entanglers):
         return 1

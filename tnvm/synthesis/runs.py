@@ -1,154 +1,141 @@
-"""A search is a series of runs. Each looks for one circuit that is better than the best so far.
+"""A search is a series of runs, in which several ways each get their share of the time.
 
-The series follows from that best alone, and a run that fails spends all its tries. So runs can be
-made ahead of their turn, on any worker, and the result is still that of one thread.
+The series follows from the best circuit alone, and a run that fails spends all its tries. So runs
+can be made ahead of their turn, on any worker, and the result is still that of one thread.
 """
 
+import bisect
+import heapq
 import itertools
-import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Iterable, Iterator
 
 from tnvm.fit.editing import Sketch
+from tnvm.synthesis import ways
 from tnvm.synthesis.job import Job
-from tnvm.synthesis.walk import Walker
+from tnvm.synthesis.ways import Run
 
-_LONGEST_RUN = 500_000  # microseconds
-_TRIES_FOR_A_BLOCK = 16
-_FIRST_TRIES = 4  # for each size, in the first climb
-_TIE_BREAK = 8  # one run in this many is for the other objective
-# The steps in a row that may gain too little, and how little that is.
-_HASTY, _PATIENT = (1, 0.035), (4, 0.02)
+Stream = tuple[float, Iterable[Run]]  # a share of the time, and the runs that take it
 
-
-class Run(NamedTuple):
-    way: Callable[[Walker, "Run"], None]
-    size: int  # the most entanglers
-    max_depth: int
-    tries: int
-    start: Sketch
-    number: int = 0
-
-
-class Outcome(NamedTuple):
-    sketch: Sketch  # the fit, or else the nearest miss
-    tries: int
-    runs: int
-
-
-def carry_out(walker: Walker, runs: Sequence[Run]) -> Outcome:
-    """Make runs in turn, until one fits."""
-    nearest, tries = Sketch([], []), 0
-    for done, run in enumerate(runs, 1):
-        descent = walker.editor.descent
-        descent.patience, descent.least_gain = _PATIENT if run.way is _fill else _HASTY
-        walker.begin(run.number, run.start, run.max_depth, run.tries)
-        run.way(walker, run)
-        walker.wander(run.tries)
-        sketch, tries = walker.best(), tries + walker.state.tries
-        if sketch.is_fit:
-            return Outcome(sketch, tries, done)
-        nearest = sketch if sketch.cost < nearest.cost else nearest
-    return Outcome(nearest, tries, len(runs))
-
-
-def _fill(walker: Walker, run: Run) -> None:
-    """Fit a regular pattern, which is best for a generic target."""
-    walker.restart(1)
-
-
-def _climb(walker: Walker, run: Run) -> None:
-    """Grow from nothing, each time by the block that helps most."""
-    walker.restart(1)
-    _grow(walker, run)
-
-
-def _cut(walker: Walker, run: Run) -> None:
-    """Take from the best circuit the block that it misses least."""
-    count = len(run.start.pieces) - 1
-    walker.resize(max(count - run.size, 1), 0, max(min(count, run.tries // 8), 1))
-    _grow(walker, run)
-
-
-def _grow(walker: Walker, run: Run) -> None:
-    sizes = [walker.current.length - 1]
-    while sizes[-1] < run.size:
-        sizes.append(min(sizes[-1] + 1 + sizes[-1] // 16, run.size))
-    for before, after in itertools.pairwise(sizes):
-        walker.resize(0, after - before, max(run.tries // (4 * len(sizes)), _FIRST_TRIES))
+_LONGEST_RUN, _FIRST_RUN = 4_000_000, 500_000  # microseconds
+_TRIES, _DIVE_TRIES, _FIRST_TRIES = 16, 40, 10  # for each block of a run
+_PATIENT = 16  # how much longer a descent of `fill` takes
+_DEEPEST = 0.7  # of the floor: longer soft circuits fit anything, and so tell nothing
 
 
 def runs_after(
     job: Job, best: Sketch | None, least: int, first: int, tries: float
 ) -> Iterator[Run]:
     """Those that follow if all fail, numbered from `first`, until `tries` are spent."""
-    runs = _first_runs(job, least) if best is None else _later_runs(job, best, least, first)
+    runs = _first_runs(job, least) if best is None else _later_runs(job, best, least)
     for number, run in enumerate(runs, first):
         if tries <= 0:
             return
-        affordable = max(int(_LONGEST_RUN / microseconds(job, run._replace(tries=1))), 1)
-        run = run._replace(number=number, tries=int(min(run.tries, affordable, tries)))
+        run = run._replace(number=number, tries=int(min(run.tries, tries)))
         tries -= run.tries
         yield run
 
 
 def microseconds(job: Job, run: Run) -> float:
-    return (
-        run.tries * job.aim.microseconds(job.num_params(run.size)) * (4 if run.way is _fill else 1)
-    )
+    size = 2 * run.reach // 3 if run.reach else run.size
+    each = job.aim.microseconds(job.num_params(size))
+    return run.tries * each * (_PATIENT if run.way is ways.fill else 1)
 
 
 def _first_runs(job: Job, least: int) -> Iterator[Run]:
-    """A quick climb, for a simple target. Then ever longer patterns, for a generic one."""
+    """A quick dive, for a simple target. Then others, and ever longer patterns for a generic one."""
     if not least:
-        yield Run(_fill, 0, 0, 2, _pattern(job, 0, 0))
-    size = min(max(job.floor, least), 6 * len(job.aim.radices), job.longest)
-    yield Run(_climb, size, size, 1 + _FIRST_TRIES * size, _pattern(job, 0, 0))
-    size = max(job.floor, least)
-    for idle in itertools.count():
-        size += 1 + size // 10
-        if job.floor <= job.longest:
-            size = min(size, job.longest)
-            yield Run(_fill, size, size, 3 + idle, _pattern(job, size, size))
-        if idle or job.floor > job.longest:
-            cap = min(max(_some_size(job, idle), least), job.longest)
-            yield Run(_climb, cap, cap, _tries(cap, idle), _pattern(job, 0, 0))
+        yield Run(ways.fill, 0, 0, 2, job.opening)
+    quick = Run(ways.dive, job.longest, job.longest, _FIRST_TRIES)
+    yield _with_reach(job, quick, max(job.floor, least), _FIRST_RUN)
+    streams = _dives(job, job.longest, job.longest, least, job.longest)
+    if job.floor <= job.longest:
+        streams.append((2, _longer_patterns(job, max(job.floor, least))))
+    yield from _shared(job, streams)
 
 
-def _later_runs(job: Job, best: Sketch, least: int, first: int) -> Iterator[Run]:
-    count, depth = len(best.pieces) - 1, job.depth(best.pieces)
+def _later_runs(job: Job, best: Sketch, least: int) -> Iterator[Run]:
+    count, depth = ways.count(best), job.depth(best.pieces)
     shorter = count - 1, depth if job.is_by_depth else count
     shallower = min((depth - 1) * job.width, job.longest if job.is_by_depth else count), depth - 1
-    goals = [goal for goal in (shorter, shallower) if goal[0] >= least]
-    if job.is_by_depth:
-        goals.reverse()
-    elif shallower[0] < count:
-        goals = goals[:1]
-    for idle in itertools.count():
-        size, max_depth = goals[-1 if idle % _TIE_BREAK == _TIE_BREAK - 1 else 0]
-        tries = _tries(size, idle)
-        if size >= job.floor and idle % 5 in (0, 2):
-            size = job.floor if idle % 5 == 0 else (job.floor + size + 1) // 2
-            yield Run(_fill, size, max_depth, 4 + idle, _pattern(job, size, max_depth))
-        elif idle % 5 != 4 if size >= job.floor else idle % (4 if count == job.floor else 2) == 0:
-            yield Run(_cut, size, max_depth, tries, best)
-        else:
-            size = min(size, max(_some_size(job, first + idle), least))
-            yield Run(_climb, size, max_depth, _tries(size, idle), _pattern(job, 0, 0))
+    goals = [shallower, shorter] if job.is_by_depth else [shorter, shallower]
+    if not job.is_by_depth and shallower[0] < count:
+        goals.pop()
+    goals = [goal for goal in goals if goal[0] >= least]
+    is_generic, streams = count >= job.floor, list[Stream]()  # then the best says little
+    for share, (size, max_depth) in zip((1, 0.1), goals, strict=False):
+        way = ways.cut if max_depth >= depth else ways.flatten
+        run = Run(way, size, max_depth, _TRIES * max(size, 1), best)
+        streams.append((share / 2 if is_generic else share, _again(run)))
+        sizes = {size, size * 5 // 6, size * 2 // 3} if is_generic else {size}
+        for own in sorted({max(own, least) for own in sizes}):
+            streams.append((share / len(sizes), _again(run._replace(way=ways.climb, size=own))))
+        if size >= job.floor:
+            streams.append((4 * share, _shorter_patterns(job, size, max_depth)))
+    lowest = least if is_generic else 3 * count // 4
+    return _shared(job, streams + _dives(job, *goals[0], lowest, 2 * count))
 
 
-def _tries(size: int, idle: int) -> int:
-    """Mostly few, and now and then many: each doubling comes half as often."""
-    turn = 1 + idle // 4
-    return _TRIES_FOR_A_BLOCK * max(size, 1) * (turn & -turn)
+def _shared(job: Job, streams: list[Stream]) -> Iterator[Run]:
+    """In the order in which they would be half done, if all ran at once at the speeds of their shares."""
+
+    def timed(share: float, runs: Iterable[Run]) -> Iterator[tuple[float, Run]]:
+        end = 0.0
+        for run in runs:
+            affordable = int(_LONGEST_RUN / microseconds(job, run._replace(tries=1)))
+            run = run._replace(tries=max(min(run.tries, affordable), 1))
+            half = microseconds(job, run) / share / 2
+            yield end + half, run
+            end += 2 * half
+
+    merged = heapq.merge(*itertools.starmap(timed, streams), key=lambda pair: pair[0])
+    return (run for _, run in merged)
 
 
-def _some_size(job: Job, number: int) -> int:
-    """Mostly small, since those runs are cheap."""
-    share = 1 - (number * 0.6180339887498949) % 1
-    return int(3 * len(job.aim.radices) / math.sqrt(share))
+def _again(run: Run) -> Iterator[Run]:
+    """Mostly short, and now and then long: each doubling comes half as often."""
+    for turn in itertools.count(2):
+        yield run._replace(tries=run.tries * ((half := turn // 2) & -half))
+
+
+def _dives(job: Job, size: int, max_depth: int, lowest: int, highest: int) -> list[Stream]:
+    """The true count is not known, so they share their time among several reaches."""
+    kinds = [ways.soft_dive] if job.soft else [ways.dive]
+    kinds = [ways.mirrored_dive, ways.dive] if job.mirrored else kinds
+    run = Run(ways.dive, size, max_depth, _DIVE_TRIES)
+    # Weak entanglers may need more than the floor, and then there is no best yet.
+    highest = (
+        highest if size == job.longest and not job.soft else min(highest, int(_DEEPEST * job.floor))
+    )
+    runs = [_with_reach(job, run, highest, _LONGEST_RUN)]
+    while (reach := runs[-1].reach * 3 // 5) >= max(lowest, 2 * len(job.aim.radices)):
+        runs.append(_with_reach(job, run, reach, _LONGEST_RUN))
+    share = DIVES / (len(runs) * len(kinds))
+    return [(share, _again(run._replace(way=way))) for run in runs for way in kinds]
+
+
+DIVES = 2
+
+
+def _with_reach(job: Job, dive: Run, most: int, time: float) -> Run:
+    """The furthest that fits in the time. The dive's tries are those for each block."""
+
+    def reaching(reach: int) -> Run:
+        return dive._replace(reach=reach, tries=dive.tries * reach)
+
+    reaches = range(2, min(most, job.longest) + 1)
+    return reaching(1 + bisect.bisect(reaches, time, key=lambda r: microseconds(job, reaching(r))))
+
+
+def _longer_patterns(job: Job, size: int) -> Iterator[Run]:
+    for tries in itertools.count(3):
+        size = min(size + 1 + size // 10, job.longest)
+        yield Run(ways.fill, size, size, tries, _pattern(job, size, size))
+
+
+def _shorter_patterns(job: Job, most: int, max_depth: int) -> Iterator[Run]:
+    sizes = 3 * [job.floor, (job.floor + most + 1) // 2]
+    for tries, size in enumerate(sizes, 3):
+        yield Run(ways.fill, size, max_depth, tries, _pattern(job, size, max_depth))
 
 
 def _pattern(job: Job, size: int, max_depth: int) -> Sketch:
@@ -165,7 +152,7 @@ def _pattern(job: Job, size: int, max_depth: int) -> Sketch:
         busy.update(job.blocks[free[0] - 1].wires)
     while max_depth < size and job.depth(pieces) > max_depth:
         pieces.pop()
-    return Sketch(pieces, np.zeros(sum([job.sizes[piece] for piece in pieces])).tolist())
+    return Sketch(pieces, [0.0] * sum([job.sizes[piece] for piece in pieces]))
 
 
 def _strongest(job: Job) -> list[int]:

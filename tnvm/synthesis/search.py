@@ -35,7 +35,7 @@ class Search:
     def __init__(self, job: Job, budget: Budget, begun: float) -> None:
         self._job, self._budget, self._begun = job, budget, begun
         self._least, self._deadline = least_count(job), begun + budget.timeout
-        self._keep(Sketch([0], [0.0] * job.sizes[0]))  # the nearest miss, until there is a fit
+        self._keep(job.opening)  # the nearest miss, until there is a fit
         self._tries = self._runs = 0
         self._history: list[tuple[float, int]] = []
 

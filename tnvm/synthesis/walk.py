@@ -5,7 +5,8 @@ A move keeps every angle but those next to the change, which it draws again.
 
 import contextlib
 import math
-from collections.abc import Iterator
+import random
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from tnvm.fit.editing import (
     size_of,
     write,
 )
-from tnvm.synthesis.job import Job
+from tnvm.synthesis.job import Aim, Job
 from tnvm.vm.jit import compiled, entry, inlined
 from tnvm.vm.numbers import COMPLEX
 from tnvm.vm.pointers import DOUBLE, INT, INTS, VOID, Struct, StructType, call, ints
@@ -37,7 +38,9 @@ WALK = StructType(
     trial=DRAFT,
     nearest=DRAFT,  # of least cost so far
     num_wires=INT,
-    num_blocks=INT,
+    menu=INTS,  # the pieces that a move may add
+    menu_length=INT,
+    focus=INT,  # if not 0, the position at which blocks are removed and added
     offsets=INTS,  # for each piece and wire: where its general gate's parameters start, or -1
     spans=INTS,  # for each wire: how many those are
     levels=INTS,
@@ -52,6 +55,7 @@ WALK = StructType(
 # Of the moves, the shares up to: a new block nearby, a new one anywhere, the same one nearby, and
 # all new angles. The rest give new angles to three blocks.
 _NEAR, _FAR, _SWAP, _REDRAW = 0.37, 0.74, 0.87, 0.93
+_WARMTH, _LEAST_LACKING = 0.7, 4
 _EDITS = 32  # that may be drawn for one try, until one keeps to the depth
 
 
@@ -59,7 +63,7 @@ class Walker:
     """One thread's walk. `current` is where it stands."""
 
     def __init__(self, job: Job, editor: Editor) -> None:
-        self.editor, num_wires = editor, len(job.aim.radices)
+        self.job, self.editor, num_wires = job, editor, len(job.aim.radices)
         offsets = np.full((len(job.pieces), num_wires), -1)
         for row, piece in zip(offsets, job.pieces, strict=True):
             first = 0
@@ -73,23 +77,67 @@ class Walker:
             editor=self.editor.state,
             current=self.current,
             num_wires=num_wires,
-            num_blocks=len(job.blocks),
+            menu=np.zeros(len(job.pieces), np.int64),
             offsets=offsets,
             spans=ints([gate.num_params for gate in job.general]),
             levels=np.zeros(num_wires, np.int64),
-            temperature=0.1,
             key=job.key,
             **drafts,
         )
 
-    def begin(self, stream: int, sketch: Sketch, max_depth: int, max_tries: int) -> None:
-        """Stand at a sketch. Every draw from here on follows from the key and the `stream`."""
+    @property
+    def tries(self) -> int:
+        return self.state.tries
+
+    @property
+    def has_tries(self) -> bool:
+        return self.state.tries < self.state.max_tries and not self.editor.is_halted
+
+    @property
+    def size(self) -> int:
+        return self.current.length - 1
+
+    @property
+    def is_fit(self) -> bool:
+        return bool(self.current.is_fit)
+
+    def begin(self, stream: int, max_tries: int, patience: int, least_gain: float) -> None:
+        """Every draw from here on follows from the key and the `stream`."""
+        state, descent = self.state, self.editor.descent
+        state.stream, state.draws, state.tries, state.max_tries = stream, 0, 0, max_tries
+        descent.patience, descent.least_gain = patience, least_gain
+
+    def stand(self, sketch: Sketch, menu: Sequence[int], max_depth: int | None = None) -> None:
+        """Go on from a sketch, with moves that add only the pieces of the `menu`."""
         state = self.state
-        state.stream, state.draws, state.tries = stream, 0, 0
-        state.max_depth, state.max_tries = max_depth, max_tries
+        state.held["menu"][: len(menu)], state.menu_length = menu, len(menu)
+        state.max_depth = self.editor.max_length if max_depth is None else max_depth
         write(self.current, sketch.pieces, sketch.x)
         self.current.cost = state.held["nearest"].cost = math.inf
         self.current.is_fit = False
+
+    @contextlib.contextmanager
+    def aimed_at(self, aim: Aim) -> Iterator[None]:
+        """Another target of the same shape, for a while."""
+        self._aim(aim)
+        yield
+        self._aim(self.job.aim)
+
+    def _aim(self, aim: Aim) -> None:
+        patience = self.editor.descent.patience
+        self.editor.aim(aim.target(), aim.max_error)
+        self.editor.descent.patience = patience
+
+    def draw(self) -> float:
+        """A number from 0 to 1."""
+        self.state.draws += 1
+        return random.Random(hash((self.job.key, self.state.stream, self.state.draws))).random()
+
+    def replace(self, position: int, added: int, tries: int) -> None:
+        """The best of descents with some blocks in the place of one."""
+        self.state.focus = position
+        self.resize(1, added, tries)
+        self.state.focus = 0
 
     def restart(self, tries: int) -> None:
         """The best of descents from new angles."""
@@ -101,10 +149,15 @@ class Walker:
 
     def wander(self, tries: int) -> None:
         """Keep the size, and take each move that does not cost much more."""
+        # The more parameters a draft lacks, the closer together are the costs of its minima.
+        lacking = self.job.gain * max(self.job.floor - self.size, 0)
+        self.state.temperature = _WARMTH / math.sqrt(_LEAST_LACKING + lacking)
         _advance[COMPLEX].call(self.state.address, -1, 0, tries)
 
     def best(self) -> Sketch:
-        return read(self.current if self.current.is_fit else self.state.held["nearest"])
+        """The fit, or else the nearest miss since `stand`."""
+        nearest = self.state.held["nearest"]
+        return read(self.current if self.is_fit or nearest.cost == math.inf else nearest)
 
 
 @contextlib.contextmanager
@@ -229,17 +282,17 @@ def _offset(walk: Struct, position: int, wire: int) -> int:
 
 @inlined
 def _some_block(walk: Struct) -> int:
-    return 1 + _below(walk, walk.trial.length - 1)
+    return walk.focus or 1 + _below(walk, walk.trial.length - 1)
 
 
 @inlined
 def _some_place(walk: Struct) -> int:
-    return 1 + _below(walk, walk.trial.length)
+    return walk.focus or 1 + _below(walk, walk.trial.length)
 
 
 @inlined
 def _some_piece(walk: Struct) -> int:
-    return 1 + _below(walk, walk.num_blocks)
+    return walk.menu[_below(walk, walk.menu_length)]
 
 
 @inlined

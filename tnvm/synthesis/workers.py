@@ -12,8 +12,9 @@ from typing import Any
 
 from tnvm.fit.options import as_executor
 from tnvm.synthesis.job import Job
-from tnvm.synthesis.runs import Outcome, Run, carry_out, microseconds
+from tnvm.synthesis.runs import microseconds
 from tnvm.synthesis.walk import Walker, walker_for
+from tnvm.synthesis.ways import Outcome, Run, carry_out
 from tnvm.vm.blas import one_blas_thread
 
 _AT_HOME = 100_000  # microseconds of runs that the caller makes itself,
