@@ -16,9 +16,13 @@ from tnvm.synthesis.knobs import Span
 ROUNDING = 1e-13
 
 
+def schmidt_values(matrix: Array, radices: tuple[int, ...], side: Sequence[int]) -> Array:
+    return np.linalg.svd(_split(matrix, radices, side, side), compute_uv=False)
+
+
 def schmidt_rank(matrix: Array, radices: tuple[int, ...], side: Sequence[int], slack: float) -> int:
     """The least of any matrix within this Frobenius distance."""
-    sizes = np.linalg.svd(_split(matrix, radices, side, side), compute_uv=False)
+    sizes = schmidt_values(matrix, radices, side)
     return int(np.count_nonzero(np.cumsum(sizes[::-1] ** 2) > slack * slack))
 
 

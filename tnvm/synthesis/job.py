@@ -37,6 +37,13 @@ class Aim(NamedTuple):
     freedom: Freedom | None = None
     max_error: float = DEFAULT_ERROR
 
+    @property
+    def is_state(self) -> bool:
+        """Whether it is one state, to make from |0...0>."""
+        return (
+            self.inputs is not None and self.inputs.shape[1] == 1 and bool(self.inputs[0, 0] == 1)
+        )
+
     def target(self) -> Target:
         return Target(_no_gates(self.radices), self.inputs, self.outputs, self.freedom)
 

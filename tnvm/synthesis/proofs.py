@@ -10,18 +10,17 @@ from tnvm.circuit.gate import Gate
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.entanglement import ROUNDING, rank_of, schmidt_rank
-from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.job import Job
+from tnvm.synthesis.reach import entangled_part
 
 CX, ISWAP = np.array([[1, 0, 0], [1, 1, 0]]) * math.pi / 4  # their Weyl points
 
 
 def least_count(job: Job) -> int:
-    """A lower bound, within `max_error`. A target that no number of entanglers makes is refused."""
+    """A lower bound, within `max_error`."""
     aim = job.aim
-    is_state = aim.inputs is not None and aim.inputs.shape[1] == 1 and aim.inputs[0, 0] == 1
-    if aim.freedom or not (aim.inputs is None or is_state):
-        return 0
+    if aim.freedom or not (aim.inputs is None or aim.is_state):
+        return 1 if entangled_part(aim, [[wire] for wire in range(len(aim.radices))]) else 0
     count = _by_cuts(job)
     return max(count, _by_weyl_point(job)) if count and is_on_two_qubits(job) else count
 
@@ -46,7 +45,6 @@ def _by_cuts(job: Job) -> int:
     """An entangler multiplies the Schmidt rank across a cut by at most its own."""
     aim, wires = job.aim, range(len(job.aim.radices))
     slack = aim.max_error * math.sqrt(aim.outputs.shape[1]) + ROUNDING
-    entangles = any(block.gain for block in job.blocks)
     count, free_cuts = 0, 1
     for size in wires[1:]:
         for side in itertools.combinations(wires[1:], size):
@@ -56,25 +54,12 @@ def _by_cuts(job: Job) -> int:
             crossing = {
                 (g, tuple([k for k, w in enumerate(on) if w in side])) for g, on in job.blocks
             }
-            growth = max([rank_of(gate, part) for gate, part in crossing], default=1)
-            if growth == 1 or not entangles:
-                raise _unreachable(job, side, entangles)
+            growth = max([2, *[rank_of(gate, part) for gate, part in crossing]])
             count = max(count, math.ceil(math.log(rank) / math.log(growth) - 1e-9))
     if not count:
         return 0
     joins = len(wires) - free_cuts.bit_length()  # n separate parts leave 2^(n-1) cuts free
     return max(count, math.ceil(joins / (max(len(block.wires) for block in job.blocks) - 1)))
-
-
-def _unreachable(job: Job, side: tuple[int, ...], entangles: bool) -> OutOfReachError:
-    others = [wire for wire in range(len(job.aim.radices)) if wire not in side]
-    cause = (
-        "no entangler of the gate set joins them in this coupling; add an edge between them, or a "
-        "gate for their radices"
-        if entangles
-        else "the gate set has no entangler for any edge of the coupling; add one, such as cx"
-    )
-    return OutOfReachError(f"the target entangles wires {others} with {list(side)}, and {cause}")
 
 
 def _by_weyl_point(job: Job) -> int:

@@ -16,6 +16,7 @@ from tnvm.support import clock
 from tnvm.support.checks import as_choice, as_int
 from tnvm.synthesis.gateset import as_gateset
 from tnvm.synthesis.job import Aim, Job, as_aim
+from tnvm.synthesis.reach import check_reach
 from tnvm.synthesis.result import Synthesis
 from tnvm.synthesis.search import Budget, Search
 from tnvm.synthesis.spelling import words_of
@@ -83,6 +84,7 @@ def synthesize(
             most = _default_tries(aim) if options.timeout == math.inf else math.inf
         budget = Budget(most, options.timeout, options.threads, executor)
         job = Job(aim, gates, is_by_depth, as_key(seed))
+        check_reach(job)
         return Search(job, budget, begun).run(options.progress, callback)
 
 
