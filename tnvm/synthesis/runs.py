@@ -17,7 +17,8 @@ from tnvm.synthesis.ways import Run
 Stream = tuple[float, Iterable[Run]]  # a share of the time, and the runs that take it
 
 _LONGEST_RUN, _FIRST_RUN = 4_000_000, 500_000  # microseconds
-_TRIES, _DIVE_TRIES, _FIRST_TRIES = 16, 40, 10  # for each block of a run
+_TRIES, _DIVE_TRIES, _FIRST_TRIES, _QUICK_TRIES = 16, 40, 10, 5  # for each block of a run
+_LOW_FLOOR = 16  # up to here, a climb to just below it can find any shorter circuit
 _PATIENT = 16  # how much longer a descent of `fill` takes
 _DEEPEST = 0.7  # of the floor: longer soft circuits fit anything, and so tell nothing
 
@@ -42,7 +43,7 @@ def microseconds(job: Job, run: Run) -> float:
 
 
 def _first_runs(job: Job, least: int) -> Iterator[Run]:
-    """A quick dive, for a simple target. Then others, and ever longer patterns for a generic one."""
+    """A quick dive, for a simple target. Then others, and longer patterns for a generic one."""
     if not least:
         yield Run(ways.fill, 0, 0, 2, job.opening)
     quick = Run(ways.dive, job.longest, job.longest, _FIRST_TRIES)
@@ -66,17 +67,23 @@ def _later_runs(job: Job, best: Sketch, least: int) -> Iterator[Run]:
         way = ways.cut if max_depth >= depth else ways.flatten
         run = Run(way, size, max_depth, _TRIES * max(size, 1), best)
         streams.append((share / 2 if is_generic else share, _again(run)))
-        sizes = {size, size * 5 // 6, size * 2 // 3} if is_generic else {size}
+        sizes, weight = {size}, share
+        if is_generic and job.floor <= _LOW_FLOOR:
+            sizes, weight = {size, size - 1}, 6 * share
+        elif is_generic:
+            sizes = {size, size * 2 // 3}
         for own in sorted({max(own, least) for own in sizes}):
-            streams.append((share / len(sizes), _again(run._replace(way=ways.climb, size=own))))
+            streams.append((weight / len(sizes), _again(run._replace(way=ways.climb, size=own))))
         if size >= job.floor:
             streams.append((4 * share, _shorter_patterns(job, size, max_depth)))
     lowest = least if is_generic else 3 * count // 4
-    return _shared(job, streams + _dives(job, *goals[0], lowest, 2 * count))
+    if not is_generic and shorter in goals:  # a new best is often one cut from a better
+        yield Run(ways.cut, *shorter, _QUICK_TRIES * count, best)
+    yield from _shared(job, streams + _dives(job, *goals[0], lowest, 2 * count))
 
 
 def _shared(job: Job, streams: list[Stream]) -> Iterator[Run]:
-    """In the order in which they would be half done, if all ran at once at the speeds of their shares."""
+    """In the order in which they would be half done, if all streams ran at once."""
 
     def timed(share: float, runs: Iterable[Run]) -> Iterator[tuple[float, Run]]:
         end = 0.0
@@ -109,11 +116,8 @@ def _dives(job: Job, size: int, max_depth: int, lowest: int, highest: int) -> li
     runs = [_with_reach(job, run, highest, _LONGEST_RUN)]
     while (reach := runs[-1].reach * 3 // 5) >= max(lowest, 2 * len(job.aim.radices)):
         runs.append(_with_reach(job, run, reach, _LONGEST_RUN))
-    share = DIVES / (len(runs) * len(kinds))
+    share = (0.5 if job.floor <= _LOW_FLOOR else 2) / (len(runs) * len(kinds))
     return [(share, _again(run._replace(way=way))) for run in runs for way in kinds]
-
-
-DIVES = 2
 
 
 def _with_reach(job: Job, dive: Run, most: int, time: float) -> Run:

@@ -7,11 +7,12 @@ import numpy as np
 
 from tnvm.fit.domain import Limits
 from tnvm.synthesis.job import DEFAULT_ERROR
+from tnvm.synthesis.knobs import angles
 from tnvm.synthesis.tidier import Slot, Tidier, with_angles
 
 _FINEST = 192  # parts of a turn: thirds, and what halving gives
 _NEAR = 1e-3  # where a fit is degenerate, an angle is off by about the root of its error
-_ROUNDING = 1e-13
+_ROUNDING, _SHAKE = 1e-13, 3e-3
 _WORSE = 4  # times the cost, for a target that is only approximated
 
 
@@ -23,8 +24,12 @@ def snapped(tidier: Tidier, slots: list[Slot], places: Collection[int]) -> list[
     snapper.hold_the_near(8)
     for parts in (4, 8):
         for k in snapper.free.copy():
-            if k in snapper.free and snapper.move(k, parts):
+            if k not in snapper.free or k in snapper.rigid:
+                continue
+            if snapper.move(k, parts):
                 snapper.hold_the_near(8)
+            else:
+                snapper.find_the_rigid()
     snapper.hold_the_near(_FINEST)
     return with_angles(slots, snapper.x)
 
@@ -46,7 +51,7 @@ class _Snapper:
         self.x = [angle for slot in slots for angle in slot.x]
         self._turns = [turn for piece in self._pieces for turn in tidier.knobs[piece].turns]
         self._low, self._high = np.full((2, len(self.x)), [[-math.inf], [math.inf]])
-        self._stuck = set[tuple[int, int]]()
+        self.rigid, self._stuck = set[int](), set[tuple[int, int]]()
         tidier.editor.limit(Limits(self._low, self._high, np.zeros(len(self.x))))
 
     def move(self, k: int, parts: int) -> bool:
@@ -65,6 +70,13 @@ class _Snapper:
                 if len(near) == 1 or not self._hold({k: near[k]}):
                     self._stuck.add((k, parts))
 
+    def find_the_rigid(self) -> None:
+        """Those that come back to their values after a shake cannot be moved."""
+        is_loose, rng = self._low < self._high, self._tidier.rng
+        shaken = np.array(self.x) + is_loose * _SHAKE * np.array(angles(rng, len(self.x)))
+        if x := self._fit(shaken.tolist()):
+            self.rigid.update(k for k in self.free if abs(x[k] - self.x[k]) < _SHAKE**3)
+
     def _nearest(self, k: int, parts: int) -> float:
         return self.x[k] - math.remainder(self.x[k], self._turns[k] / parts)
 
@@ -72,11 +84,14 @@ class _Snapper:
         x = self.x.copy()
         for k, value in values.items():
             x[k] = self._low[k] = self._high[k] = value
-        if max([abs(x[k] - self.x[k]) for k in values]) > _ROUNDING:
-            found = self._tidier.editor.fit(self._pieces, x) if self._tidier.has_time() else None
-            if not (found and found.is_fit and found.cost <= self._max_cost):
-                self._low[[*values]], self._high[[*values]] = -math.inf, math.inf
-                return False
-            x = found.x
+        has_moved = max([abs(x[k] - self.x[k]) for k in values]) > _ROUNDING
+        if has_moved and not (x := self._fit(x)):
+            self._low[[*values]], self._high[[*values]] = -math.inf, math.inf
+            return False
         self.x, self.free = x, [k for k in self.free if k not in values]
         return True
+
+    def _fit(self, x: list[float]) -> list[float]:
+        """No angles, if there is no fit or no time."""
+        found = self._tidier.editor.fit(self._pieces, x) if self._tidier.has_time() else None
+        return found.x if found and found.is_fit and found.cost <= self._max_cost else []

@@ -52,10 +52,9 @@ WALK = StructType(
     tries=INT,
     max_tries=INT,
 )
-# Of the moves, the shares up to: a new block nearby, a new one anywhere, the same one nearby, and
-# all new angles. The rest give new angles to three blocks.
-_NEAR, _FAR, _SWAP, _REDRAW = 0.37, 0.74, 0.87, 0.93
-_WARMTH, _LEAST_LACKING = 0.7, 4
+# Of the moves, the shares up to: a new block nearby, and one anywhere. The rest redraw all angles.
+_NEAR, _FAR = 0.55, 0.96
+_WARMTH, _LEAST_LACKING = 1.2, 4
 _EDITS = 32  # that may be drawn for one try, until one keeps to the depth
 
 
@@ -210,19 +209,14 @@ def _edit(walk: Struct, source: Struct, removed: int, added: int) -> bool:
 
 @inlined
 def _move(walk: Struct) -> None:
-    editor, trial, kind = walk.editor, walk.trial, _draw(walk)
-    length, position = trial.length, _some_block(walk)
-    if length == 1 or _SWAP <= kind < _REDRAW:
-        _redraw(walk, 0, trial.num_params)
-    elif kind < _SWAP:
-        piece = _some_piece(walk) if kind < _FAR else trial.pieces[position]
-        _remove_block(walk, position)
-        place = _some_place(walk) if _NEAR <= kind < _FAR else position + _below(walk, 3) - 1
-        _add_block(walk, 1 if place < 1 else length - 1 if place >= length else place, piece)
-    else:
-        last = position + 2 if position + 2 < length else length
-        first = first_parameter(editor, trial, position - 1)
-        _redraw(walk, first, first_parameter(editor, trial, last))
+    length, position, kind = walk.trial.length, _some_block(walk), _draw(walk)
+    if length == 1 or kind >= _FAR:
+        _redraw(walk, 0, walk.trial.num_params)
+        return
+    _remove_block(walk, position)
+    place = position + _below(walk, 3) - 1 if kind < _NEAR else _some_place(walk)
+    place = 1 if place < 1 else length - 1 if place >= length else place
+    _add_block(walk, place, _some_piece(walk))
 
 
 @compiled

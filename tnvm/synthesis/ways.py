@@ -12,7 +12,7 @@ from tnvm.synthesis.walk import Walker
 NOTHING = Sketch([], [])
 _STEP_TRIES = 4  # for each size of a climb
 # The steps in a row that may gain too little, and how little that is.
-_HASTY, _PATIENT = (1, 0.035), (4, 0.02)
+_HASTY, _PATIENT = (1, 0.06), (4, 0.02)
 _SOFT_MISSES, _MISSES = 2, 3  # the cuts in a row that may fail, in a dive
 _HARDEST = 4  # the most entanglers for one soft gate
 
@@ -98,9 +98,9 @@ def soft_dive(walker: Walker, run: Run) -> Sketch:
 
 
 def mirrored_dive(walker: Walker, run: Run) -> Sketch:
-    """A soft dive in mirrors, for one guess at the order in which the real gates leave the wires."""
+    """A soft dive in mirrors, for one guess at the order in which real gates leave the wires."""
     job = walker.job
-    order = job.orders[int(len(job.orders) ** walker.draw() ** 2) - 1]
+    order = job.orders[int((len(job.orders) + 1) ** walker.draw() ** 3) - 1]  # mostly the first
 
     def is_done(sketch: Sketch) -> bool:
         return run.is_met_by(job, sketch) and _unmirrored(job, sketch)[1] == order
