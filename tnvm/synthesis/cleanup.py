@@ -22,7 +22,8 @@ from tnvm.synthesis.snapping import snapped, wrapped
 from tnvm.synthesis.spelling import spelled, words_of
 from tnvm.synthesis.tidier import Slot, Tidier, gates_in
 
-_WHOLE = 1500  # microseconds for a descent; above this, one entangler is taken at a time
+_WHOLE = 1500  # microseconds for a descent; above this, one entangler is taken at a time,
+_WINDOW = 100  # and then each takes about this long
 
 
 def cleaned(job: Job, sketch: Sketch, tries: int, has_time: Callable[[], bool]) -> list[Operation]:
@@ -42,7 +43,8 @@ def cleaned(job: Job, sketch: Sketch, tries: int, has_time: Callable[[], bool]) 
 def seconds_to_clean(job: Job, sketch: Sketch) -> float:
     """Roughly."""
     words = max(len(words_of(gates, radix)) for radix, gates in job.gates.local.items())
-    return 1e-6 * len(sketch.x) * (3 + words) * min(job.aim.microseconds(len(sketch.x)), _WHOLE)
+    each = job.aim.microseconds(len(sketch.x))
+    return 1e-6 * len(sketch.x) * (3 + words) * (2 * each if each <= _WHOLE else _WINDOW)
 
 
 def _spelled(job: Job, sketch: Sketch, rng: random.Random) -> list[Slot]:

@@ -14,6 +14,7 @@ from tnvm.support.recent import remembered
 from tnvm.synthesis.knobs import Span
 
 ROUNDING = 1e-13
+_SCATTER = 1.3  # of the purities of random targets
 
 
 def schmidt_values(matrix: Array, radices: tuple[int, ...], side: Sequence[int]) -> Array:
@@ -33,22 +34,39 @@ def rank_of(entangler: Gate, side: tuple[int, ...]) -> int:
     return schmidt_rank(generic.matrix, entangler.radices, side, ROUNDING)
 
 
+def looks_random(matrix: Array, radices: tuple[int, ...]) -> bool:
+    """Whether it entangles each cut about as much as a random unitary or state does."""
+    for side in _sides(len(radices)):
+        split = _split(matrix, radices, side, side)
+        typical = sum(split.shape) / split.size - (matrix.shape[1] > 1) / split.size
+        if not 1 / _SCATTER < _purity(split) / typical < _SCATTER:
+            return False
+    return True
+
+
 def likely_orders(unitary: Array, radices: tuple[int, ...]) -> list[tuple[int, ...]]:
     """Where each wire may come out. Those that leave the least entanglement come first."""
-    wires = range(len(radices))
-    sides = [
-        s for size in wires[1 : len(wires) // 2 + 1] for s in itertools.combinations(wires, size)
-    ]
+    sides = _sides(len(radices))
 
     @functools.cache
     def entropy(outputs: frozenset[int], inputs: tuple[int, ...]) -> float:
-        matrix = _split(unitary, radices, sorted(outputs), inputs)
-        return -math.log(np.linalg.norm(matrix @ matrix.conj().T))
+        return -math.log(_purity(_split(unitary, radices, sorted(outputs), inputs)))
 
     def total(order: tuple[int, ...]) -> float:
         return round(sum([entropy(frozenset([order[w] for w in s]), s) for s in sides]), 9)
 
-    return sorted(itertools.permutations(wires), key=total)
+    return sorted(itertools.permutations(range(len(radices))), key=total)
+
+
+def _sides(num_wires: int) -> list[tuple[int, ...]]:
+    """The smaller one of each cut."""
+    sizes = range(1, num_wires // 2 + 1)
+    return [side for size in sizes for side in itertools.combinations(range(num_wires), size)]
+
+
+def _purity(split: Array) -> float:
+    gram = split @ split.conj().T
+    return float((np.linalg.norm(gram) / np.trace(gram).real) ** 2)
 
 
 def _split(

@@ -18,7 +18,7 @@ from tnvm.fit.freedom import Freedom, freedom_of
 from tnvm.fit.targets import StateMap, Target, as_target
 from tnvm.support.checks import Array, as_array, as_float, as_radices, show
 from tnvm.support.recent import remembered
-from tnvm.synthesis.entanglement import likely_orders
+from tnvm.synthesis.entanglement import likely_orders, looks_random
 from tnvm.synthesis.gateset import Block, GateSet
 from tnvm.synthesis.knobs import knobs_of
 from tnvm.synthesis.stand_ins import mirrored_blocks, soft_blocks
@@ -161,6 +161,11 @@ class Job:
     def orders(self) -> list[tuple[int, ...]]:
         """Those in which a circuit of mirrors may leave the wires, the likeliest first."""
         return likely_orders(self.aim.outputs, self.aim.radices)
+
+    @functools.cached_property
+    def looks_random(self) -> bool:
+        aim = self.aim
+        return looks_random(aim.outputs if aim.inputs is None else aim.outputs[:, :1], aim.radices)
 
     @property
     def opening(self) -> Sketch:

@@ -47,10 +47,10 @@ def _first_runs(job: Job, least: int) -> Iterator[Run]:
     if not least:
         yield Run(ways.fill, 0, 0, 2, job.opening)
     quick = Run(ways.dive, job.longest, job.longest, _FIRST_TRIES)
-    yield _with_reach(job, quick, max(job.floor, least), _FIRST_RUN)
+    yield _with_reach(job, quick, max(min(job.floor, 5 * len(job.aim.radices)), least), _FIRST_RUN)
     streams = _dives(job, job.longest, job.longest, least, job.longest)
     if job.floor <= job.longest:
-        streams.append((2, _longer_patterns(job, max(job.floor, least))))
+        streams.append((_pattern_share(job), _longer_patterns(job, max(job.floor, least))))
     yield from _shared(job, streams)
 
 
@@ -75,7 +75,7 @@ def _later_runs(job: Job, best: Sketch, least: int) -> Iterator[Run]:
         for own in sorted({max(own, least) for own in sizes}):
             streams.append((weight / len(sizes), _again(run._replace(way=ways.climb, size=own))))
         if size >= job.floor:
-            streams.append((4 * share, _shorter_patterns(job, size, max_depth)))
+            streams.append((share * _pattern_share(job), _shorter_patterns(job, size, max_depth)))
     lowest = least if is_generic else 3 * count // 4
     if not is_generic and shorter in goals:  # a new best is often one cut from a better
         yield Run(ways.cut, *shorter, _QUICK_TRIES * count, best)
@@ -130,6 +130,10 @@ def _with_reach(job: Job, dive: Run, most: int, time: float) -> Run:
     return reaching(1 + bisect.bisect(reaches, time, key=lambda r: microseconds(job, reaching(r))))
 
 
+def _pattern_share(job: Job) -> float:
+    return 16 if job.floor <= _LOW_FLOOR or job.looks_random else 1
+
+
 def _longer_patterns(job: Job, size: int) -> Iterator[Run]:
     for tries in itertools.count(3):
         size = min(size + 1 + size // 10, job.longest)
@@ -137,7 +141,8 @@ def _longer_patterns(job: Job, size: int) -> Iterator[Run]:
 
 
 def _shorter_patterns(job: Job, most: int, max_depth: int) -> Iterator[Run]:
-    sizes = 3 * [job.floor, (job.floor + most + 1) // 2]
+    spare = most - job.floor
+    sizes = 3 * [job.floor + spare // 8, job.floor + (spare + 1) // 2]
     for tries, size in enumerate(sizes, 3):
         yield Run(ways.fill, size, max_depth, tries, _pattern(job, size, max_depth))
 

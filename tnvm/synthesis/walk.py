@@ -54,7 +54,7 @@ WALK = StructType(
 )
 # Of the moves, the shares up to: a new block nearby, and one anywhere. The rest redraw all angles.
 _NEAR, _FAR = 0.55, 0.96
-_WARMTH, _LEAST_LACKING = 1.2, 4
+_WARMTH, _LEAST_LACKING = 0.9, 4
 _EDITS = 32  # that may be drawn for one try, until one keeps to the depth
 
 

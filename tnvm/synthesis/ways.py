@@ -12,7 +12,7 @@ from tnvm.synthesis.walk import Walker
 NOTHING = Sketch([], [])
 _STEP_TRIES = 4  # for each size of a climb
 # The steps in a row that may gain too little, and how little that is.
-_HASTY, _PATIENT = (1, 0.06), (4, 0.02)
+_HASTY, _PATIENT = (1, 0.04), (4, 0.02)
 _SOFT_MISSES, _MISSES = 2, 3  # the cuts in a row that may fail, in a dive
 _HARDEST = 4  # the most entanglers for one soft gate
 
