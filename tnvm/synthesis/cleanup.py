@@ -24,13 +24,14 @@ from tnvm.synthesis.tidier import Slot, Tidier, gates_in
 
 _WHOLE = 1500  # microseconds for a descent; above this, one entangler is taken at a time,
 _WINDOW = 100  # and then each takes about this long
+_FEW = 4  # entanglers, which are always taken whole
 
 
 def cleaned(job: Job, sketch: Sketch, tries: int, has_time: Callable[[], bool]) -> list[Operation]:
     """Beyond what every circuit gets, `tries` descents go to making its local gates fewer."""
     rng = random.Random(job.key)
     slots = _spelled(job, sketch, rng)
-    if sketch.is_fit and job.aim.microseconds(len(sketch.x)) <= _WHOLE:
+    if _is_taken_whole(job, sketch):
         with contextlib.ExitStack() as loans:
             tidier = Tidier(job.aim, job.gates, slots, rng, has_time, loans)
             slots = shortened(tidier, slots, places := range(len(slots)))
@@ -44,7 +45,13 @@ def seconds_to_clean(job: Job, sketch: Sketch) -> float:
     """Roughly."""
     words = max(len(words_of(gates, radix)) for radix, gates in job.gates.local.items())
     each = job.aim.microseconds(len(sketch.x))
-    return 1e-6 * len(sketch.x) * (3 + words) * (2 * each if each <= _WHOLE else _WINDOW)
+    return 1e-6 * len(sketch.x) * (3 + words) * (2 * each if _is_taken_whole(job, sketch) else _WINDOW)
+
+
+def _is_taken_whole(job: Job, sketch: Sketch) -> bool:
+    """A generic target has no structure for distant gates to share."""
+    is_generic = len(sketch.pieces) > max(job.floor, _FEW) and job.looks_random
+    return sketch.is_fit and job.aim.microseconds(len(sketch.x)) <= _WHOLE and not is_generic
 
 
 def _spelled(job: Job, sketch: Sketch, rng: random.Random) -> list[Slot]:

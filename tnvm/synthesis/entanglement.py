@@ -14,7 +14,7 @@ from tnvm.support.recent import remembered
 from tnvm.synthesis.knobs import Span
 
 ROUNDING = 1e-13
-_SCATTER = 1.3  # of the purities of random targets
+_SCATTER = 2.5  # of the purities of random targets, times the root of their size
 
 
 def schmidt_values(matrix: Array, radices: tuple[int, ...], side: Sequence[int]) -> Array:
@@ -39,7 +39,7 @@ def looks_random(matrix: Array, radices: tuple[int, ...]) -> bool:
     for side in _sides(len(radices)):
         split = _split(matrix, radices, side, side)
         typical = sum(split.shape) / split.size - (matrix.shape[1] > 1) / split.size
-        if not 1 / _SCATTER < _purity(split) / typical < _SCATTER:
+        if abs(math.log(_purity(split) / typical)) > _SCATTER / math.sqrt(split.size):
             return False
     return True
 
