@@ -17,10 +17,11 @@ from tnvm.synthesis.ways import Run
 Stream = tuple[float, Iterable[Run]]  # a share of the time, and the runs that take it
 
 _LONGEST_RUN, _FIRST_RUN = 4_000_000, 500_000  # microseconds
-_TRIES, _DIVE_TRIES, _FIRST_TRIES, _QUICK_TRIES = 16, 40, 10, 5  # for each block of a run
+# The tries for each block of a run.
+_TRIES, _DIVE_TRIES, _FIRST_TRIES, _QUICK_TRIES, _LONG_TRIES = 16, 40, 10, 5, 250
 _LOW_FLOOR = 16  # up to here, a climb to just below it can find any shorter circuit
 _PATIENT = 16  # how much longer a descent of `fill` takes
-_DEEPEST = 0.7  # of the floor: longer soft circuits fit anything, and so tell nothing
+_DEEPEST = 0.7  # of the floor: longer circuits come near anything, so their costs tell little
 
 
 def runs_after(
@@ -76,6 +77,11 @@ def _later_runs(job: Job, best: Sketch, least: int) -> Iterator[Run]:
             streams.append((weight / len(sizes), _again(run._replace(way=ways.climb, size=own))))
         if size >= job.floor:
             streams.append((share * _pattern_share(job), _shorter_patterns(job, size, max_depth)))
+    deepest = round(_DEEPEST * job.floor)
+    if job.floor <= _LOW_FLOOR and least <= deepest <= goals[0][0] + 1:
+        size = min(deepest, goals[0][0])
+        long_climb = Run(ways.climb, size, goals[0][1], _LONG_TRIES * size)
+        streams.append((8 if is_generic else 2, itertools.repeat(long_climb)))
     lowest = least if is_generic else 3 * count // 4
     if not is_generic and shorter in goals:  # a new best is often one cut from a better
         yield Run(ways.cut, *shorter, _QUICK_TRIES * count, best)
