@@ -13,8 +13,8 @@ import importlib
 from bench import report
 
 TABLES = """
-    instantiation evaluation gate_sets search gradients kernels hard planted wide methods timeouts
-    latency parallel states plugin qjit parsers parser_limits soak portability
+    instantiation evaluation synthesis recovery gate_sets search gradients kernels hard planted wide
+    methods timeouts latency parallel states plugin qjit parsers parser_limits soak portability
 """.split()
 
 

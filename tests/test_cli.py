@@ -17,30 +17,10 @@ from scipy.sparse import csc_array
 
 import tnvm
 from tnvm import Circuit, gates
-from tnvm.cli import main
 from tnvm.expr import disk
 
 ROOT = Path(__file__).parents[1]
 TEMPLATE, TOFFOLI = (ROOT / "examples" / name for name in ("toffoli_template.qasm", "toffoli.qasm"))
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """Runs the command in a folder that has a few files: gives its status, output and notes."""
-    monkeypatch.chdir(tmp_path)
-    Path("u3.qasm").write_text("qreg q[1]; creg c[1]; u3(0,0,0) q; measure q -> c;")
-    Path("rz.qasm").write_text("qreg q[1]; rz(0.5) q;")
-    Path("h.qasm").write_text("qreg q[1]; h q;")
-    Path("bad.qasm").write_text("qreg q[1];\nw q;")
-
-    def run(*arguments):
-        try:
-            status = main([str(argument) for argument in arguments])
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def npy_bytes(array, **options):
@@ -230,7 +210,7 @@ def test_a_json_template_keeps_its_fixed_angles(cli):
         ("instantiate u3.qasm -t wide.qasm", "target"),
         ("instantiate wide.qasm -t wide.qasm", "memory"),
         ("instantiate u3.qasm -t h.qasm --fix 3", "there are 3 angles"),
-        ("instantiate u3.qasm -t h.qasm --fix a", "invalid indices"),
+        ("instantiate u3.qasm -t h.qasm --fix a", "invalid integers"),
         ("instantiate - -t -", "only one"),
         ("inspect wide.qasm", "memory"),
         ("run wide.qasm", "memory"),

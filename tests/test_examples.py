@@ -32,11 +32,13 @@ def test_delete_gates(run, tmp_path):
     assert "// before: 5 wide gates" in run("delete_gates.py", tmp_path / "short.qasm")[0]
 
 
-def test_count_entanglers(run):
-    printed, variables = run("count_entanglers.py")
-    assert "5 uses of Kerr suffice" in printed
-    target = variables["unitary_group"].rvs(9, random_state=0)
-    assert abs(np.vdot(target, variables["result"].circuit.unitary())) > 9 - 1e-9
+def test_compare_gate_sets(run):
+    printed, _ = run("compare_gate_sets.py")
+    counts = {name: row for name, *row in map(str.split, printed.splitlines()[1:])}
+    assert counts["CX"] == ["3*", "3*", "6", "6", "3"]  # as published
+    assert counts["RZZ"][2] == "5"  # Toffoli takes five two-qubit gates of any kind
+    assert counts["Exchange"][0] == "1*"
+    assert "-" not in printed
 
 
 def test_ground_state(run):

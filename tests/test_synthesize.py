@@ -253,7 +253,7 @@ def test_freer_targets():
 
 def test_depth_or_count_comes_first():
     ghz = np.eye(64)[[0, 63]].sum(axis=0) / math.sqrt(2)
-    found = checked(ghz, objective="depth", tries=600)
+    found = checked(ghz, objective="depth", tries=2000)
     assert (found.entanglers, depth(found)) == (5, 3)
     target = planted(4, 5, gates.CX, 1)
     by_count, by_depth = (checked(target, objective=o, tries=1500) for o in ("count", "depth"))

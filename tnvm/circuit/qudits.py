@@ -110,13 +110,6 @@ def sum_gate(radices: tuple[int, ...]) -> Gate:
     return Gate.from_matrix(matrix, radices, f"csum({control},{target})")
 
 
-def joint_phases(radices: tuple[int, ...]) -> Gate:
-    """Any diagonal unitary on two wires, up to local gates."""
-    first, second = radices
-    levels = [a * second + b for a in range(1, first) for b in range(1, second)]
-    return _on_levels("phases", radices, [("P", (level,)) for level in levels])
-
-
 def _radix(d: Any, wires: int = 1) -> int:
     return as_int(d, "the radix d", 2, round(MAX_DIMENSION ** (1 / wires)))
 

@@ -23,6 +23,7 @@ _PASSED_ON = (
     "timeout",
     "threads",
 )
+_ENDINGS = {tnvm.Status.CONVERGED: "proven minimal", tnvm.Status.OUT_OF_STARTS: "out of tries"}
 _EDGES = re.compile(r"[0-9]{1,6}(-[0-9]{1,6})+")
 
 
@@ -85,11 +86,12 @@ def _hand_over(result: tnvm.Synthesis, seconds: float, options: argparse.Namespa
         fields = {name: getattr(result, name) for name in ("entanglers", "error", "tries")}
         line(json.dumps(head | fields | {"gates": counts, "phase": result.circuit.global_phase}))
         return
-    ending = "proven minimal" if status == "converged" else status
+    ending = _ENDINGS.get(result.status, status)
     line(f"result      {'fit' if result.success else 'miss'} ({ending})")
     line(f"entanglers  {result.entanglers}")
     line(f"gates       {', '.join(f'{n} {name}' for name, n in counts.items()) or 'none'}")
     line(f"error       {result.error:.3g}")
-    line(f"time        {seconds:.3f} s ({result.tries:,} tries)")
+    line(f"time        {seconds:.3f} s")
+    line(f"tries       {result.tries:,}")
     if options.output not in (None, files.STREAM):
         line(f"wrote       {options.output}")

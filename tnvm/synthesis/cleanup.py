@@ -45,7 +45,9 @@ def seconds_to_clean(job: Job, sketch: Sketch) -> float:
     """Roughly."""
     words = max(len(words_of(gates, radix)) for radix, gates in job.gates.local.items())
     each = job.aim.microseconds(len(sketch.x))
-    return 1e-6 * len(sketch.x) * (3 + words) * (2 * each if _is_taken_whole(job, sketch) else _WINDOW)
+    return (
+        1e-6 * len(sketch.x) * (3 + words) * (2 * each if _is_taken_whole(job, sketch) else _WINDOW)
+    )
 
 
 def _is_taken_whole(job: Job, sketch: Sketch) -> bool:

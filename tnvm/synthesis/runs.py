@@ -18,7 +18,7 @@ Stream = tuple[float, Iterable[Run]]  # a share of the time, and the runs that t
 
 _LONGEST_RUN, _FIRST_RUN = 4_000_000, 500_000  # microseconds
 # The tries for each block of a run.
-_TRIES, _DIVE_TRIES, _FIRST_TRIES, _QUICK_TRIES, _LONG_TRIES = 16, 40, 10, 5, 250
+_QUICK_TRIES, _FIRST_TRIES, _TRIES, _SOFT_TRIES, _DIVE_TRIES, _LONG_TRIES = 5, 10, 16, 40, 70, 250
 _LOW_FLOOR = 16  # up to here, a climb to just below it can find any shorter circuit
 _PATIENT = 16  # how much longer a descent of `fill` takes
 _DEEPEST = 0.7  # of the floor: longer circuits come near anything, so their costs tell little
@@ -38,7 +38,9 @@ def runs_after(
 
 
 def microseconds(job: Job, run: Run) -> float:
-    size = 2 * run.reach // 3 if run.reach else run.size
+    size = run.reach or run.size
+    if run.way in (ways.soft_dive, ways.mirrored_dive):  # most of its tries are at smaller sizes
+        size = 2 * size // 3
     each = job.aim.microseconds(job.num_params(size))
     return run.tries * each * (_PATIENT if run.way is ways.fill else 1)
 
@@ -112,18 +114,20 @@ def _again(run: Run) -> Iterator[Run]:
 
 def _dives(job: Job, size: int, max_depth: int, lowest: int, highest: int) -> list[Stream]:
     """The true count is not known, so they share their time among several reaches."""
-    kinds = [ways.soft_dive] if job.soft else [ways.dive]
-    kinds = [ways.mirrored_dive, ways.dive] if job.mirrored else kinds
-    run = Run(ways.dive, size, max_depth, _DIVE_TRIES)
-    # Weak entanglers may need more than the floor, and then there is no best yet.
-    highest = (
-        highest if size == job.longest and not job.soft else min(highest, int(_DEEPEST * job.floor))
-    )
-    runs = [_with_reach(job, run, highest, _LONGEST_RUN)]
-    while (reach := runs[-1].reach * 3 // 5) >= max(lowest, 2 * len(job.aim.radices)):
-        runs.append(_with_reach(job, run, reach, _LONGEST_RUN))
-    share = (0.5 if job.floor <= _LOW_FLOOR else 2) / (len(runs) * len(kinds))
-    return [(share, _again(run._replace(way=way))) for run in runs for way in kinds]
+    kinds = [(1.0, Run(ways.dive, size, max_depth, _DIVE_TRIES))]
+    if job.soft:
+        way, share = (ways.mirrored_dive, 1.0) if job.mirrored else (ways.soft_dive, 3.0)
+        kinds.append((share, Run(way, size, max_depth, _SOFT_TRIES)))
+    if job.soft or size < job.longest:  # else there is no best, and entanglers may be weak
+        highest = min(highest, int(_DEEPEST * job.floor))
+    whole, streams = 0.5 if job.floor <= _LOW_FLOOR else 2.5, list[Stream]()
+    for share, kind in kinds:
+        share *= whole / sum([own for own, _ in kinds])
+        runs = [_with_reach(job, kind, highest, _LONGEST_RUN)]
+        while (reach := runs[-1].reach * 2 // 3) >= max(lowest, 2 * len(job.aim.radices)):
+            runs.append(_with_reach(job, kind, reach, _LONGEST_RUN))
+        streams += [(share / len(runs), _again(run)) for run in runs]
+    return streams
 
 
 def _with_reach(job: Job, dive: Run, most: int, time: float) -> Run:

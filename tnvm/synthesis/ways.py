@@ -87,9 +87,8 @@ def cut(walker: Walker, run: Run) -> Sketch:
 def dive(walker: Walker, run: Run) -> Sketch:
     """Grow until the target fits, even past the best count, and cut from there."""
     is_done = functools.partial(run.is_met_by, walker.job)
-    return _whittled(
-        walker, _grown(walker, run, walker.job.real), walker.job.real, is_done, _MISSES
-    )
+    grown = _grown(walker, run, walker.job.real, run.tries)
+    return _whittled(walker, grown, walker.job.real, is_done, _MISSES)
 
 
 def soft_dive(walker: Walker, run: Run) -> Sketch:
@@ -112,7 +111,8 @@ def mirrored_dive(walker: Walker, run: Run) -> Sketch:
 
 def _softly(walker: Walker, run: Run, hard: range, is_done: Callable[[Sketch], bool]) -> Sketch:
     soft = walker.job.soft
-    sketch = _whittled(walker, _grown(walker, run, soft), soft, lambda _: False, _SOFT_MISSES)
+    grown = _grown(walker, run, soft, run.tries // 2)
+    sketch = _whittled(walker, grown, soft, lambda _: False, _SOFT_MISSES)
     if not sketch.is_fit:
         return NOTHING
     return _whittled(walker, _hardened(walker, sketch, hard), hard, is_done, _MISSES)
@@ -133,13 +133,13 @@ def _regrown(walker: Walker, run: Run) -> Sketch:
     return walker.best()
 
 
-def _grown(walker: Walker, run: Run, menu: range) -> Sketch:
+def _grown(walker: Walker, run: Run, menu: range, wandering: int) -> Sketch:
     walker.stand(walker.job.opening, menu)
     walker.restart(1)
     for before, after in itertools.pairwise(_sizes(0, run.reach)):
         walker.resize(0, after - before, _STEP_TRIES)
         walker.wander(_STEP_TRIES)
-    walker.wander(run.tries // 2)
+    walker.wander(wandering)
     return walker.best()
 
 

@@ -38,7 +38,7 @@ class TnvmSynthesis(UnitarySynthesisPlugin):
     supported_bases = None
 
     def run(self, unitary: Array, **options: Any) -> Any:
-        settings = {"seed": 0, "progress": False} | dict(options.get("config") or {})
+        settings: dict[str, Any] = {"seed": 0, "progress": False, **(options.get("config") or {})}
         if unknown := [name for name in settings if name not in _SETTINGS]:
             raise InvalidValueError(
                 f"unitary_synthesis_plugin_config has the unknown option {show(unknown[0])}; "
@@ -69,7 +69,7 @@ def _target_of(basis: Any) -> Any:
     return target
 
 
-def _offered(target: Any, device: Any, qubits: Sequence[int]) -> tuple[dict[Gate, Any], Any]:
+def _offered(target: Any, device: Any, qubits: Sequence[int]) -> tuple[dict[Any, Any], Any]:
     """The gates for these qubits, each with Qiskit's own, and the coupling among them.
 
     Wide unitaries come before the layout, so their qubits may be apart. They then get a line,
