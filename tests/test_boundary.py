@@ -93,6 +93,12 @@ def calls():
         (tnvm.instantiate, {"circuit": circuit(), "target": EYE} | fit),
         (tnvm.instantiate_many, {"problems": [(circuit(), EYE)], "executor": None} | fit),
         (
+            tnvm.synthesize,
+            {"target": EYE, "up_to": "phase", "objective": "count", "coupling": "all", "seed": 0}
+            | dict.fromkeys(("radices", "gateset", "max_error", "timeout", "executor", "callback"))
+            | {"tries": 8, "threads": 1, "progress": False},
+        ),
+        (
             tnvm.Simulator,
             {"radices": 2, "device": "cpu", "seed": 0, "dtype": complex, "threads": 1},
         ),
@@ -223,6 +229,7 @@ def test_every_public_callable_is_covered():
     covered = {getattr(function, "__qualname__", "").partition(".")[0] for function, _ in calls()}
     elsewhere = {"save", "load"}  # with the other file readers
     records = {"Device", "Expression", "Level", "Operation", "Parameter", "Result", "Status"}
+    records.add("Synthesis")
     for name in set(tnvm.__all__) - covered - elsewhere - records - {"Gate", "Channel", "Network"}:
         thing = getattr(tnvm, name)
         is_error = isinstance(thing, type) and issubclass(thing, Exception)
