@@ -40,7 +40,7 @@ class Answer(NamedTuple):
 
     def __str__(self) -> str:
         if self.count is None:
-            return f"{'over' if self.seconds >= MINUTE else 'none in'} {self.seconds:.0f} s"
+            return f"{'over' if self.seconds >= MINUTE else 'failed in'} {self.seconds:.0f} s"
         return f"{self.count} in {self.seconds:.3g} s"
 
 

@@ -33,7 +33,8 @@ def bqskit(compiler, target, edges):
 
     wires = len(target).bit_length() - 1
     given, model = StateVector(target) if target.ndim == 1 else target, MachineModel(wires, edges)
-    return compile(given, model, optimization_level=3, compiler=compiler).to("qasm")
+    options = {"optimization_level": 3, "max_synthesis_size": max(wires, 3)}
+    return compile(given, model, compiler=compiler, **options).to("qasm")
 
 
 def squander(search, target, edges):

@@ -51,6 +51,7 @@ def _first_runs(job: Job, least: int) -> Iterator[Run]:
         yield Run(ways.fill, 0, 0, 2, job.opening)
     quick = Run(ways.dive, job.longest, job.longest, _FIRST_TRIES)
     yield _with_reach(job, quick, max(min(job.floor, 5 * len(job.aim.radices)), least), _FIRST_RUN)
+    yield from _for_structure(job, job.longest, job.longest)
     streams = _dives(job, job.longest, job.longest, least, job.longest)
     if job.floor <= job.longest:
         streams.append((_pattern_share(job), _longer_patterns(job, max(job.floor, least))))
@@ -87,7 +88,16 @@ def _later_runs(job: Job, best: Sketch, least: int) -> Iterator[Run]:
     lowest = least if is_generic else 3 * count // 4
     if not is_generic and shorter in goals:  # a new best is often one cut from a better
         yield Run(ways.cut, *shorter, _QUICK_TRIES * count, best)
+    if is_generic:
+        yield from _for_structure(job, *goals[0])
     yield from _shared(job, streams + _dives(job, *goals[0], lowest, 2 * count))
+
+
+def _for_structure(job: Job, size: int, max_depth: int) -> Iterator[Run]:
+    """Far below a high floor, one good dive gains more than any number of patterns."""
+    if job.soft and not job.mirrored and job.floor > _LOW_FLOOR and not job.looks_random:
+        dive = Run(ways.soft_dive, size, max_depth, _SOFT_TRIES)
+        yield _with_reach(job, dive, 5 * len(job.aim.radices), 2 * _FIRST_RUN)
 
 
 def _shared(job: Job, streams: list[Stream]) -> Iterator[Run]:
