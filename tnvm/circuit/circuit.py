@@ -2,13 +2,14 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeVar, overload
 
 import numpy as np
 
 from tnvm.circuit import lowering
+from tnvm.circuit.barriers import Barrier, make_room, without_positions
 from tnvm.circuit.channel import Channel, builtin_channel, builtin_kind
 from tnvm.circuit.drawing_svg import as_svg
 from tnvm.circuit.drawing_text import as_text
@@ -31,7 +32,8 @@ from tnvm.circuit.parameters import (
     substitute,
     warn_of_arithmetic,
 )
-from tnvm.circuit.sequences import depth_of, split_final_measurements
+from tnvm.circuit.registers import as_registers, as_wire_registers
+from tnvm.circuit.sequences import depth_of, final_measurements
 from tnvm.compiler.graph import Graph
 from tnvm.devices.cpu import prepare_states
 from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
@@ -60,6 +62,7 @@ class Circuit:
         radices: a number of qubits, or the number of levels of each wire.
         dits: the same for the classical dits, which start at 0.
         registers: names for groups of dits.
+        wire_registers: names for groups of wires, for files and pictures. `==` ignores them.
 
     An edit that is refused leaves the circuit as it was.
 
@@ -72,12 +75,20 @@ class Circuit:
     """
 
     def __init__(
-        self, radices: Any, dits: Any = None, registers: Mapping[str, Sequence[int]] | None = None
+        self,
+        radices: Any,
+        dits: Any = None,
+        registers: Mapping[str, Sequence[int]] | None = None,
+        wire_registers: Mapping[str, Sequence[int]] | None = None,
     ) -> None:
         self._radices = as_radices(radices)
         self._dits = () if dits is None else as_radices(dits, "dit", least=0)
-        self._registers = {} if registers is None else _as_registers(registers, len(self._dits))
+        self._registers = {} if registers is None else as_registers(registers, len(self._dits))
+        self._wire_registers = (
+            {} if wire_registers is None else as_wire_registers(wire_registers, len(self._radices))
+        )
         self._operations: list[Operation] = []
+        self._barriers: list[Barrier] = []
         self._uses: dict[Parameter, int] = {}  # in the order of x
         self._phase = 0.0
         self._is_template = True  # so far, only gates with fresh angles were appended
@@ -99,6 +110,16 @@ class Circuit:
     def registers(self) -> Mapping[str, tuple[int, ...]]:
         """Names for groups of dits. A register's first dit is its least significant."""
         return MappingProxyType(self._registers)
+
+    @property
+    def wire_registers(self) -> Mapping[str, tuple[int, ...]]:
+        """Names for groups of wires. One register `q` over all wires counts as none."""
+        return MappingProxyType(self._wire_registers)
+
+    @property
+    def barriers(self) -> tuple[Barrier, ...]:
+        """Pairs (position, wires), in order. The position is the number of operations before it."""
+        return tuple(self._barriers)
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -245,11 +266,24 @@ class Circuit:
         """End a wire: measure it, keep no record, and leave it out of the output."""
         self._append_builtin("discard", wire, None, None)
 
+    def barrier(self, wires: int | Iterable[int] | None = None) -> None:
+        """Mark a place on some wires, or on all, that `optimize` moves no gate across.
+
+        It is no operation: `len`, iteration, `==` and every matrix are as without it.
+        """
+        count = len(self._radices)
+        if not (marked := as_wires(range(count) if wires is None else wires, count)):
+            raise InvalidValueError("a barrier needs at least one wire; None stands for all")
+        self._barriers.append(Barrier(len(self), marked))
+        self._memo = {}
+
     def __delitem__(self, position: int | slice) -> None:
         span = self._span(position)
         removed = self._operations[span]
         if self._live is not None:
             self._live = after_deletion(self._live, self._operations, span)
+        if self._barriers:
+            self._barriers = without_positions(self._barriers, range(len(self))[span])
         del self._operations[span]
         self._is_template, self._memo = False, {}
         self._release(removed)
@@ -260,6 +294,7 @@ class Circuit:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         twin._operations, twin._uses, twin._memo = self._operations.copy(), self._uses.copy(), {}
+        twin._barriers = self._barriers.copy()
         twin._live = None if self._live is None else self._live.copy()
         return twin
 
@@ -281,6 +316,7 @@ class Circuit:
             raise InvalidValueError("+ needs registers of one name to hold the same dits")
         joined = self.copy()
         joined._dits, joined._registers = dits, registers
+        joined._wire_registers = self._wire_registers or other._wire_registers
         joined.append(other, range(len(self._radices)))
         return joined
 
@@ -297,7 +333,8 @@ class Circuit:
             if id(gate) not in daggers and isinstance(gate, Gate):
                 daggers[id(gate)] = gate.dagger()
             operations.append(operation._replace(gate=daggers[id(gate)]))
-        inverse = self._with(operations)
+        mirrored = [Barrier(len(self) - place, wires) for place, wires in reversed(self._barriers)]
+        inverse = self._with(operations, mirrored)
         inverse._phase = 0.0 - self._phase
         return inverse
 
@@ -395,8 +432,9 @@ class Circuit:
     def _split_final_measurements(
         self, conditional: bool = False
     ) -> tuple["Circuit", list[Operation]]:
-        kept, final = split_final_measurements(self._operations, conditional)
-        return self._with(kept), final
+        final = final_measurements(self._operations, conditional)
+        kept = [operation for k, operation in enumerate(self._operations) if k not in final]
+        return self._with(kept, without_positions(self._barriers, final)), [*final.values()]
 
     def _channels(self) -> list[Operation]:
         return self._derived(
@@ -493,15 +531,23 @@ class Circuit:
             radix = self._radices[wires[0]]
             turn = Gate.from_matrix(np.exp(1j * other._phase) * np.eye(radix), [radix], "phase")
             operations.insert(0, Operation(turn, wires[:1], (), condition))
-        self._splice(span, operations, entering=values)
+        added = len(operations) - len(other)
+        inner = [Barrier(k + added, tuple([wires[w] for w in own])) for k, own in other._barriers]
+        self._splice(span, operations, values, inner)
         self._phase = phase
 
     def _splice(
-        self, span: slice, operations: list[Operation], entering: tuple[Value, ...] = ()
+        self,
+        span: slice,
+        operations: list[Operation],
+        entering: tuple[Value, ...] = (),
+        barriers: Sequence[Barrier] = (),
     ) -> None:
         """Put in checked operations. New parameters enter as in `entering`, then as used."""
         self._live = after_splice(self._live, self._operations, span.start, span.stop, operations)
         removed, self._operations[span] = self._operations[span], operations
+        if barriers or self._barriers:
+            make_room(self._barriers, span.start, len(operations) - len(removed), barriers)
         self._is_template = False
         uses = self._uses
         for parameter in parameters_in(entering):
@@ -529,11 +575,14 @@ class Circuit:
     def _replacing(self, replacements: Mapping[Parameter, Value]) -> "Circuit":
         return self._with(self._substituted(replacements))
 
-    def _with(self, operations: list[Operation]) -> "Circuit":
+    def _with(
+        self, operations: list[Operation], barriers: Sequence[Barrier] | None = None
+    ) -> "Circuit":
         """This circuit with other operations. Parameters that remain keep their order."""
         other = Circuit(self._radices, self._dits, self._registers)
-        other._phase = self._phase
-        other._splice(slice(0, 0), operations, entering=self.parameters)
+        other._phase, other._wire_registers = self._phase, self._wire_registers
+        barriers = self._barriers if barriers is None else barriers
+        other._splice(slice(0, 0), operations, self.parameters, barriers)
         other._uses = {parameter: count for parameter, count in other._uses.items() if count}
         return other
 
@@ -549,12 +598,3 @@ def _as_values(params: Any, gate: Gate | Channel | Circuit) -> tuple[Value, ...]
             f"{_name_of(gate)} takes {gate.num_params} parameters, not {len(items)}"
         )
     return tuple([as_value(item) for item in items])
-
-
-def _as_registers(registers: Any, num_dits: int) -> dict[str, tuple[int, ...]]:
-    if not isinstance(registers, Mapping) or not all(isinstance(name, str) for name in registers):
-        raise InvalidTypeError(f"registers must map names to lists of dits, not {show(registers)}")
-    return {
-        name: tuple(as_index(dit, num_dits, "dit") for dit in as_items(dits))
-        for name, dits in registers.items()
-    }

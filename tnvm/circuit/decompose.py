@@ -19,12 +19,34 @@ _MAGIC = np.array([[1, 1j, 0, 0], [0, 0, 1j, 1], [0, 0, 1j, -1], [1, -1j, 0, 0]]
 _SIGNS = np.array([(_MAGIC.conj().T @ np.kron(p, p) @ _MAGIC).diagonal().real for p in _PAULIS])
 
 
+def euler_angles(matrix: Array) -> tuple[float, float, float, float]:
+    """A global phase, and the rotations about Z, Y and Z in the order applied."""
+    (top, right), (bottom, corner) = matrix.tolist()
+    root = cmath.sqrt(top * corner - right * bottom)
+    total, difference = -cmath.phase(top / root), cmath.phase(bottom / root)
+    tilt = 2 * math.atan2(abs(bottom), abs(top))
+    return cmath.phase(root), total - difference, tilt, total + difference
+
+
+def simple_euler_angles(matrix: Array) -> tuple[float, float, float]:
+    """The three rotations. Where only the sum of the outer two counts, the first is 0."""
+    _, first, tilt, last = euler_angles(matrix)
+    if math.sin(tilt) < _NEGLIGIBLE:
+        return (0.0, 0.0, last + first) if tilt < 1 else (0.0, math.pi, last - first)
+    return first, tilt, last
+
+
 def u3_angles(matrix: Array) -> tuple[float, float, float]:
-    (top, _), (bottom, _) = matrix / cmath.sqrt(np.linalg.det(matrix))
-    total, difference = -cmath.phase(top), cmath.phase(bottom)
-    if abs(bottom) < _NEGLIGIBLE:
-        return 0.0, 0.0, math.remainder(2 * total, math.tau)
-    return 2 * math.atan2(abs(bottom), abs(top)), total + difference, total - difference
+    first, tilt, last = simple_euler_angles(matrix)
+    return (tilt, last, first) if tilt else (0.0, 0.0, math.remainder(last, math.tau))
+
+
+def rotation(axis: int, angle: float) -> Array:
+    """RX, RY or RZ, for the axis 0, 1 or 2."""
+    c, s = math.cos(angle / 2), math.sin(angle / 2)
+    if axis == 2:
+        return np.array([[c - 1j * s, 0j], [0j, c + 1j * s]])
+    return np.array([[c, -s], [s, c]] if axis else [[c, -1j * s], [-1j * s, c]], complex)
 
 
 def weyl_point(matrix: Array) -> Array:
@@ -73,19 +95,15 @@ def _interaction(weights: Array, negligible: float) -> list[Layer]:
     if abs(b) > negligible:
         return [
             (_I, _S.conj()),
-            (_turn(_X, -b) @ _S, _H @ _S),
-            (_turn(_X, a), _turn(_Z, c) @ _H),
+            (rotation(0, 2 * b) @ _S, _H @ _S),
+            (rotation(0, -2 * a), rotation(2, -2 * c) @ _H),
             (_I, _I),
         ]
     if abs(a) <= negligible and abs(c) <= negligible:
         return [(_I, _I)]
     if abs(a) <= negligible and abs(abs(c) - math.pi / 4) <= negligible:
-        return [(_I, _H), (_turn(_Z, c), _turn(_Z, c) @ _H)]
-    return [(_I, _I), (_turn(_X, a), _turn(_Z, c)), (_I, _I)]
-
-
-def _turn(pauli: Array, angle: float) -> Array:
-    return np.asarray(math.cos(angle) * _I + 1j * math.sin(angle) * pauli)
+        return [(_I, _H), (rotation(2, -2 * c), rotation(2, -2 * c) @ _H)]
+    return [(_I, _I), (rotation(0, -2 * a), rotation(2, -2 * c)), (_I, _I)]
 
 
 def _factorize(product: Array) -> Layer:

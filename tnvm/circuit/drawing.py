@@ -8,10 +8,12 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.channel import Channel, builtin_kind
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value
+from tnvm.circuit.registers import Registers
 
 # A picture of a huge circuit shows its top left corner.
 MAX_WIRES, MAX_DITS, MAX_COLUMNS, MAX_SEARCHED = 24, 8, 80, 50_000
@@ -23,8 +25,10 @@ class Drawable(Protocol):
 
     _radices: tuple[int, ...]
     _dits: tuple[int, ...]
-    _registers: dict[str, tuple[int, ...]]
+    _registers: Registers
+    _wire_registers: Registers
     _operations: list[Operation]
+    _barriers: list[Barrier]
     _uses: dict[Parameter, int]
     _phase: float
 
@@ -38,6 +42,7 @@ class Shape(enum.Enum):
     FLIP = enum.auto()
     SWAP = enum.auto()
     RECORD = enum.auto()
+    BARRIER = enum.auto()
 
 
 class Mark(NamedTuple):
@@ -62,6 +67,7 @@ class Layout(NamedTuple):
     def stretches(self, row: int) -> list[bool]:
         """Whether a row has a wire before each column, and after the last."""
         shapes = [next((f[row].shape for f in c if row in f), None) for c in self.columns]
+        shapes = [None if shape is Shape.BARRIER else shape for shape in shapes]
         live = [next(filter(None, shapes), None) is not Shape.START]
         for shape in shapes:
             live.append(live[-1] if shape is None else shape is not Shape.END)
@@ -70,26 +76,33 @@ class Layout(NamedTuple):
 
 def lay_out(circuit: Drawable) -> Layout:
     """Each operation goes in the first column where nothing is in the way of its line."""
-    wires = _labels([str(k) for k in range(len(circuit._radices))], circuit._radices, MAX_WIRES)
-    dits = _labels(_dit_names(circuit), circuit._dits, MAX_DITS)
+    wires = _labels(circuit._radices, circuit._wire_registers, "", MAX_WIRES)
+    dits = _labels(circuit._dits, circuit._registers, "c", MAX_DITS)
     rows = [Row(label, False) for label in wires] + [Row(label, True) for label in dits]
     indices = {parameter: index for index, parameter in enumerate(circuit._uses)}
     columns: list[list[Figure]] = []
     free = [0] * len(rows)  # the first free column of each row
-    for operation in circuit._operations[:MAX_SEARCHED]:
-        if min(operation.wires) >= MAX_WIRES:
+    hidden = len(circuit._operations)
+    for step in itertools.islice(interleaved(circuit._operations, circuit._barriers), MAX_SEARCHED):
+        if min(step.wires) >= MAX_WIRES:
             continue
-        read = [*operation.when, *([] if operation.dit is None else [operation.dit])]
-        places = [min(wire, MAX_WIRES) for wire in operation.wires]
-        places += [len(wires) + min(dit, MAX_DITS) for dit in read]
+        places = [min(wire, MAX_WIRES) for wire in step.wires]
+        if isinstance(step, Operation):
+            read = [*step.when, *([] if step.dit is None else [step.dit])]
+            places += [len(wires) + min(dit, MAX_DITS) for dit in read]
         span = slice(min(places), max(places) + 1)
         column = max(free[span])
         free[span] = [column + 1] * (span.stop - span.start)
-        if column < MAX_COLUMNS:
-            columns += [[] for _ in range(column + 1 - len(columns))]
-            columns[column].append(dict(zip(places, _marks(operation, indices), strict=True)))
+        if column >= MAX_COLUMNS:
+            continue
+        columns += [[] for _ in range(column + 1 - len(columns))]
+        if isinstance(step, Barrier):
+            columns[column] += [{place: Mark(Shape.BARRIER)} for place in sorted({*places})]
+        else:
+            columns[column].append(dict(zip(places, _marks(step, indices), strict=True)))
+            hidden -= 1
     notes = [f"global phase: {_number(circuit._phase)}"] if circuit._phase else []
-    if hidden := len(circuit._operations) - sum(map(len, columns)):
+    if hidden:
         notes.append(f"not shown: {hidden:,} of {len(circuit._operations):,} operations")
     return Layout(rows, columns, notes)
 
@@ -108,16 +121,12 @@ def _tidy(text: str) -> str:
     return "".join(c if c.isprintable() else "�" for c in text)
 
 
-def _dit_names(circuit: Drawable) -> list[str]:
-    names = [f"c{dit}" for dit in range(len(circuit._dits))]
-    for register, dits in circuit._registers.items():
-        for place, dit in enumerate(dits):
-            names[dit] = f"{_tidy(register)}[{place}]"
-    return names
-
-
-def _labels(names: list[str], radices: Sequence[int], most: int) -> list[str]:
+def _labels(radices: Sequence[int], registers: Registers, prefix: str, most: int) -> list[str]:
     """A label for each of the first lines, and one for all the rest."""
+    names = [f"{prefix}{line}" for line in range(len(radices))]
+    for register, lines in registers.items():
+        for place, line in enumerate(lines):
+            names[line] = f"{_tidy(register)}[{place}]"
     shown = zip(names[:most], radices, strict=False)
     labels = [name if radix == 2 else f"{name} (d={radix})" for name, radix in shown]
     return labels + [f"{len(names) - most:,} more"] * (len(names) > most)

@@ -79,6 +79,9 @@ def _mark(mark: Mark, x: int, y: int) -> str:
             return "".join(_line(x - 6, y - rise, x + 6, y + rise, _INK) for rise in (-6, 6))
         case Shape.RECORD:
             return f'<path d="M{x - 5} {y - 10}h10l-5 9z" fill="{_INK}"/>'
+        case Shape.BARRIER:
+            dashes = f'stroke="{_FAINT}" stroke-width="2" stroke-dasharray="7 4"'
+            return f'<path d="M{x} {y - _PITCH // 2}v{_PITCH}" {dashes}/>'
     box = _box(x, y, _width(mark), _BOX_HEIGHT, 4, _FILLS[mark.shape])
     if not mark.detail:
         return box + _text(mark.text, x, y, _FONT)

@@ -3,7 +3,13 @@
 from tnvm.circuit.drawing import Drawable, Figure, Layout, Mark, Shape, lay_out, text_width
 
 _PAGE_WIDTH = 100
-_SYMBOLS = {Shape.CONTROL: "●", Shape.FLIP: "⊕", Shape.SWAP: "×", Shape.RECORD: "╩"}
+_SYMBOLS = {
+    Shape.CONTROL: "●",
+    Shape.FLIP: "⊕",
+    Shape.SWAP: "×",
+    Shape.RECORD: "╩",
+    Shape.BARRIER: "░",
+}
 
 
 def as_text(circuit: Drawable) -> str:

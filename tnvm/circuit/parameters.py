@@ -158,8 +158,8 @@ def by_index(given: Mapping[Any, T], parameters: Sequence[Parameter]) -> dict[in
     return items
 
 
-def scaled(parameter: Parameter, factor: float) -> Expression:
-    return Expression(_times(factor), (parameter,))
+def scaled(free: Value, factor: float) -> Expression:
+    return Expression(_times(factor), (free,))
 
 
 @remembered

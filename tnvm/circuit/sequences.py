@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from tnvm.circuit.channel import builtin_kind
+from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 
 
@@ -14,20 +15,31 @@ def depth_of(operations: Iterable[Operation]) -> int:
     return max(reached.values(), default=0)
 
 
-def split_final_measurements(
-    operations: Sequence[Operation], conditional: bool
-) -> tuple[list[Operation], list[Operation]]:
-    """The other operations, and the final measurements: with a `when`, only if `conditional`."""
-    kept, final = list[Operation](), list[Operation]()
-    wires, dits = set[int](), set[int | None]()
-    for operation in reversed(operations):
+def count_and_depth(entanglers: Iterable[Sequence[int]]) -> tuple[int, int]:
+    """From the wires of each."""
+    reached, count = dict[int, int](), 0
+    for wires in entanglers:
+        reached.update(dict.fromkeys(wires, 1 + max([reached.get(wire, 0) for wire in wires])))
+        count += 1
+    return count, max(reached.values(), default=0)
+
+
+def entangling(operations: Iterable[Operation]) -> tuple[int, int]:
+    """The count and the depth of the gates on two or more wires."""
+    return count_and_depth(o.wires for o in operations if o.wires[1:] and isinstance(o.gate, Gate))
+
+
+def final_measurements(operations: Sequence[Operation], conditional: bool) -> dict[int, Operation]:
+    """By position, in order. Those with a `when` count only if `conditional`."""
+    final, wires, dits = dict[int, Operation](), set[int](), set[int | None]()
+    for position in reversed(range(len(operations))):
+        operation = operations[position]
         kind, dit = builtin_kind(operation.gate), operation.dit
         is_measurement = kind == "measure" or (kind == "discard" and dit is not None)
         is_last = operation.wires[0] not in wires and dit not in dits
         if is_measurement and is_last and (conditional or not operation.when):
-            final.append(operation)
+            final[position] = operation
         else:
-            kept.append(operation)
             wires.update(operation.wires)
             dits.update(operation.when, () if dit is None else (dit,))
-    return kept[::-1], final[::-1]
+    return dict(reversed(final.items()))

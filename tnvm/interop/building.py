@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
@@ -185,7 +186,11 @@ def append_branches(circuit: Circuit, branches: Sequence[tuple[Cases, Circuit]])
             phase = global_phase_gate(circuit.radices[0])
             circuit.append(phase, 0, [body.global_phase], when=case)
     for cases, body in branches:
-        for gate, wires, params, own, dit in body:
+        for step in interleaved(body, body.barriers):
+            if isinstance(step, Barrier):
+                circuit.barrier(step.wires)
+                continue
+            gate, wires, params, own, dit = step
             for when in both(cases, [dict(own)]):
                 if overwritten is not None:
                     raise InvalidValueError(

@@ -4,6 +4,7 @@ import json
 import math
 from typing import Any
 
+from tnvm.circuit.barriers import Barrier
 from tnvm.circuit.channel import Channel, builtin_channel
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.definitions import as_isometry, as_name, radices_for
@@ -68,20 +69,21 @@ def decode(document: Any) -> Circuit:
                 f"the file has version {show(version)}, and this tnvm reads up to version "
                 f"{VERSION}; upgrade tnvm"
             )
-        return _Decoder(document).circuit
+        return _Decoder(document, version).circuit
     except (InvalidValueError, InvalidTypeError) as error:
         raise ParseError(str(error)) from None
 
 
 class _Decoder:
-    def __init__(self, document: dict[str, Any]) -> None:
-        as_record(
-            document,
-            ("format", "version", "radices", "operations"),
-            ("dits", "registers", "global_phase", "parameters", "tensors", "definitions"),
-        )
+    def __init__(self, document: dict[str, Any], version: int) -> None:
+        optional = ["dits", "registers", "global_phase", "parameters", "tensors", "definitions"]
+        optional += ["wire_registers", "barriers"] if version >= 2 else []
+        as_record(document, ("format", "version", "radices", "operations"), optional)
         self.circuit = Circuit(
-            as_list(document, "radices"), as_list(document, "dits"), document.get("registers")
+            as_list(document, "radices"),
+            as_list(document, "dits"),
+            document.get("registers"),
+            document.get("wire_registers"),
         )
         self.circuit.global_phase = as_number(document.get("global_phase", 0), "global_phase")
         self.parameters = each(document, "parameters", _parameter)
@@ -95,6 +97,14 @@ class _Decoder:
         for position, uses in enumerate(self.circuit._uses.values()):
             if not uses:
                 raise InvalidValueError(f"parameters[{position}]: no operation uses it")
+        barriers = sorted(each(document, "barriers", self._barrier), key=lambda b: b.position)
+        self.circuit._splice(slice(0, 0), [], barriers=barriers)
+
+    def _barrier(self, record: Any) -> Barrier:
+        as_record(record, ("position", "wires"))
+        wires = as_wires(as_list(record, "wires"), len(self.circuit.radices))
+        as_int(len(wires), "the number of wires", 1)
+        return Barrier(as_int(record["position"], "position", 0, len(self.circuit)), wires)
 
     def _definition(self, record: Any) -> Gate | Channel:
         is_channel = isinstance(record, dict) and "kraus" in record

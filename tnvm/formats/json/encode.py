@@ -10,7 +10,7 @@ from tnvm.circuit.library import ROWS, library_gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value
 from tnvm.expr.tensor import AnyTensor, Constant
-from tnvm.formats.json import FORMAT, VERSION
+from tnvm.formats.json import FORMAT
 
 Record = dict[str, Any]
 # Every reader of version 1 knows these. Other library gates are written out, like users' own.
@@ -21,9 +21,14 @@ def encode(circuit: Circuit) -> Record:
     encoder = _Encoder(circuit)
     operations = [encoder.operation(operation) for operation in circuit]
     definitions = [encoder.definition(gate) for _, gate in encoder.definitions]
+    later = {
+        "wire_registers": {name: list(wires) for name, wires in circuit.wire_registers.items()},
+        "barriers": [{"position": k, "wires": list(wires)} for k, wires in circuit.barriers],
+    }
+    needed = {key: value for key, value in later.items() if value}
     return {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 2 if needed else 1,  # the oldest that holds it, so that more releases read it
         "radices": list(circuit.radices),
         "dits": list(circuit.dits),
         "registers": {name: list(dits) for name, dits in circuit.registers.items()},
@@ -32,6 +37,7 @@ def encode(circuit: Circuit) -> Record:
         "tensors": [_tensor(tensor) for tensor in encoder.tensors],
         "definitions": definitions,
         "operations": operations,
+        **needed,
     }
 
 

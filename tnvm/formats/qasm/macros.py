@@ -28,7 +28,8 @@ BUILT_IN = {row.qasm: row.name for row in TABLE if row.qasm} | {
 }
 _COMPARED = BUILT_IN | {row.name.lower(): row.name for row in TABLE if not row.qasm}
 
-Application = tuple[Gate, tuple[int, ...], tuple[float, ...]]
+# Where a gate or a callee is None, it is a barrier.
+Application = tuple[Gate | None, tuple[int, ...], tuple[float, ...]]
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Cost:
         """Each part of a definition or a condition is kept, and weighs like an operation."""
         self.add(items, 0)
 
-    def add_calls(self, callee: "Gate | Macro", count: int, terms: int) -> None:
+    def add_calls(self, callee: "Callee", count: int, terms: int) -> None:
         inner = callee.cost if isinstance(callee, Macro) else _FREE
         self.add(count * (1 + inner.operations), count * (terms + inner.terms))
 
@@ -63,7 +64,7 @@ _FREE = Cost()
 
 
 class Call(NamedTuple):
-    callee: "Gate | Macro"
+    callee: "Callee"
     wires: tuple[int, ...]  # positions among the qubits of the definition
     angles: tuple[angles.Angle, ...]
 
@@ -110,13 +111,14 @@ class Macro:
 
     def _matrix(self, values: tuple[float, ...]) -> Array:
         circuit = Circuit(len(self.qubits))
-        for application in expand(self, tuple(self.qubits.values()), values):
-            circuit.append(*application)
+        for gate, wires, own in expand(self, tuple(self.qubits.values()), values):
+            if gate:
+                circuit.append(gate, wires, own)
         return circuit.unitary()
 
     def calls(
         self, wires: tuple[int, ...], values: tuple[float, ...]
-    ) -> Iterator[tuple["Gate | Macro", tuple[int, ...], tuple[float, ...]]]:
+    ) -> Iterator[tuple["Callee", tuple[int, ...], tuple[float, ...]]]:
         if self.is_opaque:
             raise InvalidValueError(
                 f"the gate {show(self.name)} is opaque, so it has no matrix; define it with 'gate'"
@@ -128,6 +130,9 @@ class Macro:
                 tuple([wires[position] for position in positions]),
                 tuple([angles.evaluate(angle, named) for angle in own]),
             )
+
+
+Callee = Gate | Macro | None
 
 
 def signature(callee: Gate | Macro) -> tuple[int, int]:
@@ -144,7 +149,7 @@ def expand(
     phases: list[float] | None = None,
 ) -> Iterator[Application]:
     """The library gates that a macro stands for. Given `phases`, twins may leave theirs in it."""
-    stack: list[Iterator[tuple[Gate | Macro, tuple[int, ...], tuple[float, ...]]]]
+    stack: list[Iterator[tuple[Callee, tuple[int, ...], tuple[float, ...]]]]
     stack = [iter([(macro, wires, values)])]
     while stack:
         for callee, wires, values in stack[-1]:

@@ -1,10 +1,12 @@
 """From the statements of OpenQASM 2 to a circuit."""
 
+import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tnvm.circuit.barriers import Barrier
 from tnvm.circuit.channel import builtin_channel
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
@@ -78,6 +80,10 @@ class _Reader:
         self.defining: Macro | None = None
         self.conditions: dict[tuple[str, int], Condition] = {}
         self.operations: list[Operation] = []
+        self.barriers: list[Barrier] = []
+        self.marked: dict[
+            tuple[range, ...], tuple[int, ...]
+        ] = {}  # like barriers share their wires
         self.phases: list[float] = []
         self.cost = Cost()
         self.characters = self.statements = self.includes = 0
@@ -116,8 +122,8 @@ class _Reader:
             raise ParseError(
                 "no qubits are declared; a circuit needs a line like 'qreg q[2];'", 1, 1
             )
-        circuit = Circuit(self.qubits.size, self.bits.size, self.bits.ranges)
-        circuit._splice(slice(0, 0), self.operations)
+        circuit = Circuit(self.qubits.size, self.bits.size, self.bits.ranges, self.qubits.ranges)
+        circuit._splice(slice(0, 0), self.operations, barriers=self.barriers)
         circuit.global_phase = math.remainder(math.fsum(self.phases), math.tau)
         return circuit
 
@@ -203,11 +209,21 @@ class _Reader:
         getattr(self, f"_{action.kind}")(*action.parts, when=self.conditions.get((name, value)))
 
     def _barrier(self, operands: Sequence[Operand]) -> None:
-        for operand in operands:
-            if self.defining:
-                _position_in(self.defining, operand)
-            else:
-                self.qubits.select(operand)
+        if self.defining:
+            positions = [_position_in(self.defining, operand) for operand in operands]
+            self.cost.add_memory(1)
+            marked = dict.fromkeys(positions or self.defining.qubits.values())
+            self.defining.append(Call(None, tuple(marked), ()))
+            return
+        chosen = tuple(map(self.qubits.select, operands)) or (range(self.qubits.size),)
+        if chosen not in self.marked:
+            self.cost.add(0, sum(map(len, chosen)))
+            self.marked[chosen] = tuple(dict.fromkeys(itertools.chain(*chosen)))
+        self._mark(self.marked[chosen])
+
+    def _mark(self, wires: tuple[int, ...]) -> None:
+        if wires:
+            self.barriers.append(Barrier(len(self.operations), wires))
 
     def _measure(
         self, qubit: Operand, bit: Operand, when: Mapping[int, int] | None = ALWAYS
@@ -265,8 +281,11 @@ class _Reader:
             if when is None:
                 continue
             if isinstance(callee, Macro):
-                expansion = expand(callee, wires, values, None if when else self.phases)
-                self.operations += [Operation(*application, when) for application in expansion]
+                for gate, on, own in expand(callee, wires, values, None if when else self.phases):
+                    if gate:
+                        self.operations.append(Operation(gate, on, own, when))
+                    else:
+                        self._mark(on)
             else:
                 self.operations.append(Operation(callee, wires, values, when))
 

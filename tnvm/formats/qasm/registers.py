@@ -1,4 +1,4 @@
-"""Group a circuit's dits into the registers of OpenQASM, whose `if` tests one whole register."""
+"""Group wires and dits into the registers of OpenQASM, whose `if` tests one whole register."""
 
 import bisect
 import itertools
@@ -19,12 +19,9 @@ class Layout:
     def __init__(self, circuit: Circuit) -> None:
         conditions = {operation.when for operation in circuit if operation.when}
         tested = [range(min(when), max(when) + 1) for when in conditions]
-        self.names: dict[range, str] = {}  # those that the circuit gave
-        for name, dits in circuit.registers.items():
-            if dits and dits == tuple(run := range(dits[0], dits[0] + len(dits))):
-                self.names.setdefault(run, name)
+        self.names = named_runs(circuit.registers)
         for runs in ([*tested, *self.names], tested):  # the second splits named registers
-            self.registers = _cover(runs, len(circuit.dits))
+            self.registers = cover(runs, len(circuit.dits))
             unwritable = [when for when in conditions if not self._can_test(when)]
             if not unwritable:
                 return
@@ -48,7 +45,16 @@ class Layout:
         return size <= MAX_TESTED and size - len(when) <= MAX_UNTESTED
 
 
-def _cover(runs: Iterable[range], size: int) -> list[range]:
+def named_runs(registers: Mapping[str, tuple[int, ...]]) -> dict[range, str]:
+    """The registers whose members are consecutive and increasing."""
+    names: dict[range, str] = {}
+    for name, members in registers.items():
+        if members and members == tuple(run := range(members[0], members[0] + len(members))):
+            names.setdefault(run, name)
+    return names
+
+
+def cover(runs: Iterable[range], size: int) -> list[range]:
     """Split range(size) at the ends of the runs, but inside none of them."""
     cuts, reached = {0, size}, 0
     for run in sorted(runs, key=lambda run: run.start):

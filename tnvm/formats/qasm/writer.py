@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.channel import Channel, builtin_kind
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.decompose import layers_between_cx, u3_angles
@@ -14,7 +15,7 @@ from tnvm.circuit.operation import Operation
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.formats.qasm.angles import FUNCTIONS
 from tnvm.formats.qasm.macros import BUILT_IN
-from tnvm.formats.qasm.registers import Layout
+from tnvm.formats.qasm.registers import Layout, cover, named_runs
 from tnvm.formats.qasm.spelling import DEFINITIONS, library_spelling
 from tnvm.support.checks import Array, show
 
@@ -47,30 +48,43 @@ class _Writer:
         self.clashes: Counter[str] = Counter()
         self.definitions: dict[str, str] = {}
         self.custom: dict[tuple[Gate, tuple[Any, ...]], str] = {}
-        registers, given = self.layout.registers, self.layout.names
-        self.registers = {run: self._new_name(given[run]) for run in registers if run in given}
-        for run in registers:
-            if run not in given:
-                self.registers[run] = self._new_name(f"c{run.start}" if registers[1:] else "c")
-        self.qubits = self._new_name("q")
+        self.registers = self._named(self.layout.registers, self.layout.names, "c")
+        given = named_runs(circuit.wire_registers)
+        self.qregs = self._named(cover(given, len(circuit.radices)), given, "q")
+        self.qubits = [f"{name}[{k}]" for run, name in self.qregs.items() for k in range(len(run))]
         self.unrecorded: str | None = None  # a bit for the measurements that have none
 
     def text(self) -> str:
-        statements = [line for operation in self.circuit for line in self._statements(operation)]
+        steps = interleaved(self.circuit, self.circuit.barriers)
+        statements = [line for step in steps for line in self._statements(step)]
         lines = [
             "OPENQASM 2.0;",
             'include "qelib1.inc";',
             *self.definitions.values(),
-            f"qreg {self.qubits}[{len(self.circuit.radices)}];",
-            *(f"creg {self.registers[run]}[{len(run)}];" for run in self.layout.registers),
+            *(f"qreg {name}[{len(run)}];" for run, name in self.qregs.items()),
+            *(f"creg {name}[{len(run)}];" for run, name in self.registers.items()),
             *([f"creg {self.unrecorded}[1];"] if self.unrecorded else []),
             *statements,
         ]
         return "\n".join(lines) + "\n"
 
-    def _statements(self, operation: Operation) -> Iterator[str]:
-        gate, wires, params, when, dit = operation
-        qubits = ",".join([f"{self.qubits}[{wire}]" for wire in wires])
+    def _named(self, runs: list[range], given: dict[range, str], stem: str) -> dict[range, str]:
+        """The circuit's own names have the first choice."""
+        own = {run: self._new_name(given[run]) for run in runs if run in given}
+        return {
+            run: own.get(run) or self._new_name(f"{stem}{run.start}" if runs[1:] else stem)
+            for run in runs
+        }
+
+    def _statements(self, step: Operation | Barrier) -> Iterator[str]:
+        qubits = ",".join([self.qubits[wire] for wire in step.wires])
+        if isinstance(step, Barrier):
+            is_whole = len(step.wires) == len(self.qubits) and step.wires == tuple(
+                sorted(step.wires)
+            )
+            yield f"barrier {','.join(self.qregs.values()) if is_whole else qubits};"
+            return
+        gate, _, params, when, dit = step
         if isinstance(gate, Channel):
             statement = self._channel(gate, qubits, dit)
         else:

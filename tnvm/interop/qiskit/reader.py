@@ -48,8 +48,11 @@ def from_qiskit(source: Any) -> Any:
             "from_qiskit takes a QuantumCircuit, a gate, an Operator, a Statevector or a "
             f"SparsePauliOp, not {show(source)}"
         )
-    registers = {r.name: [source.find_bit(bit).index for bit in r] for r in source.cregs}
-    circuit = Circuit(source.num_qubits, source.num_clbits, registers)
+    registers = [
+        {register.name: [source.find_bit(bit).index for bit in register] for register in own}
+        for own in (source.cregs, source.qregs)
+    ]
+    circuit = Circuit(source.num_qubits, source.num_clbits, *registers)
     try:
         _add_body(circuit, source, range(source.num_qubits), range(source.num_clbits))
     except RecursionError:
@@ -133,6 +136,8 @@ def _add(circuit: Circuit, operation: Any, wires: Sequence[int], dits: Sequence[
         _add_body(circuit, operation.body, wires, dits)
     elif isinstance(operation, qc.ForLoopOp):
         _add_loop(circuit, operation, wires, dits)
+    elif isinstance(operation, qc.Barrier) and wires:
+        circuit.barrier(wires)
     elif isinstance(operation, qc.Barrier | qc.Delay):
         return
     elif (part := _whole(operation)) is not None:

@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import itertools
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import sympy
@@ -12,6 +13,7 @@ from qiskit import circuit as qc
 from qiskit.circuit import library
 from qiskit.quantum_info import Kraus
 
+from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.channel import Channel, builtin_kind
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
@@ -52,8 +54,11 @@ def to_qiskit(circuit: Circuit, x: Any = None) -> Any:
             f"and dits {show(circuit.dits)}; to_cirq and to_bqskit take qudits"
         )
     writer = _Writer(circuit if x is None else circuit.bind(x))
-    for operation in writer.source:
-        writer.add(operation)
+    for step in interleaved(writer.source, writer.source.barriers):
+        if isinstance(step, Barrier):
+            writer.result.barrier(step.wires)
+        else:
+            writer.add(step)
     return writer.result
 
 
@@ -66,12 +71,9 @@ class _Writer:
             builtin_kind(op.gate) in ("measure", "discard") and op.dit is None for op in source
         )
         bits = [qc.Clbit() for _ in range(len(source.dits) + needs_spare)]
-        self.result = qc.QuantumCircuit(
-            qc.QuantumRegister(len(source.radices), "q" + "_" * ("q" in source.registers)),
-            bits,
-            global_phase=source.global_phase,
-        )
         groups = dict(source.registers) or ({"c": tuple(range(len(bits)))} if bits else {})
+        qubits = _qubits(source, groups)
+        self.result = qc.QuantumCircuit(*qubits, bits, global_phase=source.global_phase)
         self.registers: dict[tuple[int, ...], Any] = {}
         for name, dits in groups.items():
             self.registers[dits] = qc.ClassicalRegister(name=name, bits=[bits[k] for k in dits])
@@ -140,6 +142,23 @@ class _Writer:
             )
 
         return build(value.to_sympy(symbols))
+
+
+def _qubits(source: Circuit, taken: Iterable[str]) -> list[Any]:
+    """Registers that own the qubits in order, if they can; else loose qubits, and then aliases."""
+    wires, names, groups = tuple(range(len(source.radices))), {*taken}, {}
+    for name, own in (source.wire_registers or {"q": wires}).items():
+        while name in names:
+            name += "_"
+        names.add(name)
+        groups[name] = own
+    if tuple(itertools.chain(*groups.values())) == wires:
+        return [qc.QuantumRegister(len(own), name) for name, own in groups.items()]
+    loose = [qc.Qubit() for _ in wires]
+    aliases = [
+        qc.QuantumRegister(name=n, bits=[loose[k] for k in own]) for n, own in groups.items()
+    ]
+    return [loose, *aliases]
 
 
 def _qiskit_parameters(names: Mapping[Parameter, str]) -> dict[Parameter, Any]:
