@@ -18,6 +18,7 @@ from tnvm.fit.targets import StateMap
 from tnvm.formats.saving import load, save
 from tnvm.pipeline import compile
 from tnvm.sim.simulator import Simulator
+from tnvm.synthesis.optimizer.optimize import optimize
 from tnvm.synthesis.result import Synthesis
 from tnvm.synthesis.synthesize import synthesize
 from tnvm.vm.vm import VM, Level
@@ -57,6 +58,7 @@ __all__ = [
     "instantiate",
     "instantiate_many",
     "load",
+    "optimize",
     "qasm",
     "save",
     "synthesize",

@@ -8,12 +8,13 @@ import traceback
 from collections.abc import Sequence
 
 import tnvm
-from tnvm.cli import cache, inspect, instantiate, run, synthesize
+from tnvm.cli import cache, inspect, instantiate, optimize, run, synthesize
 from tnvm.cli.console import Status, say
 
 _COMMANDS = {
     "instantiate": instantiate,
     "synthesize": synthesize,
+    "optimize": optimize,
     "inspect": inspect,
     "run": run,
     "cache": cache,
@@ -48,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tnvm",
-        description="Fit, synthesize, inspect and run quantum circuits.",
+        description="Fit, synthesize, optimize, inspect and run quantum circuits.",
         epilog="Exit status: 0 for success, 1 for a fit that missed, 2 for bad input.",
     )
     parser.add_argument("--version", action="version", version=f"tnvm {tnvm.__version__}")

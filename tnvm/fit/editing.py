@@ -14,7 +14,7 @@ from tnvm.compiler.graph import Placement, Structure
 from tnvm.fit.choice import linking_workspaces, most_precise_params
 from tnvm.fit.descent import DESCENT, copy, descend_from
 from tnvm.fit.domain import Limits
-from tnvm.fit.problem import cost_at, port
+from tnvm.fit.problem import COST, OVERLAPS, cost_at, port
 from tnvm.fit.solvers import ByTangents, InTheFrame, Precise, Solver
 from tnvm.fit.targets import Target
 from tnvm.fit.team import NEAR
@@ -35,6 +35,7 @@ from tnvm.vm.pointers import (
     StructType,
     address_of,
     ask,
+    cast,
     ints,
     shift,
 )
@@ -54,7 +55,9 @@ DRAFT = StructType(
     is_fit=INT,
 )
 PIECE = StructType("Piece", length=INT, fragments=INTS, num_params=INT)
-FITTER = StructType("Fitter", linker=LINKER, descent=DESCENT, pieces=PIECE, max_params=INT)
+FITTER = StructType(
+    "Fitter", linker=LINKER, descent=DESCENT, pieces=PIECE, max_params=INT, inputs=INT
+)
 EDITOR = StructType(
     "Editor",
     link=INT,  # the linker's code
@@ -64,6 +67,8 @@ EDITOR = StructType(
     max_length=INT,
     max_error=DOUBLE,  # the spectral norm of what a fit may leave
     gram=DOUBLES,
+    phase=DOUBLE,  # what `compare` found
+    error=DOUBLE,
 )
 
 
@@ -151,7 +156,11 @@ class Editor:
             for own, size in zip(addresses, self.sizes, strict=True)
         )
         fitter = FITTER.new(
-            linker=linker.state, descent=workspace.descent, pieces=records, max_params=max_params
+            linker=linker.state,
+            descent=workspace.descent,
+            pieces=records,
+            max_params=max_params,
+            inputs=workspace.loaded.places.get("inputs", 0),
         )
         fitter.held.update(fragments=fragments, addresses=addresses)
         return fitter
@@ -253,21 +262,58 @@ def refit(editor: Struct, draft: Struct) -> None:
         _descend(editor, editor.finisher, draft)
 
 
+@entry(VOID, EDITOR, DRAFT)
+def aim_at(editor: Struct, draft: Struct) -> None:
+    """Make the draft's own unitary the target."""
+    problem, main = _evaluated(editor, draft), editor.main
+    value, target = port(problem, problem.value, draft.x), port(problem, problem.target, draft.x)
+    (real, imag), side = port(main.descent.problem, main.inputs, draft.x), int(problem.norm)
+    for k in range(problem.size):
+        mirrored = k % side * side + k // side  # that fitter takes the adjoint
+        target[0][k], target[1][k] = value[0][k], value[1][k]
+        real[mirrored], imag[mirrored] = value[0][k], -value[1][k]
+
+
+@entry(VOID, EDITOR, DRAFT)
+def compare(editor: Struct, draft: Struct) -> None:
+    """For a fit of a unitary: set the phase that it lacks, and a bound on its error with that."""
+    problem = _evaluated(editor, draft)
+    measures = cast(problem.measures, draft.x)
+    frobenius = math.sqrt(2 * problem.norm * measures[COST])
+    editor.phase = -math.atan2(measures[OVERLAPS + 1], measures[OVERLAPS])
+    editor.error = frobenius if frobenius < editor.max_error else editor.max_error
+
+
+@inlined
+def _evaluated(editor: Struct, draft: Struct) -> Struct:
+    problem = editor.finisher.descent.problem
+    if _has_linked(editor, editor.finisher, draft):
+        cost_at(problem, draft.x)
+    return problem
+
+
 @compiled
 def _descend(editor: Struct, fitter: Struct, draft: Struct) -> None:
-    linker, descent, gates = fitter.linker, fitter.descent, 0
+    descent, draft.cost, draft.is_fit = fitter.descent, math.inf, False
+    if _has_linked(editor, fitter, draft):
+        descend_from(descent, draft.x)
+        if descent.cost >= 0:
+            draft.cost, draft.is_fit = descent.cost, _is_within(editor, descent)
+
+
+@inlined
+def _has_linked(editor: Struct, fitter: Struct, draft: Struct) -> bool:
+    linker, machine, gates = fitter.linker, fitter.descent.problem.machine, 0
     for position in range(draft.length):
         piece = shift(fitter.pieces, draft.pieces[position])
         for k in range(piece.length):
             linker.fragments[gates + k] = piece.fragments[k]
         gates += piece.length
     linker.num_gates, linker.code.num_params = gates, draft.num_params
-    draft.cost, draft.is_fit, machine = math.inf, False, descent.problem.machine
-    if ask(editor.link, linker) == LINKED:
-        run(machine, machine.code.constant)
-        descend_from(descent, draft.x)
-        if descent.cost >= 0:
-            draft.cost, draft.is_fit = descent.cost, _is_within(editor, descent)
+    if ask(editor.link, linker) != LINKED:
+        return False
+    run(machine, machine.code.constant)
+    return True
 
 
 @inlined

@@ -63,12 +63,17 @@ def as_gateset(given: Any, coupling: Any, radices: tuple[int, ...]) -> GateSet:
         if tuple([radices[wire] for wire in wires]) == gate.radices
     ]
     for gate in {block.gate for block in blocks}:
-        if math.prod(gate.radices) > MAX_ENTANGLER:
-            raise InvalidValueError(
-                f"{gate.name} has dimension {math.prod(gate.radices)}, and the limit for an "
-                f"entangler is {MAX_ENTANGLER}; fit a template with tnvm.instantiate instead"
-            )
+        check_entangler(gate)
     return GateSet(local, tuple(blocks))
+
+
+def check_entangler(gate: Gate) -> Gate:
+    if math.prod(gate.radices) > MAX_ENTANGLER:
+        raise InvalidValueError(
+            f"{gate.name} has dimension {math.prod(gate.radices)}, and the limit for an "
+            f"entangler is {MAX_ENTANGLER}; fit a template with tnvm.instantiate instead"
+        )
+    return gate
 
 
 def as_gates(given: Any) -> list[Gate]:

@@ -1,6 +1,7 @@
 """The final circuit, with its global phase, and its error, measured on that very circuit."""
 
 import cmath
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ def output_of(aim: Aim, operations: list[Operation]) -> Output:
         correction = _correction(aim.freedom, value, target)
         target = correction.phases[:, None] * target[correction.sources]
     phase = cmath.phase(np.vdot(value, target))
-    circuit.global_phase = _simplified(phase)
+    circuit.global_phase = simplified(phase, 1e-14)
     gap = value * cmath.exp(1j * circuit.global_phase) - target
     rounding = _ROUNDING * (len(operations) + len(aim.radices))
     if aim.inputs is not None:
@@ -46,9 +47,10 @@ def _correction(freedom: Freedom, value: Array, target: Array) -> Correction:
     return Correction(nearest, np.ones(len(nearest), complex))
 
 
-def _simplified(phase: float) -> float:
+def simplified(phase: float, rounding: float) -> float:
     """Rounding is taken off a simple phase, and -pi is pi."""
+    phase = math.remainder(phase, math.tau)
     eighths = round(phase / (np.pi / 8))
-    if abs(phase - eighths * np.pi / 8) > 1e-14:
+    if abs(phase - eighths * np.pi / 8) > rounding:
         return phase
     return np.pi if eighths == -8 else eighths * np.pi / 8

@@ -1,4 +1,4 @@
-"""What `synthesize` returns."""
+"""What `synthesize` and `optimize` return."""
 
 import math
 from collections.abc import Callable
@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.sequences import entangling
 from tnvm.fit.plot import as_axes
 from tnvm.fit.result import Status
 from tnvm.support.checks import Array
+from tnvm.support.host import require_memory
 from tnvm.synthesis.output import Output
 
 
@@ -41,6 +43,14 @@ class Synthesis:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_made": self._output}
 
+    def _finished(self) -> "Synthesis":
+        """Itself, with its circuit made. The clean-up may have taken out an entangler."""
+        self._made = self._output
+        self.entanglers = entangling(self.circuit)[0]
+        if self.history and self.entanglers < self.history[-1][1]:
+            self.history.append((self._seconds, self.entanglers))
+        return self
+
     @property
     def _output(self) -> Output:
         return self._made() if callable(self._made) else self._made
@@ -63,8 +73,9 @@ class Synthesis:
     @cached_property
     def correction(self) -> Array:
         """The diagonal or the permutation that `up_to` allowed, or else the identity."""
-        own = self._output.correction
-        return own.matrix() if own else np.eye(math.prod(self.circuit.radices), dtype=complex)
+        own, dim = self._output.correction, math.prod(self.circuit.radices)
+        require_memory(16 * dim * dim, "the correction")
+        return own.matrix() if own else np.eye(dim, dtype=complex)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the count against time with matplotlib (extra `plot`); returns the axes."""

@@ -157,17 +157,17 @@ def _pattern_share(job: Job) -> float:
 def _longer_patterns(job: Job, size: int) -> Iterator[Run]:
     for tries in itertools.count(3):
         size = min(size + 1 + size // 10, job.longest)
-        yield Run(ways.fill, size, size, tries, _pattern(job, size, size))
+        yield Run(ways.fill, size, size, tries, pattern(job, size, size))
 
 
 def _shorter_patterns(job: Job, most: int, max_depth: int) -> Iterator[Run]:
     spare = most - job.floor
     sizes = 3 * [job.floor + spare // 8, job.floor + (spare + 1) // 2]
     for tries, size in enumerate(sizes, 3):
-        yield Run(ways.fill, size, max_depth, tries, _pattern(job, size, max_depth))
+        yield Run(ways.fill, size, max_depth, tries, pattern(job, size, max_depth))
 
 
-def _pattern(job: Job, size: int, max_depth: int) -> Sketch:
+def pattern(job: Job, size: int, max_depth: int) -> Sketch:
     """The strongest entangler of each edge in turn, in layers that can act at once."""
     pieces, waiting, busy = [0], list[int](), set[int]()
     while len(pieces) <= size:

@@ -4,13 +4,15 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from tnvm.fit.editing import Sketch
 from tnvm.fit.progress import Progress
 from tnvm.fit.result import Status
 from tnvm.support import clock
+from tnvm.synthesis.budget import Budget
 from tnvm.synthesis.cleanup import cleaned, seconds_to_clean
+from tnvm.synthesis.crew import Crew
 from tnvm.synthesis.job import Job
 from tnvm.synthesis.output import Output, output_of
 from tnvm.synthesis.proofs import least_count
@@ -24,13 +26,6 @@ _LEAST_CLEANING = 64  # descents for fewer local gates
 _FOR_CLEANING = 0.2  # the most of a timeout that is kept back
 
 
-class Budget(NamedTuple):
-    tries: float
-    timeout: float
-    threads: int
-    executor: Any
-
-
 class Search:
     def __init__(self, job: Job, budget: Budget, begun: float) -> None:
         self._job, self._budget, self._begun = job, budget, begun
@@ -39,14 +34,13 @@ class Search:
         self._tries = self._runs = 0
         self._history: list[tuple[float, int]] = []
 
-    def run(self, progress: bool | None, callback: Callable[[Synthesis], Any] | None) -> Synthesis:
-        job, (tries, _, threads, executor) = self._job, self._budget
+    def run(self, callback: Callable[[Synthesis], Any] | None) -> Synthesis:
+        job, (tries, _, threads, executor, progress) = self._job, self._budget
         bar = Progress(progress, int(tries) if tries < math.inf else None, "try")
         try:
-            with contextlib.closing(bar), walker_for(job) as walker:
-                workers = Workers(job, walker, threads, executor, self._seconds_left)
-                with contextlib.closing(workers):
-                    status = self._improve(workers, bar, callback)
+            crew = Crew(threads, executor, self._seconds_left)
+            with contextlib.closing(bar), walker_for(job) as walker, contextlib.closing(crew):
+                status = self._improve(Workers(job, walker, crew), bar, callback)
             return self._final(status)
         except KeyboardInterrupt as interrupt:
             self._deadline = min(self._deadline, clock.now() + 0.5)
@@ -107,11 +101,7 @@ class Search:
     def _final(self, status: Status) -> Synthesis:
         tries = _LEAST_CLEANING + self._tries // 16
         output = self._output() if status is Status.STOPPED else self._cleaned(self._best, tries)
-        result = self._result(status, output)
-        result.entanglers = sum([len(operation.wires) > 1 for operation in output.circuit])
-        if result.history and result.entanglers < result.history[-1][1]:
-            result.history.append((result._seconds, result.entanglers))
-        return result
+        return self._result(status, output)._finished()
 
     def _result(self, status: Status, output: Output | Callable[[], Output]) -> Synthesis:
         count, seconds = len(self._best.pieces) - 1, clock.now() - self._begun

@@ -1,6 +1,5 @@
 """`synthesize`: from a unitary or a state to the shortest circuit."""
 
-import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from typing import Any, Literal
@@ -10,19 +9,19 @@ from numpy.typing import ArrayLike
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
-from tnvm.fit.options import as_key, as_options, check_callback
+from tnvm.fit.freedom import FREEDOMS
+from tnvm.fit.options import as_key
 from tnvm.fit.targets import StateMap
 from tnvm.support import clock
-from tnvm.support.checks import as_choice, as_int
+from tnvm.support.checks import as_choice
+from tnvm.synthesis.budget import as_budget, is_by_depth
 from tnvm.synthesis.gateset import as_gateset
 from tnvm.synthesis.job import Aim, Job, as_aim
 from tnvm.synthesis.reach import check_reach
 from tnvm.synthesis.result import Synthesis
-from tnvm.synthesis.search import Budget, Search
+from tnvm.synthesis.search import Search
 from tnvm.synthesis.spelling import words_of
 from tnvm.vm.blas import one_blas_thread
-
-OBJECTIVES = ("count", "depth")
 
 
 def synthesize(
@@ -70,22 +69,16 @@ def synthesize(
     6
     """
     begun = clock.now()
-    options = as_options(threads=threads, timeout=timeout, progress=progress, up_to=up_to)
-    is_by_depth = as_choice(objective, "objective", OBJECTIVES) == "depth"
-    check_callback(callback)
+    budget = as_budget(tries, timeout, threads, executor, progress, callback)
+    by_depth, up_to = is_by_depth(objective), as_choice(up_to, "up_to", FREEDOMS)
     with one_blas_thread():
         aim = as_aim(target, radices, up_to, max_error)
         gates = as_gateset(gateset, coupling, aim.radices)
         for radix, local in gates.local.items():
             words_of(local, radix)
-        if tries is not None:
-            most = float(min(as_int(tries, "tries", 1), 1 << 53))
-        else:
-            most = _default_tries(aim) if options.timeout == math.inf else math.inf
-        budget = Budget(most, options.timeout, options.threads, executor)
-        job = Job(aim, gates, is_by_depth, as_key(seed))
+        job = Job(aim, gates, by_depth, as_key(seed))
         check_reach(job)
-        return Search(job, budget, begun).run(options.progress, callback)
+        return Search(job, budget.with_default(_default_tries(aim)), begun).run(callback)
 
 
 def _default_tries(aim: Aim) -> int:

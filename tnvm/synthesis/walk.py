@@ -140,18 +140,18 @@ class Walker:
 
     def restart(self, tries: int) -> None:
         """The best of descents from new angles."""
-        _advance[COMPLEX].call(self.state.address, 0, 0, tries)
+        advance[COMPLEX].call(self.state.address, 0, 0, tries)
 
     def resize(self, removed: int, added: int, tries: int) -> None:
         """The best of descents with some blocks removed and some added, at random."""
-        _advance[COMPLEX].call(self.state.address, removed, added, tries)
+        advance[COMPLEX].call(self.state.address, removed, added, tries)
 
     def wander(self, tries: int) -> None:
         """Keep the size, and take each move that does not cost much more."""
         # The more parameters a draft lacks, the closer together are the costs of its minima.
         lacking = self.job.gain * max(self.job.floor - self.size, 0)
         self.state.temperature = _WARMTH / math.sqrt(_LEAST_LACKING + lacking)
-        _advance[COMPLEX].call(self.state.address, -1, 0, tries)
+        advance[COMPLEX].call(self.state.address, -1, 0, tries)
 
     def best(self) -> Sketch:
         """The fit, or else the nearest miss since `stand`."""
@@ -167,7 +167,7 @@ def walker_for(job: Job) -> Iterator[Walker]:
 
 
 @entry(VOID, WALK, INT, INT, INT, for_python=True)
-def _advance(walk: Struct, removed: int, added: int, tries: int) -> None:
+def advance(walk: Struct, removed: int, added: int, tries: int) -> None:
     """It stops at a fit. Without a number of blocks to remove, it wanders."""
     editor, current, trial, is_wandering = walk.editor, walk.current, walk.trial, removed < 0
     assign(walk.origin, current)

@@ -1,0 +1,107 @@
+"""What `tnvm synthesize` and `tnvm optimize` share: their options, and handing over the result."""
+
+import argparse
+import functools
+import json
+import re
+import time
+from collections.abc import Callable
+
+import tnvm
+from tnvm.circuit.coupling import GRAPHS
+from tnvm.circuit.sequences import entangling
+from tnvm.cli import files
+from tnvm.cli.console import Status
+from tnvm.synthesis.budget import OBJECTIVES
+
+_PASSED_ON = "gateset coupling max_error objective seed tries timeout threads".split()
+_ENDINGS = {tnvm.Status.CONVERGED: "proven minimal", tnvm.Status.OUT_OF_STARTS: "out of tries"}
+_EDGES = re.compile(r"[0-9]{1,6}(-[0-9]{1,6})+")
+
+
+def add_arguments(parser: argparse.ArgumentParser, gates: str, pairs: str) -> None:
+    """`gates` and `pairs` describe the defaults."""
+    add = parser.add_argument
+    add("-o", "--output", metavar="FILE", help="OpenQASM 2, .json or - (default: -, unless --json)")
+    add("--gates", dest="gateset", type=names, metavar="NAME,...", help=f"default: {gates}")
+    add("--coupling", type=coupling, metavar="all|line|0-1,1-2", help=f"default: {pairs}")
+    add("--max-error", type=float, metavar="E", help="in the spectral norm (default: 1e-8)")
+    add("--objective", choices=OBJECTIVES, help="of the entanglers (default: count)")
+    add("--seed", type=int, metavar="S", help="makes the search repeatable, without --timeout")
+    add("--tries", type=int, metavar="N", help="the most descents to try")
+    add("--timeout", type=float, metavar="SECONDS", help="search for this long")
+    add("--threads", type=int, metavar="N", help="descents to run at once (default: 1)")
+    add("--json", action="store_true", help="print the result as JSON")
+
+
+def names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def coupling(text: str) -> str | list[list[int]]:
+    if text in GRAPHS:
+        return text
+    if not all(map(_EDGES.fullmatch, edges := names(text))):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is neither edges, as in 0-1,1-2, nor one of {', '.join(GRAPHS)}"
+        )
+    return [[int(wire) for wire in edge.split("-")] for edge in edges]
+
+
+def run(
+    search: Callable[..., tnvm.Synthesis],
+    options: argparse.Namespace,
+    sample: tnvm.Circuit,
+    before: tnvm.Circuit | None = None,
+) -> Status:
+    """The output must be able to hold a circuit like `sample`. Ctrl-C writes the best so far."""
+    if options.output is None and not options.json:
+        options.output = files.STREAM
+    if options.output is not None:
+        files.check_output(options.output, sample)
+    settings = {name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None}
+    began = time.perf_counter()
+    try:
+        result = search(**settings)
+    except KeyboardInterrupt as interrupt:
+        if best := getattr(interrupt, "result", None):
+            _hand_over(best, time.perf_counter() - began, options, before)
+        raise
+    _hand_over(result, time.perf_counter() - began, options, before)
+    return Status.SUCCESS if result.success else Status.MISS
+
+
+def _hand_over(
+    result: tnvm.Synthesis, seconds: float, options: argparse.Namespace, before: tnvm.Circuit | None
+) -> None:
+    if options.output is not None:
+        files.write_circuit(result.circuit, options.output)
+    line = functools.partial(print, file=files.report_stream(options.output))
+    status, circuits = result.status.value, [c for c in (before, result.circuit) if c is not None]
+    *earlier, sizes = every = [_sizes(circuit) for circuit in circuits]
+    if options.json:
+        report = {"success": result.success, "status": status, "seconds": seconds, **sizes}
+        report |= {"error": result.error, "tries": result.tries}
+        report |= {"phase": result.circuit.global_phase} | {"before": own for own in earlier}
+        line(json.dumps(report))
+        return
+    ending = _ENDINGS.get(result.status, status)
+    line(f"result      {'fit' if result.success else 'miss'} ({ending})")
+    for name in sizes:
+        line(f"{name:12}{' -> '.join(_shown(own[name]) for own in every)}")
+    line(f"error       {result.error:.3g}")
+    line(f"time        {seconds:.3f} s")
+    line(f"tries       {result.tries:,}")
+    if options.output not in (None, files.STREAM):
+        line(f"wrote       {options.output}")
+
+
+def _sizes(circuit: tnvm.Circuit) -> dict[str, int | dict[str, int]]:
+    count, depth = entangling(circuit)
+    return {"entanglers": count, "depth": depth, "gates": circuit.count_ops()}
+
+
+def _shown(size: int | dict[str, int]) -> str:
+    if isinstance(size, int):
+        return str(size)
+    return ", ".join(f"{count} {name}" for name, count in size.items()) or "none"

@@ -1,0 +1,67 @@
+"""From the best steps to the circuit that is handed back, unless the input was as good."""
+
+import functools
+import math
+from collections.abc import Callable
+
+from tnvm.circuit.barriers import Barrier
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.operation import Operation
+from tnvm.circuit.sequences import entangling
+from tnvm.support import clock
+from tnvm.synthesis.job import DEFAULT_ERROR
+from tnvm.synthesis.optimizer.output import operations_of
+from tnvm.synthesis.optimizer.plan import Plan
+from tnvm.synthesis.optimizer.steps import ROUNDING, Body, count_of
+from tnvm.synthesis.optimizer.tidy import tidied
+from tnvm.synthesis.optimizer.translate import is_in_place
+from tnvm.synthesis.output import Output, simplified
+
+_MARGIN = 1.3  # on the time that writing the input took
+_MOST_TIDIED, _TIDYING = 1000, 2e-3  # entanglers, and about the seconds for each
+
+
+class Finisher:
+    """It writes the input at once, which refuses bad local gates and tells the `seconds` needed."""
+
+    def __init__(self, plan: Plan, circuit: Circuit, body: Body, max_error: float) -> None:
+        self._plan, self._circuit, self._body, self._max_error = plan, circuit, body, max_error
+        begun = clock.now()
+        self._fallbacks = [self._written(body)]
+        self.seconds = _MARGIN * (clock.now() - begun)
+        if all([is_in_place(plan, operation) for operation in circuit]):
+            self._fallbacks.append(Output(circuit.copy(), 0.0, None))
+
+    def later(self, body: Body, has_time: Callable[[], bool]) -> Callable[[], Output]:
+        return functools.cache(functools.partial(self._best, body, has_time))
+
+    def _best(self, body: Body, has_time: Callable[[], bool]) -> Output:
+        outputs, plan = self._fallbacks.copy(), self._plan
+        if body is not self._body:
+            outputs.append(self._written(body))
+        are_like_cx = all([step.kind < bool(plan.like_cx) for step in body.steps])
+        if not are_like_cx and count_of(body.steps) <= _MOST_TIDIED and has_time():
+            outputs.append(self._written(body.via(tidied(plan, body.steps, self._room(body) / 2, has_time))))
+        return min(outputs, key=self._score)
+
+    def _room(self, body: Body) -> float:
+        """For what no gate is gained by."""
+        return min(self._max_error - body.error, DEFAULT_ERROR)
+
+    def _score(self, output: Output) -> tuple[float, ...]:
+        sizes = self._plan.ranked(*entangling(output.circuit))
+        return output.error > self._max_error, *sizes, len(output.circuit)
+
+    def _written(self, body: Body) -> Output:
+        written = operations_of(self._plan, body, self._room(body) / 2)
+        operations, barriers = list[Operation](), list[Barrier]()
+        for *_, step in written.steps:
+            if isinstance(step, Barrier):
+                barriers.append(Barrier(len(operations), step.wires))
+            else:
+                operations.append(step)
+        circuit = self._circuit._with(operations, barriers)
+        phase = math.remainder(circuit.global_phase, math.tau) + written.phase
+        error = written.error + ROUNDING * (1 + abs(circuit.global_phase))
+        circuit.global_phase = simplified(phase, min(error, self._room(written), 1e-11))
+        return Output(circuit, error + abs(math.remainder(circuit.global_phase - phase, math.tau)), None)

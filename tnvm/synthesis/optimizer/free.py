@@ -1,0 +1,135 @@
+"""Translate a gate with free parameters, where each of them only turns commuting Pauli operators."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tnvm.circuit.coupling import Edge
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.library import library_gate
+from tnvm.circuit.operation import Operation
+from tnvm.circuit.parameters import Value, scaled
+from tnvm.support.checks import Array
+from tnvm.support.recent import remembered
+from tnvm.synthesis.optimizer.matrices import exponential, generator, matrix_of
+from tnvm.synthesis.optimizer.plan import Plan
+from tnvm.synthesis.optimizer.wide import Part
+
+_WIDEST, _MOST_FREE, _EXACT = 2, 4, 1e-12
+_PAULIS = [library_gate(name).matrix() for name in "IXYZ"]
+
+Term = tuple[tuple[int, ...], float]  # a Pauli operator for each wire, by number, and their weight
+
+
+class _Turner(NamedTuple):
+    """With t for one angle and 0 for the rest, a gate is exp(i t (drift + speed Z)) in a basis."""
+
+    gate: Gate
+    index: int
+    drift: float
+    speed: float
+    basis: Array
+
+    def turn(self, wire: int, value: Value, weight: float) -> list[Part | Operation]:
+        """Exactly exp(i value weight (drift / speed + Z))."""
+        zeros, factor = [0.0] * self.gate.num_params, round(weight / self.speed, 14)
+        params: list[Value] = [*zeros]
+        params[self.index] = value if factor == 1 else scaled(value, factor)
+        undo = (matrix_of(self.gate, zeros) @ self.basis).conj().T
+        return [((wire,), self.basis), Operation(self.gate, (wire,), tuple(params)), ((wire,), undo)]
+
+
+def as_rotations(plan: Plan, operation: Operation) -> list[Part | Operation] | None:
+    """Constant parts, and local gates of the plan that take the parameters; or None."""
+    gate, wires, params, *_ = operation
+    assert isinstance(gate, Gate)
+    fixed = tuple([value if isinstance(value, float) else None for value in params])
+    turners = [turner for own in plan.local if own.radices == (2,) for turner in _turners(own)]
+    if not turners or set(gate.radices) != {2} or len(wires) > _WIDEST:
+        return None
+    if (generators := _generators(gate, fixed)) is None:
+        return None
+    parts = list[Part | Operation]()
+    for index, terms in generators:
+        for paulis, weight in terms:
+            if (turn := _turned(turners, wires, paulis, params[index], weight)) is None:
+                return None
+            parts += turn
+    return [*parts, (wires, matrix_of(gate, [value or 0.0 for value in fixed]))]
+
+
+def _turned(
+    turners: list[_Turner], wires: Edge, paulis: tuple[int, ...], value: Value, weight: float
+) -> list[Part | Operation] | None:
+    """exp(i value weight P). Two opposite halves cancel a drift, or else leave only that."""
+    acting = [(wire, pauli) for wire, pauli in zip(wires, paulis, strict=True) if pauli]
+    wire = acting[-1][0] if acting else wires[0]
+    flip = (wire,), _PAULIS[1]
+    if not acting:
+        turner = max(turners, key=lambda own: abs(own.drift))
+        if not turner.drift:
+            return None
+        return 2 * [*turner.turn(wire, value, weight * turner.speed / turner.drift / 2), flip]
+    if (turner := min(turners, key=lambda own: abs(own.drift))).drift:
+        halves = (turner.turn(wire, value, sign * weight / 2) for sign in (1, -1))
+        middle = [part for half in halves for part in (*half, flip)]
+    else:
+        middle = turner.turn(wire, value, weight)
+    ladder: list[Part] = [((own,), _basis(_PAULIS[pauli])[1].conj().T) for own, pauli in acting]
+    ladder += [((own, wire), library_gate("CX").matrix()) for own, _ in acting[:-1]]
+    return [*ladder, *middle, *[(on, matrix.conj().T) for on, matrix in reversed(ladder)]]
+
+
+@remembered
+def _generators(gate: Gate, fixed: tuple[float | None, ...]) -> list[tuple[int, list[Term]]] | None:
+    """For each free angle in the order applied, what it turns, before the gate at zero."""
+    free, base = [k for k, v in enumerate(fixed) if v is None], [v or 0.0 for v in fixed]
+    if len(free) > _MOST_FREE:
+        return None
+    hermitians = {k: generator(gate, base, k) for k in free}
+    terms = {k: list(_terms(hermitian)) for k, hermitian in hermitians.items()}
+    for (first, _), (second, _) in (p for own in terms.values() for p in itertools.combinations(own, 2)):
+        if sum([0 != a != b != 0 for a, b in zip(first, second, strict=True)]) % 2:
+            return None
+    for order in itertools.permutations(free):
+        if all(terms.values()) and _is_product(gate, base, {k: hermitians[k] for k in order}):
+            return [(k, terms[k]) for k in order]
+    return None
+
+
+def _is_product(gate: Gate, base: list[float], hermitians: dict[int, Array]) -> bool:
+    for reach in (0.7, -1.9, 7.3, -31.0):
+        x, made = base.copy(), matrix_of(gate, base)
+        for k, hermitian in reversed(hermitians.items()):
+            x[k] = reach * math.sqrt(2 + k)
+            made = made @ exponential(hermitian, x[k])
+        if np.abs(made - matrix_of(gate, x)).max() > _EXACT:
+            return False
+    return True
+
+
+def _terms(hermitian: Array) -> Iterator[Term]:
+    for paulis in itertools.product(range(4), repeat=len(hermitian).bit_length() - 1):
+        product = functools.reduce(np.kron, [_PAULIS[pauli] for pauli in paulis])
+        if abs(weight := np.vdot(product, hermitian).real / len(hermitian)) > 1e-15:
+            yield paulis, float(weight)
+
+
+@remembered
+def _turners(gate: Gate) -> list[_Turner]:
+    zeros, found = [0.0] * gate.num_params, list[_Turner]()
+    for index in range(gate.num_params):
+        (high, low), basis = _basis(hermitian := generator(gate, zeros, index))
+        if high - low > _EXACT and _is_product(gate, zeros, {index: hermitian}):
+            found.append(_Turner(gate, index, round((high + low) / 2, 14), (high - low) / 2, basis))
+    return found
+
+
+def _basis(hermitian: Array) -> tuple[list[float], Array]:
+    """Its eigenvalues and eigenvectors, the largest first."""
+    values, vectors = np.linalg.eigh(hermitian)
+    return values[::-1].tolist(), vectors[:, ::-1]

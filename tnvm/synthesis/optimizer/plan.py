@@ -1,0 +1,118 @@
+"""What an optimisation may use: its gates, and the wires that they may join."""
+
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.coupling import Edge, as_edges, is_directed
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.library import library_gate
+from tnvm.circuit.qudits import general_gate
+from tnvm.support.checks import Array
+from tnvm.synthesis.gateset import Block, GateSet, as_gates, check_entangler
+from tnvm.synthesis.job import LEAST_ERROR, MAX_RADIX, Aim, Job
+from tnvm.synthesis.optimizer.steps import CZ
+from tnvm.synthesis.proofs import CX, is_like
+
+MAX_WINDOW, _MAX_KINDS = 32, 8  # the dimension of a window; the input's own gates that it may use
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    radices: tuple[int, ...]
+    local: tuple[Gate, ...]
+    entanglers: tuple[Gate, ...]  # those of the search
+    like_cx: tuple[Gate, ...]  # if there are any, the first entangler is CZ, and stands for them
+    is_own: bool  # the gates are the input's, so others stay as they are
+    pairs: frozenset[Edge] | None  # in each direction that is allowed; None for all
+    is_by_depth: bool
+    key: int
+
+    def allows(self, wires: Edge) -> bool:
+        """A wide gate needs all of its pairs, in either direction."""
+        if self.pairs is None or len(wires) == 2:
+            return self.pairs is None or wires in self.pairs
+        return all(itertools.starmap(self.joins, itertools.combinations(wires, 2)))
+
+    def joins(self, a: int, b: int) -> bool:
+        return a != b and (self.allows((a, b)) or self.allows((b, a)))
+
+    def radices_of(self, wires: Sequence[int]) -> tuple[int, ...]:
+        return tuple([self.radices[wire] for wire in wires])
+
+    def ranked(self, count: int, depth: int) -> tuple[int, int]:
+        return (depth, count) if self.is_by_depth else (count, depth)
+
+    def within(self, wires: Sequence[int]) -> "Plan":
+        """For some of the wires, numbered from 0."""
+        pairs, numbered = self.pairs, itertools.permutations(enumerate(wires), 2)
+        own = None if pairs is None else {(j, k) for (j, a), (k, b) in numbered if (a, b) in pairs}
+        return replace(self, radices=self.radices_of(wires), pairs=None if own is None else frozenset(own))
+
+    @functools.cached_property
+    def kinds(self) -> dict[Gate, int]:
+        return {gate: kind for kind, gate in enumerate(self.entanglers)}
+
+    @functools.cached_property
+    def commonest_radix(self) -> int:
+        return Counter(self.radices).most_common(1)[0][0]
+
+    def has(self, gate: Gate) -> bool:
+        """Whether it was asked for."""
+        return gate in self.local or gate in self.like_cx or gate in self.entanglers[bool(self.like_cx) :]
+
+    def job(self, target: Array, key: int, max_error: float = LEAST_ERROR) -> Job:
+        """To synthesize a matrix on all of a few wires, with general local gates."""
+        blocks = [
+            Block(gate, wires)
+            for kind, gate in enumerate(self.entanglers)
+            for wires in itertools.permutations(range(len(self.radices)), len(gate.radices))
+            if self.radices_of(wires) == gate.radices
+            and (self.joins(*wires) if self.like_cx and kind == CZ else self.allows(wires))
+        ]
+        gates = GateSet({radix: (general_gate((radix,)),) for radix in self.radices}, tuple(blocks))
+        return Job(Aim(self.radices, None, target, None, max_error), gates, self.is_by_depth, key)
+
+    def job_on(self, radices: tuple[int, ...]) -> Job:
+        """For any wires of these radices, and any target."""
+        anywhere = replace(self, radices=radices, pairs=None)
+        return anywhere.job(np.eye(math.prod(radices), dtype=complex), self.key)
+
+
+def plan_for(circuit: Circuit, gateset: Any, coupling: Any, is_by_depth: bool, key: int) -> Plan:
+    placed = [(gate, wires) for gate, wires, *_ in circuit if isinstance(gate, Gate)]
+    if gateset is None:
+        own = [gate for gate, _ in Counter(gate for gate, _ in placed).most_common()]
+        local = [gate for gate in own if len(gate.radices) == 1]
+        entanglers = [gate for gate in own if len(gate.radices) > 1 and _fits_a_window(gate)]
+        del entanglers[_MAX_KINDS:]
+    else:
+        gates = as_gates(gateset)
+        local = [gate for gate in gates if len(gate.radices) == 1]
+        entanglers = [check_entangler(gate) for gate in gates if len(gate.radices) > 1]
+    if isinstance(coupling, str) and coupling == "all":
+        pairs = None
+    elif coupling is None:
+        pairs = _pairs_in({wires for _, wires in placed}, binds=False)
+    else:
+        pairs = _pairs_in(as_edges(coupling, len(circuit.radices)), is_directed(coupling))
+    like_cx = [gate for gate in entanglers if gate.radices == (2, 2) and is_like(gate, CX)]
+    entanglers = [library_gate("CZ")] * bool(like_cx) + [g for g in entanglers if g not in like_cx]
+    gates_of = tuple(local), tuple(entanglers), tuple(like_cx)
+    return Plan(circuit.radices, *gates_of, gateset is None, pairs, is_by_depth, key)
+
+
+def _fits_a_window(gate: Gate) -> bool:
+    return len(gate.radices) <= 4 and math.prod(gate.radices) <= MAX_WINDOW and max(gate.radices) <= MAX_RADIX
+
+
+def _pairs_in(edges: Any, binds: bool) -> frozenset[Edge]:
+    pairs_of = itertools.combinations if binds else itertools.permutations
+    return frozenset(pair for edge in edges for pair in pairs_of(edge, 2))

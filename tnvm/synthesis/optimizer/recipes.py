@@ -1,0 +1,66 @@
+"""A matrix on a few wires as steps: in closed form on two qubits, and else by synthesis."""
+
+
+import numpy as np
+
+from tnvm.circuit.decompose import Layer, layers_between_cx
+from tnvm.circuit.library import library_gate
+from tnvm.support import clock
+from tnvm.support.checks import Array
+from tnvm.support.recent import recent
+from tnvm.synthesis.budget import Budget
+from tnvm.synthesis.gateset import OutOfReachError
+from tnvm.synthesis.job import MAX_PARAMS, MAX_RADIX
+from tnvm.synthesis.optimizer.forms import as_cz
+from tnvm.synthesis.optimizer.local import merged
+from tnvm.synthesis.optimizer.matrices import compared, product_of, steps_of
+from tnvm.synthesis.optimizer.plan import Plan
+from tnvm.synthesis.optimizer.steps import LOCAL, ROUNDING, Body, Step
+from tnvm.synthesis.reach import check_reach
+from tnvm.synthesis.search import Search
+
+_TRIES = (40, 400, 4000)
+
+
+def recipe_for(plan: Plan, matrix: Array) -> Body:
+    """On all the wires of the plan."""
+    key = "recipe", plan.radices, plan.entanglers, plan.like_cx, plan.pairs, matrix.astype(complex).tobytes()
+    recipe: Body = recent.fetch(key, lambda: _measured(plan, matrix))
+    return recipe
+
+
+def _measured(plan: Plan, matrix: Array) -> Body:
+    is_cx = np.array_equal(matrix, library_gate("CX").matrix())
+    if plan.radices == (2, 2) and (plan.like_cx or not is_cx):
+        steps = _by_cx(plan, matrix, is_cx)
+    else:
+        steps = _synthesized(plan, matrix)
+    steps = merged(Body(steps)).steps
+    phase, error = compared(product_of(plan, steps), matrix)
+    return Body(steps, phase, error + ROUNDING * len(steps))
+
+
+def _by_cx(plan: Plan, matrix: Array, is_cx: bool) -> list[Step]:
+    if is_cx:
+        return as_cz(library_gate("CX"), (0, 1)).steps
+    first, *others = layers_between_cx(matrix)
+    steps = _layer(first)
+    for layer in others:
+        steps += recipe_for(plan, library_gate("CX").matrix()).steps + _layer(layer)
+    return steps
+
+
+def _layer(matrices: Layer) -> list[Step]:
+    return [Step(LOCAL, (wire,), matrix) for wire, matrix in enumerate(matrices)]
+
+
+def _synthesized(plan: Plan, matrix: Array) -> list[Step]:
+    if max(plan.radices) > MAX_RADIX or len(matrix) ** 2 > 4 * MAX_PARAMS:
+        raise OutOfReachError(f"wires of radices {plan.radices} are too large; add it to the gate set")
+    job = plan.job(np.ascontiguousarray(matrix, complex), key=0)
+    check_reach(job)
+    for tries in _TRIES:
+        found = Search(job, Budget(tries), clock.now()).run(None)
+        if found.success:
+            return steps_of(plan, found.circuit)
+    raise OutOfReachError("no circuit was found for it; add it, or a stronger gate, to the gate set")

@@ -1,0 +1,72 @@
+"""A circuit as the optimiser holds it: a list of steps, with its phase and its error so far."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from tnvm.circuit.coupling import Edge
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.sequences import count_and_depth
+
+LOCAL, FENCE, CZ = -1, -2, 0  # kinds; the last only in a plan with gates like CX
+ROUNDING = 4e-16  # what the arithmetic on one gate may add to the error
+
+
+class Step(NamedTuple):
+    """A local gate with its matrix, an entangler with its angles, or a fence that stays as it is.
+
+    An entangler's `kind` is its place in the list of the job. A fence holds an operation or a
+    barrier.
+    """
+
+    kind: int
+    wires: Edge
+    value: Any = ()
+
+
+class Body(NamedTuple):
+    """The steps, times e^(i phase), are within `error` of what they stand for."""
+
+    steps: list[Step]
+    phase: float = 0.0
+    error: float = 0.0
+
+    def via(self, rewritten: "Body") -> "Body":
+        """With steps that stand for its own."""
+        return Body(rewritten.steps, self.phase + rewritten.phase, self.error + rewritten.error)
+
+
+def count_of(steps: Iterable[Step]) -> int:
+    return sum([step.kind >= 0 for step in steps])
+
+
+class Builder:
+    """A body, as it is put together."""
+
+    def __init__(self) -> None:
+        self.steps, self.phase, self.error = list[Step](), 0.0, 0.0
+
+    def charge(self, phase: float, error: float) -> None:
+        self.phase = math.remainder(self.phase + phase, math.tau)
+        self.error += error + ROUNDING * (phase != 0)
+
+    def extend(self, body: Body, wires: Sequence[int] | None = None) -> None:
+        """With `wires`, the body numbers those from 0."""
+        self.steps += body.steps if wires is None else placed(body.steps, wires)
+        self.charge(body.phase, body.error)
+
+    def body(self) -> Body:
+        return Body(self.steps, self.phase, self.error)
+
+
+def placed(steps: Iterable[Step], wires: Sequence[int]) -> list[Step]:
+    return [Step(kind, tuple([wires[k] for k in own]), value) for kind, own, value in steps]
+
+
+def sizes_of(steps: Iterable[Step]) -> tuple[int, int]:
+    """The count and the depth of the entanglers, among them those that are fences."""
+    return count_and_depth(
+        wires
+        for kind, wires, value in steps
+        if len(wires) > 1 and (kind != FENCE or isinstance(getattr(value, "gate", None), Gate))
+    )

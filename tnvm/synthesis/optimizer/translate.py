@@ -1,0 +1,168 @@
+"""From a circuit to steps whose entanglers are those of the plan."""
+
+import math
+import warnings
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tnvm.bytecode.arguments import parameters_of
+from tnvm.circuit.barriers import Barrier, interleaved
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.coupling import Edge
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.operation import Operation
+from tnvm.errors import InvalidValueError
+from tnvm.support.checks import Array, show
+from tnvm.synthesis.gateset import OutOfReachError
+from tnvm.synthesis.optimizer.forms import as_cz
+from tnvm.synthesis.optimizer.free import as_rotations
+from tnvm.synthesis.optimizer.matrices import matrix_of
+from tnvm.synthesis.optimizer.output import operations_of
+from tnvm.synthesis.optimizer.plan import MAX_WINDOW, Plan
+from tnvm.synthesis.optimizer.recipes import recipe_for
+from tnvm.synthesis.optimizer.steps import FENCE, LOCAL, ROUNDING, Body, Builder, Step
+from tnvm.synthesis.optimizer.wide import Part, Splitter
+
+MAX_STEPS = 5_000_000
+
+
+def translated(plan: Plan, circuit: Circuit) -> Body:
+    translator = _Translator(plan)
+    for step in interleaved(circuit, circuit.barriers):
+        translator.add(step)
+    if translator.kept:
+        warnings.warn(
+            f"these gates have free parameters, and stay as they are: {', '.join(translator.kept)}. "
+            "Their angles, or their global phases, do not pass into the gate set; bind them first",
+            stacklevel=3,
+        )
+    return translator.body()
+
+
+def is_in_place(plan: Plan, operation: Operation) -> bool:
+    """Whether a result may hold it as it is."""
+    gate, wires = operation.gate, operation.wires
+    if not isinstance(gate, Gate):
+        return True
+    return plan.allows(wires) and (plan.is_own or plan.has(gate))
+
+
+class _Translator(Builder):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self._plan, self.kept = plan, dict[str, None]()
+        self._recipes: dict[tuple[Gate, Sequence[float], object], Body] = {}
+
+    def add(self, step: Operation | Barrier) -> None:
+        if isinstance(step, Barrier) or not isinstance(gate := step.gate, Gate):
+            self.steps.append(Step(FENCE, step.wires, step))
+            return
+        is_fixed = all([type(value) is float for value in step.params])
+        is_open = is_fixed and not step.when and (len(step.wires) == 1 or self._plan.has(gate))
+        if not is_open and is_in_place(self._plan, step):
+            self.steps.append(Step(FENCE, step.wires, step))
+        elif step.when:
+            self._add_conditioned(step)
+        elif is_fixed:
+            self._add_fixed(gate, step.wires, step.params)  # type: ignore[arg-type]
+        else:
+            self._add_free(gate, step)
+        if len(self.steps) > MAX_STEPS:
+            raise InvalidValueError(f"in this gate set the circuit has over {MAX_STEPS:,} gates")
+
+    def _add_conditioned(self, operation: Operation) -> None:
+        """Its phase is dropped: no measurement can show the phase of a branch."""
+        inner = _Translator(self._plan)
+        inner.add(operation._replace(when={}))
+        inner.kept, self.kept = {}, self.kept | inner.kept
+        written = operations_of(self._plan, inner.body(), 0.0)
+        self.error += written.error
+        for step in written.steps:
+            self.steps.append(step._replace(value=step.value._replace(when=operation.when)))
+
+    def _add_free(self, gate: Gate, operation: Operation) -> None:
+        self._check_joined(gate, operation.wires)
+        if (parts := as_rotations(self._plan, operation)) is None:
+            self.kept[gate.name] = None
+            self.steps.append(Step(FENCE, operation.wires, operation))
+        for part in parts or ():
+            if isinstance(part, Operation):
+                self.steps.append(Step(FENCE, part.wires, part))
+            else:
+                self._add_parts([part], operation.wires)
+            self.error += 4 * ROUNDING
+
+    def _add_fixed(self, gate: Gate, wires: Edge, angles: tuple[float, ...]) -> None:
+        plan = self._plan
+        if len(wires) == 1:
+            matrix = matrix_of(gate, angles)
+            self.steps.append(Step(LOCAL, wires, matrix))
+            defect = matrix.conj().T @ matrix - np.eye(len(matrix))
+            self.error += math.sqrt(np.vdot(defect, defect).real)
+        elif gate in plan.like_cx and plan.joins(*wires):
+            self.extend(as_cz(gate, wires))
+        elif gate in plan.kinds and plan.allows(wires):
+            self.steps.append(Step(plan.kinds[gate], wires, angles))
+        else:
+            self._check_joined(gate, wires)
+            own = plan.within(wires)
+            if (key := (gate, angles, own.pairs)) not in self._recipes:
+                try:
+                    self._recipes[key] = _Translator(own)._whole(gate, angles)
+                except OutOfReachError as error:
+                    raise OutOfReachError(f"{show(gate.name)} cannot be translated: {error}") from None
+            self.extend(self._recipes[key], wires)
+
+    def _whole(self, gate: Gate, angles: tuple[float, ...]) -> Body:
+        """A gate on all the wires: by its factors or by its matrix, whichever has fewer parts."""
+        wires, splitter = tuple(range(len(gate.radices))), Splitter(gate.radices)
+        ways = list[list[Part]]()
+        if len(wires) == 2 or (math.prod(gate.radices) <= MAX_WINDOW and set(gate.radices) != {2}):
+            ways.append([(wires, matrix_of(gate, angles))])
+        else:
+            ways.append([])
+            for tensor, arguments, on, levels in gate._factors:
+                matrix = tensor.evaluate([angles[k] for k in parameters_of(arguments)])
+                ways[0] += splitter.parts(matrix, on, levels)
+            if math.prod(gate.radices) <= MAX_WINDOW and gate._factors[1:]:
+                ways.append([*splitter.parts(matrix_of(gate, angles), wires, None)])
+        self._add_parts(min(ways, key=len), wires)
+        self.error += splitter.error
+        return self.body()
+
+    def _add_parts(self, parts: Iterable[Part], among: Edge) -> None:
+        """Two wires that are not joined meet by swaps among the gate's own, which are undone."""
+        for wires, matrix in parts:
+            self.error += 2 * ROUNDING
+            if len(wires) == 1:
+                self.steps.append(Step(LOCAL, wires, matrix))
+                continue
+            *path, last = self._path(*wires, among) if len(wires) == 2 else wires
+            swaps = [(pair, self._swap(pair)) for pair in zip(path, path[1:]) if len(wires) == 2]
+            for on, own in [*swaps, ((path[-1], last) if swaps else wires, matrix), *swaps[::-1]]:
+                self.extend(recipe_for(self._plan.within(on), own), on)
+
+    def _swap(self, pair: Edge) -> Array:
+        first, second = self._plan.radices_of(pair)
+        if first != second:
+            raise OutOfReachError("its wires differ in radix, and the coupling does not join them all")
+        return np.eye(first**2, dtype=complex)[np.arange(first**2).reshape(first, -1).T.ravel()]
+
+    def _path(self, start: int, end: int, among: Edge) -> list[int]:
+        """A shortest one, or none."""
+        paths, waiting = {start: [start]}, deque([start])
+        while waiting and not self._plan.joins(waiting[0], end):
+            wire = waiting.popleft()
+            waiting += (new := [w for w in among if w not in paths and self._plan.joins(wire, w)])
+            paths |= {other: [*paths[wire], other] for other in new}
+        return [*paths[waiting[0]], end] if waiting else []
+
+    def _check_joined(self, gate: Gate, wires: Edge) -> None:
+        for wire in wires[1:]:
+            if not self._path(wires[0], wire, wires):
+                raise InvalidValueError(
+                    f"the circuit has {show(gate.name)} on wires {show(wires)}, which the coupling "
+                    "does not join; optimize does not route, so route it first, or widen the coupling"
+                )

@@ -1,0 +1,186 @@
+"""A gate on many wires as gates on one or two, in closed form. The search then shortens them."""
+
+import cmath
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tnvm.circuit.coupling import Edge
+from tnvm.circuit.decompose import rotation
+from tnvm.support.checks import Array
+from tnvm.synthesis.gateset import OutOfReachError
+
+MAX_DENSE = 256  # the side of a matrix on qubits
+MAX_LEVELS = 32  # and with qudits, which are taken two levels at a time
+_FEW_QUBITS = 5  # up to here, a phase on every parity is shortest
+_NEGLIGIBLE, _ROUNDING = 1e-14, 4e-15
+_CX = np.eye(4, dtype=complex)[[0, 1, 3, 2]]
+
+Part = tuple[Edge, Array]
+Controls = dict[int, int]  # the level on which each wire is active
+
+
+class Splitter:
+    """For gates on wires of these radices. `error` bounds what it has neglected so far."""
+
+    def __init__(self, radices: Sequence[int]) -> None:
+        self._radices, self.error = radices, 0.0
+
+    def parts(self, matrix: Array, wires: Edge, levels: Sequence[int] | None) -> Iterator[Part]:
+        """Of a matrix on some levels of the wires, or on all. They come in the order applied."""
+        self.error += _ROUNDING * len(matrix)
+        states = [self._digits(level, wires) for level in levels or range(len(matrix))]
+        controls = {w: own for w, own in states[0].items() if all(s[w] == own for s in states)}
+        targets = tuple([wire for wire in wires if wire not in controls]) or (controls.popitem()[0],)
+        shape = [self._radices[wire] for wire in targets]
+        on_qubits = all(self._radices[wire] == 2 for wire in wires)
+        is_monomial = np.count_nonzero(matrix) == len(matrix)
+        is_diagonal = is_monomial and bool(matrix.diagonal().all())
+        if is_diagonal and on_qubits and 2 ** len(wires) <= len(matrix) * len(wires) ** 2:
+            phases = np.zeros(2 ** len(wires))
+            phases[[*(levels or range(len(matrix)))]] = np.angle(matrix.diagonal())
+            yield from self._parities(wires, phases)
+        elif len(targets) == 1 or (on_qubits and not is_monomial and len(matrix) > 2 and math.prod(shape) <= MAX_DENSE):
+            whole = np.eye(math.prod(shape), dtype=complex)
+            rows = np.ravel_multi_index([[state[w] for state in states] for w in targets], shape)
+            whole[np.ix_(rows, rows)] = matrix
+            yield from self._controlled(controls, targets, whole)
+        elif len(matrix) <= (MAX_DENSE if is_monomial and on_qubits else MAX_LEVELS):
+            yield from self._two_levels_at_a_time(matrix, states)
+        else:
+            raise OutOfReachError(
+                f"it has a matrix of side {len(matrix):,}, and the limit is {MAX_DENSE} on qubits "
+                f"and {MAX_LEVELS} otherwise; write it as smaller gates"
+            )
+
+    def _digits(self, level: int, wires: Edge) -> Controls:
+        digits = {}
+        for wire in reversed(wires):
+            level, digits[wire] = divmod(level, self._radices[wire])
+        return digits
+
+    def _controlled(self, controls: Controls, targets: Edge, matrix: Array) -> Iterator[Part]:
+        wires = (*controls, *targets)
+        if len(wires) <= 2:
+            yield wires, self._behind(controls, matrix)
+        elif not controls:
+            yield from self._shannon(wires, matrix)
+        else:
+            basis, phases = self._eigen(matrix)
+            yield from self._controlled({}, targets, basis.conj().T)
+            yield from self._diagonal(controls, targets, phases)
+            yield from self._controlled({}, targets, basis)
+
+    def _behind(self, controls: Controls, matrix: Array) -> Array:
+        for wire, level in controls.items():
+            active = np.diag(np.arange(self._radices[wire]) == level)
+            matrix = np.kron(active, matrix) + np.kron(np.diag(~active.diagonal()), np.eye(len(matrix)))
+        return matrix
+
+    def _eigen(self, matrix: Array) -> tuple[Array, Array]:
+        from scipy.linalg import schur
+
+        triangle, basis = schur(matrix, "complex")
+        phases = np.angle(triangle.diagonal())
+        self.error += float(np.linalg.norm(basis * np.exp(1j * phases) @ basis.conj().T - matrix))
+        phases[0] -= math.tau * round(phases.sum() / math.tau)
+        return basis, phases
+
+    def _diagonal(self, controls: Controls, targets: Edge, phases: Array) -> Iterator[Part]:
+        wires = (*controls, *targets)
+        if len(wires) <= _FEW_QUBITS and all(self._radices[wire] == 2 for wire in wires):
+            whole = np.zeros([2] * len(controls) + [len(phases)])
+            whole[*controls.values()] = phases
+            yield from self._parities(wires, whole.ravel())
+        elif len(targets) > 1:
+            for level, own in enumerate(phases.reshape(-1, 2)):
+                yield from self._diagonal(controls | self._digits(level, targets[:-1]), targets[-1:], own)
+        else:
+            yield from self._commutator(controls, targets, phases)
+
+    def _commutator(self, controls: Controls, target: Edge, phases: Array) -> Iterator[Part]:
+        """With half of the controls on A and the rest on B, A B A* B* acts only where all hold."""
+        *others, (last, level) = items = list(controls.items())
+        mean = self._unless_negligible(phases.mean())
+        if mean:
+            shared = np.where(np.arange(self._radices[last]) == level, cmath.exp(1j * mean), 1)
+            yield from self._controlled(dict(others), (last,), np.diag(shared))
+        if self._unless_negligible(np.ptp(phases)):
+            sums, radix = np.cumsum(phases - phases.mean()), len(phases)
+            a = np.diag(np.exp(1j * (sums - sums.mean())))
+            b = np.roll(np.eye(radix), 1, 0) * cmath.exp(1j * math.pi * (radix - 1) / radix)
+            halves = dict(items[::2]), dict(items[1::2])
+            for half, matrix in zip(halves * 2, (b.conj().T, a.conj(), b, a), strict=True):
+                yield from self._controlled(half, target, matrix)
+
+    def _parities(self, wires: Edge, phases: Array) -> Iterator[Part]:
+        """A diagonal on qubits. Each wire collects its parities with those before it, in Gray's order."""
+        weights = phases.reshape([2] * len(wires))
+        for axis in range(len(wires)):
+            low, high = np.moveaxis(weights, axis, 0)
+            weights = np.stack([low + high, low - high], axis) / 2
+        by_parity = weights.T.ravel().tolist()  # bit k of an index stands for wire k
+        yield wires[:1], cmath.exp(1j * by_parity[0]) * np.eye(2)
+        for k, target in enumerate(wires):
+            held, order = 0, [step ^ step >> 1 for step in range(1 << k)]
+            turns = [(own, self._unless_negligible(by_parity[own | 1 << k])) for own in order]
+            for parity, angle in [*(turn for turn in turns if turn[1]), (0, 0.0)]:
+                yield from (((wires[j], target), _CX) for j in range(k) if (parity ^ held) >> j & 1)
+                yield (target,), rotation(2, -2 * angle)
+                held = parity
+
+    def _shannon(self, wires: Edge, matrix: Array) -> Iterator[Part]:
+        """Shende, Bullock and Markov's decomposition, by cosines and sines."""
+        from scipy.linalg import cossin
+
+        half, top_last = len(matrix) // 2, (*wires[1:], wires[0])
+        after, angles, before = cossin(matrix, half, half, separate=True)
+        self.error += _ROUNDING * len(matrix)
+        yield from self._multiplexed(wires, *before)
+        yield wires[:1], rotation(0, math.pi / 2)
+        yield from self._parities(top_last, np.outer(angles, [-1, 1]).ravel())
+        yield wires[:1], rotation(0, -math.pi / 2)
+        yield from self._multiplexed(wires, *after)
+
+    def _multiplexed(self, wires: Edge, first: Array, second: Array) -> Iterator[Part]:
+        """One matrix or the other, as the first wire is 0 or 1."""
+        basis, phases = self._eigen(first @ second.conj().T)
+        before = np.exp(0.5j * phases)[:, None] * basis.conj().T @ second
+        yield from self._controlled({}, wires[1:], before)
+        yield from self._parities((*wires[1:], wires[0]), np.outer(phases, [0.5, -0.5]).ravel())
+        yield from self._controlled({}, wires[1:], basis)
+
+    def _two_levels_at_a_time(self, matrix: Array, states: list[Controls]) -> Iterator[Part]:
+        rest = matrix.conj().T.copy()  # what is done to make this the identity is the matrix
+        for j, k in itertools.combinations(range(len(rest)), 2):
+            if self._unless_negligible(abs(rest[k, j])):
+                top, bottom = rest[[j, k], j] / np.linalg.norm(rest[[j, k], j])
+                turn = np.array([[top.conjugate(), bottom.conjugate()], [bottom, -top]])
+                rest[[j, k]] = turn @ rest[[j, k]]
+                yield from self._on_two_states(states[j], states[k], turn)
+        for state, entry in zip(states, rest.diagonal(), strict=True):
+            if self._unless_negligible(abs(entry - 1)):
+                *controls, (wire, level) = state.items()
+                own = np.where(np.arange(self._radices[wire]) == level, entry.conjugate(), 1)
+                yield from self._controlled(dict(controls), (wire,), np.diag(own))
+
+    def _on_two_states(self, first: Controls, second: Controls, turn: Array) -> Iterator[Part]:
+        """The second state is brought next to the first, and taken back afterwards."""
+        pivot, *others = [wire for wire in first if first[wire] != second[wire]]
+
+        def on(wire: int, block: Array) -> Array:
+            matrix, levels = np.eye(self._radices[wire], dtype=complex), [first[wire], second[wire]]
+            matrix[np.ix_(levels, levels)] = block
+            return matrix
+
+        moves = [((pivot, w), self._behind({pivot: second[pivot]}, on(w, _CX[2:, 2:]))) for w in others]
+        controls = {wire: level for wire, level in first.items() if wire != pivot}
+        yield from [*moves, *self._controlled(controls, (pivot,), on(pivot, turn)), *moves]
+
+    def _unless_negligible(self, value: float) -> float:
+        if abs(value) > _NEGLIGIBLE:
+            return value
+        self.error += 2 * abs(value)
+        return 0.0
