@@ -6,6 +6,7 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/core.installed
 	$(BIN)/tnvm instantiate examples/toffoli_template.qasm --target examples/toffoli.qasm --seed 0
+	$(BIN)/tnvm optimize examples/adder.qasm --gates u3,cx --coupling all --seed 0 -o $(VENV)/adder.qasm
 
 # The cache is warmed first, so that the test workers do not each compile the kernels.
 test: lint

@@ -13,8 +13,9 @@ import importlib
 from bench import report
 
 TABLES = """
-    instantiation evaluation synthesis recovery gate_sets search gradients kernels hard planted wide
-    methods timeouts latency parallel states plugin qjit parsers parser_limits soak portability
+    instantiation evaluation synthesis recovery optimization large_circuits gate_sets search
+    gradients kernels hard planted wide methods timeouts latency parallel states plugin qjit parsers
+    parser_limits soak portability
 """.split()
 
 
@@ -29,10 +30,12 @@ def main() -> None:
     if unknown := set(options.tables) - set(TABLES):
         parser.error(f"there is no table {unknown.pop()}")
     for name in options.tables or TABLES[:2]:
-        rows = importlib.import_module(f"bench.{name}").run(options.quick)
+        rows = (module := importlib.import_module(f"bench.{name}")).run(options.quick)
         print(f"\n## {name}\n\n{report.markdown(rows)}", flush=True)
         if options.save:
             report.save(name, rows)
+            if hasattr(module, "plot"):
+                module.plot(rows)
 
 
 if __name__ == "__main__":

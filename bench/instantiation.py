@@ -1,11 +1,13 @@
 """Time per solved problem, beside BQSKit and OpenQudit. Each gets up to 64 starts."""
 
+import math
 import time
 from concurrent.futures.process import BrokenProcessPool
 
 import numpy as np
 
 import tnvm
+from bench.report import DOCS
 from bench.timing import own_process, with_geometric_mean
 from bench.workloads import INSTANTIATION, Workload, cost
 from tnvm.support.recent import recent
@@ -113,3 +115,28 @@ def race(workload: Workload, quick: bool) -> dict:
 def run(quick: bool = False) -> list[dict]:
     rows = [race(workload, quick) for workload in INSTANTIATION]
     return with_geometric_mean(rows, *(column for column in rows[0] if column.startswith("x ")))
+
+
+def plot(rows: list[dict]) -> None:
+    from matplotlib.figure import Figure
+
+    *rows, _ = rows  # the last is the mean
+    figure = Figure(figsize=(7.5, 4.2), layout="constrained")
+    axes, names = figure.subplots(), [row["workload"] for row in rows]
+    series = {
+        "tnvm": [row["tnvm ms"] for row in rows],
+        "OpenQudit, same target again": [
+            row["tnvm ms"] * (row["x OpenQudit, same again"] or math.nan) for row in rows
+        ],
+        "OpenQudit, new target": [
+            row["tnvm ms"] * (row["x OpenQudit, new target"] or math.nan) for row in rows
+        ],
+        "BQSKit": [row["BQSKit ms"] for row in rows],
+    }
+    for (label, times), marker in zip(series.items(), "os^D", strict=True):
+        axes.plot(times, names, marker, label=label)
+    axes.set(xscale="log", xlabel="milliseconds per solved problem, one thread (lower is better)")
+    axes.invert_yaxis()
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=9)
+    figure.savefig(DOCS / "instantiation.png", dpi=110)

@@ -1,4 +1,4 @@
-"""Turn a benchmark's rows into the tables and the plot of docs/performance.md."""
+"""Turn a benchmark's rows into the tables of docs/performance.md."""
 
 import itertools
 import math
@@ -15,8 +15,8 @@ def cell(value: object) -> str:
 
 
 def markdown(rows: list[dict]) -> str:
-    """One table for each run of rows that have the same columns."""
-    tables = []
+    """One table for each run of rows that have the same columns. `_` hides a column."""
+    tables, rows = [], [{k: v for k, v in row.items() if k[:1] != "_"} for row in rows]
     for columns, run in itertools.groupby(rows, tuple):
         lines = [columns, ["---"] * len(columns), *([cell(v) for v in row.values()] for row in run)]
         tables.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
@@ -32,29 +32,3 @@ def save(name: str, rows: list[dict]) -> None:
     if count != 1:
         raise SystemExit(f"{page.name} needs one '<!-- {name} -->' slot")
     page.write_text(text)
-    if name == "instantiation":
-        plot(rows[:-1])
-
-
-def plot(rows: list[dict]) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7.5, 4.2), layout="constrained")
-    axes, names = figure.subplots(), [row["workload"] for row in rows]
-    series = {
-        "tnvm": [row["tnvm ms"] for row in rows],
-        "OpenQudit, same target again": [
-            row["tnvm ms"] * (row["x OpenQudit, same again"] or math.nan) for row in rows
-        ],
-        "OpenQudit, new target": [
-            row["tnvm ms"] * (row["x OpenQudit, new target"] or math.nan) for row in rows
-        ],
-        "BQSKit": [row["BQSKit ms"] for row in rows],
-    }
-    for (label, times), marker in zip(series.items(), "os^D", strict=True):
-        axes.plot(times, names, marker, label=label)
-    axes.set(xscale="log", xlabel="milliseconds per solved problem, one thread (lower is better)")
-    axes.invert_yaxis()
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=9)
-    figure.savefig(DOCS / "instantiation.png", dpi=110)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from qiskit import qasm2
+from qiskit import QuantumCircuit, qasm2
 from qiskit.quantum_info import Operator
 
 import tnvm
@@ -127,23 +127,31 @@ def _peers(target, coupling, chosen) -> dict:
 
 
 def _peer(python, peer, target, coupling) -> Answer:
-    environment = os.environ | {"PYTHONPATH": str(WORKER.parents[1])}
     with tempfile.TemporaryDirectory() as folder:
         np.save(given := Path(folder, "target.npy"), target.astype(complex))
+        circuit, seconds = by_peer(python, peer, coupling, given, MINUTE)
+    if circuit is None:
+        return Answer(None, seconds)
+    value = Operator(circuit).reverse_qargs().data
+    overlap = np.vdot(target, value[:, 0] if target.ndim == 1 else value) / np.vdot(target, target)
+    return Answer(circuit.num_nonlocal_gates() if abs(overlap) > 1 - 1e-6 else None, seconds)
+
+
+def by_peer(python, peer, coupling, given, cap) -> tuple[QuantumCircuit | None, float]:
+    """Its circuit, if it gives one within `cap` seconds, and the time that it took."""
+    environment = os.environ | {"PYTHONPATH": str(WORKER.parents[1])}
+    with tempfile.TemporaryDirectory() as folder:
         command = [python, "-P", WORKER, peer, coupling, given, out := Path(folder, "out.qasm")]
         options = {"stdout": subprocess.PIPE, "bufsize": 0, "start_new_session": True}
         with subprocess.Popen(command, env=environment, cwd=folder, **options) as process:
             try:
                 if process.stdout.readline() != b"ready\n":
-                    raise SystemExit(f"{PEERS[peer]} did not start")
+                    raise SystemExit(f"{peer} did not start")
                 began = time.perf_counter()
-                has_ended = select.select([process.stdout], [], [], MINUTE)[0]
+                has_ended = select.select([process.stdout], [], [], cap)[0]
                 if not (report := has_ended and process.stdout.readline()):
-                    return Answer(None, time.perf_counter() - began)
+                    return None, time.perf_counter() - began
             finally:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)  # with BQSKit's runtime
-        circuit = qasm2.load(out, custom_instructions=qasm2.LEGACY_CUSTOM_INSTRUCTIONS)
-    value = Operator(circuit).reverse_qargs().data
-    overlap = np.vdot(target, value[:, 0] if target.ndim == 1 else value) / np.vdot(target, target)
-    return Answer(circuit.num_nonlocal_gates() if abs(overlap) > 1 - 1e-6 else None, float(report))
+        return qasm2.load(out, custom_instructions=qasm2.LEGACY_CUSTOM_INSTRUCTIONS), float(report)

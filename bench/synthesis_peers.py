@@ -1,6 +1,7 @@
 """One synthesis by a peer, in a process of its own, so that it can be stopped.
 
 Usage: python synthesis_peers.py PEER COUPLING TARGET.npy OUT.qasm
+BQSKit also takes a circuit to optimise, as TARGET.qasm.
 It prints "ready" once it has warmed up, and then the seconds that it took.
 """
 
@@ -28,9 +29,12 @@ def qiskit(target, edges):
 
 
 def bqskit(compiler, target, edges):
-    from bqskit import MachineModel, compile
+    from bqskit import Circuit, MachineModel, compile
     from bqskit.qis import StateVector
 
+    if isinstance(target, str):
+        circuit = Circuit.from_file(target)
+        return compile(circuit, compiler=compiler, optimization_level=2).to("qasm")
     wires = len(target).bit_length() - 1
     given, model = StateVector(target) if target.ndim == 1 else target, MachineModel(wires, edges)
     options = {"optimization_level": 3, "max_synthesis_size": max(wires, 3)}
@@ -58,7 +62,7 @@ def squander(search, target, edges):
 
 
 def main(peer, coupling, target_file, out_file):
-    target = np.load(target_file)
+    target = target_file if target_file.endswith(".qasm") else np.load(target_file)
     wires = range(len(target).bit_length() - 1)
     edges = itertools.pairwise(wires) if coupling == "line" else itertools.combinations(wires, 2)
     with contextlib.ExitStack() as stack:

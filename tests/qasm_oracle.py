@@ -59,12 +59,12 @@ def random_density_matrix(rng, dim):
     return root @ root.conj().T / np.vdot(root, root)
 
 
-def assert_same_channel(circuit, theirs, rng):
+def assert_same_channel(circuit, theirs, rng, atol=1e-11):
     """Two different channels differ on almost every input, so a random one decides."""
     kraus = circuit.kraus()
     rho = random_density_matrix(rng, kraus.shape[-1])
     ours = (kraus @ rho @ kraus.conj().swapaxes(1, 2)).sum(axis=0)
-    np.testing.assert_allclose(ours, sum(final_states(theirs, rho).values()), atol=1e-11)
+    np.testing.assert_allclose(ours, sum(final_states(theirs, rho).values()), atol=atol)
 
 
 def assert_equal_up_to_phase(ours, theirs, atol=1e-11):

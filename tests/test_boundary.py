@@ -99,6 +99,18 @@ def calls():
             | {"tries": 8, "threads": 1, "progress": False},
         ),
         (
+            tnvm.optimize,
+            {
+                "circuit": circuit().bind(X),
+                "objective": "count",
+                "seed": 0,
+                "tries": 8,
+                "threads": 1,
+            }
+            | dict.fromkeys(("gateset", "coupling", "max_error", "timeout", "executor", "callback"))
+            | {"progress": False},
+        ),
+        (
             tnvm.Simulator,
             {"radices": 2, "device": "cpu", "seed": 0, "dtype": complex, "threads": 1},
         ),

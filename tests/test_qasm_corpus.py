@@ -11,6 +11,7 @@ from qiskit.quantum_info import Operator, random_statevector
 
 import tnvm
 from tnvm import Circuit, gates, qasm
+from tnvm.interop.qiskit import to_qiskit
 
 FOLDER = os.environ.get("TNVM_QASM_CORPUS")
 FILES = sorted(Path(FOLDER).glob("*.qasm")) if FOLDER else []
@@ -60,7 +61,9 @@ def test_round_trips(path, tmp_path):
     again = qasm.load(tmp_path / "c.qasm")
     again.global_phase = circuit.global_phase
     assert again == circuit
-    assert len(qasm2.load(tmp_path / "c.qasm", strict=True).data) == len(circuit)
+    assert (again.barriers, again.wire_registers) == (circuit.barriers, circuit.wire_registers)
+    steps = qasm2.load(tmp_path / "c.qasm", strict=True).data
+    assert len(steps) == len(circuit) + len(circuit.barriers)
 
 
 @for_each(INVALID)
@@ -85,3 +88,21 @@ def test_a_template_of_a_files_two_qubit_gates_fits_it(name):
     result = tnvm.instantiate(template, circuit.unitary(), seed=0)
     assert result.success
     assert_equal_up_to_phase(result.circuit.unitary(), circuit.unitary(), atol=1e-5)
+
+
+@for_each(VALID)
+def test_files_are_optimized(path):
+    circuit = qasm.load(path)
+    found = tnvm.optimize(circuit, gateset=["rz", "sx", "x", "cz"], seed=0, tries=400)
+    assert found.success and found.entanglers <= found.history[0][1]
+    assert set(found.circuit.count_ops()) <= {"RZ", "SX", "X", "CZ", "measure", "reset"}
+    assert len(found.circuit.barriers) == len(circuit.barriers)
+    ours, theirs = found.circuit.without_final_measurements(), qiskit_circuit(path.read_text())
+    if not is_unitary(ours) or any(operation.when for operation in ours):
+        if len(circuit.radices) <= 5:
+            assert_same_channel(found.circuit, theirs, np.random.default_rng(0), atol=1e-8)
+    elif len(circuit.radices) <= 12:
+        theirs.data = [step for step in theirs.data if step.name != "measure"]
+        state = random_statevector(2 ** len(circuit.radices), seed=0)
+        gap = state.evolve(theirs).data - state.evolve(to_qiskit(ours)).data
+        assert np.linalg.norm(gap) <= found.error + 1e-13

@@ -124,6 +124,14 @@ def test_version_1_opens_whole(make, released):
     assert abs(checksum(action(loaded)) - released) < 1e-9
 
 
+def test_version_2_opens_whole():
+    loaded, expected = tnvm.load(SAMPLES / "version2_barriers.json"), channels()
+    assert outline(loaded) == outline(expected)
+    assert_allclose(action(loaded), action(expected), atol=1e-12)
+    assert loaded.wire_registers == {"ends": (2, 0), "α": (1,)}
+    assert loaded.barriers == ((0, (1,)), (3, (2, 0)), (3, (0, 1, 2)), (14, (0,)))
+
+
 def test_version_1_names_no_later_gate(tmp_path):
     circuit = Circuit(5)
     for gate in (getattr(gates, name) for name in dir(gates) if name.isupper()):

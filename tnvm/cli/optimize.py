@@ -19,7 +19,7 @@ def main(options: argparse.Namespace) -> Status:
     for operation in circuit:  # those that may keep a file from holding the result
         gate, wires, params, when, _ = operation
         is_kept = isinstance(gate, tnvm.Channel) or (len(wires) > 2 and options.gateset is None)
-        if is_kept or not all([isinstance(value, float) for value in params]):
+        if is_kept or not all(isinstance(value, float) for value in params):
             sample.append(operation)
         elif when and gate.radices[0] == 2:
             sample.append(tnvm.gates.X, wires[0], when=when)

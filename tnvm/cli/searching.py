@@ -80,10 +80,9 @@ def _hand_over(
     status, circuits = result.status.value, [c for c in (before, result.circuit) if c is not None]
     *earlier, sizes = every = [_sizes(circuit) for circuit in circuits]
     if options.json:
-        report = {"success": result.success, "status": status, "seconds": seconds, **sizes}
-        report |= {"error": result.error, "tries": result.tries}
-        report |= {"phase": result.circuit.global_phase} | {"before": own for own in earlier}
-        line(json.dumps(report))
+        head = {"success": result.success, "status": status, "seconds": seconds}
+        tail = {"error": result.error, "tries": result.tries, "phase": result.circuit.global_phase}
+        line(json.dumps({**head, **sizes, **tail, **({"before": earlier[0]} if earlier else {})}))
         return
     ending = _ENDINGS.get(result.status, status)
     line(f"result      {'fit' if result.success else 'miss'} ({ending})")

@@ -19,4 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> Status:
     target = files.read_target(options.target)
     sample = tnvm.Circuit(radices_of(target, options.radices))
-    return searching.run(functools.partial(tnvm.synthesize, target, options.radices), options, sample)
+    return searching.run(
+        functools.partial(tnvm.synthesize, target, options.radices), options, sample
+    )

@@ -70,9 +70,9 @@ def synthesize(
     """
     begun = clock.now()
     budget = as_budget(tries, timeout, threads, executor, progress, callback)
-    by_depth, up_to = is_by_depth(objective), as_choice(up_to, "up_to", FREEDOMS)
+    by_depth = is_by_depth(objective)
     with one_blas_thread():
-        aim = as_aim(target, radices, up_to, max_error)
+        aim = as_aim(target, radices, as_choice(up_to, "up_to", FREEDOMS), max_error)
         gates = as_gateset(gateset, coupling, aim.radices)
         for radix, local in gates.local.items():
             words_of(local, radix)

@@ -52,6 +52,8 @@ WALK = StructType(
     tries=INT,
     max_tries=INT,
 )
+# The steps in a row that may gain too little, and how little that is.
+HASTY, PATIENT = (1, 0.04), (4, 0.02)
 # Of the moves, the shares up to: a new block nearby, and one anywhere. The rest redraw all angles.
 _NEAR, _FAR = 0.55, 0.96
 _WARMTH, _LEAST_LACKING = 0.9, 4

@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from tnvm.fit.editing import Sketch
 from tnvm.synthesis.job import Job
-from tnvm.synthesis.walk import Walker
+from tnvm.synthesis.walk import HASTY, PATIENT, Walker
 
 NOTHING = Sketch([], [])
 _STEP_TRIES = 4  # for each size of a climb
-# The steps in a row that may gain too little, and how little that is.
-_HASTY, _PATIENT = (1, 0.04), (4, 0.02)
 _SOFT_MISSES, _MISSES = 2, 3  # the cuts in a row that may fail, in a dive
 _HARDEST = 4  # the most entanglers for one soft gate
 
@@ -46,7 +44,7 @@ def carry_out(walker: Walker, runs: Sequence[Run]) -> Outcome:
     """Make runs in turn, until one finds what it looks for."""
     nearest, tries = NOTHING, 0
     for done, run in enumerate(runs, 1):
-        walker.begin(run.number, run.tries, *(_PATIENT if run.way is fill else _HASTY))
+        walker.begin(run.number, run.tries, *(PATIENT if run.way is fill else HASTY))
         while walker.has_tries:
             sketch = run.way(walker, run)
             if run.is_met_by(walker.job, sketch):

@@ -60,7 +60,7 @@ def target_of(basis: Iterable[str]) -> Any:
 
 
 def offer_for(target: Any, device: Any, qubits: Sequence[int]) -> Offer:
-    """The edges among these qubits of the most widespread entangler, and the gates that all have."""
+    """The commonest entangler's edges among these qubits, and the gates that all of them have."""
     known = {name: target.operation_from_name(name) for name in sorted(target or ())}
     gates = {name: gate for name, own in known.items() if (gate := _gate_of(name, own))}
     edges, chosen = None, {*qubits}
@@ -71,10 +71,8 @@ def offer_for(target: Any, device: Any, qubits: Sequence[int]) -> Offer:
             for name, gate in gates.items()
             if len(gate.radices) == 2
         }
-        edges, alone = (
-            frozenset(max(places.values(), key=len, default=pairs)),
-            [(q,) for q in qubits],
-        )
+        most = max(places.values(), key=len, default=pairs)
+        edges, alone = frozenset(most), [(qubit,) for qubit in qubits]
         gates = {
             name: gate
             for name, gate in gates.items()

@@ -1,1 +1,1 @@
-"""`optimize`: the same circuit with fewer entanglers. docs/architecture.md has the outline."""
+"""`optimize`: the same circuit with fewer entanglers. docs/optimization.md has the outline."""

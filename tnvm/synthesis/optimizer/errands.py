@@ -34,7 +34,10 @@ class Errand:
     def __call__(self) -> list[Outcome]:
         self._begun = clock.now()
         with one_blas_thread():
-            return [task.run(task, self) if self.has_time() else Outcome(None, 0) for task in self._tasks]
+            return [
+                task.run(task, self) if self.has_time() else Outcome(None, 0)
+                for task in self._tasks
+            ]
 
     def __reduce__(self) -> tuple[object, ...]:
         return Errand, (self._tasks, self._seconds)

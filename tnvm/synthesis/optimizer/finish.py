@@ -18,7 +18,7 @@ from tnvm.synthesis.optimizer.translate import is_in_place
 from tnvm.synthesis.output import Output, simplified
 
 _MARGIN = 1.3  # on the time that writing the input took
-_MOST_TIDIED, _TIDYING = 1000, 2e-3  # entanglers, and about the seconds for each
+_MOST_TIDIED, _REWORKING = 1000, 48  # entanglers; descents for each few of them
 
 
 class Finisher:
@@ -29,8 +29,8 @@ class Finisher:
         begun = clock.now()
         self._fallbacks = [self._written(body)]
         self.seconds = _MARGIN * (clock.now() - begun)
-        if all([is_in_place(plan, operation) for operation in circuit]):
-            self._fallbacks.append(Output(circuit.copy(), 0.0, None))
+        if all(is_in_place(plan, operation) for operation in circuit):
+            self._fallbacks.insert(0, Output(circuit.copy(), 0.0, None))
 
     def later(self, body: Body, has_time: Callable[[], bool]) -> Callable[[], Output]:
         return functools.cache(functools.partial(self._best, body, has_time))
@@ -39,9 +39,13 @@ class Finisher:
         outputs, plan = self._fallbacks.copy(), self._plan
         if body is not self._body:
             outputs.append(self._written(body))
-        are_like_cx = all([step.kind < bool(plan.like_cx) for step in body.steps])
+        are_like_cx = all(step.kind < bool(plan.like_cx) for step in body.steps)
         if not are_like_cx and count_of(body.steps) <= _MOST_TIDIED and has_time():
-            outputs.append(self._written(body.via(tidied(plan, body.steps, self._room(body) / 2, has_time))))
+            outputs.append(
+                self._written(
+                    body.via(tidied(plan, body.steps, self._room(body) / 2, has_time, _REWORKING))
+                )
+            )
         return min(outputs, key=self._score)
 
     def _room(self, body: Body) -> float:
@@ -64,4 +68,6 @@ class Finisher:
         phase = math.remainder(circuit.global_phase, math.tau) + written.phase
         error = written.error + ROUNDING * (1 + abs(circuit.global_phase))
         circuit.global_phase = simplified(phase, min(error, self._room(written), 1e-11))
-        return Output(circuit, error + abs(math.remainder(circuit.global_phase - phase, math.tau)), None)
+        return Output(
+            circuit, error + abs(math.remainder(circuit.global_phase - phase, math.tau)), None
+        )

@@ -1,4 +1,4 @@
-"""Translate a gate with free parameters, where each of them only turns commuting Pauli operators."""
+"""Translate a gate with free parameters, where each only turns commuting Pauli operators."""
 
 import functools
 import itertools
@@ -19,17 +19,18 @@ from tnvm.synthesis.optimizer.matrices import exponential, generator, matrix_of
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.wide import Part
 
-_WIDEST, _MOST_FREE, _EXACT = 2, 4, 1e-12
+_WIDEST, _MOST_FREE, _EXACT = 4, 4, 1e-12
 _PAULIS = [library_gate(name).matrix() for name in "IXYZ"]
 
 Term = tuple[tuple[int, ...], float]  # a Pauli operator for each wire, by number, and their weight
+_Turn = tuple[int | None, Array]
 
 
 class _Turner(NamedTuple):
     """With t for one angle and 0 for the rest, a gate is exp(i t (drift + speed Z)) in a basis."""
 
     gate: Gate
-    index: int
+    place: int
     drift: float
     speed: float
     basis: Array
@@ -38,13 +39,17 @@ class _Turner(NamedTuple):
         """Exactly exp(i value weight (drift / speed + Z))."""
         zeros, factor = [0.0] * self.gate.num_params, round(weight / self.speed, 14)
         params: list[Value] = [*zeros]
-        params[self.index] = value if factor == 1 else scaled(value, factor)
+        params[self.place] = value if factor == 1 else scaled(value, factor)
         undo = (matrix_of(self.gate, zeros) @ self.basis).conj().T
-        return [((wire,), self.basis), Operation(self.gate, (wire,), tuple(params)), ((wire,), undo)]
+        return [
+            ((wire,), self.basis),
+            Operation(self.gate, (wire,), tuple(params)),
+            ((wire,), undo),
+        ]
 
 
 def as_rotations(plan: Plan, operation: Operation) -> list[Part | Operation] | None:
-    """Constant parts, and local gates of the plan that take the parameters; or None."""
+    """Constant gates, and local ones of the plan that take the parameters; or None."""
     gate, wires, params, *_ = operation
     assert isinstance(gate, Gate)
     fixed = tuple([value if isinstance(value, float) else None for value in params])
@@ -55,11 +60,14 @@ def as_rotations(plan: Plan, operation: Operation) -> list[Part | Operation] | N
         return None
     parts = list[Part | Operation]()
     for index, terms in generators:
+        if index is None:
+            parts.append(Operation(gate, wires, tuple([value or 0.0 for value in fixed])))
+            continue
         for paulis, weight in terms:
             if (turn := _turned(turners, wires, paulis, params[index], weight)) is None:
                 return None
             parts += turn
-    return [*parts, (wires, matrix_of(gate, [value or 0.0 for value in fixed]))]
+    return parts
 
 
 def _turned(
@@ -85,28 +93,54 @@ def _turned(
 
 
 @remembered
-def _generators(gate: Gate, fixed: tuple[float | None, ...]) -> list[tuple[int, list[Term]]] | None:
-    """For each free angle in the order applied, what it turns, before the gate at zero."""
+def _generators(
+    gate: Gate, fixed: tuple[float | None, ...]
+) -> list[tuple[int | None, list[Term]]] | None:
+    """In the order applied, an angle and what it turns. None is the gate with those angles at 0."""
     free, base = [k for k, v in enumerate(fixed) if v is None], [v or 0.0 for v in fixed]
     if len(free) > _MOST_FREE:
         return None
-    hermitians = {k: generator(gate, base, k) for k in free}
-    terms = {k: list(_terms(hermitian)) for k, hermitian in hermitians.items()}
-    for (first, _), (second, _) in (p for own in terms.values() for p in itertools.combinations(own, 2)):
-        if sum([0 != a != b != 0 for a, b in zip(first, second, strict=True)]) % 2:
-            return None
-    for order in itertools.permutations(free):
-        if all(terms.values()) and _is_product(gate, base, {k: hermitians[k] for k in order}):
-            return [(k, terms[k]) for k in order]
+    axes = [(k, own) for k in free if (own := _axis(gate, base, free, k)) is not None]
+    inner: list[_Turn] = [(k, generator(gate, base, k)) for k in free if k not in dict(axes)]
+    for order in itertools.permutations(inner):
+        turns = [*[(k, -own) for k, own in axes], *order, (None, 0 * matrix_of(gate, base)), *axes]
+        terms = [(k, list(_terms(hermitian))) for k, hermitian in turns]
+        if all(_commute(own) and (own or k is None) for k, own in terms) and _is_product(
+            gate, base, turns
+        ):
+            return terms
     return None
 
 
-def _is_product(gate: Gate, base: list[float], hermitians: dict[int, Array]) -> bool:
+def _axis(gate: Gate, base: list[float], free: list[int], index: int) -> Array | None:
+    """The diagonal K, if the angle only turns the gate's axis: exp(i t K) gate exp(-i t K)."""
+    x = [0.7 + k if k in free else angle for k, angle in enumerate(base)]
+    value, wires = matrix_of(gate, x), range(len(gate.radices))
+    signs = np.array([1 - 2 * (np.arange(len(value)) >> wire & 1) for wire in wires])
+    brackets = ((signs[:, :, None] - signs[:, None, :]) * value).reshape(len(wires), -1).T
+    change = (value @ generator(gate, x, index)).ravel()
+    weights = np.linalg.lstsq(brackets, change)[0].real.round(13)
+    return (
+        np.diag(weights @ signs + 0j)
+        if np.abs(brackets @ weights - change).max() < _EXACT
+        else None
+    )
+
+
+def _commute(terms: list[Term]) -> bool:
+    pairs = itertools.combinations([paulis for paulis, _ in terms], 2)
+    return not any(
+        sum([0 != a != b != 0 for a, b in zip(*pair, strict=True)]) % 2 for pair in pairs
+    )
+
+
+def _is_product(gate: Gate, base: list[float], turns: list[_Turn]) -> bool:
     for reach in (0.7, -1.9, 7.3, -31.0):
-        x, made = base.copy(), matrix_of(gate, base)
-        for k, hermitian in reversed(hermitians.items()):
-            x[k] = reach * math.sqrt(2 + k)
-            made = made @ exponential(hermitian, x[k])
+        x, made = base.copy(), np.eye(2 ** len(gate.radices))
+        for k, hermitian in turns:
+            if k is not None:
+                x[k] = reach * math.sqrt(2 + k)
+            made = (matrix_of(gate, base) if k is None else exponential(hermitian, x[k])) @ made
         if np.abs(made - matrix_of(gate, x)).max() > _EXACT:
             return False
     return True
@@ -124,7 +158,9 @@ def _turners(gate: Gate) -> list[_Turner]:
     zeros, found = [0.0] * gate.num_params, list[_Turner]()
     for index in range(gate.num_params):
         (high, low), basis = _basis(hermitian := generator(gate, zeros, index))
-        if high - low > _EXACT and _is_product(gate, zeros, {index: hermitian}):
+        if high - low > _EXACT and _is_product(
+            gate, zeros, [(index, hermitian), (None, hermitian)]
+        ):
             found.append(_Turner(gate, index, round((high + low) / 2, 14), (high - low) / 2, basis))
     return found
 

@@ -5,14 +5,12 @@ import functools
 import itertools
 import math
 
-import numpy as np
-
 from tnvm.circuit.decompose import euler_angles, rotation
 from tnvm.support.checks import Array
 from tnvm.synthesis.optimizer.steps import LOCAL, ROUNDING, Body, Step
 
 X, Y, Z = range(3)
-QUARTER = math.pi / 2
+QUARTER, EIGHTH = math.pi / 2, math.pi / 4
 _NEAR = 1e-9
 
 Turn = tuple[int, float]  # an axis and an angle
@@ -25,38 +23,48 @@ def turns_of(matrix: Array, earlier: float, negligible: float) -> tuple[list[Tur
     They are Euler's three, unless a few T gates between two turns about Z make the same.
     """
     phase, error, (first, tilt, last) = _euler(matrix, negligible)
-    for word, (_, before, own, after) in _t_words().get(round(tilt / _NEAR / 100), ()):
-        if abs(math.remainder(earlier + first - before, QUARTER / 2)) < 100 * _NEAR and abs(tilt - own) <= negligible:
-            return [(Z, first - before), *word, (Z, last - after)], phase, error + abs(tilt - own) + ROUNDING * len(word)
+    for word, before, own, after in _t_words().get(_key(tilt), ()) if _is_odd(tilt) else ():
+        if abs(tilt - own) <= negligible and not _is_odd(earlier + first - before):
+            turns = [(Z, first - before), *word, (Z, last - after)]
+            return turns, phase, error + abs(tilt - own) + ROUNDING * len(word)
     return [(Z, first), (Y, tilt), (Z, last)], phase, error
 
 
 @functools.cache
-def _t_words() -> dict[int, list[tuple[list[Turn], tuple[float, ...]]]]:
+def _t_words() -> dict[int, list[tuple[list[Turn], float, float, float]]]:
     """By their tilts, the shortest first, each with its Euler angles."""
-    words, shorter = collections.defaultdict(list), [[(Y, 0.0)], [(Y, QUARTER)], [(Y, math.pi)]]
-    for length in range(1, _LONGEST + 1):
-        turns = list(itertools.product((X, Y, Z), (QUARTER / 2, -QUARTER / 2)))
-        shorter = [[*word, turn] for word in shorter for turn in turns if length == 1 or turn[0] != word[-1][0]]
-        for word in shorter if length > 1 else ():
-            angles = euler_angles(functools.reduce(lambda m, turn: rotation(*turn) @ m, word, np.eye(2)))
-            if _oddness([angles[2]]) > 1:
-                words[round(angles[2] / _NEAR / 100)].append((word, angles))
+    words = collections.defaultdict(list)
+    turns = {turn: rotation(*turn) for turn in itertools.product((X, Y, Z), (EIGHTH, -EIGHTH))}
+    beam = [([(Y, k * QUARTER)], rotation(Y, k * QUARTER)) for k in range(3)]
+    for length in range(_LONGEST):
+        beam = [
+            ([*word, turn], own @ matrix)
+            for word, matrix in beam
+            for turn, own in turns.items()
+            if not length or turn[0] != word[-1][0]
+        ]
+        for word, matrix in beam:
+            _, first, tilt, last = euler_angles(matrix)
+            words[_key(tilt)].append((word, first, tilt, last))
     return words
+
+
+def _key(tilt: float) -> int:
+    return round(tilt * 1e6)
 
 
 def merged(body: Body) -> Body:
     """Each run of local gates as one, but for two rotations, which their product would hide."""
-    steps, pending = list[Step](), dict[int, tuple[Step, float]]()
+    steps, pending = list[Step](), dict[int, tuple[Step, int]]()
     for step in body.steps:
         if step.kind != LOCAL:
             steps += [*[pending.pop(wire)[0] for wire in step.wires if wire in pending], step]
             continue
-        (wire,), own = step.wires, _oddness_of(step.value)
+        (wire,), own = step.wires, _rotations_in(step.value)
         if wire in pending:
             earlier, other = pending[wire]
             product = step.value @ earlier.value
-            joint = _oddness_of(product) if own and other else own + other
+            joint = _rotations_in(product) if own and other else own + other
             if joint < 2 or max(own, other) >= 3:
                 step, own = Step(LOCAL, step.wires, product), joint
             else:
@@ -70,14 +78,18 @@ def _euler(matrix: Array, negligible: float) -> tuple[float, float, list[float]]
     phase, first, tilt, last = euler_angles(matrix)
     if (off := min(tilt, math.pi - tilt)) > negligible:
         return phase, ROUNDING, [first, tilt, last]
-    return phase, ROUNDING + off / 2, [0, 0, last + first] if tilt < 1 else [0, math.pi, last - first]
+    return (
+        phase,
+        ROUNDING + off / 2,
+        [0, 0, last + first] if tilt < 1 else [0, math.pi, last - first],
+    )
 
 
-def _oddness_of(matrix: Array) -> float:
-    return _oddness(_euler(matrix, _NEAR)[2]) if len(matrix) == 2 else 0
+def _rotations_in(matrix: Array) -> int:
+    """Its Euler angles that are not Clifford ones. On a qudit, none count."""
+    angles = _euler(matrix, _NEAR)[2] if len(matrix) == 2 else []
+    return sum([abs(math.remainder(angle, QUARTER)) > _NEAR for angle in angles])
 
 
-def _oddness(angles: list[float]) -> float:
-    """A little more than 1 for each that is no multiple of pi/2, unless it is one of pi/4."""
-    rests = [abs(math.remainder(angle, QUARTER)) for angle in angles]
-    return sum([1 if QUARTER / 2 - rest < _NEAR else 1.3 for rest in rests if rest > _NEAR])
+def _is_odd(angle: float) -> bool:
+    return abs(math.remainder(angle, EIGHTH)) > _NEAR

@@ -72,7 +72,9 @@ class Network:
         self._latest: dict[int, int] = {}  # the place of the last rotation with each label
         for kind, wires, matrix in steps:
             if kind == LOCAL:
-                turns, phase, error = turns_of(matrix, self._earlier(self._frame.pauli(wires[0], Z))[1], negligible)
+                turns, phase, error = turns_of(
+                    matrix, self._earlier(self._frame.pauli(wires[0], Z))[1], negligible
+                )
                 self._phase = math.remainder(self._phase + phase, math.tau)
                 self._error += error
                 for axis, angle in turns:

@@ -19,6 +19,7 @@ from tnvm.support.checks import as_float, refuse_qiskit, show
 from tnvm.synthesis.budget import Budget, as_budget, is_by_depth
 from tnvm.synthesis.crew import Crew
 from tnvm.synthesis.job import DEFAULT_ERROR, LEAST_ERROR
+from tnvm.synthesis.optimizer.cancel import cancelled
 from tnvm.synthesis.optimizer.finish import Finisher
 from tnvm.synthesis.optimizer.local import merged
 from tnvm.synthesis.optimizer.plan import Plan, plan_for
@@ -63,7 +64,8 @@ def optimize(
     The other arguments are those of `synthesize`.
 
     >>> import tnvm
-    >>> circuit = tnvm.qasm.loads("qreg q[4]; ccx q[0],q[1],q[2]; cx q[2],q[3]; ccx q[0],q[1],q[2];")
+    >>> toffoli = "ccx q[0], q[1], q[2];"
+    >>> circuit = tnvm.qasm.loads(f"qreg q[4]; {toffoli} cx q[2], q[3]; {toffoli}")
     >>> tnvm.optimize(circuit, gateset=["u3", "cx"], seed=0).entanglers
     7
     """
@@ -82,8 +84,10 @@ def optimize(
 
 
 class _Optimization:
-    def __init__(self, plan: Plan, circuit: Circuit, max_error: float, budget: Budget, begun: float) -> None:
-        body = merged(translated(plan, circuit))
+    def __init__(
+        self, plan: Plan, circuit: Circuit, max_error: float, budget: Budget, begun: float
+    ) -> None:
+        body = merged(cancelled(plan, translated(plan, circuit)))
         self._budget = budget.with_default(default_tries(plan, body))
         self._finisher = Finisher(plan, circuit, body, max_error)
         self._rounds = Rounds(plan, body, max_error, self._budget, self._seconds_left)
@@ -103,18 +107,23 @@ class _Optimization:
             interrupt.result = self._final(Status.STOPPED)  # type: ignore[attr-defined]
             raise
 
-    def _improve(self, crew: Crew, bar: Progress, callback: Callable[[Synthesis], Any] | None) -> Status:
+    def _improve(
+        self, crew: Crew, bar: Progress, callback: Callable[[Synthesis], Any] | None
+    ) -> Status:
         rounds = self._rounds
         with contextlib.closing(rounds.improvements(crew)) as improvements:
             for is_better in improvements:
-                bar.update(rounds.tries, "{:,} -> {:,} entanglers", self._history[0][1], rounds.entanglers)
+                bar.update(
+                    rounds.tries, "{:,} -> {:,} entanglers", self._history[0][1], rounds.entanglers
+                )
                 if is_better:
                     self._note(rounds.entanglers)
                     if callback and callback(self._result(Status.STOPPED)):
                         return Status.STOPPED
         if rounds.is_minimal:
             return Status.CONVERGED
-        return Status.TIMED_OUT if rounds.tries < self._budget.tries else Status.OUT_OF_STARTS
+        is_late = rounds.tries < self._budget.tries and not rounds.has_time()
+        return Status.TIMED_OUT if is_late else Status.OUT_OF_STARTS
 
     def _seconds_left(self) -> float:
         return self._deadline - self._finisher.seconds - clock.now()
@@ -126,7 +135,15 @@ class _Optimization:
     def _result(self, status: Status) -> Synthesis:
         rounds, seconds = self._rounds, clock.now() - self._begun
         output = self._finisher.later(rounds.best, lambda: clock.now() < self._deadline)
-        return Synthesis(rounds.entanglers, status, rounds.tries, self._history.copy(), self._max_error, seconds, output)
+        return Synthesis(
+            rounds.entanglers,
+            status,
+            rounds.tries,
+            self._history.copy(),
+            self._max_error,
+            seconds,
+            output,
+        )
 
     def _final(self, status: Status) -> Synthesis:
         self._note(self._rounds.entanglers)

@@ -72,13 +72,19 @@ class _Writer(Builder):
         """As the gate like CX, either way round, that needs the fewest local gates before it."""
         arriving = {wire: self.pending.get(wire, _IDENTITY) for wire in wires}
         angles = {wire: simple_euler_angles(matrix) for wire, matrix in arriving.items()}
-        ways = itertools.product(self._plan.like_cx, filter(self._plan.allows, (wires, wires[::-1])))
-        choices = {(g, on): [self._choice((g, k), angles[w]) for k, w in enumerate(on)] for g, on in ways}
+        ways = itertools.product(
+            self._plan.like_cx, filter(self._plan.allows, (wires, wires[::-1]))
+        )
+        choices = {
+            (g, on): [self._choice((g, k), angles[w]) for k, w in enumerate(on)] for g, on in ways
+        }
         gate, on = min(choices, key=lambda way: choices[way][0][0] + choices[way][1][0])
         form, passing = form_of(gate), list[Array]()
         for place, (wire, (_, remainder)) in enumerate(zip(on, choices[gate, on], strict=True)):
             self._write(wire, spelling := self._spelled((gate, place), angles[wire], remainder))
-            passing.append(self._monomial(arriving[wire] @ (form.before[place] @ spelling.matrix).conj().T))
+            passing.append(
+                self._monomial(arriving[wire] @ (form.before[place] @ spelling.matrix).conj().T)
+            )
         self.steps.append(Step(FENCE, on, Operation(gate, on)))
         for wire, own, other, after in zip(on, passing, passing[::-1], form.after, strict=True):
             self.pending[wire] = (own if other[0, 0] else own @ _Z) @ after.conj().T  # X brings a Z
@@ -93,12 +99,20 @@ class _Writer(Builder):
         return np.array([[a, 0], [0, d]] if is_diagonal else [[0, b], [c, 0]])
 
     def _choice(self, leg: Leg, angles: tuple[float, float, float]) -> tuple[float, int]:
-        """The cheapest remainder, with its weight. Angles that are not simple all count as alike."""
+        """The weight of the cheapest remainder, and which. Odd angles all count as alike."""
         eighths = [angle / (math.pi / 4) for angle in angles]
-        key = leg, tuple([round(own) % 8 if abs(own - round(own)) < 1e-12 else -1 for own in eighths])
+        key = (
+            leg,
+            tuple([round(own) % 8 if abs(own - round(own)) < 1e-12 else -1 for own in eighths]),
+        )
         if key not in self._choices:
-            weights = [self._speller(2).weight(self._spelled(leg, angles, k).calls) for k in range(8)]
-            passed = [k // 4 + abs(math.remainder(angles[2] - k * math.pi / 2, math.tau)) for k in range(8)]
+            weights = [
+                self._speller(2).weight(self._spelled(leg, angles, k).calls) for k in range(8)
+            ]
+            passed = [
+                k // 4 + abs(math.remainder(angles[2] - k * math.pi / 2, math.tau))
+                for k in range(8)
+            ]
             self._choices[key] = min([(weights[k] + passed[k] / 1000, k) for k in range(8)])
         return self._choices[key]
 

@@ -17,7 +17,7 @@ from tnvm.circuit.library import library_gate
 from tnvm.circuit.qudits import general_gate
 from tnvm.support.checks import Array
 from tnvm.synthesis.gateset import Block, GateSet, as_gates, check_entangler
-from tnvm.synthesis.job import LEAST_ERROR, MAX_RADIX, Aim, Job
+from tnvm.synthesis.job import LEAST_ERROR, Aim, Job
 from tnvm.synthesis.optimizer.steps import CZ
 from tnvm.synthesis.proofs import CX, is_like
 
@@ -54,7 +54,9 @@ class Plan:
         """For some of the wires, numbered from 0."""
         pairs, numbered = self.pairs, itertools.permutations(enumerate(wires), 2)
         own = None if pairs is None else {(j, k) for (j, a), (k, b) in numbered if (a, b) in pairs}
-        return replace(self, radices=self.radices_of(wires), pairs=None if own is None else frozenset(own))
+        return replace(
+            self, radices=self.radices_of(wires), pairs=None if own is None else frozenset(own)
+        )
 
     @functools.cached_property
     def kinds(self) -> dict[Gate, int]:
@@ -64,9 +66,24 @@ class Plan:
     def commonest_radix(self) -> int:
         return Counter(self.radices).most_common(1)[0][0]
 
+    @functools.cached_property
+    def narrow_kinds(self) -> list[int]:
+        """Those that a window can hold."""
+        return [kind for gate, kind in self.kinds.items() if _fits_a_window(gate)]
+
+    @property
+    def can_change_basis(self) -> bool:
+        """False for an input whose local gates only permute levels and give them phases."""
+        factors = (factor for gate in self.local for factor in gate._factors)
+        return not self.is_own or any(f.tensor.support().sum(axis=0).max() > 1 for f in factors)
+
     def has(self, gate: Gate) -> bool:
         """Whether it was asked for."""
-        return gate in self.local or gate in self.like_cx or gate in self.entanglers[bool(self.like_cx) :]
+        return (
+            gate in self.local
+            or gate in self.like_cx
+            or gate in self.entanglers[bool(self.like_cx) :]
+        )
 
     def job(self, target: Array, key: int, max_error: float = LEAST_ERROR) -> Job:
         """To synthesize a matrix on all of a few wires, with general local gates."""
@@ -110,7 +127,7 @@ def plan_for(circuit: Circuit, gateset: Any, coupling: Any, is_by_depth: bool, k
 
 
 def _fits_a_window(gate: Gate) -> bool:
-    return len(gate.radices) <= 4 and math.prod(gate.radices) <= MAX_WINDOW and max(gate.radices) <= MAX_RADIX
+    return len(gate.radices) <= 4 and math.prod(gate.radices) <= MAX_WINDOW
 
 
 def _pairs_in(edges: Any, binds: bool) -> frozenset[Edge]:

@@ -1,6 +1,5 @@
 """A matrix on a few wires as steps: in closed form on two qubits, and else by synthesis."""
 
-
 import numpy as np
 
 from tnvm.circuit.decompose import Layer, layers_between_cx
@@ -24,7 +23,14 @@ _TRIES = (40, 400, 4000)
 
 def recipe_for(plan: Plan, matrix: Array) -> Body:
     """On all the wires of the plan."""
-    key = "recipe", plan.radices, plan.entanglers, plan.like_cx, plan.pairs, matrix.astype(complex).tobytes()
+    key = (
+        "recipe",
+        plan.radices,
+        plan.entanglers,
+        plan.like_cx,
+        plan.pairs,
+        matrix.astype(complex).tobytes(),
+    )
     recipe: Body = recent.fetch(key, lambda: _measured(plan, matrix))
     return recipe
 
@@ -56,11 +62,15 @@ def _layer(matrices: Layer) -> list[Step]:
 
 def _synthesized(plan: Plan, matrix: Array) -> list[Step]:
     if max(plan.radices) > MAX_RADIX or len(matrix) ** 2 > 4 * MAX_PARAMS:
-        raise OutOfReachError(f"wires of radices {plan.radices} are too large; add it to the gate set")
+        raise OutOfReachError(
+            f"wires of radices {plan.radices} are too large; add it to the gate set"
+        )
     job = plan.job(np.ascontiguousarray(matrix, complex), key=0)
     check_reach(job)
     for tries in _TRIES:
         found = Search(job, Budget(tries), clock.now()).run(None)
         if found.success:
             return steps_of(plan, found.circuit)
-    raise OutOfReachError("no circuit was found for it; add it, or a stronger gate, to the gate set")
+    raise OutOfReachError(
+        "no circuit was found for it; add it, or a stronger gate, to the gate set"
+    )

@@ -16,44 +16,61 @@ from tnvm.synthesis.job import DEFAULT_ERROR
 from tnvm.synthesis.optimizer.errands import Errand, Task
 from tnvm.synthesis.optimizer.minimal import is_minimal
 from tnvm.synthesis.optimizer.plan import Plan
-from tnvm.synthesis.optimizer.steps import Body, Builder, Step, count_of, placed, sizes_of
+from tnvm.synthesis.optimizer.steps import Body, Builder, Step, count_of, sizes_of
 from tnvm.synthesis.optimizer.stretches import Stretch, cut
 from tnvm.synthesis.optimizer.ways import QUBIT_TRY, Way, microseconds, ways_for
 
 _SEARCHING = 0.9  # of `max_error`; the rest is for writing the result
-_FIRST_TRIES, _SETTING_UP = 4, 24  # for each entangler, and for each stretch
-_ERRAND = 50_000  # microseconds
+_FIRST_EFFORT, _ERRAND = 160, 50_000  # microseconds: for each entangler, and at least for an errand
+_SETTING_UP = 24  # tries for each stretch
 _MOST_COPIES = 4
-
-Parts = list[Stretch | Step]
+_STALLED = 0.98  # of the count
 
 
 def default_tries(plan: Plan, body: Body) -> int:
     """Fewer where each takes longer than on qubits."""
     count = count_of(body.steps)
-    return 24 * count + round(min(1000 + 30 * count**2, 60_000) * QUBIT_TRY / microseconds(plan))
+    return math.ceil(
+        (24 * count + min(1000 + 30 * count**2, 60_000)) * QUBIT_TRY / microseconds(plan)
+    )
 
 
 class Rounds:
+    """`best` is the first body that was as good as any. The search goes on from the latest."""
+
     def __init__(
-        self, plan: Plan, body: Body, max_error: float, budget: Budget, seconds_left: Callable[[], float]
+        self,
+        plan: Plan,
+        body: Body,
+        max_error: float,
+        budget: Budget,
+        seconds_left: Callable[[], float],
     ) -> None:
         self._plan, self._max_error, self._budget = plan, max_error, budget
-        self._seconds_left, self._overhead = seconds_left, 0.0
+        self._exact = min(max_error, DEFAULT_ERROR) / 2  # kept back from approximations
+        self._seconds_left, self._cutting = seconds_left, 0.0
         self._current, self._drift, self.tries, self._streams = body, 0.0, 0, itertools.count()
         self._keep(body, sizes_of(body.steps))
 
     def improvements(self, crew: Crew) -> Generator[bool, None, None]:
         """After each errand, whether `best` is new."""
+        widest_refit = 0
         for number in itertools.count():
-            for way in ways_for(self._plan, number):
-                if self.is_minimal or self.tries >= self._budget.tries or self._time() <= 0:
+            count, tries = self.entanglers, self.tries
+            for way in ways_for(self._plan, widest_refit):
+                if self.is_minimal or self.tries >= self._budget.tries or not self.has_time():
                     return
                 yield from self._round(way, number, crew)
-            self.tries += self.tries <= number  # even if there was nothing to try
+            if self.tries == tries:  # nothing can be tried
+                return
+            # A refit gives up all structure, so it waits until the other ways have stalled.
+            widest_refit = 0 if self.entanglers < _STALLED * count else 4 + (number > 2)
+
+    def has_time(self) -> bool:
+        return self._time() > 0
 
     def _time(self) -> float:
-        return self._seconds_left() - self._overhead
+        return self._seconds_left() - self._cutting
 
     def _keep(self, body: Body, sizes: tuple[int, int]) -> None:
         self.best, self._score, self.entanglers = body, self._plan.ranked(*sizes), sizes[0]
@@ -62,83 +79,89 @@ class Rounds:
     def _round(self, way: Way, number: int, crew: Crew) -> Iterator[bool]:
         begun, parts = clock.now(), self._cut(way, number)
         tasks = list(self._tasks(way, number, parts, crew.width))
-        self._overhead, found = clock.now() - begun, dict[int, Body]()
-        outcomes = crew.outcomes(self._errands([task for _, task in tasks]))
+        self._cutting, found = clock.now() - begun, dict[int, list[Body]]()
+        batches = crew.outcomes(self._errands(way, [task for _, task in tasks]))
         try:
-            with contextlib.closing(outcomes), contextlib.suppress(TimeoutError):
-                for (place, _), (body, tries) in zip(tasks, itertools.chain.from_iterable(outcomes), strict=False):
-                    if body and (place not in found or self._rank(body) < self._rank(found[place])):
-                        found[place] = body
+            with contextlib.closing(batches), contextlib.suppress(TimeoutError):
+                outcomes = itertools.chain.from_iterable(batches)
+                for (body, tries), (place, _) in zip(outcomes, tasks, strict=False):
+                    found.setdefault(place, []).extend([body] if body else [])
                     self.tries += tries
                     yield False
         finally:  # Ctrl-C keeps them too
-            is_better = bool(found) and self._join(parts, found)
+            is_better = any(found.values()) and self._join(parts, found)
         yield is_better
 
-    def _rank(self, body: Body) -> tuple[int, int]:
-        return self._plan.ranked(*sizes_of(body.steps))
-
-    def _cut(self, way: Way, number: int) -> Parts:
+    def _cut(self, way: Way, number: int) -> list[Stretch | Step]:
         """The cuts move from round to round."""
-        steps, rng = self._current.steps, random.Random(hash((self._plan.key, number)))
-        first = way.length if count_of(steps) <= way.length else rng.randint(way.length // 4, way.length)
-        lengths = itertools.chain([first], itertools.repeat(way.length))
-        return cut(steps, way.kinds, way.width, lengths, is_backwards=number % 2 == 1)
+        steps, lengths = self._current.steps, [way.length]
+        if count_of(steps) > way.length:
+            lengths = [random.Random(hash((self._plan.key, number))).randint(1, way.length)]
+        endless = itertools.chain(lengths, itertools.repeat(way.length))
+        return cut(steps, way.kinds, way.width, endless, is_backwards=number % 2 == 1)
 
-    def _tasks(self, way: Way, number: int, parts: Parts, workers: int) -> Iterator[tuple[int, Task]]:
+    def _tasks(
+        self, way: Way, number: int, parts: list[Stretch | Step], workers: int
+    ) -> Iterator[tuple[int, Task]]:
         """Each round has twice the tries of the last, until they go to several copies of a task."""
-        counts = {k: count_of(part.steps) for k, part in enumerate(parts) if isinstance(part, Stretch)}
-        counts = {place: count for place, count in counts.items() if count}
-        total, left = sum(counts.values()), self._budget.tries - self.tries
-        each = min(way.share * _FIRST_TRIES * 2 ** min(number, 20), max(left / max(total, 1), 1))
-        exact = min(self._max_error, DEFAULT_ERROR) / 2
-        spare = max(_SEARCHING * self._max_error - exact - self._current.error, 0)
-        for place, count in counts.items():
-            wires, steps = parts[place].wires, parts[place].steps  # type: ignore[union-attr]
-            plan, share = self._plan.within(wires), count / total
-            if not way.suits(plan, steps):
+        stretches = {
+            k: p for k, p in enumerate(parts) if isinstance(p, Stretch) and count_of(p.steps)
+        }
+        total, left = count_of(self._current.steps), self._budget.tries - self.tries
+        each = min(
+            way.share * _FIRST_EFFORT * 2 ** min(number, 20) / way.microseconds, left / total
+        )
+        is_fixed = self._budget.timeout == math.inf  # then the workers must not matter
+        most_copies = math.ceil(
+            (_MOST_COPIES if is_fixed else 2 * workers - (workers == 1)) / (len(stretches) or 1)
+        )
+        spare = max(_SEARCHING * self._max_error - self._exact - self._current.error, 0)
+        for place, (wires, steps) in stretches.items():
+            if not way.suits(plan := self._plan.within(wires), steps):
                 continue
-            tries, copies = _SETTING_UP + math.ceil(each * count), _MOST_COPIES
-            if self._budget.timeout < math.inf:  # no result is fixed then
-                copies = 2 * workers if workers > 1 else 1
-            most = way.most(plan)
-            copies = min(-(-copies // len(counts)), -(-tries // most))
-            allowance = spare * min(share * 8.0 ** min(number - 2, 20), 1)  # the cheapest cuts come first
+            share = count_of(steps) / total
+            tries = math.ceil(_SETTING_UP * QUBIT_TRY / way.microseconds + each * share * total)
+            copies = min(most_copies, math.ceil(tries / way.most_tries))
+            allowance = spare * min(
+                share * 8.0 ** min(number - 2, 20), 1
+            )  # the cheapest cuts first
             for _ in range(copies):
-                if (own := int(min(tries // copies, most, left))) > 0:
-                    left -= own
-                    yield place, Task(way.run, plan, steps, own, next(self._streams), allowance, exact * share / 8)
+                if own := int(min(tries // copies, way.most_tries, left)):
+                    left, errors = left - own, (allowance, self._exact * share / 8)
+                    yield place, Task(way.run, plan, steps, own, next(self._streams), *errors)
 
-    def _errands(self, tasks: list[Task]) -> Iterator[Errand]:
-        batch, effort, each = list[Task](), 0.0, microseconds(self._plan)
+    def _errands(self, way: Way, tasks: list[Task]) -> Iterator[Errand]:
+        batch, effort = list[Task](), 0.0
         for task in tasks:
             batch.append(task)
-            effort += task.tries * each
-            if (effort >= _ERRAND or task is tasks[-1]) and self._time() > 0:
+            effort += task.tries * way.microseconds
+            if (effort >= _ERRAND or task is tasks[-1]) and self.has_time():
                 yield Errand(batch, self._time())
                 batch, effort = [], 0.0
 
-    def _join(self, parts: Parts, found: dict[int, Body]) -> bool:
-        joined, limit = Builder(), _SEARCHING * self._max_error
+    def _join(self, parts: list[Stretch | Step], found: dict[int, list[Body]]) -> bool:
+        joined, ranked = Builder(), self._plan.ranked
         joined.charge(self._current.phase, self._current.error)
         for place, part in enumerate(parts):
             if not isinstance(part, Stretch):
                 joined.steps.append(part)
-            elif (body := found.get(place)) and joined.error + body.error <= limit and self._affords(body, part):
-                joined.extend(body, part.wires)
-            else:
-                joined.steps += placed(part.steps, part.wires)
-        score = self._plan.ranked(*(sizes := sizes_of(joined.steps)))
+                continue
+            bodies = found.get(place, [])
+            if bodies[1:]:
+                bodies.sort(key=lambda body: ranked(*sizes_of(body.steps)))
+            is_taken = bodies and self._affords(bodies[0], part, joined.error)
+            joined.extend(bodies[0] if is_taken else Body(part.steps), part.wires)
+        score = ranked(*(sizes := sizes_of(joined.steps)))
         if score[0] <= self._score[0]:
             self._current = joined.body()
         if is_better := score < self._score:
             self._keep(self._current, sizes)
         return is_better
 
-    def _affords(self, body: Body, old: Stretch) -> bool:
+    def _affords(self, body: Body, old: Stretch, spent: float) -> bool:
         """A rewrite that gains no entangler lets the search drift, for a share of the error."""
-        if count_of(body.steps) < count_of(old.steps):
-            return True
-        if is_cheap := self._drift + body.error < min(self._max_error, DEFAULT_ERROR) / 4:
-            self._drift += body.error
-        return is_cheap
+        drift = self._drift + body.error * (count_of(body.steps) >= count_of(old.steps))
+        if spent + body.error > _SEARCHING * self._max_error or drift > self._exact / 2:
+            return False
+        self._drift = drift
+        return True

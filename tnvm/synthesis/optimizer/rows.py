@@ -74,7 +74,9 @@ def sketch_of(plan: Plan, job: Job, rows: list[Row]) -> Sketch:
 
 def rows_in(plan: Plan, job: Job, sketch: Sketch) -> list[Row]:
     x = iter(sketch.x)
-    rows = [Row(LOCAL, (k,), [*itertools.islice(x, g.num_params)]) for k, g in enumerate(job.general)]
+    rows = [
+        Row(LOCAL, (k,), [*itertools.islice(x, g.num_params)]) for k, g in enumerate(job.general)
+    ]
     for piece in sketch.pieces[1:]:
         gate, wires = job.blocks[piece - 1]
         rows.append(Row(plan.kinds[gate], wires, [*itertools.islice(x, job.sizes[piece])]))

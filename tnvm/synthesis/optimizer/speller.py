@@ -1,4 +1,4 @@
-"""Write many one-wire matrices in given gates, quickly: from a table or a closed form, or by a fit."""
+"""Write one-wire matrices in given gates, quickly: from a table, in closed form, or by a fit."""
 
 import itertools
 import math
@@ -38,7 +38,9 @@ class Spelling(NamedTuple):
 class Speller:
     """If `may_add`, the general gate serves where the given ones do not."""
 
-    def __init__(self, gates: tuple[Gate, ...], radix: int, may_add: bool, tolerance: float) -> None:
+    def __init__(
+        self, gates: tuple[Gate, ...], radix: int, may_add: bool, tolerance: float
+    ) -> None:
         self._gates, self._radix, self._known = gates, radix, dict[bytes, list[Call]]()
         self._tolerance = max(tolerance, _LEAST_TOLERANCE)
         try:
@@ -61,7 +63,9 @@ class Speller:
     def weight(self, calls: Sequence[Call]) -> float:
         """Gates that were not asked for count most, and then all gates, and then odd angles."""
         odd = [abs(math.remainder(angle, math.pi / 96)) > 1e-12 for _, x in calls for angle in x]
-        return len(calls) + 100 * sum([gate not in self._gates for gate, _ in calls]) + sum(odd) / 20
+        return (
+            len(calls) + 100 * sum([gate not in self._gates for gate, _ in calls]) + sum(odd) / 20
+        )
 
     def _candidates(self, matrix: Array, key: bytes) -> Iterator[list[Call]]:
         """The shortest first."""
@@ -80,7 +84,7 @@ class Speller:
     def _angles(self, gates: tuple[Gate, ...], word: Word, matrix: Array) -> Sequence[float] | None:
         if gates == (general_gate((self._radix,)),):
             return general_angles(matrix)
-        if not any([gate.num_params for gate in gates]):
+        if not any(gate.num_params for gate in gates):
             return []
         if (turns := _as_turns(gates)) is not None:
             return _solved(turns, matrix, self._tolerance, word is self._words[-1])
@@ -107,7 +111,9 @@ def _calls(gates: Sequence[Gate], x: Sequence[float]) -> list[Call]:
     for gate in gates:
         _, units, periods, turns = knobs_of(gate)
         own = zip(units, periods, turns, angles, strict=False)
-        calls.append((gate, tuple([wrapped(a / u, period, turn) * u for u, period, turn, a in own])))
+        calls.append(
+            (gate, tuple([wrapped(a / u, period, turn) * u for u, period, turn, a in own]))
+        )
     return calls
 
 
@@ -177,7 +183,7 @@ def _short_words(gates: tuple[Gate, ...]) -> list[Word]:
 @remembered
 def _constant_words(gates: tuple[Gate, ...], radix: int) -> dict[bytes, tuple[Gate, ...]]:
     constants = [(gate, matrix_of(gate, ())) for gate in gates if not gate.num_params]
-    found = [((), identity := np.eye(radix, dtype=complex))]
+    found: list[tuple[tuple[Gate, ...], Array]] = [((), identity := np.eye(radix, dtype=complex))]
     table: dict[bytes, tuple[Gate, ...]] = {_key(identity): ()}
     for word, matrix in found:
         for gate, own in constants if len(table) < _TABLE else ():

@@ -1,7 +1,7 @@
 """A circuit as the optimiser holds it: a list of steps, with its phase and its error so far."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tnvm.circuit.coupling import Edge
@@ -59,7 +59,7 @@ class Builder:
         return Body(self.steps, self.phase, self.error)
 
 
-def placed(steps: Iterable[Step], wires: Sequence[int]) -> list[Step]:
+def placed(steps: Iterable[Step], wires: Sequence[int] | Mapping[int, int]) -> list[Step]:
     return [Step(kind, tuple([wires[k] for k in own]), value) for kind, own, value in steps]
 
 

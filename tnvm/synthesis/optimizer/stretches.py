@@ -62,7 +62,7 @@ def _parts(
                 continue
             numbers.update({wire: len(numbers) + k for k, wire in enumerate(new)})
             waiting += new
-            if all([queues[wire][0] == queue[0] for wire in step.wires]):
+            if all(queues[wire][0] == queue[0] for wire in step.wires):
                 take(queue[0])
                 own.append(Step(step.kind, tuple([numbers[w] for w in step.wires]), step.value))
                 waiting += step.wires

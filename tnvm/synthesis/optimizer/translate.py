@@ -1,9 +1,10 @@
 """From a circuit to steps whose entanglers are those of the plan."""
 
+import itertools
 import math
 import warnings
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
-from tnvm.errors import InvalidValueError
+from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.support.checks import Array, show
 from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.optimizer.forms import as_cz
@@ -34,9 +35,9 @@ def translated(plan: Plan, circuit: Circuit) -> Body:
         translator.add(step)
     if translator.kept:
         warnings.warn(
-            f"these gates have free parameters, and stay as they are: {', '.join(translator.kept)}. "
-            "Their angles, or their global phases, do not pass into the gate set; bind them first",
-            stacklevel=3,
+            f"these gates stay as they are: {', '.join(translator.kept)}. Their free parameters, "
+            "or the global phases that those set, do not pass into the gate set; bind them first",
+            stacklevel=4,
         )
     return translator.body()
 
@@ -59,7 +60,7 @@ class _Translator(Builder):
         if isinstance(step, Barrier) or not isinstance(gate := step.gate, Gate):
             self.steps.append(Step(FENCE, step.wires, step))
             return
-        is_fixed = all([type(value) is float for value in step.params])
+        is_fixed = all(type(value) is float for value in step.params)
         is_open = is_fixed and not step.when and (len(step.wires) == 1 or self._plan.has(gate))
         if not is_open and is_in_place(self._plan, step):
             self.steps.append(Step(FENCE, step.wires, step))
@@ -69,14 +70,13 @@ class _Translator(Builder):
             self._add_fixed(gate, step.wires, step.params)  # type: ignore[arg-type]
         else:
             self._add_free(gate, step)
-        if len(self.steps) > MAX_STEPS:
-            raise InvalidValueError(f"in this gate set the circuit has over {MAX_STEPS:,} gates")
+        _check_size(len(self.steps))
 
     def _add_conditioned(self, operation: Operation) -> None:
         """Its phase is dropped: no measurement can show the phase of a branch."""
         inner = _Translator(self._plan)
         inner.add(operation._replace(when={}))
-        inner.kept, self.kept = {}, self.kept | inner.kept
+        self.kept |= inner.kept
         written = operations_of(self._plan, inner.body(), 0.0)
         self.error += written.error
         for step in written.steps:
@@ -89,9 +89,9 @@ class _Translator(Builder):
             self.steps.append(Step(FENCE, operation.wires, operation))
         for part in parts or ():
             if isinstance(part, Operation):
-                self.steps.append(Step(FENCE, part.wires, part))
+                self.add(part)
             else:
-                self._add_parts([part], operation.wires)
+                self._add_part(*part, operation.wires)
             self.error += 4 * ROUNDING
 
     def _add_fixed(self, gate: Gate, wires: Edge, angles: tuple[float, ...]) -> None:
@@ -112,42 +112,46 @@ class _Translator(Builder):
                 try:
                     self._recipes[key] = _Translator(own)._whole(gate, angles)
                 except OutOfReachError as error:
-                    raise OutOfReachError(f"{show(gate.name)} cannot be translated: {error}") from None
+                    raise OutOfReachError(
+                        f"{show(gate.name)} cannot be translated: {error}"
+                    ) from None
             self.extend(self._recipes[key], wires)
 
     def _whole(self, gate: Gate, angles: tuple[float, ...]) -> Body:
         """A gate on all the wires: by its factors or by its matrix, whichever has fewer parts."""
         wires, splitter = tuple(range(len(gate.radices))), Splitter(gate.radices)
-        ways = list[list[Part]]()
-        if len(wires) == 2 or (math.prod(gate.radices) <= MAX_WINDOW and set(gate.radices) != {2}):
-            ways.append([(wires, matrix_of(gate, angles))])
-        else:
-            ways.append([])
-            for tensor, arguments, on, levels in gate._factors:
-                matrix = tensor.evaluate([angles[k] for k in parameters_of(arguments)])
-                ways[0] += splitter.parts(matrix, on, levels)
-            if math.prod(gate.radices) <= MAX_WINDOW and gate._factors[1:]:
-                ways.append([*splitter.parts(matrix_of(gate, angles), wires, None)])
-        self._add_parts(min(ways, key=len), wires)
+        is_small, parts = math.prod(gate.radices) <= MAX_WINDOW, list[Part]()
+        if len(wires) == 2:
+            parts.append((wires, matrix_of(gate, angles)))
+        for tensor, arguments, on, levels in () if parts else gate._factors:
+            matrix = tensor.evaluate([angles[k] for k in parameters_of(arguments)])
+            parts += itertools.islice(splitter.parts(matrix, on, levels), MAX_STEPS)
+            _check_size(len(parts))
+        if len(wires) > 2 and is_small and gate._factors[1:]:
+            whole = [*splitter.parts(matrix_of(gate, angles), wires, None)]
+            parts = whole if len(whole) < len(parts) else parts
+        for on, matrix in parts:
+            self._add_part(on, matrix, wires)
         self.error += splitter.error
         return self.body()
 
-    def _add_parts(self, parts: Iterable[Part], among: Edge) -> None:
+    def _add_part(self, wires: Edge, matrix: Array, among: Edge) -> None:
         """Two wires that are not joined meet by swaps among the gate's own, which are undone."""
-        for wires, matrix in parts:
-            self.error += 2 * ROUNDING
-            if len(wires) == 1:
-                self.steps.append(Step(LOCAL, wires, matrix))
-                continue
-            *path, last = self._path(*wires, among) if len(wires) == 2 else wires
-            swaps = [(pair, self._swap(pair)) for pair in zip(path, path[1:]) if len(wires) == 2]
-            for on, own in [*swaps, ((path[-1], last) if swaps else wires, matrix), *swaps[::-1]]:
-                self.extend(recipe_for(self._plan.within(on), own), on)
+        self.error += 2 * ROUNDING
+        if len(wires) == 1:
+            self.steps.append(Step(LOCAL, wires, matrix))
+            return
+        *path, last = self._path(wires[0], wires[1], among)
+        swaps = [(pair, self._swap(pair)) for pair in itertools.pairwise(path)]
+        for on, own in [*swaps, ((path[-1], last), matrix), *swaps[::-1]]:
+            self.extend(recipe_for(self._plan.within(on), own), on)
 
     def _swap(self, pair: Edge) -> Array:
         first, second = self._plan.radices_of(pair)
         if first != second:
-            raise OutOfReachError("its wires differ in radix, and the coupling does not join them all")
+            raise OutOfReachError(
+                "its wires differ in radix, and the coupling does not join them all"
+            )
         return np.eye(first**2, dtype=complex)[np.arange(first**2).reshape(first, -1).T.ravel()]
 
     def _path(self, start: int, end: int, among: Edge) -> list[int]:
@@ -164,5 +168,10 @@ class _Translator(Builder):
             if not self._path(wires[0], wire, wires):
                 raise InvalidValueError(
                     f"the circuit has {show(gate.name)} on wires {show(wires)}, which the coupling "
-                    "does not join; optimize does not route, so route it first, or widen the coupling"
+                    "does not join; optimize does not route, so route it, or widen the coupling"
                 )
+
+
+def _check_size(count: int) -> None:
+    if count >= MAX_STEPS:
+        raise ResourceError(f"in this gate set the circuit passes the limit of {MAX_STEPS:,} gates")

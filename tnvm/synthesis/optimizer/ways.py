@@ -2,12 +2,12 @@
 
 import contextlib
 import math
-import random
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from tnvm.support import clock
-from tnvm.synthesis.optimizer.anneal import VISITS, Annealer
+from tnvm.synthesis.job import Job
+from tnvm.synthesis.optimizer.anneal import Annealer
 from tnvm.synthesis.optimizer.errands import Errand, Outcome, Task
 from tnvm.synthesis.optimizer.local import merged
 from tnvm.synthesis.optimizer.matrices import compared, product_of
@@ -22,34 +22,37 @@ from tnvm.synthesis.runs import pattern
 from tnvm.synthesis.ways import Run, fill
 from tnvm.synthesis.workers import Batch
 
-T = dict(excess=0.2, floor=0.005, wpow=0.0, hi=0.04, spread=2.0, split=1.0, slide=0.2, mirror=0.3, gadget=0.0, pair=0.0, slack=0, tidy=1, wshare=1.0, cap=10000, wcap=10000, cycles=1, wtie=0, junk=99, log=0, alen=256, wlen=128)
 QUBIT_TRY = 40  # microseconds
+_LONGEST_TASK = 400_000
 _GLANCE = 0.01  # seconds between looks at the clock, at least
+_NEGLIGIBLE = 1e-11  # what an angle from a fit may be off by
 
 
 class Way(NamedTuple):
     run: Callable[[Task, Errand], Outcome]
-    kinds: Collection[int]  # the entanglers that a stretch may hold
-    width: int
-    length: int
-    share: float  # of the tries
-    most: Callable[[Plan], int]
     suits: Callable[[Plan, list[Step]], bool]
+    kinds: Collection[int]  # the entanglers that a stretch may hold,
+    width: int  # on at most so many wires,
+    length: int  # and how many
+    share: float  # of the time
+    microseconds: float  # for a try
+
+    @property
+    def most_tries(self) -> int:
+        return math.ceil(self.share * _LONGEST_TASK / self.microseconds)
 
 
-def ways_for(plan: Plan, number: int) -> Iterator[Way]:
-    kinds = range(len(plan.entanglers))
+def ways_for(plan: Plan, widest_refit: int) -> Iterator[Way]:
+    kinds, share = plan.narrow_kinds, 0.5 if plan.like_cx else 1.0
     if plan.like_cx:
-        yield Way(annealed, [CZ], WIDEST, T["alen"], 1.0, lambda _: T["cap"], lambda _, steps: count_of(steps) > 1)
-    share = T["wshare"] if plan.like_cx else 1
-    yield Way(resynthesized, kinds, WIDEST, T["wlen"], share * QUBIT_TRY / microseconds(plan), lambda own: math.ceil(T["wcap"] * QUBIT_TRY / microseconds(own)), lambda *_: True)
-    for width in (3, 4, 5):
-        if number in (width - 1, width + 4) or (number % 8 == width and number > 8):
-            yield Way(refitted, kinds, width, 2000, 1.0, lambda _: 1000, _is_past_the_floor)
+        yield Way(annealed, lambda _, steps: count_of(steps) > 1, [CZ], WIDEST, 256, 1.0, QUBIT_TRY)
+    yield Way(resynthesized, lambda *_: True, kinds, WIDEST, 128, share, microseconds(plan))
+    for width in range(3, widest_refit + 1):
+        yield Way(refitted, _is_past_the_floor, kinds, width, 2000, 0.1, QUBIT_TRY)
 
 
 def microseconds(plan: Plan) -> float:
-    """About what a try takes on the widest windows that its most common radix has."""
+    """About what a descent takes on the widest windows of its most common radix."""
     radix = plan.commonest_radix
     size = radix ** (6 if radix**3 <= MAX_WINDOW and len(plan.radices) > 2 else 4)
     params = 10 * (radix**2 - 1)
@@ -57,54 +60,54 @@ def microseconds(plan: Plan) -> float:
 
 
 def annealed(task: Task, errand: Errand) -> Outcome:
-    plan, wires = task.plan, range(len(task.plan.radices))
-    body = merged(Body(task.steps))
-    network = Network(body.steps, len(wires), min(task.exact / 8, 1e-11))
-    joined = [sum([plan.joins(a, b) << b for b in wires]) for a in wires]
-    luck = T["spread"] ** random.Random(task.stream).uniform(-1, 1)
-    warmth = T["hi"] * luck * (10 / len(wires)) ** T["wpow"]
-    annealer = Annealer(network, joined, plan.key, task.stream, warmth=warmth, excess=T["excess"] * luck, floor=T["floor"], max_visits=task.tries * VISITS, cycle=task.tries * VISITS // T["cycles"] + 1, is_by_depth=plan.is_by_depth, **{k: T[k] for k in ("split", "slide", "mirror", "gadget", "pair")})
+    plan, body = task.plan, merged(Body(task.steps))
+    network = Network(body.steps, len(plan.radices), min(task.exact / 8, _NEGLIGIBLE))
+    annealer = Annealer(plan, network, task.tries, task.stream)
     tries = _run(annealer, task.tries, errand)
-    body = body.via(network.body(annealer.best()))
-    if T["log"]:
-        print("anneal", task.tries, count_of(task.steps), count_of(body.steps), "rot", len(network.rotations), f"{annealer.state.warmth:.3f} {body.error:.1e}")
-    return Outcome(body, tries)
+    return Outcome(body.via(annealer.best()), tries)
 
 
 def resynthesized(task: Task, errand: Errand) -> Outcome:
+    """Fits leave arbitrary angles, so a stretch that has gained nothing stays as it was."""
+    plan = task.plan
     with contextlib.ExitStack() as loans:
-        windows = Windows(task.plan, task.steps, task.stream, task.allowance, task.exact, loans)
+        windows = Windows(task, loans)
         tries, body = _run(windows, task.tries, errand), windows.best()
-    if T["log"]:
-        print("windows", task.tries, count_of(task.steps), count_of(body.steps), f"{body.error:.1e}")
-    before, after = (task.plan.ranked(*sizes_of(steps)) for steps in (task.steps, body.steps))
-    if after[0] == before[0] and not T["wtie"]:
+    before, after = (plan.ranked(*sizes_of(steps)) for steps in (task.steps, body.steps))
+    if after >= before or (plan.like_cx and after[0] == before[0]):
         return Outcome(None, tries)
-    for k in range(T["tidy"] if task.plan.like_cx else 0):
-        body = body.via(tidied(task.plan, body.steps, task.exact, errand.has_time, 6 - 3 * (k % 2)))
+    if plan.like_cx:
+        body = body.via(tidied(plan, body.steps, task.exact, errand.has_time))
     return Outcome(body, tries)
 
 
 def refitted(task: Task, errand: Errand) -> Outcome:
-    """A narrow stretch, as the regular pattern that has enough parameters for anything."""
+    """A narrow stretch, as a regular pattern that has enough parameters for anything."""
     plan = task.plan
     job = plan.job(target := product_of(plan, task.steps), plan.key)
-    sizes = sorted({job.floor, job.floor + 1 + job.floor // 64, job.floor + 1 + job.floor // 8}, reverse=True)
-    size = next((size for size in sizes if size < count_of(task.steps)), job.floor)
-    batch = Batch(job, [Run(fill, size, size, 2, pattern(job, size, size), number=task.stream)])
-    errand.on_halt = batch.halt
-    if not (sketch := batch().sketch).is_fit:
-        return Outcome(None, task.tries)
-    steps = steps_in(plan, rows_in(plan, job, sketch))
-    phase, error = compared(product_of(plan, steps), target)
-    return Outcome(Body(steps, phase, error + ROUNDING * (len(steps) + len(task.steps))), task.tries)
+    for size in _sizes(job, task.steps):
+        batch = Batch(job, [Run(fill, size, size, 2, pattern(job, size, size), number=task.stream)])
+        errand.on_halt = batch.halt
+        if errand.has_time() and (sketch := batch().sketch).is_fit:
+            steps = steps_in(plan, rows_in(plan, job, sketch))
+            phase, error = compared(product_of(plan, steps), target)
+            return Outcome(
+                Body(steps, phase, error + ROUNDING * len(steps + task.steps)), task.tries
+            )
+    return Outcome(None, task.tries)
 
 
 def _is_past_the_floor(plan: Plan, steps: list[Step]) -> bool:
     if math.prod(plan.radices) > MAX_WINDOW or count_of(steps) < 8:
         return False
-    job = plan.job_on(plan.radices)
-    return 0 < job.floor < min(count_of(steps), job.longest * 7 // 8)
+    return bool(_sizes(plan.job_on(plan.radices), steps))
+
+
+def _sizes(job: Job, steps: list[Step]) -> list[int]:
+    """Just at a high floor, a fit takes long and often fails."""
+    floor, most = job.floor, min(count_of(steps) - 1, job.longest)
+    sizes = {floor + floor // 64, floor + 1 + floor // 32, floor + 2 + floor // 8}
+    return sorted(size for size in sizes if floor and size <= most)
 
 
 def _run(engine: Annealer | Windows, tries: int, errand: Errand) -> int:

@@ -33,7 +33,9 @@ class Splitter:
         self.error += _ROUNDING * len(matrix)
         states = [self._digits(level, wires) for level in levels or range(len(matrix))]
         controls = {w: own for w, own in states[0].items() if all(s[w] == own for s in states)}
-        targets = tuple([wire for wire in wires if wire not in controls]) or (controls.popitem()[0],)
+        targets = tuple([wire for wire in wires if wire not in controls]) or (
+            controls.popitem()[0],
+        )
         shape = [self._radices[wire] for wire in targets]
         on_qubits = all(self._radices[wire] == 2 for wire in wires)
         is_monomial = np.count_nonzero(matrix) == len(matrix)
@@ -42,7 +44,9 @@ class Splitter:
             phases = np.zeros(2 ** len(wires))
             phases[[*(levels or range(len(matrix)))]] = np.angle(matrix.diagonal())
             yield from self._parities(wires, phases)
-        elif len(targets) == 1 or (on_qubits and not is_monomial and len(matrix) > 2 and math.prod(shape) <= MAX_DENSE):
+        elif len(targets) == 1 or (
+            on_qubits and not is_monomial and len(matrix) > 2 and math.prod(shape) <= MAX_DENSE
+        ):
             whole = np.eye(math.prod(shape), dtype=complex)
             rows = np.ravel_multi_index([[state[w] for state in states] for w in targets], shape)
             whole[np.ix_(rows, rows)] = matrix
@@ -76,7 +80,9 @@ class Splitter:
     def _behind(self, controls: Controls, matrix: Array) -> Array:
         for wire, level in controls.items():
             active = np.diag(np.arange(self._radices[wire]) == level)
-            matrix = np.kron(active, matrix) + np.kron(np.diag(~active.diagonal()), np.eye(len(matrix)))
+            matrix = np.kron(active, matrix) + np.kron(
+                np.diag(~active.diagonal()), np.eye(len(matrix))
+            )
         return matrix
 
     def _eigen(self, matrix: Array) -> tuple[Array, Array]:
@@ -96,7 +102,9 @@ class Splitter:
             yield from self._parities(wires, whole.ravel())
         elif len(targets) > 1:
             for level, own in enumerate(phases.reshape(-1, 2)):
-                yield from self._diagonal(controls | self._digits(level, targets[:-1]), targets[-1:], own)
+                yield from self._diagonal(
+                    controls | self._digits(level, targets[:-1]), targets[-1:], own
+                )
         else:
             yield from self._commutator(controls, targets, phases)
 
@@ -116,7 +124,7 @@ class Splitter:
                 yield from self._controlled(half, target, matrix)
 
     def _parities(self, wires: Edge, phases: Array) -> Iterator[Part]:
-        """A diagonal on qubits. Each wire collects its parities with those before it, in Gray's order."""
+        """A diagonal on qubits. Each collects its parities with those before, in Gray's order."""
         weights = phases.reshape([2] * len(wires))
         for axis in range(len(wires)):
             low, high = np.moveaxis(weights, axis, 0)
@@ -175,7 +183,9 @@ class Splitter:
             matrix[np.ix_(levels, levels)] = block
             return matrix
 
-        moves = [((pivot, w), self._behind({pivot: second[pivot]}, on(w, _CX[2:, 2:]))) for w in others]
+        moves = [
+            ((pivot, w), self._behind({pivot: second[pivot]}, on(w, _CX[2:, 2:]))) for w in others
+        ]
         controls = {wire: level for wire, level in first.items() if wire != pivot}
         yield from [*moves, *self._controlled(controls, (pivot,), on(pivot, turn)), *moves]
 

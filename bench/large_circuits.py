@@ -1,0 +1,108 @@
+"""`optimize` at scale: long public circuits, 100,000 gates on 100 qubits, and two workers.
+
+Goals: the published counts in five minutes; a gain on the widest within a minute, in under 1 GB;
+1.7 times the tries with two workers; and `timeout` kept to within 10% and 0.3 s.
+"""
+
+import resource
+import time
+
+import numpy as np
+from qiskit import qasm2
+
+import tnvm
+from bench.optimization import OPTIONS, optimized, public
+from bench.timing import own_process
+from tnvm import gates
+
+
+def run(quick: bool = False) -> list[dict]:
+    scale = 0.05 if quick else 1
+    rows = [_long(file, 300 * scale) for file in public("large")[: 2 if quick else None]]
+    for reach, has_any_angles in (2, False), (99, False), (2, True):
+        with own_process() as process:
+            rows.append(
+                process.submit(
+                    _wide, round(1e5 * scale), reach, has_any_angles, 50 * scale
+                ).result()
+            )
+    return rows + _workers(20 * scale) + _timeouts()
+
+
+def _long(file, seconds: float) -> dict:
+    source = qasm2.load(file.path, custom_instructions=qasm2.LEGACY_CUSTOM_INSTRUCTIONS)
+    found, _ = optimized(source, timeout=seconds)
+    return {
+        "file": file.path.stem,
+        "input": source.num_nonlocal_gates(),
+        "published": file.published,
+        "seconds to reach that": next(
+            (at for at, count in found.history if count <= file.published), None
+        ),
+        f"tnvm, {seconds:g} s": found.entanglers,
+        "error": found.error,
+    }
+
+
+def random_circuit(length: int, reach: int, has_any_angles: bool) -> tnvm.Circuit:
+    """On 100 qubits. Two gates in five are CX, between wires that are at most `reach` apart."""
+    rng, circuit = np.random.default_rng(0), tnvm.Circuit(100)
+    for wire, step, luck in zip(
+        *rng.integers([0, 1], [100, reach + 1], (length, 2)).T.tolist(),
+        rng.random(length),
+        strict=True,
+    ):
+        if luck < 0.4:
+            circuit.append(gates.CX, (wire, (wire + step) % 100)[:: 1 if luck < 0.2 else -1])
+        elif luck < 0.6:
+            circuit.append(gates.H, wire)
+        else:
+            circuit.append(
+                gates.RZ, wire, [rng.normal() if has_any_angles else rng.integers(1, 8) * np.pi / 4]
+            )
+    return circuit
+
+
+def _wide(length: int, reach: int, has_any_angles: bool, seconds: float) -> dict:
+    tnvm.optimize(random_circuit(300, reach, has_any_angles), **OPTIONS, tries=3000)
+    circuit, began = random_circuit(length, reach, has_any_angles), time.perf_counter()
+    found = tnvm.optimize(circuit, **OPTIONS, timeout=seconds)
+    return {
+        f"{length:,} gates on 100 qubits": f"CX up to {reach} apart",
+        "angles": "any" if has_any_angles else "Clifford+T",
+        "input": circuit.count_ops()["CX"],
+        f"tnvm, {seconds:g} s": found.entanglers,
+        "seconds taken": time.perf_counter() - began,
+        "error": found.error,
+        "peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
+    }
+
+
+def _workers(seconds: float) -> list[dict]:
+    from distributed import Client, LocalCluster
+
+    def tries(circuit, timeout=seconds, **options):
+        return tnvm.optimize(circuit, **OPTIONS, timeout=timeout, **options).tries
+
+    rows, options = [], {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    for file in public("main")[9], public("large")[2]:
+        circuit = tnvm.qasm.load(file.path)
+        alone, threads = tries(circuit), tries(circuit, threads=2)
+        with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+            tries(circuit, 3, executor=client)  # the workers load tnvm
+            dask = tries(circuit, executor=client)
+        row = {"file": file.path.stem, f"tries in {seconds:g} s": f"{alone:,}"}
+        rows.append(row | {"x, two threads": threads / alone, "x, two Dask workers": dask / alone})
+    return rows
+
+
+def _timeouts() -> list[dict]:
+    rows = []
+    for file in public("main")[9], *public("large")[2:]:
+        circuit, row = tnvm.qasm.load(file.path), {"seconds taken": file.path.stem}
+        for timeout in (0, 1, 3, 10):
+            began = time.perf_counter()
+            tnvm.optimize(circuit, **OPTIONS, timeout=timeout)
+            row[f"timeout {timeout}"] = time.perf_counter() - began
+        rows.append(row)
+    return rows

@@ -1,0 +1,50 @@
+"""`optimize`, with its result checked by the oracle."""
+
+import numpy as np
+import oracle
+
+import tnvm
+from tnvm import qasm
+
+
+def program(text, width=4):
+    return qasm.loads(f"qreg q[{width}]; creg c[2]; {text}")
+
+
+def entanglers(circuit):
+    return [op for op in circuit if len(op.wires) > 1 and isinstance(op.gate, tnvm.Gate)]
+
+
+def distance(first, second, x=()):
+    """The spectral norm, in the worst branch. A branch's phase counts only if there is just one."""
+    if all(isinstance(op.gate, tnvm.Gate) and not op.when for op in first):
+        return np.linalg.norm(oracle.unitary(first, x) - oracle.unitary(second, x), 2)
+    gaps = []
+    for (a, dits), (b, own) in zip(*(oracle.branches(c, x) for c in (first, second)), strict=True):
+        assert dits == own
+        gaps.append(np.linalg.norm(a - b * np.exp(1j * np.angle(np.vdot(b, a))), 2))
+    return max(gaps)
+
+
+def checked(circuit, **options):
+    before = circuit.copy()
+    found = tnvm.optimize(circuit, **{"seed": 0, "tries": 1500} | options)
+    assert circuit == before
+    assert found.circuit.parameters == circuit.parameters
+    x = np.random.default_rng(0).uniform(-7, 7, circuit.num_params)
+    rounding = 2e-15 * (len(circuit) + len(found.circuit))  # of the oracle
+    assert distance(circuit, found.circuit, x) <= found.error + rounding
+    assert found.success
+    assert found.entanglers == len(entanglers(found.circuit)) == found.history[-1][1]
+    return found
+
+
+def clifford_t(rng, width, length, pairs=None):
+    circuit, names = tnvm.Circuit(width), "H S T TDG X".split()
+    for _ in range(length):
+        if rng.random() < 0.5:
+            circuit.append(getattr(tnvm.gates, rng.choice(names)), int(rng.integers(width)))
+        else:
+            pair = rng.permutation(width)[:2] if pairs is None else rng.choice(pairs)
+            circuit.append(tnvm.gates.CX, pair.tolist())
+    return circuit

@@ -1,0 +1,72 @@
+import json
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from qasm_oracle import assert_same_channel, qiskit_circuit
+
+import tnvm
+from tnvm import gates, qasm
+
+TEXT = """OPENQASM 2.0; include "qelib1.inc"; qreg in[2]; qreg out[2]; creg result[2];
+ccx in[0],in[1],out[0]; cx out[0],out[1]; ccx in[0],in[1],out[0];
+barrier out; measure out -> result;
+"""
+
+
+@pytest.fixture(autouse=True)
+def given(cli):
+    Path("in.qasm").write_text(TEXT)
+
+
+def test_the_file_keeps_its_names_and_the_report_has_before_and_after(cli, rng):
+    options = "--gates", "u3,cx", "--coupling", "all", "--seed", 0, "--tries", 2000
+    status, report, _ = cli("optimize", "in.qasm", *options, "-o", "out.qasm")
+    assert status == 0
+    assert "entanglers  3 -> 7\n" in report and "2 CCX, 1 CX, 2 measure -> " in report
+    assert_same_channel(found := qasm.load("out.qasm"), qiskit_circuit(TEXT), rng)
+    assert (list(found.wire_registers), list(found.registers)) == (["in", "out"], ["result"])
+    assert [wires for _, wires in found.barriers] == [(2, 3)]
+
+
+def test_json_report(cli):
+    Path("in.qasm").write_text("qreg q[2]; cx q[0],q[1]; h q[0]; h q[0]; cx q[0],q[1]; x q[1];")
+    status, out, _ = cli("optimize", "in.qasm", "--json")
+    report = json.loads(out)
+    assert (status, report["status"], report["gates"], report["depth"]) == (
+        0,
+        "converged",
+        {"X": 1},
+        0,
+    )
+    assert report["before"] == {"entanglers": 2, "depth": 2, "gates": {"CX": 2, "H": 2, "X": 1}}
+
+
+def test_an_output_that_cannot_hold_the_result_is_refused_first(cli):
+    circuit = tnvm.Circuit(1)
+    circuit.append(gates.RX, 0)
+    tnvm.save(circuit, "free.json")
+    status, _, notes = cli("optimize", "free.json", "--timeout", 600, "-o", "out.qasm")
+    assert (status, "-o FILE.json" in notes) == (2, True)
+    assert cli("optimize", "free.json", "-o", "out.json")[0] == 0
+    assert tnvm.load("out.json") == circuit
+
+
+def test_a_circuit_off_the_coupling_is_refused(cli):
+    status, _, notes = cli("optimize", "in.qasm", "--coupling", "0-1")
+    assert (status, "does not route" in notes) == (2, True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_writes_the_best_so_far(cli, monkeypatch, rng):
+    def interrupted(circuit, optimize=tnvm.optimize, **options):
+        return optimize(circuit, callback=lambda _: signal.default_int_handler(0, None), **options)
+
+    monkeypatch.setattr(tnvm, "optimize", interrupted)
+    status, report, _ = cli(
+        "optimize", "in.qasm", "--gates", "u3,cx", "--timeout", 600, "-o", "o.qasm"
+    )
+    assert (status, "(stopped)" in report) == (130, True)
+    assert_same_channel(found := qasm.load("o.qasm"), qiskit_circuit(TEXT), rng)
+    assert found.count_ops()["CX"] < 13

@@ -1,0 +1,94 @@
+"""How an optimisation is run: budgets, callbacks, workers and Ctrl-C."""
+
+import multiprocessing
+import os
+import pickle
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import processes
+import pytest
+from optimized import checked, clifford_t, distance
+
+from tnvm import Status, optimize
+
+SHORT = clifford_t(np.random.default_rng(1), 5, 80)
+LONG = clifford_t(np.random.default_rng(2), 6, 1200)  # several stretches
+
+
+def long_search(**options):
+    found = optimize(LONG, seed=5, tries=12_000, **options)
+    return found.circuit, found.tries, [count for _, count in found.history]
+
+
+@pytest.fixture(scope="module")
+def alone():
+    return long_search()
+
+
+def test_the_tries_are_spent_exactly():
+    found = checked(SHORT, tries=777)
+    assert (found.status, found.tries) == (Status.OUT_OF_STARTS, 777)
+
+
+def test_a_timeout_ends_it():
+    found = checked(SHORT, tries=None, timeout=0.7, threads=2)
+    assert found.status is Status.TIMED_OUT
+
+
+def test_a_callback_gets_each_better_circuit():
+    seen = []
+    found = checked(SHORT, callback=seen.append)
+    counts = [each.entanglers for each in seen]
+    assert sorted({*counts}, reverse=True) == [count for _, count in found.history[1:]]
+    assert all(distance(each.circuit, SHORT) <= 1e-8 for each in seen)
+    assert pickle.loads(pickle.dumps(seen[0])).circuit == seen[0].circuit
+    stopped = checked(SHORT, callback=lambda _: True)
+    assert (stopped.status, stopped.circuit) == (Status.STOPPED, seen[0].circuit)
+
+
+def test_the_seed_fixes_the_result_on_any_workers(alone):
+    assert distance(alone[0], LONG) < 1e-9 and alone[2][-1] < alone[2][0]
+    assert long_search(threads=3) == alone
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        assert long_search(executor=pool) == alone
+
+
+def test_dask_with_a_worker_stopped_midway(alone):
+    from distributed import Client, LocalCluster
+
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        victims = [min(client.run(os.getpid).values())]
+
+        def stop_one(_):
+            while victims:
+                os.kill(victims.pop(), 9)
+
+        assert long_search(executor=client, callback=stop_one) == alone
+        assert any(client.run(lambda: "tnvm.synthesis.optimizer.ways" in sys.modules).values())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_carries_the_best_so_far():
+    program = """
+        import os, signal, sys, threading, numpy, tnvm
+        sys.path.append("tests")
+        from optimized import clifford_t, distance
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
+        circuit = clifford_t(numpy.random.default_rng(1), 5, 80)
+        start_once = lambda _: None if timer.ident else timer.start()
+        try:
+            tnvm.optimize(circuit, timeout=800, callback=start_once)
+        except KeyboardInterrupt as interrupt:
+            best = interrupt.result
+        print(best.status.value, distance(best.circuit, circuit) < 1e-8, len(best.history) > 1)
+    """
+    assert processes.run(program)[0].split() == ["stopped", "True", "True"]
+
+
+def test_the_bar(capsys):
+    optimize(SHORT, seed=1, tries=400, progress=True)
+    assert "/400" in capsys.readouterr().err
