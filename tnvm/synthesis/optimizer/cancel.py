@@ -7,10 +7,12 @@ from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.support.recent import remembered
 from tnvm.synthesis.optimizer.plan import Plan
-from tnvm.synthesis.optimizer.steps import FENCE, LOCAL, Body, Step
+from tnvm.synthesis.optimizer.steps import CZ, FENCE, LOCAL, Body, Step
 
 
 def cancelled(plan: Plan, body: Body) -> Body:
+    if all(step.kind == LOCAL or (step.kind == CZ and plan.like_cx) for step in body.steps):
+        return body  # the annealer sees to these
     kept, stacks = dict[int, Step](), collections.defaultdict[int, list[int]](lambda: [-1])
     for place, step in enumerate(body.steps):
         earlier = kept.get(latest := stacks[step.wires[0]][-1])

@@ -17,7 +17,7 @@ from tnvm.synthesis.optimizer.tidy import tidied
 from tnvm.synthesis.optimizer.translate import is_in_place
 from tnvm.synthesis.output import Output, simplified
 
-_MARGIN = 1.3  # on the time that writing the input took
+_MARGIN = 1.5  # on the time that writing the input took
 _MOST_TIDIED, _REWORKING = 1000, 48  # entanglers; descents for each few of them
 
 
@@ -41,12 +41,9 @@ class Finisher:
             outputs.append(self._written(body))
         are_like_cx = all(step.kind < bool(plan.like_cx) for step in body.steps)
         if not are_like_cx and count_of(body.steps) <= _MOST_TIDIED and has_time():
-            outputs.append(
-                self._written(
-                    body.via(tidied(plan, body.steps, self._room(body) / 2, has_time, _REWORKING))
-                )
-            )
-        return min(outputs, key=self._score)
+            tidy = tidied(plan, body.steps, self._room(body) / 2, has_time, _REWORKING)
+            outputs.append(self._written(body.via(tidy)))
+        return min(outputs, key=self._score) if outputs[1:] else outputs[0]
 
     def _room(self, body: Body) -> float:
         """For what no gate is gained by."""
@@ -68,6 +65,5 @@ class Finisher:
         phase = math.remainder(circuit.global_phase, math.tau) + written.phase
         error = written.error + ROUNDING * (1 + abs(circuit.global_phase))
         circuit.global_phase = simplified(phase, min(error, self._room(written), 1e-11))
-        return Output(
-            circuit, error + abs(math.remainder(circuit.global_phase - phase, math.tau)), None
-        )
+        error += abs(math.remainder(circuit.global_phase - phase, math.tau))
+        return Output(circuit, error, None)

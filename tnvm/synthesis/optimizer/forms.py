@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.coupling import Edge
 from tnvm.circuit.decompose import layers_between_cx, rotation, simple_euler_angles
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
@@ -43,10 +42,12 @@ def _angles(matrix: Array) -> list[float]:
     return [wrapped(angle, math.tau, math.tau) for angle in simple_euler_angles(matrix)]
 
 
-def as_cz(gate: Gate, wires: Edge) -> Body:
+@remembered
+def as_cz(gate: Gate) -> Body:
+    """On the wires 0 and 1."""
     before, after, phase, error = form_of(gate)
     first, last = (
-        [Step(LOCAL, (wire,), own) for wire, own in zip(wires, side, strict=True) if own[0, 0] != 1]
+        [Step(LOCAL, (wire,), own) for wire, own in enumerate(side) if (own != np.eye(2)).any()]
         for side in (before, after)
     )
-    return Body([*first, Step(CZ, wires), *last], phase, error)
+    return Body([*first, Step(CZ, (0, 1)), *last], phase, error)

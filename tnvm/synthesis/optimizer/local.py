@@ -22,7 +22,7 @@ def turns_of(matrix: Array, earlier: float, negligible: float) -> tuple[list[Tur
 
     They are Euler's three, unless a few T gates between two turns about Z make the same.
     """
-    phase, error, (first, tilt, last) = _euler(matrix, negligible)
+    phase, error, (first, tilt, last) = nearest_euler(matrix, negligible)
     for word, before, own, after in _t_words().get(_key(tilt), ()) if _is_odd(tilt) else ():
         if abs(tilt - own) <= negligible and not _is_odd(earlier + first - before):
             turns = [(Z, first - before), *word, (Z, last - after)]
@@ -74,7 +74,8 @@ def merged(body: Body) -> Body:
     return Body(steps, body.phase, body.error + ROUNDING * (len(body.steps) - len(steps)))
 
 
-def _euler(matrix: Array, negligible: float) -> tuple[float, float, list[float]]:
+def nearest_euler(matrix: Array, negligible: float) -> tuple[float, float, list[float]]:
+    """The phase, the error and the angles. Near a tilt of 0 or pi, the first is taken as 0."""
     phase, first, tilt, last = euler_angles(matrix)
     if (off := min(tilt, math.pi - tilt)) > negligible:
         return phase, ROUNDING, [first, tilt, last]
@@ -87,7 +88,7 @@ def _euler(matrix: Array, negligible: float) -> tuple[float, float, list[float]]
 
 def _rotations_in(matrix: Array) -> int:
     """Its Euler angles that are not Clifford ones. On a qudit, none count."""
-    angles = _euler(matrix, _NEAR)[2] if len(matrix) == 2 else []
+    angles = nearest_euler(matrix, _NEAR)[2] if len(matrix) == 2 else []
     return sum([abs(math.remainder(angle, QUARTER)) > _NEAR for angle in angles])
 
 

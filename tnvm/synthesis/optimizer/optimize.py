@@ -21,7 +21,6 @@ from tnvm.synthesis.crew import Crew
 from tnvm.synthesis.job import DEFAULT_ERROR, LEAST_ERROR
 from tnvm.synthesis.optimizer.cancel import cancelled
 from tnvm.synthesis.optimizer.finish import Finisher
-from tnvm.synthesis.optimizer.local import merged
 from tnvm.synthesis.optimizer.plan import Plan, plan_for
 from tnvm.synthesis.optimizer.rounds import Rounds, default_tries
 from tnvm.synthesis.optimizer.translate import translated
@@ -87,7 +86,7 @@ class _Optimization:
     def __init__(
         self, plan: Plan, circuit: Circuit, max_error: float, budget: Budget, begun: float
     ) -> None:
-        body = merged(cancelled(plan, translated(plan, circuit)))
+        body = cancelled(plan, translated(plan, circuit))
         self._budget = budget.with_default(default_tries(plan, body))
         self._finisher = Finisher(plan, circuit, body, max_error)
         self._rounds = Rounds(plan, body, max_error, self._budget, self._seconds_left)

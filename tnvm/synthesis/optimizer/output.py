@@ -1,24 +1,40 @@
 """From steps to operations in the gates that were asked for, with few local gates."""
 
+import functools
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.decompose import rotation, simple_euler_angles
+from tnvm.circuit.coupling import Edge
+from tnvm.circuit.decompose import rotation
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.support.checks import Array
 from tnvm.synthesis.optimizer.forms import form_of
+from tnvm.synthesis.optimizer.local import EIGHTH, QUARTER, Y, Z, nearest_euler
 from tnvm.synthesis.optimizer.plan import Plan
-from tnvm.synthesis.optimizer.speller import Speller, Spelling
+from tnvm.synthesis.optimizer.speller import Call, Speller
 from tnvm.synthesis.optimizer.steps import CZ, FENCE, LOCAL, ROUNDING, Body, Builder, Step
 
 _IDENTITY, _X, _Z = np.eye(2, dtype=complex), np.array([[0, 1], [1, 0j]]), np.diag([1, -1 + 0j])
 # What a local gate may be left with, so that the rest of it passes CZ.
-_REMAINDERS = [rotation(2, k * math.pi / 2) @ flip for flip in (_IDENTITY, _X) for k in range(4)]
+_REMAINDERS = [rotation(Z, k * QUARTER) @ flip for flip in (_IDENTITY, _X) for k in range(4)]
 
-Leg = tuple[Gate, int]  # a gate like CX, and one of its two places
+_NEAR = 1e-13
+
+Angles = tuple[float, float, float]  # Euler's
+Way = tuple[Gate, int, tuple[int, ...]]  # a gate like CX, 1 or -1 for its direction, and remainders
+
+
+class _Leg(NamedTuple):
+    """One wire's local gates before an entangler, and what is left for after it."""
+
+    calls: list[Call]
+    flips: bool  # whether that holds an X, which CZ turns into XZ
+    leaving: tuple[Array, Array]  # without and with a Z from the other wire
+    error: float
 
 
 def operations_of(plan: Plan, body: Body, allowance: float) -> Body:
@@ -37,7 +53,9 @@ class _Writer(Builder):
         super().__init__()
         self._plan, self._tolerance, self.pending = plan, tolerance, dict[int, Array]()
         self._spellers: dict[int, Speller] = {}
-        self._choices: dict[tuple[Leg, tuple[int, ...]], tuple[float, int]] = {}
+        self._way = functools.cache(self._find_way)
+        self._cheapest = functools.cache(self._find_cheapest)
+        self._leg = functools.lru_cache(4096)(self._find_leg)
 
     def add(self, step: Step) -> None:
         kind, wires, value = step
@@ -55,12 +73,13 @@ class _Writer(Builder):
     def flush(self, wires: tuple[int, ...]) -> None:
         for wire in wires:
             if (matrix := self.pending.pop(wire, None)) is not None:
-                self._write(wire, spelling := self._speller(len(matrix))(matrix))
+                spelling = self._speller(len(matrix))(matrix)
+                self._write(wire, spelling.calls)
                 self.charge(spelling.phase, spelling.error)
 
-    def _write(self, wire: int, spelling: Spelling) -> None:
+    def _write(self, wire: int, calls: list[Call]) -> None:
         on = (wire,)
-        self.steps += [Step(FENCE, on, Operation(gate, on, x)) for gate, x in spelling.calls]
+        self.steps += [Step(FENCE, on, Operation(gate, on, x)) for gate, x in calls]
 
     def _speller(self, radix: int) -> Speller:
         if radix not in self._spellers:
@@ -68,55 +87,65 @@ class _Writer(Builder):
             self._spellers[radix] = Speller(gates, radix, self._plan.is_own, self._tolerance)
         return self._spellers[radix]
 
-    def _add_cz(self, wires: tuple[int, ...]) -> None:
+    def _add_cz(self, wires: Edge) -> None:
         """As the gate like CX, either way round, that needs the fewest local gates before it."""
-        arriving = {wire: self.pending.get(wire, _IDENTITY) for wire in wires}
-        angles = {wire: simple_euler_angles(matrix) for wire, matrix in arriving.items()}
-        ways = itertools.product(
-            self._plan.like_cx, filter(self._plan.allows, (wires, wires[::-1]))
-        )
-        choices = {
-            (g, on): [self._choice((g, k), angles[w]) for k, w in enumerate(on)] for g, on in ways
-        }
-        gate, on = min(choices, key=lambda way: choices[way][0][0] + choices[way][1][0])
-        form, passing = form_of(gate), list[Array]()
-        for place, (wire, (_, remainder)) in enumerate(zip(on, choices[gate, on], strict=True)):
-            self._write(wire, spelling := self._spelled((gate, place), angles[wire], remainder))
-            passing.append(
-                self._monomial(arriving[wire] @ (form.before[place] @ spelling.matrix).conj().T)
-            )
+        arriving = [self._angles(self.pending.get(wire, _IDENTITY)) for wire in wires]
+        directions = self._plan.allows(wires), self._plan.allows(wires[::-1])
+        gate, step, remainders = self._way(*map(_kind_of, arriving), directions)
+        on, form = wires[::step], form_of(gate)
+        first, second = map(self._leg, (gate, gate), (0, 1), arriving[::step], remainders)
+        for wire, own, other in (on[0], first, second), (on[1], second, first):
+            self._write(wire, own.calls)
+            self.pending[wire] = own.leaving[other.flips]
         self.steps.append(Step(FENCE, on, Operation(gate, on)))
-        for wire, own, other, after in zip(on, passing, passing[::-1], form.after, strict=True):
-            self.pending[wire] = (own if other[0, 0] else own @ _Z) @ after.conj().T  # X brings a Z
-        is_negated = not passing[0][0, 0] and not passing[1][0, 0]
-        self.charge(math.pi * is_negated - form.phase, form.error + 6 * ROUNDING)
+        phase = math.pi * (first.flips and second.flips) - form.phase
+        self.charge(phase, first.error + second.error + form.error)
 
-    def _monomial(self, matrix: Array) -> Array:
-        """Without the two entries that only rounding has left."""
-        (a, b), (c, d) = matrix.tolist()
-        is_diagonal = abs(a) > abs(b)
-        self.error += max(abs(b), abs(c)) if is_diagonal else max(abs(a), abs(d))
-        return np.array([[a, 0], [0, d]] if is_diagonal else [[0, b], [c, 0]])
+    def _angles(self, matrix: Array) -> Angles:
+        """Without their rounding, so that they recur. The phase and the error are charged."""
+        phase, error, angles = nearest_euler(matrix, _NEAR)
+        for k, angle in enumerate(angles):
+            if abs(rest := math.remainder(angle, EIGHTH)) < _NEAR:
+                angles[k], error = round(angle / EIGHTH) * EIGHTH, error + abs(rest) / 2
+        self.charge(phase, error)
+        return angles[0], angles[1], angles[2]
 
-    def _choice(self, leg: Leg, angles: tuple[float, float, float]) -> tuple[float, int]:
-        """The weight of the cheapest remainder, and which. Odd angles all count as alike."""
-        eighths = [angle / (math.pi / 4) for angle in angles]
-        key = (
-            leg,
-            tuple([round(own) % 8 if abs(own - round(own)) < 1e-12 else -1 for own in eighths]),
+    def _find_way(self, first: Angles, second: Angles, directions: tuple[bool, bool]) -> Way:
+        ways = list[tuple[float, Way]]()
+        for gate, step in itertools.product(
+            self._plan.like_cx, itertools.compress((1, -1), directions)
+        ):
+            weights, remainders = zip(
+                *map(self._cheapest, (gate, gate), (0, 1), (first, second)[::step]), strict=True
+            )
+            ways.append((sum(weights), (gate, step, remainders)))
+        return min(ways, key=lambda pair: pair[0])[1]
+
+    def _find_cheapest(self, gate: Gate, place: int, angles: Angles) -> tuple[float, int]:
+        """The weight of a remainder, and which. Of equals, it is the one that passes on least."""
+        passed = [k // 4 + abs(math.remainder(angles[2] - k * QUARTER, math.tau)) for k in range(8)]
+        weights = [
+            self._speller(2).weight(self._leg(gate, place, angles, k).calls) for k in range(8)
+        ]
+        return min([(weights[k] + passed[k] / 1000, k) for k in range(8)])
+
+    def _find_leg(self, gate: Gate, place: int, angles: Angles, remainder: int) -> _Leg:
+        form, (first, tilt, last) = form_of(gate), angles
+        before, after, start = (
+            form.before[place],
+            form.after[place].conj().T,
+            rotation(Y, tilt) @ rotation(Z, first),
         )
-        if key not in self._choices:
-            weights = [
-                self._speller(2).weight(self._spelled(leg, angles, k).calls) for k in range(8)
-            ]
-            passed = [
-                k // 4 + abs(math.remainder(angles[2] - k * math.pi / 2, math.tau))
-                for k in range(8)
-            ]
-            self._choices[key] = min([(weights[k] + passed[k] / 1000, k) for k in range(8)])
-        return self._choices[key]
+        spelling = self._speller(2)(before.conj().T @ _REMAINDERS[remainder] @ start)
+        passing = rotation(Z, last) @ start @ (before @ spelling.matrix).conj().T
+        is_kept = _X.real == (flips := remainder >= 4)  # only rounding is in the other entries
+        error, passing = np.abs(passing[~is_kept]).max() + 4 * ROUNDING, passing * is_kept
+        return _Leg(spelling.calls, flips, (passing @ after, passing @ _Z @ after), float(error))
 
-    def _spelled(self, leg: Leg, angles: tuple[float, float, float], remainder: int) -> Spelling:
-        before = form_of(leg[0]).before[leg[1]]
-        kept = _REMAINDERS[remainder] @ rotation(1, angles[1]) @ rotation(2, angles[0])
-        return self._speller(2)(before.conj().T @ kept)
+
+def _kind_of(angles: Angles) -> Angles:
+    """Odd angles all count as alike when a way is chosen."""
+    first, tilt, last = [
+        1.0 if abs(math.remainder(angle, EIGHTH)) > _NEAR else angle for angle in angles
+    ]
+    return first, tilt, last

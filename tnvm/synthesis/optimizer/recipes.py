@@ -48,7 +48,7 @@ def _measured(plan: Plan, matrix: Array) -> Body:
 
 def _by_cx(plan: Plan, matrix: Array, is_cx: bool) -> list[Step]:
     if is_cx:
-        return as_cz(library_gate("CX"), (0, 1)).steps
+        return as_cz(library_gate("CX")).steps
     first, *others = layers_between_cx(matrix)
     steps = _layer(first)
     for layer in others:

@@ -1,5 +1,6 @@
 """From a circuit to steps whose entanglers are those of the plan."""
 
+import functools
 import itertools
 import math
 import warnings
@@ -54,6 +55,7 @@ class _Translator(Builder):
     def __init__(self, plan: Plan) -> None:
         super().__init__()
         self._plan, self.kept = plan, dict[str, None]()
+        self._local = functools.lru_cache(1024)(_with_defect)
         self._recipes: dict[tuple[Gate, Sequence[float], object], Body] = {}
 
     def add(self, step: Operation | Barrier) -> None:
@@ -97,12 +99,11 @@ class _Translator(Builder):
     def _add_fixed(self, gate: Gate, wires: Edge, angles: tuple[float, ...]) -> None:
         plan = self._plan
         if len(wires) == 1:
-            matrix = matrix_of(gate, angles)
+            matrix, defect = self._local(gate, angles)
             self.steps.append(Step(LOCAL, wires, matrix))
-            defect = matrix.conj().T @ matrix - np.eye(len(matrix))
-            self.error += math.sqrt(np.vdot(defect, defect).real)
+            self.error += defect
         elif gate in plan.like_cx and plan.joins(*wires):
-            self.extend(as_cz(gate, wires))
+            self.extend(as_cz(gate), wires)
         elif gate in plan.kinds and plan.allows(wires):
             self.steps.append(Step(plan.kinds[gate], wires, angles))
         else:
@@ -170,6 +171,13 @@ class _Translator(Builder):
                     f"the circuit has {show(gate.name)} on wires {show(wires)}, which the coupling "
                     "does not join; optimize does not route, so route it, or widen the coupling"
                 )
+
+
+def _with_defect(gate: Gate, angles: tuple[float, ...]) -> tuple[Array, float]:
+    """A gate's matrix, and how far that is from being unitary."""
+    matrix = matrix_of(gate, angles)
+    defect = matrix.conj().T @ matrix - np.eye(len(matrix))
+    return matrix, math.sqrt(np.vdot(defect, defect).real)
 
 
 def _check_size(count: int) -> None:
