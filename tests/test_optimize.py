@@ -199,6 +199,16 @@ def test_qudits():
     assert (swapped.entanglers, {op.gate for op in swapped.circuit}) == (3, set(gateset))
 
 
+def test_wires_of_many_levels_keep_their_gates():
+    steps = (
+        (gates.fourier(100), 0),
+        (gates.shift(100).controlled(), (1, 0)),
+        (gates.X, 1),
+        (gates.X, 1),
+    )
+    assert checked(circuit_of([100, 2], *steps)).circuit == circuit_of([100, 2], *steps[:2])
+
+
 def test_free_parameters_keep_their_names_and_their_order():
     a, b = sympy.symbols("a b")
     circuit = Circuit(3)
@@ -264,6 +274,12 @@ def test_the_check_can_fail():
             circuit_of(9, (Gate.from_matrix(np.fft.fft(np.eye(512), norm="ortho")), range(9))),
             {"gateset": U3_CX},
             "limit is 256",
+        ),
+        (circuit_of([17], (gates.shift(17), 0)), {"gateset": U3_CX}, "over 16 levels"),
+        (
+            circuit_of(65, (gates.X.controlled([2] * 64), range(65))),
+            {"gateset": U3_CX},
+            "limit is 64",
         ),
         (program(""), {"objective": "size"}, "objective"),
         (program(""), {"max_error": -1}, "max_error"),

@@ -9,8 +9,10 @@ import oracle
 import pytest
 from optimized import checked, clifford_t
 from oracle import circuit_of
+from qasm_oracle import assert_equal_up_to_phase
 
 from tnvm import Gate, gates
+from tnvm.circuit.qudits import general_angles
 from tnvm.synthesis.optimizer import ways
 from tnvm.synthesis.optimizer.errands import Errand, Task
 from tnvm.synthesis.optimizer.network import Network
@@ -150,3 +152,11 @@ def test_local_gates_are_spelled_at_and_near_every_special_case(names, rng):
         made = product([2], [((0,), oracle.matrix(gate, x)) for gate, x in calls])
         assert np.linalg.norm(np.exp(1j * phase) * made - wanted, 2) <= error + 1e-15 < 2e-12
     assert speller(-np.eye(2, dtype=complex)).calls == []
+
+
+@pytest.mark.parametrize("radix", [3, 4, 7])
+def test_the_angles_of_a_general_gate(radix, rng):
+    constants = gates.shift(radix), gates.clock(radix), gates.fourier(radix)
+    for wanted in (oracle.haar(radix, rng), *map(oracle.matrix, constants)):
+        made = oracle.matrix(gates.unitary([radix]), general_angles(wanted))
+        assert_equal_up_to_phase(made, wanted, atol=1e-14)

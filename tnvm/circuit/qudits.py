@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tnvm.circuit.decompose import u3_angles
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import from_text, library_gate
 from tnvm.compiler.graph import Factor
@@ -95,6 +96,29 @@ def _unitary(radices: tuple[int, ...]) -> Gate:
 def general_gate(radices: tuple[int, ...]) -> Gate:
     """The default local gate."""
     return library_gate("U3") if radices == (2,) else unitary(radices)
+
+
+def general_angles(matrix: Array) -> list[float]:
+    """Those with which the general gate of one wire is this unitary, up to a phase."""
+    if len(matrix) == 2:
+        return [*u3_angles(matrix)]
+    rest, turns = matrix.astype(complex), dict[tuple[int, int], tuple[float, float]]()
+    for j, k in itertools.combinations(range(len(rest)), 2):  # each clears one entry of row j
+        kept, cleared = rest[j, j], rest[j, k]
+        if abs(cleared) > 1e-15:
+            theta, phi = (
+                2 * math.atan2(abs(cleared), abs(kept)),
+                np.angle(-1j * (kept or 1) / cleared),
+            )
+            turns[j, k], sine = (theta, phi), 1j * math.sin(theta / 2) * np.exp(1j * phi)
+            undo = [[math.cos(theta / 2), -sine.conjugate()], [sine, math.cos(theta / 2)]]
+            rest[:, [j, k]] = rest[:, [j, k]] @ undo
+    phases = np.angle(rest.diagonal() / rest[0, 0])
+    angles = [*phases[1:]]
+    for j, k in itertools.combinations(range(len(rest)), 2):  # the phases go to the front
+        theta, phi = turns.get((j, k), (0.0, 0.0))
+        angles += theta, theta and phi + phases[k] - phases[j]
+    return [*map(float, angles)]
 
 
 def sum_gate(radices: tuple[int, ...]) -> Gate:

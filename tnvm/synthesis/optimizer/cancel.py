@@ -2,12 +2,10 @@
 
 import collections
 
-from tnvm.circuit.channel import Channel
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.operation import Operation
 from tnvm.support.recent import remembered
 from tnvm.synthesis.optimizer.plan import Plan
-from tnvm.synthesis.optimizer.steps import CZ, FENCE, LOCAL, Body, Step
+from tnvm.synthesis.optimizer.steps import CZ, FENCE, LOCAL, Body, Step, is_plain
 
 
 def cancelled(plan: Plan, body: Body) -> Body:
@@ -29,19 +27,14 @@ def cancelled(plan: Plan, body: Body) -> Body:
 
 
 def _undoes(plan: Plan, later: Step, earlier: Step) -> bool:
-    if later.kind != FENCE:
-        return (
-            later.kind != LOCAL
-            and not later.value
-            and _is_inverse(gate := plan.entanglers[later.kind], gate)
-        )
-    first, second = earlier.value, later.value
-    if not (isinstance(first, Operation) and isinstance(second, Operation)):
-        return False
-    is_plain = not second.when and all(isinstance(value, float) for value in second.params)
-    return is_plain and first[1:] == second[1:] and _is_inverse(first.gate, second.gate)
+    if later.kind == FENCE:
+        first, second = earlier.value, later.value
+        is_alike = is_plain(first) and is_plain(second) and first.params == second.params
+        return is_alike and _is_inverse(first.gate, second.gate)
+    gate = None if later.kind == LOCAL or later.value else plan.entanglers[later.kind]
+    return gate is not None and _is_inverse(gate, gate)
 
 
 @remembered
-def _is_inverse(first: Gate | Channel, second: Gate | Channel) -> bool:
-    return isinstance(first, Gate) and first.dagger() == second
+def _is_inverse(first: Gate, second: Gate) -> bool:
+    return first.dagger() == second

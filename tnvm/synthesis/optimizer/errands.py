@@ -1,12 +1,15 @@
 """The work on stretches, as it goes to a thread or another process."""
 
+import pickle
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tnvm.support import clock
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.steps import Body, Step
 from tnvm.vm.blas import one_blas_thread
+
+T = TypeVar("T")
 
 
 class Outcome(NamedTuple):
@@ -24,6 +27,13 @@ class Task(NamedTuple):
     exact: float  # and on anything else
 
 
+class _Parcel(list[T]):
+    """It travels as one string of bytes. Dask would send each small matrix as a message."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (pickle.dumps(list(self)),)
+
+
 class Errand:
     is_short = False
 
@@ -34,13 +44,13 @@ class Errand:
     def __call__(self) -> list[Outcome]:
         self._begun = clock.now()
         with one_blas_thread():
-            return [
+            return _Parcel(
                 task.run(task, self) if self.has_time() else Outcome(None, 0)
                 for task in self._tasks
-            ]
+            )
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return Errand, (self._tasks, self._seconds)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Errand, (_Parcel(self._tasks), self._seconds)
 
     def has_time(self) -> bool:
         return clock.now() - self._begun < self._seconds

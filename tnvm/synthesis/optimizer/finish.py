@@ -26,6 +26,7 @@ class Finisher:
 
     def __init__(self, plan: Plan, circuit: Circuit, body: Body, max_error: float) -> None:
         self._plan, self._circuit, self._body, self._max_error = plan, circuit, body, max_error
+        operations_of(plan, Body(body.steps[:8]), 0.0)  # its tables are made only once
         begun = clock.now()
         self._fallbacks = [self._written(body)]
         self.seconds = _MARGIN * (clock.now() - begun)

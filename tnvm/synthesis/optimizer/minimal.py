@@ -5,7 +5,7 @@ import math
 
 from tnvm.synthesis.optimizer.matrices import product_of
 from tnvm.synthesis.optimizer.plan import MAX_WINDOW, Plan
-from tnvm.synthesis.optimizer.steps import Step, count_of
+from tnvm.synthesis.optimizer.steps import FENCE, Step, count_of, is_plain
 from tnvm.synthesis.optimizer.stretches import Stretch, cut
 from tnvm.synthesis.proofs import least_count
 
@@ -14,7 +14,7 @@ _LONGEST, _MOST = 4, 64  # entanglers: no proof reaches further in a stretch; an
 
 def is_minimal(plan: Plan, steps: list[Step], max_error: float) -> bool:
     """Each stretch between the fences must be, with the fences as late or as early as can be."""
-    if (count := count_of(steps)) > _MOST:
+    if (count := count_of(steps)) > _MOST or any(map(_is_beyond_windows, steps)):
         return False
     kinds, lengths = range(len(plan.entanglers)), itertools.repeat(_MOST)
     return not count or all(
@@ -23,6 +23,10 @@ def is_minimal(plan: Plan, steps: list[Step], max_error: float) -> bool:
         for part in cut(steps, kinds, 2 * _MOST, lengths, is_backwards)
         if isinstance(part, Stretch) and count_of(part.steps)
     )
+
+
+def _is_beyond_windows(step: Step) -> bool:
+    return step.kind == FENCE and len(step.wires) > 1 and is_plain(step.value)
 
 
 def _is_proven(plan: Plan, steps: list[Step], max_error: float) -> bool:

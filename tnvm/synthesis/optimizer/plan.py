@@ -17,7 +17,7 @@ from tnvm.circuit.library import library_gate
 from tnvm.circuit.qudits import general_gate
 from tnvm.support.checks import Array
 from tnvm.synthesis.gateset import Block, GateSet, as_gates, check_entangler
-from tnvm.synthesis.job import LEAST_ERROR, Aim, Job
+from tnvm.synthesis.job import LEAST_ERROR, MAX_RADIX, Aim, Job
 from tnvm.synthesis.optimizer.steps import CZ
 from tnvm.synthesis.proofs import CX, is_like
 
@@ -63,10 +63,6 @@ class Plan:
         return {gate: kind for kind, gate in enumerate(self.entanglers)}
 
     @functools.cached_property
-    def commonest_radix(self) -> int:
-        return Counter(self.radices).most_common(1)[0][0]
-
-    @functools.cached_property
     def narrow_kinds(self) -> list[int]:
         """Those that a window can hold."""
         return [kind for gate, kind in self.kinds.items() if _fits_a_window(gate)]
@@ -76,6 +72,12 @@ class Plan:
         """False for an input whose local gates only permute levels and give them phases."""
         factors = (factor for gate in self.local for factor in gate._factors)
         return not self.is_own or any(f.tensor.support().sum(axis=0).max() > 1 for f in factors)
+
+    @functools.cached_property
+    def open_entanglers(self) -> set[Gate]:
+        """Those asked for, on wires whose local gates can be rewritten."""
+        asked = *self.like_cx, *self.entanglers[bool(self.like_cx) :]
+        return {gate for gate in asked if max(gate.radices) <= MAX_RADIX}
 
     def has(self, gate: Gate) -> bool:
         """Whether it was asked for."""

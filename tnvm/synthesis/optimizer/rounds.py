@@ -21,9 +21,9 @@ from tnvm.synthesis.optimizer.stretches import Stretch, cut
 from tnvm.synthesis.optimizer.ways import QUBIT_TRY, Way, microseconds, ways_for
 
 _SEARCHING = 0.9  # of `max_error`; the rest is for writing the result
-_FIRST_EFFORT, _ERRAND = 160, 50_000  # microseconds: for each entangler, and at least for an errand
-_SETTING_UP = 24  # tries for each stretch
-_MOST_COPIES = 4
+# Microseconds: for each entangler at first; for each stretch; at least for an errand; for a task.
+_FIRST_EFFORT, _SETTING_UP, _ERRAND, _LONGEST_TASK = 160, 960, 50_000, 400_000
+_MOST_COPIES, _MOST_SCALE = 4, 6
 _STALLED = 0.98  # of the count
 
 
@@ -78,7 +78,10 @@ class Rounds:
 
     def _round(self, way: Way, number: int, crew: Crew) -> Iterator[bool]:
         begun, parts = clock.now(), self._cut(way, number)
-        tasks = list(self._tasks(way, number, parts, crew.width))
+        stretches = {
+            k: p for k, p in enumerate(parts) if isinstance(p, Stretch) and count_of(p.steps)
+        }
+        tasks = list(self._tasks(way, number, stretches, crew.width))
         self._cutting, found = clock.now() - begun, dict[int, list[Body]]()
         batches = crew.outcomes(self._errands(way, [task for _, task in tasks]))
         try:
@@ -101,34 +104,39 @@ class Rounds:
         return cut(steps, way.kinds, way.width, endless, is_backwards=number % 2 == 1)
 
     def _tasks(
-        self, way: Way, number: int, parts: list[Stretch | Step], workers: int
+        self, way: Way, number: int, stretches: dict[int, Stretch], workers: int
     ) -> Iterator[tuple[int, Task]]:
         """Each round has twice the tries of the last, until they go to several copies of a task."""
-        stretches = {
-            k: p for k, p in enumerate(parts) if isinstance(p, Stretch) and count_of(p.steps)
-        }
         total, left = count_of(self._current.steps), self._budget.tries - self.tries
-        each = min(
-            way.share * _FIRST_EFFORT * 2 ** min(number, 20) / way.microseconds, left / total
-        )
-        is_fixed = self._budget.timeout == math.inf  # then the workers must not matter
-        most_copies = math.ceil(
-            (_MOST_COPIES if is_fixed else 2 * workers - (workers == 1)) / (len(stretches) or 1)
+        slots, scale = self._shares(len(stretches), workers)
+        rate = scale * way.share / way.microseconds
+        whole = min(rate * _FIRST_EFFORT * 2 ** min(number, 20) * total, left)
+        most, setting_up = (
+            math.ceil(own) for own in (rate * _LONGEST_TASK, _SETTING_UP / way.microseconds)
         )
         spare = max(_SEARCHING * self._max_error - self._exact - self._current.error, 0)
-        for place, (wires, steps) in stretches.items():
+        for k, (place, (wires, steps)) in enumerate(stretches.items()):
             if not way.suits(plan := self._plan.within(wires), steps):
                 continue
             share = count_of(steps) / total
-            tries = math.ceil(_SETTING_UP * QUBIT_TRY / way.microseconds + each * share * total)
-            copies = min(most_copies, math.ceil(tries / way.most_tries))
-            allowance = spare * min(
-                share * 8.0 ** min(number - 2, 20), 1
-            )  # the cheapest cuts first
+            tries, copies = (
+                setting_up + math.ceil(share * whole),
+                len(range(k, slots, len(stretches))),
+            )
+            copies = copies if scale > 1 else min(copies, math.ceil(tries / most))
+            allowance = spare * min(share * 8.0 ** min(number - 2, 20), 1)  # the cheapest first
             for _ in range(copies):
-                if own := int(min(tries // copies, way.most_tries, left)):
+                if own := int(min(math.ceil(tries / copies), most, left)):
                     left, errors = left - own, (allowance, self._exact * share / 8)
                     yield place, Task(way.run, plan, steps, own, next(self._streams), *errors)
+
+    def _shares(self, stretches: int, workers: int) -> tuple[int, float]:
+        """The most tasks in a round, and how many times as long as usual each is."""
+        if self._budget.timeout == math.inf:  # then the workers must not matter
+            return max(stretches, _MOST_COPIES), 1
+        # Workers wait while the circuit is joined and cut, so they get longer tasks.
+        longer = min(max(self._time() * 1e6 / (4 * _LONGEST_TASK), 1), _MOST_SCALE)
+        return workers * math.ceil(stretches / workers), longer if workers > 1 else 1
 
     def _errands(self, way: Way, tasks: list[Task]) -> Iterator[Errand]:
         batch, effort = list[Task](), 0.0

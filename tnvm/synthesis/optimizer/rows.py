@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.qudits import general_gate
+from tnvm.circuit.qudits import general_angles, general_gate
 from tnvm.fit.editing import Sketch
 from tnvm.synthesis.gateset import Block
 from tnvm.synthesis.job import Job
 from tnvm.synthesis.knobs import knobs_of
 from tnvm.synthesis.optimizer.matrices import compared, matrix_of
 from tnvm.synthesis.optimizer.plan import Plan
-from tnvm.synthesis.optimizer.speller import general_angles
 from tnvm.synthesis.optimizer.steps import LOCAL, ROUNDING, Body, Builder, Step
 
 

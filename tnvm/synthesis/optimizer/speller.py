@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.decompose import euler_angles, rotation, u3_angles
+from tnvm.circuit.decompose import euler_angles, rotation
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.qudits import general_gate
+from tnvm.circuit.qudits import general_angles, general_gate
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.gateset import OutOfReachError
@@ -100,12 +100,6 @@ class Speller:
         return Spelling(calls, made, phase, error + ROUNDING * len(calls))
 
 
-def general_angles(matrix: Array) -> list[float]:
-    if len(matrix) > 2:
-        return spelled((general_gate((len(matrix),)),), (0,), matrix, random.Random(0)).x
-    return [*u3_angles(matrix)]
-
-
 def _calls(gates: Sequence[Gate], x: Sequence[float]) -> list[Call]:
     angles, calls = iter(x), list[Call]()
     for gate in gates:
@@ -120,7 +114,7 @@ def _calls(gates: Sequence[Gate], x: Sequence[float]) -> list[Call]:
 def _key(matrix: Array) -> bytes:
     """The same for matrices that differ by a phase or by rounding, but for a rare one."""
     entries = matrix.ravel()
-    lead = next(entry for entry in entries.tolist() if abs(entry) > 0.213)
+    lead = next(entry for entry in entries.tolist() if abs(entry) ** 2 * len(matrix) > 0.13)
     return bytes(((entries * (1e9 * abs(lead) / lead)).view(float).round() + 0.0).tobytes())
 
 

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.gate import Gate
+from tnvm.circuit.operation import Operation
 from tnvm.circuit.sequences import count_and_depth
 
 LOCAL, FENCE, CZ = -1, -2, 0  # kinds; the last only in a plan with gates like CX
@@ -34,6 +35,13 @@ class Body(NamedTuple):
     def via(self, rewritten: "Body") -> "Body":
         """With steps that stand for its own."""
         return Body(rewritten.steps, self.phase + rewritten.phase, self.error + rewritten.error)
+
+
+def is_plain(held: object) -> TypeGuard[Operation]:
+    """Whether it is a gate with fixed angles and no condition."""
+    if not isinstance(held, Operation) or not isinstance(held.gate, Gate):
+        return False
+    return not held.when and all(isinstance(value, float) for value in held.params)
 
 
 def count_of(steps: Iterable[Step]) -> int:

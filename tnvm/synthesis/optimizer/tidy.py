@@ -1,17 +1,16 @@
 """Take the arbitrary angles out of fitted steps, a few entanglers at a time, as synthesis does."""
 
 import itertools
-import math
 from collections.abc import Callable
 
 from tnvm.synthesis.cleanup import cleaned
 from tnvm.synthesis.optimizer.matrices import compared, product_of, steps_of
-from tnvm.synthesis.optimizer.plan import MAX_WINDOW, Plan
+from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.rows import rows_of, sketch_of
 from tnvm.synthesis.optimizer.steps import LOCAL, ROUNDING, Body, Builder, Step, count_of, placed
 from tnvm.synthesis.optimizer.stretches import Stretch, cut
 
-_WIDTH, _LENGTH = 3, 6
+_WIDTH, _LENGTH, _RADIX = 3, 6, 3  # beyond these, it would take longer than the search
 
 
 def tidied(
@@ -25,11 +24,7 @@ def tidied(
             done.steps += [*arriving, part]
             continue
         own = Body(placed(arriving, {wire: k for k, wire in enumerate(part.wires)}) + part.steps)
-        if (
-            count_of(own.steps)
-            and math.prod(plan.radices_of(part.wires)) <= MAX_WINDOW
-            and has_time()
-        ):
+        if count_of(own.steps) and max(plan.radices_of(part.wires)) <= _RADIX and has_time():
             better = _cleaned(plan.within(part.wires), own.steps, tries, has_time)
             own = better if done.error + better.error <= allowance else own
         done.charge(own.phase, own.error)

@@ -18,6 +18,7 @@ from tnvm.circuit.operation import Operation
 from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.support.checks import Array, show
 from tnvm.synthesis.gateset import OutOfReachError
+from tnvm.synthesis.job import MAX_RADIX
 from tnvm.synthesis.optimizer.forms import as_cz
 from tnvm.synthesis.optimizer.free import as_rotations
 from tnvm.synthesis.optimizer.matrices import matrix_of
@@ -63,7 +64,8 @@ class _Translator(Builder):
             self.steps.append(Step(FENCE, step.wires, step))
             return
         is_fixed = all(type(value) is float for value in step.params)
-        is_open = is_fixed and not step.when and (len(step.wires) == 1 or self._plan.has(gate))
+        is_local = len(step.wires) == 1 and gate.radices[0] <= MAX_RADIX
+        is_open = is_fixed and not step.when and (is_local or gate in self._plan.open_entanglers)
         if not is_open and is_in_place(self._plan, step):
             self.steps.append(Step(FENCE, step.wires, step))
         elif step.when:
@@ -98,6 +100,11 @@ class _Translator(Builder):
 
     def _add_fixed(self, gate: Gate, wires: Edge, angles: tuple[float, ...]) -> None:
         plan = self._plan
+        if max(gate.radices) > MAX_RADIX:
+            raise OutOfReachError(
+                f"{show(gate.name)} is on a wire of over {MAX_RADIX} levels, the limit for "
+                "translation; add it to the gate set, and its wires to the coupling"
+            )
         if len(wires) == 1:
             matrix, defect = self._local(gate, angles)
             self.steps.append(Step(LOCAL, wires, matrix))
@@ -126,7 +133,7 @@ class _Translator(Builder):
             parts.append((wires, matrix_of(gate, angles)))
         for tensor, arguments, on, levels in () if parts else gate._factors:
             matrix = tensor.evaluate([angles[k] for k in parameters_of(arguments)])
-            parts += itertools.islice(splitter.parts(matrix, on, levels), MAX_STEPS)
+            parts += splitter.parts(matrix, on, levels)
             _check_size(len(parts))
         if len(wires) > 2 and is_small and gate._factors[1:]:
             whole = [*splitter.parts(matrix_of(gate, angles), wires, None)]

@@ -23,8 +23,7 @@ from tnvm.synthesis.ways import Run, fill
 from tnvm.synthesis.workers import Batch
 
 QUBIT_TRY = 40  # microseconds
-_LONGEST_TASK = 400_000
-_GLANCE = 0.01  # seconds between looks at the clock, at least
+_GLANCE = 0.02  # seconds between looks at the clock, at least
 _NEGLIGIBLE = 1e-11  # what an angle from a fit may be off by
 
 
@@ -37,10 +36,6 @@ class Way(NamedTuple):
     share: float  # of the time
     microseconds: float  # for a try
 
-    @property
-    def most_tries(self) -> int:
-        return math.ceil(self.share * _LONGEST_TASK / self.microseconds)
-
 
 def ways_for(plan: Plan, widest_refit: int) -> Iterator[Way]:
     kinds, share = plan.narrow_kinds, 0.5 if plan.like_cx else 1.0
@@ -52,11 +47,12 @@ def ways_for(plan: Plan, widest_refit: int) -> Iterator[Way]:
 
 
 def microseconds(plan: Plan) -> float:
-    """About what a descent takes on the widest windows of its most common radix."""
-    radix = plan.commonest_radix
-    size = radix ** (6 if radix**3 <= MAX_WINDOW and len(plan.radices) > 2 else 4)
-    params = 10 * (radix**2 - 1)
-    return max(params * size * (0.008 + 6e-5 * params), QUBIT_TRY)
+    """About what a descent takes on the largest windows."""
+    radices = [radix for kind in plan.narrow_kinds for radix in plan.entanglers[kind].radices]
+    if (radix := max(radices, default=2)) == 2:
+        return QUBIT_TRY
+    size, params = min(math.prod(sorted(plan.radices)[-3:]), MAX_WINDOW) ** 2, 8 * (radix**2 - 1)
+    return params * size * (0.008 + 6e-5 * params)
 
 
 def annealed(task: Task, errand: Errand) -> Outcome:

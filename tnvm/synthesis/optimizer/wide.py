@@ -12,6 +12,7 @@ from tnvm.circuit.decompose import rotation
 from tnvm.support.checks import Array
 from tnvm.synthesis.gateset import OutOfReachError
 
+MAX_WIRES = 64  # since n controls take about n^3 / 3 entanglers
 MAX_DENSE = 256  # the side of a matrix on qubits
 MAX_LEVELS = 32  # and with qudits, which are taken two levels at a time
 _FEW_QUBITS = 5  # up to here, a phase on every parity is shortest
@@ -30,6 +31,11 @@ class Splitter:
 
     def parts(self, matrix: Array, wires: Edge, levels: Sequence[int] | None) -> Iterator[Part]:
         """Of a matrix on some levels of the wires, or on all. They come in the order applied."""
+        if len(wires) ** 3 * max(len(matrix), 2) > 2 * MAX_WIRES**3:
+            raise OutOfReachError(
+                f"it is on {len(wires):,} wires, and the limit is {MAX_WIRES}, or fewer for a "
+                "large matrix; write it as smaller gates, with spare wires"
+            )
         self.error += _ROUNDING * len(matrix)
         states = [self._digits(level, wires) for level in levels or range(len(matrix))]
         controls = {w: own for w, own in states[0].items() if all(s[w] == own for s in states)}
