@@ -11,12 +11,12 @@ Layer = tuple[Array, Array]  # a matrix on each of the two qubits
 
 _NEGLIGIBLE = 1e-13
 _I = np.eye(2)
-_X, _Y, _Z = _PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+_X, _Y, _Z = PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 _H, _S = (_X + _Z) / math.sqrt(2), np.diag([1, 1j])
 _CYCLE = (_I - 1j * (_X + _Y + _Z)) / 2  # by conjugation, X -> Y -> Z -> X
 # In this basis, products of one-qubit gates are real, and XX, YY and ZZ are diagonal.
 _MAGIC = np.array([[1, 1j, 0, 0], [0, 0, 1j, 1], [0, 0, 1j, -1], [1, -1j, 0, 0]]) / math.sqrt(2)
-_SIGNS = np.array([(_MAGIC.conj().T @ np.kron(p, p) @ _MAGIC).diagonal().real for p in _PAULIS])
+_SIGNS = np.array([(_MAGIC.conj().T @ np.kron(p, p) @ _MAGIC).diagonal().real for p in PAULIS])
 
 
 def euler_angles(matrix: Array) -> tuple[float, float, float, float]:
@@ -58,7 +58,7 @@ def weyl_point(matrix: Array) -> Array:
 def layers_between_cx(matrix: Array, negligible: float = _NEGLIGIBLE) -> list[Layer]:
     """One to four layers, in the order applied. CX(0, 1) goes between each and the next."""
     before, weights, after = _cartan(matrix)
-    for axis, pauli in enumerate(_PAULIS):  # a quarter turn is a product of one-qubit gates
+    for axis, pauli in enumerate(PAULIS):  # a quarter turn is a product of one-qubit gates
         turns = round(weights[axis] / (math.pi / 2))
         weights[axis] -= turns * math.pi / 2
         after = after @ np.linalg.matrix_power(np.kron(pauli, pauli), turns % 2)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tnvm.circuit.coupling import Edge
+from tnvm.circuit.decompose import PAULIS
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
 from tnvm.circuit.operation import Operation
@@ -20,7 +21,7 @@ from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.wide import Part
 
 _WIDEST, _MOST_FREE, _EXACT = 4, 4, 1e-12
-_PAULIS = [library_gate(name).matrix() for name in "IXYZ"]
+_PAULIS = [np.eye(2), *PAULIS]
 
 Term = tuple[tuple[int, ...], float]  # a Pauli operator for each wire, by number, and their weight
 _Turn = tuple[int | None, Array]
