@@ -2,6 +2,7 @@
 
 Goals: the published counts in five minutes; a gain on the widest within a minute, in under 1 GB;
 1.7 times the tries with two workers; and `timeout` kept to within 10% and 0.3 s.
+No simulator can check 100 qubits. The peak is that of the whole process, with the input.
 """
 
 import resource
