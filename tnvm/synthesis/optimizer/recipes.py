@@ -12,7 +12,7 @@ from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.job import MAX_PARAMS, MAX_RADIX
 from tnvm.synthesis.optimizer.forms import as_cz
 from tnvm.synthesis.optimizer.local import merged
-from tnvm.synthesis.optimizer.matrices import compared, product_of, steps_of
+from tnvm.synthesis.optimizer.matrices import compared, matrix_of, product_of, steps_of
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.steps import LOCAL, ROUNDING, Body, Step
 from tnvm.synthesis.reach import check_reach
@@ -36,7 +36,7 @@ def recipe_for(plan: Plan, matrix: Array) -> Body:
 
 
 def _measured(plan: Plan, matrix: Array) -> Body:
-    is_cx = np.array_equal(matrix, library_gate("CX").matrix())
+    is_cx = np.array_equal(matrix, matrix_of(library_gate("CX"), ()))
     if plan.radices == (2, 2) and (plan.like_cx or not is_cx):
         steps = _by_cx(plan, matrix, is_cx)
     else:
@@ -52,7 +52,7 @@ def _by_cx(plan: Plan, matrix: Array, is_cx: bool) -> list[Step]:
     first, *others = layers_between_cx(matrix)
     steps = _layer(first)
     for layer in others:
-        steps += recipe_for(plan, library_gate("CX").matrix()).steps + _layer(layer)
+        steps += recipe_for(plan, matrix_of(library_gate("CX"), ())).steps + _layer(layer)
     return steps
 
 

@@ -14,6 +14,7 @@ from tnvm.circuit.qudits import general_angles, general_gate
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.gateset import OutOfReachError
+from tnvm.synthesis.job import LEAST_ERROR
 from tnvm.synthesis.knobs import knobs_of
 from tnvm.synthesis.optimizer.matrices import compared, exponential, generator, matrix_of
 from tnvm.synthesis.optimizer.steps import ROUNDING
@@ -21,7 +22,6 @@ from tnvm.synthesis.snapping import wrapped
 from tnvm.synthesis.spelling import Word, spelled, words_of
 
 _TABLE, _SHORT, _TRIES = 2500, 3, 6  # constant words; gates in another, if no word makes everything
-_LEAST_TOLERANCE = 1e-12
 
 Call = tuple[Gate, tuple[float, ...]]
 
@@ -42,7 +42,7 @@ class Speller:
         self, gates: tuple[Gate, ...], radix: int, may_add: bool, tolerance: float
     ) -> None:
         self._gates, self._radix, self._known = gates, radix, dict[bytes, list[Call]]()
-        self._tolerance = max(tolerance, _LEAST_TOLERANCE)
+        self._tolerance = max(tolerance, LEAST_ERROR)
         try:
             self._words, self._table = words_of(gates, radix), {}
         except OutOfReachError:

@@ -16,7 +16,7 @@ ROUNDING = 4e-16  # what the arithmetic on one gate may add to the error
 class Step(NamedTuple):
     """A local gate with its matrix, an entangler with its angles, or a fence that stays as it is.
 
-    An entangler's `kind` is its place in the list of the job. A fence holds an operation or a
+    An entangler's `kind` is its place in the plan's list. A fence holds an operation or a
     barrier.
     """
 
