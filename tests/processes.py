@@ -1,5 +1,6 @@
 """Run Python programs in processes of their own."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -30,3 +31,19 @@ def finish(process):
 
 def run(program, folder=ROOT, **environment):
     return finish(start(program, folder, **environment))
+
+
+@contextlib.contextmanager
+def dask_with_a_victim():
+    """A client of two workers, and a callback that kills one of them when it is first called."""
+    from distributed import Client, LocalCluster
+
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        victims = [min(client.run(os.getpid).values())]
+
+        def stop_one(_):
+            while victims:
+                os.kill(victims.pop(), 9)
+
+        yield client, stop_one

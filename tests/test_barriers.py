@@ -170,3 +170,9 @@ def test_pictures():
     ]
     picture = ElementTree.fromstring(circuit._repr_svg_())
     assert sum("stroke-dasharray" in element.attrib for element in picture) == 6
+
+
+def test_a_wire_register_keeps_the_name_that_unnamed_bits_would_get():
+    circuit = Circuit(1, 1, wire_registers={"c": [0]})
+    assert "qreg c[1];" in qasm.dumps(circuit)
+    assert [register.name for register in to_qiskit(circuit).qregs] == ["c"]

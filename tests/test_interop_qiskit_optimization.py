@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit, transpile
-from qiskit.circuit import Parameter
+from qiskit.circuit import Parameter, library
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import Operator
-from qiskit.transpiler import PassManager
+from qiskit.transpiler import PassManager, Target
 from test_interop_qiskit_synthesis import assert_runs_on
 
 import tnvm
@@ -78,3 +78,46 @@ def test_a_discrete_basis_is_left_alone():
 def test_an_unknown_option_is_refused():
     with pytest.raises(tnvm.TnvmError, match="unknown option 'time'"):
         TnvmOptimization(time=1)
+
+
+def target_with(entangler, **bounds):
+    target, angle = Target(num_qubits=2), Parameter("a")
+    for gate in library.RZGate(angle), library.RXGate(angle):
+        target.add_instruction(gate, {(0,): None, (1,): None})
+    target.add_instruction(entangler, {(0, 1): None, (1, 0): None}, **bounds)
+    return target
+
+
+def test_a_gate_that_the_target_has_at_one_angle_is_translated_to_that():
+    circuit = QuantumCircuit(2)
+    circuit.rxx(0.3, 0, 1)
+    circuit.rxx(np.pi / 2, 0, 1)
+    found = run(circuit, target_with(library.RXXGate(np.pi / 2)))
+    assert np.allclose(Operator(found).data, Operator(circuit).data, atol=1e-8)
+    assert [step.params for step in found if step.name == "rxx"] == [[np.pi / 2]] * 2
+
+
+@pytest.mark.skipif(not hasattr(Target, "has_angle_bounds"), reason="needs Qiskit 2.2")
+def test_bounds_on_angles_are_kept():
+    circuit = QuantumCircuit(2)
+    circuit.rzz(1.2, 0, 1)
+    circuit.rzz(1.2, 0, 1)
+    target = target_with(library.RZZGate(Parameter("a")), angle_bounds=[(0, np.pi / 2)])
+    assert run(circuit, target) == circuit
+
+
+def test_a_namesake_and_an_unbound_controlled_gate_stay():
+    circuit, namesake = QuantumCircuit(2), QuantumCircuit(1, name="x")
+    namesake.h(0)
+    circuit.append(namesake.to_gate(), [0])
+    circuit.x(0)
+    circuit.cp(Parameter("a"), 0, 1)
+    assert run(circuit, basis_gates=["x", "rz", "sx", "cp"], coupling_map=[[0, 1]]) == circuit
+    assert run(circuit) == circuit
+
+
+def test_it_takes_a_backend_and_refuses_names_in_its_place():
+    backend = GenericBackendV2(4, seed=0)
+    assert run(transpile(ladder(), backend, optimization_level=0), backend).count_ops()["cx"] == 7
+    with pytest.raises(tnvm.TnvmError, match="pass names as basis_gates="):
+        TnvmOptimization(["u", "cx"])

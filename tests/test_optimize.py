@@ -289,3 +289,19 @@ def test_the_check_can_fail():
 def test_refusals(circuit, options, message):
     with pytest.raises(tnvm.TnvmError, match=message):
         optimize(circuit, **options)
+
+
+def test_a_huge_global_phase_costs_no_error():
+    circuit = program("cx q[0],q[1]; cx q[0],q[1];")
+    circuit.global_phase = 1e8
+    assert checked(circuit).entanglers == 0
+
+
+def test_a_symmetric_gate_is_turned_round_for_a_directed_edge():
+    found = checked(program("swap q[1],q[0];", 2), coupling=networkx.DiGraph([(0, 1)]))
+    assert [operation[:2] for operation in found.circuit] == [(gates.SWAP, (0, 1))]
+
+
+def test_the_error_of_a_wide_gate_is_a_plain_number():
+    found = checked(program("cswap q[0],q[1],q[2];"), gateset=["rz", "sx", "cz"], tries=1)
+    assert (type(found.error), type(found.success)) == (float, bool)

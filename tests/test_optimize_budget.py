@@ -1,7 +1,6 @@
 """How an optimisation is run: budgets, callbacks, workers and Ctrl-C."""
 
 import multiprocessing
-import os
 import pickle
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -9,9 +8,10 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import processes
 import pytest
-from optimized import checked, clifford_t, distance
+from optimized import checked, clifford_t, distance, entanglers, program
+from qiskit.transpiler import CouplingMap
 
-from tnvm import Status, optimize
+from tnvm import Status, gates, optimize
 
 SHORT = clifford_t(np.random.default_rng(1), 5, 80)
 LONG = clifford_t(np.random.default_rng(2), 6, 1200)  # several stretches
@@ -37,6 +37,36 @@ def test_a_timeout_ends_it():
     assert found.status is Status.TIMED_OUT
 
 
+@pytest.mark.parametrize("gateset", [None, ["rz", "sx", "ecr"], ["u3", "iswap"]])
+def test_a_long_circuit_with_no_time_is_translated_gate_by_gate(gateset):
+    circuit = program("ccx q[0],q[1],q[2]; measure q[1] -> c[0]; if (c == 1) cz q[2],q[1];", 3)
+    circuit.barrier([0, 1])
+    circuit.append(gates.CRX, (1, 0), ["a"])
+    circuit += clifford_t(np.random.default_rng(3), 3, 2100, [(0, 1), (1, 0), (2, 1)])
+    line = CouplingMap([(0, 1), (1, 2)])
+    found = checked(circuit, gateset=gateset, coupling=gateset and line, tries=None, timeout=0)
+    assert (found.status, found.tries, len(found.circuit.barriers)) == (Status.TIMED_OUT, 0, 1)
+    if gateset is None:
+        assert found.circuit == circuit
+    else:
+        assert {name.lower() for name in found.circuit.count_ops()} == {*gateset, "measure"}
+        assert {operation.wires for operation in entanglers(found.circuit)} == {(0, 1), (1, 2)}
+
+
+@pytest.mark.parametrize("entangler", ["rzz", "iswap"])
+def test_a_gate_set_without_cx_gains_what_only_the_annealer_finds(entangler):
+    """Two ladders over 8 wires undo each other around a T that commutes with them."""
+    ladder = "".join(f"cx q[{k}],q[{k + 1}];" for k in range(7))
+    back = "".join(f"cx q[{k}],q[{k + 1}];" for k in reversed(range(7)))
+    circuit = program(f"{ladder} t q[0]; {back}" * 3, 8)
+    assert checked(circuit, gateset=["u3", entangler], tries=30).entanglers == 0
+
+
+def test_a_result_that_rounding_would_spoil_leaves_no_trace():
+    found = checked(program("cx q[0],q[1];" * 400), max_error=1e-12)
+    assert (found.status, found.entanglers) == (Status.OUT_OF_STARTS, 400)
+
+
 def test_a_callback_gets_each_better_circuit():
     seen = []
     found = checked(SHORT, callback=seen.append)
@@ -56,16 +86,7 @@ def test_the_seed_fixes_the_result_on_any_workers(alone):
 
 
 def test_dask_with_a_worker_stopped_midway(alone):
-    from distributed import Client, LocalCluster
-
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
-        victims = [min(client.run(os.getpid).values())]
-
-        def stop_one(_):
-            while victims:
-                os.kill(victims.pop(), 9)
-
+    with processes.dask_with_a_victim() as (client, stop_one):
         assert long_search(executor=client, callback=stop_one) == alone
         assert any(client.run(lambda: "tnvm.synthesis.optimizer.ways" in sys.modules).values())
 

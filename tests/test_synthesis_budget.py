@@ -1,7 +1,6 @@
 """How a search is run: budgets, callbacks, threads, executors, Ctrl-C and its displays."""
 
 import multiprocessing
-import os
 import pickle
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -73,17 +72,8 @@ def test_the_seed_fixes_the_result_on_any_workers(alone):
     assert long_search(executor=spawned) == alone  # it is shut down by now
 
 
-def test_dask_with_its_workers_stopped_midway(alone):
-    from distributed import Client, LocalCluster
-
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
-        victims = [min(client.run(os.getpid).values())]
-
-        def stop_one(_):
-            while victims:
-                os.kill(victims.pop(), 9)
-
+def test_dask_with_a_worker_stopped_midway(alone):
+    with processes.dask_with_a_victim() as (client, stop_one):
         assert long_search(executor=client, callback=stop_one) == alone
         assert any(client.run(lambda: "tnvm.synthesis.walk" in sys.modules).values())
 

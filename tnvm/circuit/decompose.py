@@ -28,16 +28,18 @@ def euler_angles(matrix: Array) -> tuple[float, float, float, float]:
     return cmath.phase(root), total - difference, tilt, total + difference
 
 
-def simple_euler_angles(matrix: Array) -> tuple[float, float, float]:
-    """The three rotations. Where only the sum of the outer two counts, the first is 0."""
-    _, first, tilt, last = euler_angles(matrix)
-    if math.sin(tilt) < _NEGLIGIBLE:
-        return (0.0, 0.0, last + first) if tilt < 1 else (0.0, math.pi, last - first)
-    return first, tilt, last
+def nearest_euler(
+    matrix: Array, negligible: float = _NEGLIGIBLE
+) -> tuple[float, float, list[float]]:
+    """The phase, the error and the rotations. Near a tilt of 0 or pi, the first is taken as 0."""
+    phase, first, tilt, last = euler_angles(matrix)
+    if (off := min(tilt, math.pi - tilt)) > negligible:
+        return phase, 0.0, [first, tilt, last]
+    return phase, off / 2, [0.0, 0.0, last + first] if tilt < 1 else [0.0, math.pi, last - first]
 
 
 def u3_angles(matrix: Array) -> tuple[float, float, float]:
-    first, tilt, last = simple_euler_angles(matrix)
+    first, tilt, last = nearest_euler(matrix)[2]
     return (tilt, last, first) if tilt else (0.0, 0.0, math.remainder(last, math.tau))
 
 

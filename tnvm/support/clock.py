@@ -3,14 +3,24 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
+T = TypeVar("T")
 _state = 0.0, math.inf  # the seconds left out so far, and since when it has stood
 
 
 def now() -> float:
     left_out, stopped_at = _state
     return min(time.monotonic(), stopped_at) - left_out
+
+
+def until(deadline: float, items: Iterable[T]) -> Iterator[T]:
+    """Raises `TimeoutError` once the deadline has passed."""
+    for count, item in enumerate(items):
+        if not count % 64 and now() > deadline:
+            raise TimeoutError
+        yield item
 
 
 @contextlib.contextmanager

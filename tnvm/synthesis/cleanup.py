@@ -16,9 +16,9 @@ from tnvm.fit.editing import Sketch
 from tnvm.support.checks import Array
 from tnvm.synthesis.gateset import Block, GateSet
 from tnvm.synthesis.job import LEAST_ERROR, Aim, Job
-from tnvm.synthesis.knobs import knobs_of, vm_of
+from tnvm.synthesis.knobs import vm_of
 from tnvm.synthesis.shortening import pruned, reworked, shortened
-from tnvm.synthesis.snapping import snapped, wrapped
+from tnvm.synthesis.snapping import parameters_from, snapped
 from tnvm.synthesis.spelling import spelled, words_of
 from tnvm.synthesis.tidier import Slot, Tidier, gates_in
 
@@ -124,9 +124,7 @@ def _operations(slots: list[Slot], gates: GateSet, radices: tuple[int, ...]) -> 
     for slot in slots:
         x = iter(slot.x)
         for gate in gates_in(slot, gates, radices):
-            _, units, periods, turns = knobs_of(gate)
-            angles = map(wrapped, itertools.islice(x, len(units)), periods, turns)
-            yield Operation(gate, slot.wires, tuple(map(float.__mul__, angles, units)))
+            yield Operation(gate, slot.wires, parameters_from(x, gate))
 
 
 def _is_idle(operation: Operation) -> bool:

@@ -14,7 +14,7 @@ from tnvm.support.checks import Array
 from tnvm.synthesis.job import Aim
 from tnvm.vm.vm import Level
 
-_ROUNDING = 4e-16  # of the value, for each gate and each wire
+ROUNDING = 4e-16  # what the arithmetic on one gate may add to the error
 
 
 class Output(NamedTuple):
@@ -33,7 +33,7 @@ def output_of(aim: Aim, operations: list[Operation]) -> Output:
     phase = cmath.phase(np.vdot(value, target))
     circuit.global_phase = simplified(phase, 1e-14)
     gap = value * cmath.exp(1j * circuit.global_phase) - target
-    rounding = _ROUNDING * (len(operations) + len(aim.radices))
+    rounding = ROUNDING * (len(operations) + len(aim.radices))
     if aim.inputs is not None:
         rounding *= np.linalg.norm(aim.inputs)
     return Output(circuit, float(np.linalg.norm(gap, 2) + rounding), correction)

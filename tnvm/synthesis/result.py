@@ -47,6 +47,9 @@ class Synthesis:
         """Itself, with its circuit made. The clean-up may have taken out an entangler."""
         self._made = self._output
         self.entanglers = entangling(self.circuit)[0]
+        if self.history and self.entanglers > self.history[-1][1]:  # rounding spent `max_error`
+            self.history = [(self.history[0][0], self.entanglers)]
+            self.status = Status.OUT_OF_STARTS if self.status is Status.CONVERGED else self.status
         if self.history and self.entanglers < self.history[-1][1]:
             self.history.append((self._seconds, self.entanglers))
         return self
@@ -63,7 +66,7 @@ class Synthesis:
     @property
     def error(self) -> float:
         """An upper bound on the spectral norm of the difference; for a state, on its length."""
-        return self._output.error
+        return float(self._output.error)
 
     @property
     def success(self) -> bool:

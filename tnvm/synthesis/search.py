@@ -2,14 +2,13 @@
 
 import contextlib
 import functools
-import math
 from collections.abc import Callable
-from typing import Any
 
 from tnvm.fit.editing import Sketch
 from tnvm.fit.progress import Progress
 from tnvm.fit.result import Status
 from tnvm.support import clock
+from tnvm.synthesis.anytime import Anytime, Callback
 from tnvm.synthesis.budget import Budget
 from tnvm.synthesis.cleanup import cleaned, seconds_to_clean
 from tnvm.synthesis.crew import Crew
@@ -26,37 +25,22 @@ _LEAST_CLEANING = 64  # descents for fewer local gates
 _FOR_CLEANING = 0.2  # the most of a timeout that is kept back
 
 
-class Search:
+class Search(Anytime):
     def __init__(self, job: Job, budget: Budget, begun: float) -> None:
-        self._job, self._budget, self._begun = job, budget, begun
-        self._least, self._deadline = least_count(job), begun + budget.timeout
+        super().__init__(budget, job.aim.max_error, begun)
+        self._job, self._least, self._tries, self._runs = job, least_count(job), 0, 0
         self._keep(job.opening)  # the nearest miss, until there is a fit
-        self._tries = self._runs = 0
-        self._history: list[tuple[float, int]] = []
 
-    def run(self, callback: Callable[[Synthesis], Any] | None) -> Synthesis:
-        job, (tries, _, threads, executor, progress) = self._job, self._budget
-        bar = Progress(progress, int(tries) if tries < math.inf else None, "try")
-        try:
-            crew = Crew(threads, executor, self._seconds_left)
-            with contextlib.closing(bar), walker_for(job) as walker, contextlib.closing(crew):
-                status = self._improve(Workers(job, walker, crew), bar, callback)
-            return self._final(status)
-        except KeyboardInterrupt as interrupt:
-            self._deadline = min(self._deadline, clock.now() + 0.5)
-            interrupt.result = self._final(Status.STOPPED)  # type: ignore[attr-defined]
-            raise
-
-    def _improve(
-        self, workers: Workers, bar: Progress, callback: Callable[[Synthesis], Any] | None
-    ) -> Status:
-        while (found := self._next_fit(workers, bar)) is not None:
-            self._keep(found)
-            self._history.append((clock.now() - self._begun, len(found.pieces) - 1))
-            status = Status.CONVERGED if self._is_proven() else Status.STOPPED
-            wants_to_stop = callback and callback(self._result(status, self._output))
-            if wants_to_stop or status is Status.CONVERGED:
-                return status
+    def _improve(self, crew: Crew, bar: Progress, callback: Callback) -> Status:
+        with walker_for(self._job) as walker:
+            workers = Workers(self._job, walker, crew)
+            while (found := self._next_fit(workers, bar)) is not None:
+                self._keep(found)
+                self._note(len(found.pieces) - 1)
+                status = Status.CONVERGED if self._is_proven() else Status.STOPPED
+                wants_to_stop = callback and callback(self._result(status, self._output))
+                if wants_to_stop or status is Status.CONVERGED:
+                    return status
         return Status.TIMED_OUT if self._tries < self._budget.tries else Status.OUT_OF_STARTS
 
     def _next_fit(self, workers: Workers, bar: Progress) -> Sketch | None:
@@ -65,7 +49,7 @@ class Search:
         for sketch in () if best else closed_forms(self._job):
             if (sketch := workers.walker.editor.fit(sketch.pieces, sketch.x)).is_fit:
                 return sketch
-        if best and self._seconds_left() <= 0:
+        if best and self._seconds_for_workers() <= 0:
             return None
         left = self._budget.tries - self._tries
         outcomes = workers.outcomes(runs_after(self._job, best, self._least, self._runs, left))
@@ -78,7 +62,7 @@ class Search:
                     self._keep(sketch)
                 note = "{} entanglers" if best else "no fit yet"
                 bar.update(self._tries, note, len(self._best.pieces) - 1)
-                if self._seconds_left() <= 0:
+                if self._seconds_for_workers() <= 0:
                     break
         return None
 
@@ -86,7 +70,7 @@ class Search:
         self._best, self._output = sketch, functools.cache(functools.partial(self._cleaned, sketch))
 
     def _cleaned(self, sketch: Sketch, tries: int = 0) -> Output:
-        operations = cleaned(self._job, sketch, tries, lambda: clock.now() < self._deadline)
+        operations = cleaned(self._job, sketch, tries, self._has_time)
         return output_of(self._job.aim, operations)
 
     def _is_proven(self) -> bool:
@@ -94,7 +78,7 @@ class Search:
         is_shallowest = (job.depth(pieces) - 1) * job.width < max(self._least, 1)
         return len(pieces) - 1 <= self._least and (is_shallowest or not job.is_by_depth)
 
-    def _seconds_left(self) -> float:
+    def _seconds_for_workers(self) -> float:
         kept = min(seconds_to_clean(self._job, self._best), _FOR_CLEANING * self._budget.timeout)
         return self._deadline - kept - clock.now()
 
@@ -104,6 +88,4 @@ class Search:
         return self._result(status, output)._finished()
 
     def _result(self, status: Status, output: Output | Callable[[], Output]) -> Synthesis:
-        count, seconds = len(self._best.pieces) - 1, clock.now() - self._begun
-        error = self._job.aim.max_error
-        return Synthesis(count, status, self._tries, self._history.copy(), error, seconds, output)
+        return self._synthesis(len(self._best.pieces) - 1, status, self._tries, output)

@@ -1,13 +1,14 @@
 """Simple angles: hold one at a simple fraction of a turn, and fit the others again."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from tnvm.circuit.gate import Gate
 from tnvm.fit.domain import Limits
 from tnvm.synthesis.job import DEFAULT_ERROR
-from tnvm.synthesis.knobs import angles
+from tnvm.synthesis.knobs import angles, knobs_of
 from tnvm.synthesis.tidier import Slot, Tidier, with_angles
 
 _FINEST = 192  # parts of a turn: thirds, and what halving gives
@@ -32,6 +33,13 @@ def snapped(tidier: Tidier, slots: list[Slot], places: Collection[int]) -> list[
                 snapper.find_the_rigid()
     snapper.hold_the_near(_FINEST)
     return with_angles(slots, snapper.x)
+
+
+def parameters_from(x: Iterator[float], gate: Gate) -> tuple[float, ...]:
+    """The gate's own, from the next of the angles that a search uses."""
+    _, units, periods, turns = knobs_of(gate)
+    own = zip(units, periods, turns, x, strict=False)
+    return tuple([wrapped(angle, period, turn) * unit for unit, period, turn, angle in own])
 
 
 def wrapped(angle: float, period: float, turn: float) -> float:

@@ -48,9 +48,12 @@ class _Writer:
         self.clashes: Counter[str] = Counter()
         self.definitions: dict[str, str] = {}
         self.custom: dict[tuple[Gate, tuple[Any, ...]], str] = {}
-        self.registers = self._named(self.layout.registers, self.layout.names, "c")
-        given = named_runs(circuit.wire_registers)
-        self.qregs = self._named(cover(given, len(circuit.radices)), given, "q")
+        own_bits, own_qubits = (  # the circuit's own names have the first choice
+            {run: self._new_name(given[run]) for run in sorted(given, key=lambda run: run.start)}
+            for given in (self.layout.names, named_runs(circuit.wire_registers))
+        )
+        self.registers = self._named(self.layout.registers, own_bits, "c")
+        self.qregs = self._named(cover(own_qubits, len(circuit.radices)), own_qubits, "q")
         self.qubits = [f"{name}[{k}]" for run, name in self.qregs.items() for k in range(len(run))]
         self.unrecorded: str | None = None  # a bit for the measurements that have none
 
@@ -68,9 +71,7 @@ class _Writer:
         ]
         return "\n".join(lines) + "\n"
 
-    def _named(self, runs: list[range], given: dict[range, str], stem: str) -> dict[range, str]:
-        """The circuit's own names have the first choice."""
-        own = {run: self._new_name(given[run]) for run in runs if run in given}
+    def _named(self, runs: list[range], own: dict[range, str], stem: str) -> dict[range, str]:
         return {
             run: own.get(run) or self._new_name(f"{stem}{run.start}" if runs[1:] else stem)
             for run in runs

@@ -11,7 +11,7 @@ from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
 from tnvm.circuit.operation import Operation
 from tnvm.errors import InvalidValueError
-from tnvm.interop.qiskit.gates import NAMES, STANDARD, reverse_wires
+from tnvm.interop.qiskit.gates import NAMES, STANDARD, is_symbolic, reverse_wires
 from tnvm.support.checks import show
 
 _OPTIONS = "max_error objective seed tries timeout threads executor progress".split()
@@ -61,7 +61,8 @@ def target_of(basis: Iterable[str]) -> Any:
 
 def offer_for(target: Any, device: Any, qubits: Sequence[int]) -> Offer:
     """The commonest entangler's edges among these qubits, and the gates that all of them have."""
-    known = {name: target.operation_from_name(name) for name in sorted(target or ())}
+    is_bounded = getattr(target, "gate_has_angle_bounds", lambda _: False)  # since Qiskit 2.2
+    known = {n: target.operation_from_name(n) for n in sorted(target or ()) if not is_bounded(n)}
     gates = {name: gate for name, own in known.items() if (gate := _gate_of(name, own))}
     edges, chosen = None, {*qubits}
     if device is not None:
@@ -93,6 +94,6 @@ def _gate_of(name: str, operation: Any) -> Gate | None:
     is_free = all(isinstance(value, qc.Parameter) for value in operation.params)
     if is_free and operation.base_class in NAMES and name in STANDARD:
         return library_gate(NAMES[operation.base_class])
-    if operation.is_parameterized() or not hasattr(operation, "__array__"):
+    if is_symbolic(operation) or not hasattr(operation, "__array__"):
         return None
     return Gate.from_matrix(reverse_wires(operation.to_matrix(), (2,) * operation.num_qubits))

@@ -54,3 +54,12 @@ class TnvmGate(qiskit.circuit.Gate):
     def __eq__(self, other: object) -> bool:
         same_gate = isinstance(other, TnvmGate) and self.gate == other.gate
         return same_gate and self.params == other.params  # type: ignore[attr-defined]
+
+
+def is_symbolic(operation: Any) -> bool:
+    """Qiskit's own `is_parameterized` overlooks the parameters of a controlled gate."""
+    return any(
+        value.parameters
+        for value in getattr(operation, "params", ())
+        if isinstance(value, qiskit.circuit.ParameterExpression)
+    )

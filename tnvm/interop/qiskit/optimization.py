@@ -4,15 +4,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from qiskit import circuit as qc
-from qiskit.transpiler import PassManager, TransformationPass
+from qiskit.transpiler import CouplingMap, PassManager, Target, TransformationPass
 from qiskit.transpiler.preset_passmanagers.plugin import PassManagerStagePlugin
 
 from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
+from tnvm.errors import InvalidTypeError
 from tnvm.interop.qiskit.backends import Offer, offer_for, search_options, target_of
-from tnvm.interop.qiskit.gates import CLASSES, NAMES
+from tnvm.interop.qiskit.gates import CLASSES, NAMES, is_symbolic
+from tnvm.support.checks import show
 from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.optimizer.optimize import optimize
 
@@ -35,6 +37,14 @@ class TnvmOptimization(TransformationPass):
     ) -> None:
         super().__init__()
         self._search = search_options(search, "TnvmOptimization")
+        target = getattr(target, "target", target)  # of a backend
+        if not isinstance(target, Target | None):
+            raise InvalidTypeError(
+                f"TnvmOptimization takes a Target or a backend, not {show(target)}; "
+                "pass names as basis_gates="
+            )
+        if isinstance(coupling_map, list):
+            coupling_map = CouplingMap(coupling_map)
         if target is not None and target.operation_names:
             self._target, self._device = target, target.build_coupling_map()
         else:
@@ -91,17 +101,16 @@ class TnvmOptimizationPlugin(PassManagerStagePlugin):
 
 
 def _gate_for(operation: Any, wires: tuple[int, ...], offer: Offer, is_any: bool) -> Gate | None:
-    if (
-        not isinstance(operation, qc.Gate)
-        or operation.is_parameterized()
-        or not offer.allows(wires)
-    ):
+    """A name proves nothing: the target may have the gate at one angle only, or a namesake."""
+    if not isinstance(operation, qc.Gate) or is_symbolic(operation) or not offer.allows(wires):
         return None
     if not is_any:
-        return offer.by_name.get(operation.name)
+        if (offered := offer.by_name.get(operation.name)) is None:
+            return None
+        if offer.gates[offered] == operation:
+            return offered
     name = NAMES.get(operation.base_class)
-    is_open_controlled = getattr(operation, "ctrl_state", -1) + 1 not in (
-        0,
-        1 << getattr(operation, "num_ctrl_qubits", 0),
+    is_open_controlled = isinstance(operation, qc.ControlledGate) and (
+        operation.ctrl_state + 1 != 1 << operation.num_ctrl_qubits
     )
     return None if name is None or is_open_controlled else library_gate(name)

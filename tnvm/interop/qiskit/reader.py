@@ -16,7 +16,7 @@ from tnvm.circuit.library import library_gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.interop import building
 from tnvm.interop.qiskit.conditions import cases_of
-from tnvm.interop.qiskit.gates import NAMES, TnvmGate, reverse_wires
+from tnvm.interop.qiskit.gates import NAMES, TnvmGate, is_symbolic, reverse_wires
 from tnvm.support.checks import as_array, show
 
 _MAX_MATRIX_QUBITS = 5  # a wider gate is quicker by its definition, if it has one
@@ -176,17 +176,13 @@ def _whole(operation: Any) -> Gate | Channel | Circuit | None:
     if operation.name == "kraus" and operation.params:
         stack = [reverse_wires(matrix, radices) for matrix in operation.params]
         return Channel.from_matrix(stack, radices, "kraus")
-    if not radices or not hasattr(operation, "__array__") or _is_symbolic(operation):
+    if not radices or not hasattr(operation, "__array__") or is_symbolic(operation):
         return None
     is_wide = len(radices) > _MAX_MATRIX_QUBITS and not isinstance(operation, library.UnitaryGate)
     if is_wide and (isinstance(operation, qi.Clifford) or operation.definition is not None):
         return None
     matrix = reverse_wires(as_array(operation.to_matrix(), operation.name), radices)
     return Gate.from_matrix(matrix, radices, getattr(operation, "label", None) or operation.name)
-
-
-def _is_symbolic(operation: Any) -> bool:
-    return isinstance(operation, qc.Instruction) and operation.is_parameterized()
 
 
 def _is_only_controlled(gate: Any) -> bool:

@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import sympy
@@ -71,7 +71,9 @@ class _Writer:
             builtin_kind(op.gate) in ("measure", "discard") and op.dit is None for op in source
         )
         bits = [qc.Clbit() for _ in range(len(source.dits) + needs_spare)]
-        groups = dict(source.registers) or ({"c": tuple(range(len(bits)))} if bits else {})
+        groups = dict(source.registers) or (
+            {_unused("c", source.wire_registers): tuple(range(len(bits)))} if bits else {}
+        )
         qubits = _qubits(source, groups)
         self.result = qc.QuantumCircuit(*qubits, bits, global_phase=source.global_phase)
         self.registers: dict[tuple[int, ...], Any] = {}
@@ -144,13 +146,17 @@ class _Writer:
         return build(value.to_sympy(symbols))
 
 
+def _unused(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
 def _qubits(source: Circuit, taken: Iterable[str]) -> list[Any]:
     """Registers that own the qubits in order, if they can; else loose qubits, and then aliases."""
     wires, names, groups = tuple(range(len(source.radices))), {*taken}, {}
     for name, own in (source.wire_registers or {"q": wires}).items():
-        while name in names:
-            name += "_"
-        names.add(name)
+        names.add(name := _unused(name, names))
         groups[name] = own
     if tuple(itertools.chain(*groups.values())) == wires:
         return [qc.QuantumRegister(len(own), name) for name, own in groups.items()]

@@ -1,6 +1,8 @@
 """From the best steps to the circuit that is handed back, unless the input was as good."""
 
+import cmath
 import functools
+import itertools
 import math
 from collections.abc import Callable
 
@@ -12,10 +14,9 @@ from tnvm.support import clock
 from tnvm.synthesis.job import DEFAULT_ERROR
 from tnvm.synthesis.optimizer.output import operations_of
 from tnvm.synthesis.optimizer.plan import Plan
-from tnvm.synthesis.optimizer.steps import ROUNDING, Body, count_of
+from tnvm.synthesis.optimizer.steps import Body, count_of
 from tnvm.synthesis.optimizer.tidy import tidied
-from tnvm.synthesis.optimizer.translate import is_in_place
-from tnvm.synthesis.output import Output, simplified
+from tnvm.synthesis.output import ROUNDING, Output, simplified
 
 _MARGIN = 1.5  # on the time that writing the input took
 _MOST_TIDIED, _REWORKING = 1000, 48  # entanglers; descents for each few of them
@@ -24,13 +25,15 @@ _MOST_TIDIED, _REWORKING = 1000, 48  # entanglers; descents for each few of them
 class Finisher:
     """It writes the input at once, which refuses bad local gates and tells the `seconds` needed."""
 
-    def __init__(self, plan: Plan, circuit: Circuit, body: Body, max_error: float) -> None:
+    def __init__(
+        self, plan: Plan, circuit: Circuit, body: Body, max_error: float, deadline: float
+    ) -> None:
         self._plan, self._circuit, self._body, self._max_error = plan, circuit, body, max_error
         operations_of(plan, Body(body.steps[:8]), 0.0)  # its tables are made only once
         begun = clock.now()
-        self._fallbacks = [self._written(body)]
-        self.seconds = _MARGIN * (clock.now() - begun)
-        if all(is_in_place(plan, operation) for operation in circuit):
+        self.first = self._written(body, deadline)
+        self._fallbacks, self.seconds = [self.first], _MARGIN * (clock.now() - begun)
+        if all(itertools.starmap(plan.holds, {operation[:2] for operation in circuit})):
             self._fallbacks.insert(0, Output(circuit.copy(), 0.0, None))
 
     def later(self, body: Body, has_time: Callable[[], bool]) -> Callable[[], Output]:
@@ -54,17 +57,25 @@ class Finisher:
         sizes = self._plan.ranked(*entangling(output.circuit))
         return output.error > self._max_error, *sizes, len(output.circuit)
 
-    def _written(self, body: Body) -> Output:
-        written = operations_of(self._plan, body, self._room(body) / 2)
-        operations, barriers = list[Operation](), list[Barrier]()
-        for *_, step in written.steps:
-            if isinstance(step, Barrier):
-                barriers.append(Barrier(len(operations), step.wires))
-            else:
-                operations.append(step)
-        circuit = self._circuit._with(operations, barriers)
-        phase = math.remainder(circuit.global_phase, math.tau) + written.phase
-        error = written.error + ROUNDING * (1 + abs(circuit.global_phase))
-        circuit.global_phase = simplified(phase, min(error, self._room(written), 1e-11))
-        error += abs(math.remainder(circuit.global_phase - phase, math.tau))
-        return Output(circuit, error, None)
+    def _written(self, body: Body, deadline: float = math.inf) -> Output:
+        steps, phase, error = operations_of(self._plan, body, self._room(body) / 2, deadline)
+        held = [step.value for step in steps]
+        return output_of(self._circuit, held, phase, error, self._max_error)
+
+
+def output_of(
+    source: Circuit, steps: list[Operation | Barrier], phase: float, error: float, max_error: float
+) -> Output:
+    """The source, with steps that are within `error` of its own once they have this `phase`."""
+    operations, barriers = list[Operation](), list[Barrier]()
+    for step in steps:
+        if isinstance(step, Barrier):
+            barriers.append(Barrier(len(operations), step.wires))
+        else:
+            operations.append(step)
+    circuit = source._with(operations, barriers)
+    phase += cmath.phase(cmath.exp(1j * circuit.global_phase))  # exact, however large it is
+    error += 4 * ROUNDING
+    circuit.global_phase = simplified(phase, min(error, max_error - error, 1e-11))
+    error += abs(math.remainder(circuit.global_phase - phase, math.tau))
+    return Output(circuit, error, None)

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.decompose import layers_between_cx, rotation, simple_euler_angles
+from tnvm.circuit.decompose import layers_between_cx, nearest_euler, rotation
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.optimizer.matrices import compared
-from tnvm.synthesis.optimizer.steps import CZ, LOCAL, ROUNDING, Body, Step
+from tnvm.synthesis.optimizer.steps import CZ, LOCAL, Body, Step
+from tnvm.synthesis.output import ROUNDING
 from tnvm.synthesis.snapping import wrapped
 
 
@@ -39,7 +40,7 @@ def form_of(gate: Gate) -> Form:
 
 
 def _angles(matrix: Array) -> list[float]:
-    return [wrapped(angle, math.tau, math.tau) for angle in simple_euler_angles(matrix)]
+    return [wrapped(angle, math.tau, math.tau) for angle in nearest_euler(matrix)[2]]
 
 
 @remembered

@@ -27,7 +27,7 @@ Term = tuple[tuple[int, ...], float]  # a Pauli operator for each wire, by numbe
 _Turn = tuple[int | None, Array]
 
 
-class _Turner(NamedTuple):
+class Turner(NamedTuple):
     """With t for one angle and 0 for the rest, a gate is exp(i t (drift + speed Z)) in a basis."""
 
     gate: Gate
@@ -38,7 +38,7 @@ class _Turner(NamedTuple):
 
     def turn(self, wire: int, value: Value, weight: float) -> list[Part | Operation]:
         """Exactly exp(i value weight (drift / speed + Z))."""
-        zeros, factor = [0.0] * self.gate.num_params, round(weight / self.speed, 14)
+        zeros, factor = [0.0] * self.gate.num_params, _simple(weight / self.speed)
         params: list[Value] = [*zeros]
         params[self.place] = value if factor == 1 else scaled(value, factor)
         undo = (matrix_of(self.gate, zeros) @ self.basis).conj().T
@@ -54,7 +54,7 @@ def as_rotations(plan: Plan, operation: Operation) -> list[Part | Operation] | N
     gate, wires, params, *_ = operation
     assert isinstance(gate, Gate)
     fixed = tuple([value if isinstance(value, float) else None for value in params])
-    turners = [turner for own in plan.local if own.radices == (2,) for turner in _turners(own)]
+    turners = [turner for own in plan.local if own.radices == (2,) for turner in turners_of(own)]
     if not turners or set(gate.radices) != {2} or len(wires) > _WIDEST:
         return None
     if (generators := _generators(gate, fixed)) is None:
@@ -72,7 +72,7 @@ def as_rotations(plan: Plan, operation: Operation) -> list[Part | Operation] | N
 
 
 def _turned(
-    turners: list[_Turner], wires: Edge, paulis: tuple[int, ...], value: Value, weight: float
+    turners: list[Turner], wires: Edge, paulis: tuple[int, ...], value: Value, weight: float
 ) -> list[Part | Operation] | None:
     """exp(i value weight P). Two opposite halves cancel a drift, or else leave only that."""
     acting = [(wire, pauli) for wire, pauli in zip(wires, paulis, strict=True) if pauli]
@@ -155,15 +155,20 @@ def _terms(hermitian: Array) -> Iterator[Term]:
 
 
 @remembered
-def _turners(gate: Gate) -> list[_Turner]:
-    zeros, found = [0.0] * gate.num_params, list[_Turner]()
+def turners_of(gate: Gate) -> list[Turner]:
+    zeros, found = [0.0] * gate.num_params, list[Turner]()
     for index in range(gate.num_params):
         (high, low), basis = _basis(hermitian := generator(gate, zeros, index))
         if high - low > _EXACT and _is_product(
             gate, zeros, [(index, hermitian), (None, hermitian)]
         ):
-            found.append(_Turner(gate, index, round((high + low) / 2, 14), (high - low) / 2, basis))
+            found.append(Turner(gate, index, _simple((high + low) / 2), (high - low) / 2, basis))
     return found
+
+
+def _simple(value: float) -> float:
+    """Without rounding, if it has few digits."""
+    return round(value, 6) if abs(round(value, 6) - value) < 1e-14 else value
 
 
 def _basis(hermitian: Array) -> tuple[list[float], Array]:

@@ -5,9 +5,10 @@ import functools
 import itertools
 import math
 
-from tnvm.circuit.decompose import euler_angles, rotation
+from tnvm.circuit.decompose import euler_angles, nearest_euler, rotation
 from tnvm.support.checks import Array
-from tnvm.synthesis.optimizer.steps import LOCAL, ROUNDING, Body, Step
+from tnvm.synthesis.optimizer.steps import LOCAL, Body, Step
+from tnvm.synthesis.output import ROUNDING
 
 X, Y, Z = range(3)
 QUARTER, EIGHTH = math.pi / 2, math.pi / 4
@@ -26,8 +27,8 @@ def turns_of(matrix: Array, earlier: float, negligible: float) -> tuple[list[Tur
     for word, before, own, after in _t_words().get(_key(tilt), ()) if _is_odd(tilt) else ():
         if abs(tilt - own) <= negligible and not _is_odd(earlier + first - before):
             turns = [(Z, first - before), *word, (Z, last - after)]
-            return turns, phase, error + abs(tilt - own) + ROUNDING * len(word)
-    return [(Z, first), (Y, tilt), (Z, last)], phase, error
+            return turns, phase, error + abs(tilt - own) + ROUNDING * (1 + len(word))
+    return [(Z, first), (Y, tilt), (Z, last)], phase, error + ROUNDING
 
 
 @functools.cache
@@ -72,18 +73,6 @@ def merged(body: Body) -> Body:
         pending[wire] = step, own
     steps += [step for step, _ in pending.values()]
     return Body(steps, body.phase, body.error + ROUNDING * (len(body.steps) - len(steps)))
-
-
-def nearest_euler(matrix: Array, negligible: float) -> tuple[float, float, list[float]]:
-    """The phase, the error and the angles. Near a tilt of 0 or pi, the first is taken as 0."""
-    phase, first, tilt, last = euler_angles(matrix)
-    if (off := min(tilt, math.pi - tilt)) > negligible:
-        return phase, ROUNDING, [first, tilt, last]
-    return (
-        phase,
-        ROUNDING + off / 2,
-        [0, 0, last + first] if tilt < 1 else [0, math.pi, last - first],
-    )
 
 
 def _rotations_in(matrix: Array) -> int:

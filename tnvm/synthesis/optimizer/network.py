@@ -13,7 +13,8 @@ import numpy as np
 from tnvm.circuit.decompose import rotation
 from tnvm.synthesis.optimizer.local import QUARTER, X, Y, Z, turns_of
 from tnvm.synthesis.optimizer.paulis import WIDEST, Pauli, eighths_of, swapped, times
-from tnvm.synthesis.optimizer.steps import CZ, LOCAL, ROUNDING, Body, Step
+from tnvm.synthesis.optimizer.steps import CZ, LOCAL, Body, Step
+from tnvm.synthesis.output import ROUNDING
 
 _IDENTITY = np.eye(2, dtype=complex)
 

@@ -2,7 +2,8 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor
 from typing import Any, Literal
 
@@ -10,12 +11,14 @@ import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
+from tnvm.circuit.sequences import entangling
 from tnvm.errors import InvalidTypeError
 from tnvm.fit.options import as_key
 from tnvm.fit.progress import Progress
 from tnvm.fit.result import Status
 from tnvm.support import clock
 from tnvm.support.checks import as_float, refuse_qiskit, show
+from tnvm.synthesis.anytime import Anytime, Callback
 from tnvm.synthesis.budget import Budget, as_budget, is_by_depth
 from tnvm.synthesis.crew import Crew
 from tnvm.synthesis.job import DEFAULT_ERROR, LEAST_ERROR
@@ -23,11 +26,14 @@ from tnvm.synthesis.optimizer.cancel import cancelled
 from tnvm.synthesis.optimizer.finish import Finisher
 from tnvm.synthesis.optimizer.plan import Plan, plan_for
 from tnvm.synthesis.optimizer.rounds import Rounds, default_tries
-from tnvm.synthesis.optimizer.translate import translated
+from tnvm.synthesis.optimizer.translate import start_in_cz, translated
+from tnvm.synthesis.optimizer.verbatim import verbatim
+from tnvm.synthesis.output import Output
 from tnvm.synthesis.result import Synthesis
 from tnvm.vm.blas import one_blas_thread
 
 _GRACE = 0.1  # seconds for an errand to hand in its work
+_SHORT = 2000  # operations, which take no time to speak of to translate and to write
 
 
 def optimize(
@@ -79,38 +85,54 @@ def optimize(
     error = DEFAULT_ERROR if max_error is None else as_float(max_error, "max_error", LEAST_ERROR)
     with one_blas_thread():
         plan = plan_for(circuit, gateset, coupling, is_by_depth(objective), as_key(seed))
-        return _Optimization(plan, circuit, error, budget, begun).run(callback)
-
-
-class _Optimization:
-    def __init__(
-        self, plan: Plan, circuit: Circuit, max_error: float, budget: Budget, begun: float
-    ) -> None:
-        body = cancelled(plan, translated(plan, circuit))
-        self._budget = budget.with_default(default_tries(plan, body))
-        self._finisher = Finisher(plan, circuit, body, max_error)
-        self._rounds = Rounds(plan, body, max_error, self._budget, self._seconds_left)
-        self._begun, self._deadline, self._max_error = begun, begun + budget.timeout, max_error
-        self._history = [(clock.now() - begun, self._rounds.entanglers)]
-
-    def run(self, callback: Callable[[Synthesis], Any] | None) -> Synthesis:
-        tries, _, threads, executor, progress = self._budget
-        bar = Progress(progress, int(tries) if tries < math.inf else None, "try")
-        crew = Crew(threads, executor, lambda: self._seconds_left() + _GRACE)
+        if budget.timeout == math.inf or len(circuit) <= _SHORT:
+            optimization = _Optimization(plan, circuit, error, budget, begun, math.inf)
+            _warn_of_kept(plan, optimization.first)
+            return optimization.run(callback)
+        _warn_of_kept(plan, quickest := verbatim(plan, circuit, min(error, DEFAULT_ERROR) / 2))
+        count, seconds = entangling(quickest.circuit)[0], clock.now() - begun
         try:
-            with contextlib.closing(bar), contextlib.closing(crew):
-                status = self._improve(crew, bar, callback)
-            return self._final(status)
-        except KeyboardInterrupt as interrupt:
-            self._deadline = min(self._deadline, clock.now() + 0.5)
-            interrupt.result = self._final(Status.STOPPED)  # type: ignore[attr-defined]
-            raise
+            optimization = _Optimization(plan, circuit, error, budget, begun, budget.timeout)
+        except TimeoutError:
+            return Synthesis(
+                count, Status.TIMED_OUT, 0, [(seconds, count)], error, seconds, quickest
+            )
+        return optimization.run(callback)
 
-    def _improve(
-        self, crew: Crew, bar: Progress, callback: Callable[[Synthesis], Any] | None
-    ) -> Status:
+
+def _warn_of_kept(plan: Plan, output: Output) -> None:
+    free = output.circuit if output.circuit.num_params else ()
+    if kept := {gate.name: None for gate, wires, *_ in free if not plan.holds(gate, wires)}:
+        warnings.warn(
+            f"these gates stay as they are: {', '.join(kept)}. Their free parameters, or the "
+            "global phases that those set, do not pass into the gate set and the coupling's "
+            "direction; bind them first",
+            stacklevel=3,
+        )
+
+
+class _Optimization(Anytime):
+    """It raises `TimeoutError` if it cannot be set up within `patience` seconds of its start."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        circuit: Circuit,
+        max_error: float,
+        budget: Budget,
+        begun: float,
+        patience: float,
+    ) -> None:
+        body = cancelled(plan, translated(plan, circuit, begun + patience))
+        super().__init__(budget.with_default(default_tries(plan, body)), max_error, begun)
+        self._finisher = Finisher(plan, circuit, body, max_error, begun + patience)
+        self._rounds = Rounds(plan, body, max_error, self._budget, self._seconds_left)
+        self._plan, self._circuit, self.first = plan, circuit, self._finisher.first
+        self._note(self._rounds.entanglers)
+
+    def _improve(self, crew: Crew, bar: Progress, callback: Callback) -> Status:
         rounds = self._rounds
-        with contextlib.closing(rounds.improvements(crew)) as improvements:
+        with contextlib.closing(self._improvements(crew)) as improvements:
             for is_better in improvements:
                 bar.update(
                     rounds.tries, "{:,} -> {:,} entanglers", self._history[0][1], rounds.entanglers
@@ -124,25 +146,27 @@ class _Optimization:
         is_late = rounds.tries < self._budget.tries and not rounds.has_time()
         return Status.TIMED_OUT if is_late else Status.OUT_OF_STARTS
 
+    def _improvements(self, crew: Crew) -> Generator[bool, None, None]:
+        rounds, halfway = self._rounds, self._seconds_left() / 2
+        if not rounds.is_minimal and (
+            body := start_in_cz(self._plan, self._circuit, rounds.entanglers, clock.now() + halfway)
+        ):
+            yield from rounds.by_way_of_cz(body, crew)
+        yield from rounds.improvements(crew)
+
     def _seconds_left(self) -> float:
         return self._deadline - self._finisher.seconds - clock.now()
 
+    def _seconds_for_workers(self) -> float:
+        return self._seconds_left() + _GRACE
+
     def _note(self, entanglers: int) -> None:
-        if entanglers != self._history[-1][1]:
-            self._history.append((clock.now() - self._begun, entanglers))
+        if not self._history or entanglers != self._history[-1][1]:
+            super()._note(entanglers)
 
     def _result(self, status: Status) -> Synthesis:
-        rounds, seconds = self._rounds, clock.now() - self._begun
-        output = self._finisher.later(rounds.best, lambda: clock.now() < self._deadline)
-        return Synthesis(
-            rounds.entanglers,
-            status,
-            rounds.tries,
-            self._history.copy(),
-            self._max_error,
-            seconds,
-            output,
-        )
+        output = self._finisher.later(self._rounds.best, self._has_time)
+        return self._synthesis(self._rounds.entanglers, status, self._rounds.tries, output)
 
     def _final(self, status: Status) -> Synthesis:
         self._note(self._rounds.entanglers)

@@ -8,15 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.decompose import rotation
+from tnvm.circuit.decompose import nearest_euler, rotation
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
+from tnvm.support import clock
 from tnvm.support.checks import Array
 from tnvm.synthesis.optimizer.forms import form_of
-from tnvm.synthesis.optimizer.local import EIGHTH, QUARTER, Y, Z, nearest_euler
+from tnvm.synthesis.optimizer.local import EIGHTH, QUARTER, Y, Z
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.speller import Call, Speller
-from tnvm.synthesis.optimizer.steps import CZ, FENCE, LOCAL, ROUNDING, Body, Builder, Step
+from tnvm.synthesis.optimizer.steps import CZ, FENCE, LOCAL, Body, Builder, Step
+from tnvm.synthesis.output import ROUNDING
 
 _IDENTITY, _X, _Z = np.eye(2, dtype=complex), np.array([[0, 1], [1, 0j]]), np.diag([1, -1 + 0j])
 # What a local gate may be left with, so that the rest of it passes CZ.
@@ -37,42 +39,45 @@ class _Leg(NamedTuple):
     error: float
 
 
-def operations_of(plan: Plan, body: Body, allowance: float) -> Body:
-    """Every step is a fence then. Local gates may be off by `allowance` in all."""
-    writer = _Writer(plan, allowance / (2 * len(body.steps) + 1))
-    for step in body.steps:
-        writer.add(step)
-    writer.flush(tuple(writer.pending))
-    return body.via(writer.body())
+def operations_of(plan: Plan, body: Body, allowance: float, deadline: float = math.inf) -> Body:
+    """Local gates may be off by `allowance` in all."""
+    return Writer(plan, allowance / (2 * len(body.steps) + 1)).written(body, deadline)
 
 
-class _Writer(Builder):
+class Writer(Builder):
     """Each wire holds back its local gate, and passes on what it can through the next entangler."""
 
     def __init__(self, plan: Plan, tolerance: float) -> None:
         super().__init__()
-        self._plan, self._tolerance, self.pending = plan, tolerance, dict[int, Array]()
+        self._plan, self._tolerance, self._pending = plan, tolerance, dict[int, Array]()
         self._spellers: dict[int, Speller] = {}
         self._way = functools.cache(self._find_way)
         self._cheapest = functools.cache(self._find_cheapest)
         self._leg = functools.lru_cache(4096)(self._find_leg)
 
-    def add(self, step: Step) -> None:
+    def written(self, body: Body, deadline: float = math.inf) -> Body:
+        """Every step is a fence then."""
+        for step in clock.until(deadline, body.steps):
+            self._add(step)
+        self._flush(tuple(self._pending))
+        return body.via(self.taken())
+
+    def _add(self, step: Step) -> None:
         kind, wires, value = step
         if kind == LOCAL:
-            earlier = self.pending.get(wires[0])
-            self.pending[wires[0]] = value if earlier is None else value @ earlier
+            earlier = self._pending.get(wires[0])
+            self._pending[wires[0]] = value if earlier is None else value @ earlier
             self.error += ROUNDING
         elif kind == CZ and self._plan.like_cx:
             self._add_cz(wires)
         else:
-            self.flush(wires)
+            self._flush(wires)
             kept = value if kind == FENCE else Operation(self._plan.entanglers[kind], wires, value)
             self.steps.append(Step(FENCE, wires, kept))
 
-    def flush(self, wires: tuple[int, ...]) -> None:
+    def _flush(self, wires: tuple[int, ...]) -> None:
         for wire in wires:
-            if (matrix := self.pending.pop(wire, None)) is not None:
+            if (matrix := self._pending.pop(wire, None)) is not None:
                 spelling = self._speller(len(matrix))(matrix)
                 self._write(wire, spelling.calls)
                 self.charge(spelling.phase, spelling.error)
@@ -89,14 +94,14 @@ class _Writer(Builder):
 
     def _add_cz(self, wires: Edge) -> None:
         """As the gate like CX, either way round, that needs the fewest local gates before it."""
-        arriving = [self._angles(self.pending.get(wire, _IDENTITY)) for wire in wires]
+        arriving = [self._angles(self._pending.get(wire, _IDENTITY)) for wire in wires]
         directions = self._plan.allows(wires), self._plan.allows(wires[::-1])
         gate, step, remainders = self._way(*map(_kind_of, arriving), directions)
         on, form = wires[::step], form_of(gate)
         first, second = map(self._leg, (gate, gate), (0, 1), arriving[::step], remainders)
         for wire, own, other in (on[0], first, second), (on[1], second, first):
             self._write(wire, own.calls)
-            self.pending[wire] = own.leaving[other.flips]
+            self._pending[wire] = own.leaving[other.flips]
         self.steps.append(Step(FENCE, on, Operation(gate, on)))
         phase = math.pi * (first.flips and second.flips) - form.phase
         self.charge(phase, first.error + second.error + form.error)
@@ -107,7 +112,7 @@ class _Writer(Builder):
         for k, angle in enumerate(angles):
             if abs(rest := math.remainder(angle, EIGHTH)) < _NEAR:
                 angles[k], error = round(angle / EIGHTH) * EIGHTH, error + abs(rest) / 2
-        self.charge(phase, error)
+        self.charge(phase, error + ROUNDING)
         return angles[0], angles[1], angles[2]
 
     def _find_way(self, first: Angles, second: Angles, directions: tuple[bool, bool]) -> Way:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tnvm.circuit.channel import Channel
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge, as_edges, is_directed
 from tnvm.circuit.gate import Gate
@@ -17,7 +18,7 @@ from tnvm.circuit.library import library_gate
 from tnvm.circuit.qudits import general_gate
 from tnvm.support.checks import Array
 from tnvm.synthesis.gateset import Block, GateSet, as_gates, check_entangler
-from tnvm.synthesis.job import LEAST_ERROR, MAX_RADIX, Aim, Job
+from tnvm.synthesis.job import LEAST_ERROR, Aim, Job
 from tnvm.synthesis.optimizer.steps import CZ
 from tnvm.synthesis.proofs import CX, is_like
 
@@ -74,18 +75,18 @@ class Plan:
         return not self.is_own or any(f.tensor.support().sum(axis=0).max() > 1 for f in factors)
 
     @functools.cached_property
-    def open_entanglers(self) -> set[Gate]:
-        """Those asked for, on wires whose local gates can be rewritten."""
-        asked = *self.like_cx, *self.entanglers[bool(self.like_cx) :]
-        return {gate for gate in asked if max(gate.radices) <= MAX_RADIX}
+    def asked(self) -> set[Gate]:
+        return {*self.local, *self.like_cx, *self.entanglers[bool(self.like_cx) :]}
 
-    def has(self, gate: Gate) -> bool:
-        """Whether it was asked for."""
-        return (
-            gate in self.local
-            or gate in self.like_cx
-            or gate in self.entanglers[bool(self.like_cx) :]
-        )
+    def holds(self, gate: Gate | Channel, wires: Edge) -> bool:
+        """Whether a result may have it there."""
+        if not isinstance(gate, Gate):
+            return True
+        return self.allows(wires) and (self.is_own or gate in self.asked)
+
+    def with_cz(self) -> "Plan":
+        """With CZ for its entanglers."""
+        return replace(self, entanglers=(cz := (library_gate("CZ"),)), like_cx=cz)
 
     def job(self, target: Array, key: int, max_error: float = LEAST_ERROR) -> Job:
         """To synthesize a matrix on all of a few wires, with general local gates."""

@@ -9,12 +9,13 @@ from tnvm.support.checks import Array
 from tnvm.support.recent import recent
 from tnvm.synthesis.budget import Budget
 from tnvm.synthesis.gateset import OutOfReachError
-from tnvm.synthesis.job import MAX_PARAMS, MAX_RADIX
+from tnvm.synthesis.job import MAX_PARAMS
 from tnvm.synthesis.optimizer.forms import as_cz
 from tnvm.synthesis.optimizer.local import merged
 from tnvm.synthesis.optimizer.matrices import compared, matrix_of, product_of, steps_of
 from tnvm.synthesis.optimizer.plan import Plan
-from tnvm.synthesis.optimizer.steps import LOCAL, ROUNDING, Body, Step
+from tnvm.synthesis.optimizer.steps import LOCAL, Body, Step
+from tnvm.synthesis.output import ROUNDING
 from tnvm.synthesis.reach import check_reach
 from tnvm.synthesis.search import Search
 
@@ -61,12 +62,19 @@ def _layer(matrices: Layer) -> list[Step]:
 
 
 def _synthesized(plan: Plan, matrix: Array) -> list[Step]:
-    if max(plan.radices) > MAX_RADIX or len(matrix) ** 2 > 4 * MAX_PARAMS:
+    if len(matrix) ** 2 > 4 * MAX_PARAMS:
         raise OutOfReachError(
             f"wires of radices {plan.radices} are too large; add it to the gate set"
         )
     job = plan.job(np.ascontiguousarray(matrix, complex), key=0)
-    check_reach(job)
+    try:
+        check_reach(job)
+    except OutOfReachError:
+        raise OutOfReachError(
+            f"the {'circuit' if plan.is_own else 'gate set'} has no entangler for two wires of "
+            f"radices {plan.radices} that the coupling allows; pass a gate set with one, such as "
+            + ("cx" if plan.radices == (2, 2) else "csum")
+        ) from None
     for tries in _TRIES:
         found = Search(job, Budget(tries), clock.now()).run(None)
         if found.success:

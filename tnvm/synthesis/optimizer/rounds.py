@@ -13,11 +13,13 @@ from tnvm.support import clock
 from tnvm.synthesis.budget import Budget
 from tnvm.synthesis.crew import Crew
 from tnvm.synthesis.job import DEFAULT_ERROR
+from tnvm.synthesis.optimizer.cancel import cancelled
 from tnvm.synthesis.optimizer.errands import Errand, Task
 from tnvm.synthesis.optimizer.minimal import is_minimal
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.steps import Body, Builder, Step, count_of, sizes_of
 from tnvm.synthesis.optimizer.stretches import Stretch, cut
+from tnvm.synthesis.optimizer.translate import from_cz
 from tnvm.synthesis.optimizer.ways import QUBIT_TRY, Way, microseconds, ways_for
 
 _SEARCHING = 0.9  # of `max_error`; the rest is for writing the result
@@ -58,13 +60,30 @@ class Rounds:
         for number in itertools.count():
             count, tries = self.entanglers, self.tries
             for way in ways_for(self._plan, widest_refit):
-                if self.is_minimal or self.tries >= self._budget.tries or not self.has_time():
+                if self.is_minimal or self.tries + 1 > self._budget.tries or not self.has_time():
                     return
                 yield from self._round(way, number, crew)
             if self.tries == tries:  # nothing can be tried
                 return
             # A refit gives up all structure, so it waits until the other ways have stalled.
             widest_refit = 0 if self.entanglers < _STALLED * count else 4 + (number > 2)
+
+    def by_way_of_cz(self, body: Body, crew: Crew) -> Generator[bool, None, None]:
+        """The annealer needs CZ. Half of the budget goes to the same circuit in that gate."""
+        kept = self._time() / 2 if self._budget.timeout < math.inf else 0
+        budget = self._budget._replace(tries=self._budget.tries / 2)
+        other = Rounds(
+            self._plan.with_cz(), body, self._max_error / 2, budget, lambda: self._time() - kept
+        )
+        try:
+            with contextlib.closing(other.improvements(crew)) as improvements:
+                for _ in improvements:
+                    self.tries = other.tries
+                    yield False
+        finally:  # Ctrl-C keeps it too
+            body = cancelled(self._plan, from_cz(self._plan, other.best))
+            is_better = body.error <= _SEARCHING * self._max_error and self._offer(body)
+        yield is_better
 
     def has_time(self) -> bool:
         return self._time() > 0
@@ -159,9 +178,13 @@ class Rounds:
                 bodies.sort(key=lambda body: ranked(*sizes_of(body.steps)))
             is_taken = bodies and self._affords(bodies[0], part, joined.error)
             joined.extend(bodies[0] if is_taken else Body(part.steps), part.wires)
-        score = ranked(*(sizes := sizes_of(joined.steps)))
+        return self._offer(joined.body())
+
+    def _offer(self, body: Body) -> bool:
+        """Whether it is the best so far."""
+        score = self._plan.ranked(*(sizes := sizes_of(body.steps)))
         if score[0] <= self._score[0]:
-            self._current = joined.body()
+            self._current = body
         if is_better := score < self._score:
             self._keep(self._current, sizes)
         return is_better

@@ -15,7 +15,8 @@ from tnvm.synthesis.job import Job
 from tnvm.synthesis.knobs import knobs_of
 from tnvm.synthesis.optimizer.matrices import compared, matrix_of
 from tnvm.synthesis.optimizer.plan import Plan
-from tnvm.synthesis.optimizer.steps import LOCAL, ROUNDING, Body, Builder, Step
+from tnvm.synthesis.optimizer.steps import LOCAL, Body, Builder, Step
+from tnvm.synthesis.output import ROUNDING
 
 
 class Row(NamedTuple):

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -16,9 +17,10 @@ from tnvm.support.recent import remembered
 from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.job import LEAST_ERROR
 from tnvm.synthesis.knobs import knobs_of
-from tnvm.synthesis.optimizer.matrices import compared, exponential, generator, matrix_of
+from tnvm.synthesis.optimizer.free import turners_of
+from tnvm.synthesis.optimizer.matrices import compared, matrix_of
 from tnvm.synthesis.optimizer.steps import ROUNDING
-from tnvm.synthesis.snapping import wrapped
+from tnvm.synthesis.snapping import parameters_from
 from tnvm.synthesis.spelling import Word, spelled, words_of
 
 _TABLE, _SHORT, _TRIES = 2500, 3, 6  # constant words; gates in another, if no word makes everything
@@ -101,14 +103,9 @@ class Speller:
 
 
 def _calls(gates: Sequence[Gate], x: Sequence[float]) -> list[Call]:
-    angles, calls = iter(x), list[Call]()
-    for gate in gates:
-        _, units, periods, turns = knobs_of(gate)
-        own = zip(units, periods, turns, angles, strict=False)
-        calls.append(
-            (gate, tuple([wrapped(a / u, period, turn) * u for u, period, turn, a in own]))
-        )
-    return calls
+    units = [unit for gate in gates for unit in knobs_of(gate).units]
+    angles = map(operator.truediv, x, units)
+    return [(gate, parameters_from(angles, gate)) for gate in gates]
 
 
 def _key(matrix: Array) -> bytes:
@@ -132,17 +129,15 @@ def _as_turns(gates: tuple[Gate, ...]) -> _Turns | None:
         return None
     constants, speeds = [np.eye(2, dtype=complex)], list[float]()
     for gate in gates:
-        at_zero = matrix_of(gate, zeros := [0.0] * gate.num_params)
-        if not zeros:
+        at_zero = matrix_of(gate, [0.0] * gate.num_params)
+        if not gate.num_params:
             constants[-1] = at_zero @ constants[-1]
             continue
-        (low, high), basis = np.linalg.eigh(hermitian := generator(gate, zeros, 0))
-        if zeros[1:] or high - low < 1e-9:
+        if gate.num_params > 1 or not (turners := turners_of(gate)):
             return None
-        if compared(at_zero @ exponential(hermitian, 2.3), matrix_of(gate, [2.3]))[1] > 1e-13:
-            return None
+        basis = turners[0].basis[:, ::-1]
         constants[-1:] = basis.conj().T @ constants[-1], at_zero @ basis
-        speeds.append(float(high - low))
+        speeds.append(2 * turners[0].speed)
     return _Turns(constants, speeds)
 
 

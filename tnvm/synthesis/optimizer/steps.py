@@ -8,9 +8,9 @@ from tnvm.circuit.coupling import Edge
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.sequences import count_and_depth
+from tnvm.synthesis.output import ROUNDING
 
 LOCAL, FENCE, CZ = -1, -2, 0  # kinds; the last only in a plan with gates like CX
-ROUNDING = 4e-16  # what the arithmetic on one gate may add to the error
 
 
 class Step(NamedTuple):
@@ -65,6 +65,12 @@ class Builder:
 
     def body(self) -> Body:
         return Body(self.steps, self.phase, self.error)
+
+    def taken(self) -> Body:
+        """The body so far. It then starts afresh."""
+        body = self.body()
+        Builder.__init__(self)
+        return body
 
 
 def placed(steps: Iterable[Step], wires: Sequence[int] | Mapping[int, int]) -> list[Step]:

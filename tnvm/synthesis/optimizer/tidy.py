@@ -7,8 +7,9 @@ from tnvm.synthesis.cleanup import cleaned
 from tnvm.synthesis.optimizer.matrices import compared, product_of, steps_of
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.rows import rows_of, sketch_of
-from tnvm.synthesis.optimizer.steps import LOCAL, ROUNDING, Body, Builder, Step, count_of, placed
+from tnvm.synthesis.optimizer.steps import LOCAL, Body, Builder, Step, count_of, placed
 from tnvm.synthesis.optimizer.stretches import Stretch, cut
+from tnvm.synthesis.output import ROUNDING
 
 _WIDTH, _LENGTH, _RADIX = 3, 6, 3  # beyond these, it would take longer than the search
 

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import warnings
 from collections import deque
 from collections.abc import Sequence
 
@@ -14,8 +13,10 @@ from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.gate import Gate
+from tnvm.circuit.library import library_gate
 from tnvm.circuit.operation import Operation
 from tnvm.errors import InvalidValueError, ResourceError
+from tnvm.support import clock
 from tnvm.support.checks import Array, show
 from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.job import MAX_RADIX
@@ -25,37 +26,47 @@ from tnvm.synthesis.optimizer.matrices import matrix_of
 from tnvm.synthesis.optimizer.output import operations_of
 from tnvm.synthesis.optimizer.plan import MAX_WINDOW, Plan
 from tnvm.synthesis.optimizer.recipes import recipe_for
-from tnvm.synthesis.optimizer.steps import FENCE, LOCAL, ROUNDING, Body, Builder, Step
+from tnvm.synthesis.optimizer.steps import FENCE, LOCAL, Body, Builder, Step, count_of, sizes_of
 from tnvm.synthesis.optimizer.wide import Part, Splitter
+from tnvm.synthesis.output import ROUNDING
 
 MAX_STEPS = 5_000_000
 
 
-def translated(plan: Plan, circuit: Circuit) -> Body:
-    translator = _Translator(plan)
-    for step in interleaved(circuit, circuit.barriers):
+def translated(plan: Plan, circuit: Circuit, deadline: float = math.inf) -> Body:
+    translator = Translator(plan)
+    for step in clock.until(deadline, interleaved(circuit, circuit.barriers)):
         translator.add(step)
-    if translator.kept:
-        warnings.warn(
-            f"these gates stay as they are: {', '.join(translator.kept)}. Their free parameters, "
-            "or the global phases that those set, do not pass into the gate set; bind them first",
-            stacklevel=4,
-        )
     return translator.body()
 
 
-def is_in_place(plan: Plan, operation: Operation) -> bool:
-    """Whether a result may hold it as it is."""
-    gate, wires = operation.gate, operation.wires
-    if not isinstance(gate, Gate):
-        return True
-    return plan.allows(wires) and (plan.is_own or plan.has(gate))
+def start_in_cz(plan: Plan, circuit: Circuit, count: int, deadline: float) -> Body | None:
+    """For a plan with nothing like CX: the input in CZ, unless it would come back above `count`."""
+    if plan.like_cx or plan.is_own or {gate.radices for gate in plan.entanglers} != {(2, 2)}:
+        return None
+    try:
+        body = translated(plan.with_cz(), circuit, deadline)
+        is_short = count_of(body.steps) <= count  # or else CZ need not be synthesized to tell
+        return body if is_short and sizes_of(from_cz(plan, body).steps)[0] <= count else None
+    except (OutOfReachError, TimeoutError):
+        return None
 
 
-class _Translator(Builder):
+def from_cz(plan: Plan, body: Body) -> Body:
+    """From the steps of `plan.with_cz()`."""
+    translator, cz = Translator(plan), library_gate("CZ")
+    for step in body.steps:
+        if step.kind == LOCAL:
+            translator.steps.append(step)
+        else:
+            translator.add(step.value if step.kind == FENCE else Operation(cz, step.wires))
+    return body.via(translator.body())
+
+
+class Translator(Builder):
     def __init__(self, plan: Plan) -> None:
         super().__init__()
-        self._plan, self.kept = plan, dict[str, None]()
+        self._plan = plan
         self._local = functools.lru_cache(1024)(_with_defect)
         self._recipes: dict[tuple[Gate, Sequence[float], object], Body] = {}
 
@@ -64,9 +75,9 @@ class _Translator(Builder):
             self.steps.append(Step(FENCE, step.wires, step))
             return
         is_fixed = all(type(value) is float for value in step.params)
-        is_local = len(step.wires) == 1 and gate.radices[0] <= MAX_RADIX
-        is_open = is_fixed and not step.when and (is_local or gate in self._plan.open_entanglers)
-        if not is_open and is_in_place(self._plan, step):
+        is_searched = len(step.wires) == 1 or gate in self._plan.asked
+        is_open = is_fixed and not step.when and is_searched and max(gate.radices) <= MAX_RADIX
+        if not is_open and self._plan.holds(gate, step.wires):
             self.steps.append(Step(FENCE, step.wires, step))
         elif step.when:
             self._add_conditioned(step)
@@ -78,9 +89,8 @@ class _Translator(Builder):
 
     def _add_conditioned(self, operation: Operation) -> None:
         """Its phase is dropped: no measurement can show the phase of a branch."""
-        inner = _Translator(self._plan)
+        inner = Translator(self._plan)
         inner.add(operation._replace(when={}))
-        self.kept |= inner.kept
         written = operations_of(self._plan, inner.body(), 0.0)
         self.error += written.error
         for step in written.steps:
@@ -89,7 +99,6 @@ class _Translator(Builder):
     def _add_free(self, gate: Gate, operation: Operation) -> None:
         self._check_joined(gate, operation.wires)
         if (parts := as_rotations(self._plan, operation)) is None:
-            self.kept[gate.name] = None
             self.steps.append(Step(FENCE, operation.wires, operation))
         for part in parts or ():
             if isinstance(part, Operation):
@@ -113,12 +122,14 @@ class _Translator(Builder):
             self.extend(as_cz(gate), wires)
         elif gate in plan.kinds and plan.allows(wires):
             self.steps.append(Step(plan.kinds[gate], wires, angles))
+        elif gate in plan.kinds and plan.allows(wires[::-1]) and _is_symmetric(gate, angles):
+            self.steps.append(Step(plan.kinds[gate], wires[::-1], angles))
         else:
             self._check_joined(gate, wires)
             own = plan.within(wires)
             if (key := (gate, angles, own.pairs)) not in self._recipes:
                 try:
-                    self._recipes[key] = _Translator(own)._whole(gate, angles)
+                    self._recipes[key] = Translator(own)._whole(gate, angles)
                 except OutOfReachError as error:
                     raise OutOfReachError(
                         f"{show(gate.name)} cannot be translated: {error}"
@@ -178,6 +189,14 @@ class _Translator(Builder):
                     f"the circuit has {show(gate.name)} on wires {show(wires)}, which the coupling "
                     "does not join; optimize does not route, so route it, or widen the coupling"
                 )
+
+
+def _is_symmetric(gate: Gate, angles: tuple[float, ...]) -> bool:
+    """Whether it is on two wires, and the same either way round."""
+    if len(gate.radices) != 2 or gate.radices[0] != gate.radices[1]:
+        return False
+    tensor = matrix_of(gate, angles).reshape(gate.radices * 2)
+    return np.array_equal(tensor, tensor.transpose(1, 0, 3, 2))
 
 
 def _with_defect(gate: Gate, angles: tuple[float, ...]) -> tuple[Array, float]:

@@ -15,9 +15,10 @@ from tnvm.synthesis.optimizer.network import Network
 from tnvm.synthesis.optimizer.paulis import WIDEST
 from tnvm.synthesis.optimizer.plan import MAX_WINDOW, Plan
 from tnvm.synthesis.optimizer.rows import rows_in, steps_in
-from tnvm.synthesis.optimizer.steps import CZ, ROUNDING, Body, Step, count_of, sizes_of
+from tnvm.synthesis.optimizer.steps import CZ, Body, Step, count_of, sizes_of
 from tnvm.synthesis.optimizer.tidy import tidied
 from tnvm.synthesis.optimizer.windows import Windows
+from tnvm.synthesis.output import ROUNDING
 from tnvm.synthesis.runs import pattern
 from tnvm.synthesis.ways import Run, fill
 from tnvm.synthesis.workers import Batch

@@ -1,0 +1,60 @@
+"""What `synthesize` and `optimize` share as they run: the clock, the workers, the bar, Ctrl-C."""
+
+import abc
+import contextlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+from tnvm.fit.progress import Progress
+from tnvm.fit.result import Status
+from tnvm.support import clock
+from tnvm.synthesis.budget import Budget
+from tnvm.synthesis.crew import Crew
+from tnvm.synthesis.output import Output
+from tnvm.synthesis.result import Synthesis
+
+Callback = Callable[[Synthesis], Any] | None
+_AFTER_CTRL_C = 0.5  # seconds for the clean-up
+
+
+class Anytime(abc.ABC):
+    """A search that has a result whenever it is stopped."""
+
+    def __init__(self, budget: Budget, max_error: float, begun: float) -> None:
+        self._budget, self._max_error, self._begun = budget, max_error, begun
+        self._deadline, self._history = begun + budget.timeout, list[tuple[float, int]]()
+
+    def run(self, callback: Callback) -> Synthesis:
+        tries, _, threads, executor, progress = self._budget
+        bar = Progress(progress, int(tries) if tries < math.inf else None, "try")
+        try:
+            crew = Crew(threads, executor, self._seconds_for_workers)
+            with contextlib.closing(bar), contextlib.closing(crew):
+                status = self._improve(crew, bar, callback)
+            return self._final(status)
+        except KeyboardInterrupt as interrupt:
+            self._deadline = min(self._deadline, clock.now() + _AFTER_CTRL_C)
+            interrupt.result = self._final(Status.STOPPED)  # type: ignore[attr-defined]
+            raise
+
+    @abc.abstractmethod
+    def _improve(self, crew: Crew, bar: Progress, callback: Callback) -> Status: ...
+
+    @abc.abstractmethod
+    def _final(self, status: Status) -> Synthesis: ...
+
+    @abc.abstractmethod
+    def _seconds_for_workers(self) -> float: ...
+
+    def _has_time(self) -> bool:
+        return clock.now() < self._deadline
+
+    def _note(self, entanglers: int) -> None:
+        self._history.append((clock.now() - self._begun, entanglers))
+
+    def _synthesis(
+        self, entanglers: int, status: Status, tries: int, output: Output | Callable[[], Output]
+    ) -> Synthesis:
+        history, seconds = self._history.copy(), clock.now() - self._begun
+        return Synthesis(entanglers, status, tries, history, self._max_error, seconds, output)
