@@ -15,7 +15,7 @@ from bench import report
 TABLES = """
     instantiation evaluation synthesis recovery optimization large_circuits gate_sets search
     gradients kernels hard planted wide methods timeouts latency parallel states plugin qjit parsers
-    parser_limits soak portability
+    parser_limits soak portability noise observables networks
 """.split()
 
 

@@ -5,8 +5,9 @@ Goals: the published counts in five minutes; a gain on the widest within a minut
 No simulator can check 100 qubits. The peak is that of the whole process, with the input.
 """
 
-import resource
+import re
 import time
+from pathlib import Path
 
 import numpy as np
 from qiskit import qasm2
@@ -75,8 +76,13 @@ def _wide(length: int, reach: int, has_any_angles: bool, seconds: float) -> dict
         f"tnvm, {seconds:g} s": found.entanglers,
         "seconds taken": time.perf_counter() - began,
         "error": found.error,
-        "peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
+        "peak MB": _peak_megabytes(),
     }
+
+
+def _peak_megabytes() -> float:
+    """`getrusage` would count the parent's too."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
 
 
 def _workers(seconds: float) -> list[dict]:
@@ -88,11 +94,12 @@ def _workers(seconds: float) -> list[dict]:
     rows, options = [], {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     for file in public("main")[9], public("large")[2]:
         circuit = tnvm.qasm.load(file.path)
-        alone, threads = tries(circuit), tries(circuit, threads=2)
         with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
             tries(circuit, 3, executor=client)  # the workers load tnvm
-            dask = tries(circuit, executor=client)
-        row = {"file": file.path.stem, f"tries in {seconds:g} s": f"{alone:,}"}
+            ways = {}, {"threads": 2}, {"executor": client}
+            turns = [[tries(circuit, **way) for way in ways] for _ in range(3)]
+        alone, threads, dask = np.mean(turns, axis=0).tolist()
+        row = {"file": file.path.stem, f"tries in {seconds:g} s": alone}
         rows.append(row | {"x, two threads": threads / alone, "x, two Dask workers": dask / alone})
     return rows
 

@@ -4,7 +4,7 @@ import inspect
 from pathlib import Path
 
 from tnvm import gates
-from tnvm.bytecode.ops import OPCODES
+from tnvm.bytecode.opcodes import OPCODES
 from tnvm.circuit.library import TABLE
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -48,13 +48,13 @@ significant digit. Controls come first.
 
 {table(["Gate", "Wires", "Parameters", "OpenQASM 2", "What it is"], qubit_gates)}
 
-## Gates of any radix
+## Families of gates
 
 {table(["Function", "What it is"], calls)}
 
 ## Opcodes
 
-Any instruction can be batched by loops. All but Write, Fill and Visit can add to their output.
+Loops can batch any instruction. All but Write, Read, Fill and Visit can add to their output.
 
 {table(["Opcode", "What it does"], [[f"`{op.__name__}`", summary(op)] for op in OPCODES])}
 """

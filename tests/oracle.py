@@ -1,5 +1,6 @@
 """Independent calculations, in plain NumPy, that the VM is compared with."""
 
+import collections
 import itertools
 import math
 
@@ -71,7 +72,7 @@ def finite_differences(function, x, step=1e-5):
 def on_wires(operator, wires, radices, tensor):
     """`operator` applied to some wires of an array whose first axis is over all the wires."""
     split = np.moveaxis(tensor.reshape(*radices, -1), wires, range(len(wires)))
-    moved = (operator @ split.reshape(len(operator), -1)).reshape(split.shape)
+    moved = (operator @ split.reshape(np.shape(operator)[0], -1)).reshape(split.shape)
     return np.moveaxis(moved, range(len(wires)), wires).reshape(tensor.shape)
 
 
@@ -195,3 +196,32 @@ def random_dynamic_circuit(rng):
             else:
                 circuit.measure(wire, dit, when=when)
     return circuit
+
+
+def density(circuit, x):
+    """From |0...0>, one operation at a time, with a matrix for each value of the dits."""
+    radices, dim = circuit.radices, math.prod(circuit.radices)
+
+    def conjugated(operator, wires, rho):
+        half = on_wires(operator, wires, radices, rho).conj().T
+        return on_wires(operator, wires, radices, half)
+
+    matrices = {(0,) * len(circuit.dits): np.diag(np.eye(dim, dtype=complex)[0])}
+    for gate, wires, params, when, dit in circuit.bind(x):
+        is_channel, later = isinstance(gate, tnvm.Channel), collections.defaultdict(int)
+        for dits, rho in matrices.items():
+            if any(dits[key] != value for key, value in when.items()):
+                later[dits] += rho
+                continue
+            for k, operator in enumerate(
+                kraus(gate, params) if is_channel else [matrix(gate, params)]
+            ):
+                key = dits if dit is None else (*dits[:dit], k, *dits[dit + 1 :])
+                later[key] = later[key] + conjugated(operator, wires, rho)
+        matrices = later
+    return matrices
+
+
+def hermitian(dim, rng):
+    square = rng.normal(size=(dim, 2 * dim)).view(complex)
+    return square + square.conj().T

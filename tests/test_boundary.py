@@ -89,6 +89,17 @@ def calls():
                 "threads": 1,
             },
         ),
+        (tnvm.Observable, {"terms": [(1, "Z", 0)]}),
+        (
+            lambda **named: tnvm.Expectation(circuit(), tnvm.Observable([[*named.values()]]))(X),
+            {"coefficient": 1, "operator": "ZX", "wires": (0, 1)},
+        ),
+        (tnvm.Variable, {"shape": (2, 3), "dtype": float}),
+        (gates.pauli_rotation, {"paulis": "XY"}),
+        (gates.evolution, {"hermitian": EYE, "radices": None}),
+        (tnvm.channels.depolarizing, {"radices": [2]}),
+        (energy.vjp, {"x": X, "weights": 1.0}),
+        (energy.metric, {"x": X}),
         (tnvm.StateMap, {"inputs": EYE, "outputs": EYE}),
         (tnvm.instantiate, {"circuit": circuit(), "target": EYE} | fit),
         (tnvm.instantiate_many, {"problems": [(circuit(), EYE)], "executor": None} | fit),
@@ -128,7 +139,8 @@ def calls():
         for name in ("shift", "clock", "fourier", "swap", "csum", "phase")
     )
     yield from (
-        (getattr(circuit(), name), {"x": X}) for name in ("unitary", "state", "kraus", "bind")
+        (getattr(circuit(), name), {"x": X})
+        for name in ("unitary", "state", "kraus", "density_matrix", "bind")
     )
     for owner, name in itertools.product((f, energy), ("value", "value_and_grad", "hessian")):
         yield getattr(owner, name), {"x": X}

@@ -7,17 +7,20 @@ import numpy as np
 import oracle
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import tnvm
 from tnvm import gates
-from tnvm.bytecode import ops
+from tnvm.bytecode import ops, sums
 from tnvm.bytecode.arguments import Mapped
+from tnvm.bytecode.opcodes import OPCODES
 from tnvm.bytecode.reference import interpret
 from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.layout import lay_out
 from tnvm.errors import BytecodeError
 from tnvm.expr.cache import JET
+from tnvm.expr.waves import diagonal_of_waves
 from tnvm.vm.executable import Executable
 from tnvm.vm.kernels import ENCODERS
 from tnvm.vm.machine import Machine
@@ -37,6 +40,18 @@ def sample_ops(n, overlay=2):
     yield ops.Write(tensor, (0, 1, 2), n % 4 - 1)
     yield ops.Write(tensor, (2, Mapped(0), Mapped(1, (0, 2))), n % 4 - 1)
     yield ops.Write(tensor, (1, 0, 1), n % 3)
+    yield ops.Write(diagonal_of_waves([0.3, -1.1, 0.7][:n]), (Mapped(1, (0, 2)),), n % 4 - 1)
+    yield from (ops.Read(n % 2, 2), ops.Read(n % 2, 1, True))
+    rng, size = np.random.default_rng(n), 1 << n % 10
+    yield sums.Sparse(
+        sparse.random_array((n, 5), density=0.4, format="csr", dtype=complex, rng=rng)
+    )
+    strings = (
+        rng.integers(size, size=3).repeat(n),
+        rng.integers(size, size=3 * n),
+        rng.random(3 * n) / n,
+    )
+    yield from (kind(size, *strings) for kind in (sums.Paulis, sums.PauliMean))
     yield ops.Visit(tensor, (0, 1, 2), JET, 2)
     yield ops.Fill(n, 3, identity=n % 2 == 1)
     yield from (ops.FRPR((3, 2, n), order, n % 2 == 1) for order in ((1, 0, 2), (2, 0, 1)))
@@ -66,8 +81,8 @@ def sample_ops(n, overlay=2):
 
 
 def test_every_opcode_has_a_kernel_and_a_sample():
-    assert list(ENCODERS) == list(ops.OPCODES)
-    assert {type(op) for op in sample_ops(1)} == set(ops.OPCODES)
+    assert list(ENCODERS) == list(OPCODES)
+    assert {type(op) for op in sample_ops(1)} == set(OPCODES)
 
 
 def guarded_machine(program, has_lanes=False):
@@ -108,6 +123,7 @@ def operands_for(op, rng):
 def serves(op, numbers):
     """A Visit pauses the run, so the tests of sweeps check it."""
     only = {ops.Tangent: (COMPLEX, SINGLE_LANES), ops.Partial: (COMPLEX, SINGLE), ops.Visit: ()}
+    only[sums.PauliMean] = COMPLEX, SINGLE
     return numbers in only.get(type(op), ALL_NUMBERS)
 
 

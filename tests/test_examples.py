@@ -48,3 +48,28 @@ def test_ground_state(run):
     lowest = np.linalg.eigvalsh(SparsePauliOp.from_list(terms.items()).to_matrix())[0]
     assert exact == pytest.approx(lowest, abs=1e-6)
     assert exact - 1e-6 <= variational < exact + 1e-3
+
+
+def test_molecule(run):
+    printed, variables = run("molecule.py")
+    first, found = map(float, re.findall(r"energy: +(\S+)", printed))
+    matrix = SparsePauliOp.from_list(variables["HAMILTONIAN"].items()).to_matrix()
+    assert found == pytest.approx(np.linalg.eigvalsh(matrix)[0], abs=1e-6)
+    assert (first, found) == pytest.approx((-1.117, -1.137), abs=1e-3)  # as in the textbooks
+
+
+def test_noisy_vqe(run):
+    noisy, extrapolated, noiseless = map(
+        float, re.findall(r"energy: +(\S+)", run("noisy_vqe.py")[0])
+    )
+    exact = -np.linalg.svdvals(np.eye(4) + np.eye(4, k=1)).sum()
+    assert exact <= noiseless < exact + 0.05 < noisy
+    assert abs(extrapolated - noiseless) < (noisy - noiseless) / 10
+
+
+def test_classifier(run):
+    assert float(run("classifier.py")[0].split()[-1]) > 0.9
+
+
+def test_fit_mps(run):
+    assert float(run("fit_mps.py")[0].split()[-1]) < 1e-6

@@ -55,6 +55,10 @@ def test_the_table(row, rng):
         axes = [np.cos(a) * cirq.unitary(cirq.X) + np.sin(a) * cirq.unitary(cirq.Y) for a in x]
         generator = x[2] / 2 * np.kron(*axes[:2]) if row.name == "MS" else np.pi / 4 * axes[0]
         expected = axes[0] if row.name == "GPI" else expm(-1j * generator)
+    elif row.name.endswith("EXCITATION"):
+        import pennylane
+
+        expected = getattr(pennylane, row.name.title().replace("_", "")).compute_matrix(*x)
     elif row.name == "U0":
         expected = np.eye(2)
     else:

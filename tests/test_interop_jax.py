@@ -91,3 +91,12 @@ def test_refusals():
     ]:
         with pytest.raises(tnvm.TnvmError, match=message):
             call()
+
+
+def test_several_observables_and_nan_in_one_row(rng):
+    source = tnvm.Expectation(tnvm.templates.layers(2, 1), ["ZI", "XY"])
+    points = rng.normal(size=(3, source.num_params))
+    expected = source.value_and_grad(points)
+    points[1, 0] = expected[0][1] = expected[1][1] = np.nan
+    for function, wanted in zip((f := to_jax(source), jax.jacrev(f)), expected, strict=True):
+        np.testing.assert_allclose(jax.jit(jax.vmap(function))(points), wanted, atol=1e-5)

@@ -48,7 +48,7 @@ def test_it_works_with_the_vm_disabled(seed):
 
 
 def test_the_vm_is_disabled_even_when_warm():
-    for evaluate in (gates.RX.matrix, oracle.damping().kraus):
-        evaluate(0.5)
+    for evaluate in (gates.RX.matrix, oracle.circuit_of(1, (oracle.damping(), 0)).kraus):
+        evaluate([0.5])
         with pytest.raises(RuntimeError, match="is disabled"), vm_disabled():
-            evaluate(0.5)
+            evaluate([0.5])

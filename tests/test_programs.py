@@ -20,7 +20,7 @@ from tnvm.bytecode.ops import Visit
 from tnvm.bytecode.program import CONSTANT
 from tnvm.bytecode.reference import interpret
 from tnvm.bytecode.verify import verify
-from tnvm.circuit.observables import as_observable
+from tnvm.circuit.observables import as_terms
 from tnvm.compiler import fitting, matrices, tiles
 from tnvm.compiler.fragments import (
     BY_OPERATOR,
@@ -33,6 +33,7 @@ from tnvm.compiler.fragments import (
     Scheme,
 )
 from tnvm.compiler.fusion import Block, fuse
+from tnvm.compiler.observables import Hermitian
 from tnvm.compiler.reverse import REVERSE_PASSES
 from tnvm.compiler.staging import stage_steps, stage_terms, state_steps
 from tnvm.devices.cpu import CpuState
@@ -344,7 +345,7 @@ def test_tiled_programs(radices, rng):
     graph, x, start = circuit._graph(), oracle.angles(circuit, rng), gaussian(radices, rng).ravel()
     strings = ["".join(rng.choice([*"IXYZ"]) if r == 2 else "I" for r in radices) for _ in range(4)]
     terms = dict(zip(strings, rng.normal(size=4), strict=True))
-    observable = as_observable(terms, radices)
+    observable = Hermitian(radices, as_terms(terms, radices, range(len(radices))))
 
     def observed(state):
         def times(state, wire, letter):
@@ -365,7 +366,7 @@ def test_tiled_programs(radices, rng):
         on_tiles(program, number, stage, radices, x, state=state)
     assert_allclose(state, oracle.applied(circuit, x, start), atol=1e-12)
 
-    groups, product, energy = stage_terms(observable.terms, radices), 0, 0
+    groups, product, energy = stage_terms(observable, is_mean=False), 0, 0
     program = tiles.observable_program(groups, radices, COMPLEX128)
     for number, stage in enumerate(groups):
         other = np.zeros_like(state)
@@ -387,7 +388,7 @@ def test_tiled_programs(radices, rng):
         device.reset(start)
         device.evolve(graph, x)
         found = device.read(), *device.times(observable)
-        found += device.adjoint_gradient(graph, x, observable)[1:]
+        found += device.adjoint_gradient(graph, x, [(1, observable)])[1:]
         for pair in zip(found, (state, energy, product, 2 * sums[:-1]), strict=True):
             assert_allclose(*pair, atol=rounding, rtol=rounding)
 

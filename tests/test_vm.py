@@ -159,7 +159,7 @@ def test_network_notation(rng):
         (("a", [np.nan]), "NaN"),
         (("a", []), "empty"),
         (("a", ["__import__('os')"]), "numbers"),
-        ((3, [1]), "text"),
+        ((3, 1), "text"),
     ],
 )
 def test_bad_networks(arguments, message):

@@ -1,12 +1,13 @@
 """tnvm: a tensor-network bytecode virtual machine for quantum circuits on qubits and qudits."""
 
-from tnvm import gates, qasm, templates
+from tnvm import channels, gates, qasm, templates
 from tnvm.circuit.channel import Channel
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
+from tnvm.circuit.observables import Observable
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter
-from tnvm.compiler.network import Network
+from tnvm.compiler.network import Network, Variable
 from tnvm.devices.registry import Device, devices
 from tnvm.errors import DeviceError, ParseError, ResourceError, TnvmError
 from tnvm.fit.expectation import Expectation
@@ -42,6 +43,7 @@ __all__ = [
     "Level",
     "Network",
     "Objective",
+    "Observable",
     "Operation",
     "Parameter",
     "ParseError",
@@ -52,6 +54,8 @@ __all__ = [
     "Status",
     "Synthesis",
     "TnvmError",
+    "Variable",
+    "channels",
     "compile",
     "devices",
     "gates",

@@ -11,6 +11,10 @@ class InvalidValueError(TnvmError, ValueError):
     """An argument has the right type and a value that cannot be used."""
 
 
+class UndefinedError(InvalidValueError):
+    """A result is NaN or infinite at the parameters given."""
+
+
 class InvalidTypeError(TnvmError, TypeError):
     """An argument has the wrong type."""
 

@@ -89,7 +89,7 @@ def compile_graph(
     """`compile`, after its checks. With `inputs`, the value is the graph's times that matrix."""
     right = None if inputs is None else Constant(inputs)
     load = functools.partial(_executable, graph, right, dtype, strategy, memory_limit)
-    return VM(load, level, memory_limit, threads)
+    return VM(load, level, memory_limit, threads, is_lazy=graph.has_entries)
 
 
 def _executable(

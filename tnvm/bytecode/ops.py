@@ -1,4 +1,4 @@
-"""The opcode table. An op says what to compute on flat, C-ordered buffers of complex numbers."""
+"""The opcodes. An op says what to compute on flat, C-ordered buffers of complex numbers."""
 
 import math
 from abc import abstractmethod
@@ -112,6 +112,35 @@ class Write(Op):
     def __str__(self) -> str:
         name = ("jet of " if self.order == JET else "d" * self.order) + f"f_{self.tensor.key[:6]}"
         return f"{dims(self.tensor.shape)} {name}({', '.join(map(describe, self.arguments))})"
+
+
+@dataclass(frozen=True, eq=False)
+class Read(Op):
+    """Take a run of parameters as a tensor's entries, or in pairs as their two parts."""
+
+    first: int
+    size: int
+    is_complex: bool = False
+    can_accumulate = False
+
+    @property
+    def parameters(self) -> range:
+        return range(self.first, self.first + self.size * (1 + self.is_complex))
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return (self.size,)
+
+    @cached_property
+    def is_valid(self) -> bool:
+        return are_counts(self.first + 1, self.size) and type(self.is_complex) is bool
+
+    def reference(self, point: Point, out: Array, *inputs: Array) -> None:
+        own = np.array(point.x[self.first : self.parameters.stop], float)
+        out[:] = own.view(complex) if self.is_complex else own
+
+    def __str__(self) -> str:
+        return f"x{self.first} to x{self.parameters[-1]}" + " in pairs" * self.is_complex
 
 
 @dataclass(frozen=True, eq=False)
@@ -487,19 +516,3 @@ class Visit(Write):
     def is_valid(self) -> bool:
         shape = self.tensor.shape
         return self._is_whole() and self.order == JET and shape == (shape[0],) * 2
-
-
-OPCODES: tuple[type[Op], ...] = (
-    Write,
-    Fill,
-    FRPR,
-    Matmul,
-    Kron,
-    Hadamard,
-    Trace,
-    Apply,
-    Environment,
-    Partial,
-    Tangent,
-    Visit,
-)

@@ -2,7 +2,8 @@
 
 import math
 
-from tnvm.bytecode.ops import OPCODES, Apply, Partial, Tangent, Write
+from tnvm.bytecode.opcodes import OPCODES
+from tnvm.bytecode.ops import Apply, Partial, Read, Tangent, Write
 from tnvm.bytecode.program import CONSTANT, Instruction, Program
 from tnvm.errors import BytecodeError
 
@@ -69,7 +70,14 @@ def _fault(instruction: Instruction, program: Program, num_params: int) -> str |
                     return "it runs in place, so its output must move with its input"
     if accumulate and not op.can_accumulate:
         return "it cannot accumulate"
-    if isinstance(op, Write) and op.parameters and max(op.parameters) >= num_params:
+    read = (
+        op.parameters
+        if isinstance(op, Write)
+        else op.parameters[-1:]
+        if isinstance(op, Read)
+        else ()
+    )
+    if read and max(read) >= num_params:
         return f"it reads a parameter, beyond the {num_params} that it may"
     if isinstance(op, Write) and op.num_constants > len(program.constants):
         return f"it reads a constant, beyond the {len(program.constants)} that there are"

@@ -1,24 +1,26 @@
 """`Channel`: a stack of Kraus operators. Measurement, reset and ancillas are channels too."""
 
-from typing import Any, Self
+import math
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tnvm.circuit.definitions import Definition, as_isometry, as_name, radices_for
+from tnvm.circuit.definitions import Definition, as_isometry, as_name, guarded, radices_for
 from tnvm.compiler.graph import Contraction, Graph, Leaf
-from tnvm.errors import InvalidValueError
+from tnvm.errors import InvalidValueError, UndefinedError
 from tnvm.expr.tensor import AnyTensor, Constant
-from tnvm.pipeline import compile
 from tnvm.support.checks import Array, as_items, as_parameters, show
 from tnvm.support.host import require_memory
 from tnvm.support.recent import remembered
-from tnvm.vm.vm import Level
+
+_LARGEST_BUILT = 32  # radix
 
 
 class Channel(Definition):
     """A custom measurement or noise: K operators with `sum(K^H K) = I`, each of them a branch.
 
-    The stack has shape (K, D, D), or (K, 1, D) for a measurement that also ends its wires.
+    The stack has shape (K, D, D), or (K, 1, D) for a measurement that also ends its wires. One with
+    roots, such as `sqrt(1 - p)`, need hold only where they are real, and is refused elsewhere.
 
     >>> from tnvm import Channel
     >>> Channel.from_qgl("Damp(t) { [[[1, 0], [0, cos(t)]], [[0, sin(t)], [0, 0]]] }")
@@ -27,22 +29,43 @@ class Channel(Definition):
 
     __slots__ = ()
 
+    def __call__(self) -> Self:
+        """Itself, so that `channels.bit_flip()` can be written as `channels.depolarizing()` is."""
+        return self
+
     @property
     def _tensor(self) -> AnyTensor:
-        tensor: AnyTensor = self._content
-        return tensor
+        own = self._content
+        return own.built() if isinstance(own, _BuiltIn) else guarded(own)
+
+    @property
+    def _is_bounded(self) -> bool:
+        """Whether it is a channel only at some values, as one of probabilities is."""
+        return self._num_params > 0 and self._tensor != self._content
+
+    def _ranges(self) -> list[tuple[float, float]]:
+        """For each parameter, with the others at 0: whether it ends at 0, and whether at 1."""
+
+        def ends(unit: Array, edge: float, beyond: float) -> bool:
+            inside, outside = (self._tensor.evaluate((p * unit).tolist()) for p in (edge, beyond))
+            return bool(np.isfinite(inside).all() and not np.isfinite(outside).all())
+
+        return [
+            (0 if ends(unit, 0, -1e-6) else -np.inf, 1 if ends(unit, 1, 1 + 1e-6) else np.inf)
+            for unit in np.eye(self._num_params)
+        ]
 
     @property
     def num_operators(self) -> int:
-        return self._tensor.shape[0]
+        return int(self._content.shape[0])
 
     @property
     def _ends_wires(self) -> bool:
-        return self._tensor.shape[1] == 1
+        return bool(self._content.shape[1] == 1)
 
     @property
     def _starts_wires(self) -> bool:
-        return self._tensor.shape[2] == 1
+        return bool(self._content.shape[2] == 1)
 
     @classmethod
     def _check_shape(cls, shape: tuple[int, ...]) -> None:
@@ -69,24 +92,43 @@ class Channel(Definition):
         """The stack of operators at these parameter values."""
         given = as_items(values[0]) if len(values) == 1 else values
         x = as_parameters(given, self._num_params, what=f"the values of {self._name}")
-        if isinstance(self._tensor, Constant):
-            return self._tensor.array.copy()
-        return compile(self, Level.FUNCTION).value(x)
+        stack = self._tensor.evaluate(x.tolist()).copy()
+        if not np.isfinite(stack).all():
+            raise UndefinedError(
+                f"{self._name} is undefined at {show(x.tolist())}"
+                + "; a probability must lie in [0, 1]" * self._is_bounded
+            )
+        return stack
+
+
+class _BuiltIn(NamedTuple):
+    """A simulator needs no operators for these, and on a large wire they would not fit."""
+
+    name: str
+    radix: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        r = self.radix
+        return {"discard": (r, 1, r), "initialize": (1, r, 1)}.get(self.name, (r, r, r))
+
+    def built(self) -> Constant:
+        require_memory(48 * math.prod(self.shape), f"{self.name} of this wire, as matrices,")
+        levels = np.eye(self.radix) if self.name != "initialize" else np.ones((1, 1))
+        kets = levels[:, :, None] if self.name == "measure" else np.eye(self.shape[1], 1)
+        return Constant(kets * levels[:, None, :])
 
 
 @remembered
 def builtin_channel(name: str, radix: int) -> Channel:
     """One of "measure", "discard" (a measurement that ends the wire), "reset" and "initialize"."""
-    require_memory(48 * radix ** (3 if name in ("measure", "reset") else 2), f"{name} of this wire")
-    levels = np.eye(radix)
-    bras, zero = levels[:, None, :], levels[0][None, :, None]
-    stacks = {
-        "measure": lambda: levels[:, :, None] * bras,
-        "discard": lambda: bras,
-        "reset": lambda: zero * bras,
-        "initialize": lambda: zero,
-    }
-    return Channel._of(name, (radix,), 0, Constant(stacks[name]()))
+    own = _BuiltIn(name, radix)
+    return Channel._of(name, (radix,), 0, own.built() if radix <= _LARGEST_BUILT else own)
+
+
+def is_branching(definition: Definition) -> bool:
+    """Whether it is a channel, other than the start of a wire, which is |0> already."""
+    return isinstance(definition, Channel) and not definition._starts_wires
 
 
 def builtin_kind(definition: Definition) -> str | None:

@@ -8,9 +8,9 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from tnvm.circuit import lowering
+from tnvm.circuit import evaluation, lowering
 from tnvm.circuit.barriers import Barrier, make_room, without_positions
-from tnvm.circuit.channel import Channel, builtin_channel, builtin_kind
+from tnvm.circuit.channel import Channel, builtin_channel
 from tnvm.circuit.drawing_svg import as_svg
 from tnvm.circuit.drawing_text import as_text
 from tnvm.circuit.gate import Gate
@@ -35,7 +35,6 @@ from tnvm.circuit.parameters import (
 from tnvm.circuit.registers import as_registers, as_wire_registers
 from tnvm.circuit.sequences import depth_of, final_measurements
 from tnvm.compiler.graph import Graph
-from tnvm.devices.cpu import prepare_states
 from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from tnvm.pipeline import compile
 from tnvm.support.checks import (
@@ -377,10 +376,12 @@ class Circuit:
         return self.kraus(x)[..., 0, :, :]
 
     def state(self, x: Any = ()) -> Array:
-        """The (D,) state that the circuit makes from |0...0>. No matrix is built."""
-        return prepare_states(
-            self._state_graph(), self._radices, as_parameters(x, self.num_params, batch=True)
-        )
+        """The (D,) state that the circuit makes from |0...0>, if only one branch is possible."""
+        return evaluation.state_of(self, x)
+
+    def density_matrix(self, x: Any = ()) -> Array:
+        """The (D, D) matrix that the circuit makes from |0...0>, averaged over all outcomes."""
+        return evaluation.density_of(self, x)
 
     def kraus(self, x: Any = ()) -> Array:
         """The (K, out, in) branches: one for each combination of outcomes, the earliest slowest."""
@@ -416,18 +417,13 @@ class Circuit:
             return lowering.branching_graph(*parts, from_zero)
         return lowering.unitary_graph(*parts)
 
-    def _state_graph(self) -> Graph:
-        """The chain that makes the state. To initialize a wire that is |0> changes nothing."""
-        if not self._has_channels():
-            return self._graph()
-        if any(builtin_kind(operation.gate) != "initialize" for operation in self._channels()):
-            self._require_unitary("state")
-        parts = self._radices, self._operations, self._indices(), self._phase
-        return self._derived("chain", lambda: lowering.unitary_graph(*parts))
+    def _remaining(self) -> list[int]:
+        """The wires that it does not end."""
+        live = self._live or {}
+        return [wire for wire in range(len(self._radices)) if live.get(wire, True)]
 
     def _output_radices(self) -> tuple[int, ...]:
-        live = self._live or {}
-        return tuple(radix for wire, radix in enumerate(self._radices) if live.get(wire, True))
+        return tuple([self._radices[wire] for wire in self._remaining()])
 
     def _split_final_measurements(
         self, conditional: bool = False
@@ -504,6 +500,8 @@ class Circuit:
             values: tuple[Value, ...] = tuple([Parameter() for _ in range(gate._num_params)])
         else:
             values = _as_values(params, gate)
+        if isinstance(gate, Channel) and gate._is_bounded and set(map(type, values)) == {float}:
+            gate.kraus(values)
         record = None if dit is None else as_record(dit, gate, self._dits)
         self._splice(span, [Operation(gate, wires, values, condition, record)])
 

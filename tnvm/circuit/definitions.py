@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.expr.tensor import AnyTensor, Constant
+from tnvm.expr.tensor import AnyTensor, Constant, Symbolic
 from tnvm.support.checks import as_array, as_items, as_radices, show
 from tnvm.support.isometry import ROUNDED, isometry_error, nearest_isometry, rounding_limit
-from tnvm.support.recent import footprint
+from tnvm.support.recent import footprint, remembered
 
 _SYMBOLIC_TOLERANCE = 1e-9
 _SAMPLE_POINTS = 6
@@ -126,12 +126,43 @@ def radices_for(dim: int, radices: Any) -> tuple[int, ...]:
 
 def as_isometry(tensor: AnyTensor, complaint: str) -> AnyTensor:
     """A tensor whose last axis is orthonormal. A symbolic one is tried at a few fixed points."""
-    columns = tensor.shape[-1]
     if isinstance(tensor, Constant):
+        columns = tensor.shape[-1]
         # A weak channel that lacks its sqrt(1 - p) is off by no more than a rounded one.
         limit = rounding_limit(columns) if len(tensor.shape) == 2 else ROUNDED
         mended = nearest_isometry(tensor.array.reshape(-1, columns), complaint, limit)
         return Constant(mended.reshape(tensor.shape))
+    if (fault := _fault_anywhere(tensor)) and (len(tensor.shape) == 2 or _fails_at_roots(tensor)):
+        raise InvalidValueError(
+            f"{complaint}: {fault}; it must hold for all real values"
+            + " at which its roots are real" * (len(tensor.shape) == 3)
+            + ", so write constants such as 1/sqrt(2) exactly"
+        )
+    return tensor
+
+
+@remembered
+def guarded(stack: AnyTensor) -> AnyTensor:
+    """A channel's operators, which are NaN wherever a root would spoil their trace."""
+    if isinstance(stack, Constant) or (rooted := stack.with_real_roots()) == stack:
+        return stack
+    return rooted if _fault_anywhere(stack) else stack
+
+
+def _fails_at_roots(stack: Symbolic) -> bool:
+    """Unless it has roots, they are real somewhere, and it holds wherever they are."""
+    if (rooted := stack.with_real_roots()) == stack:
+        return True
+    count = stack.num_params
+    points = np.random.default_rng(0).uniform(0, 1, (_SAMPLE_POINTS, count))
+    scales = [sign * size for size in (1e-6, 1e-3, 1 / count, 1, 3, 30, 1e3) for sign in (1, -1)]
+    values = (rooted.evaluate((scale * point).tolist()) for scale in scales for point in points)
+    errors = [isometry_error(v.reshape(-1, v.shape[-1])) for v in values if np.isfinite(v).all()]
+    return not max(errors, default=math.inf) <= _SYMBOLIC_TOLERANCE
+
+
+def _fault_anywhere(tensor: Symbolic) -> str | None:
+    columns = tensor.shape[-1]
     points = np.random.default_rng(0).uniform(-np.pi, np.pi, (_SAMPLE_POINTS, tensor.num_params))
     # What is analytic and unitary near the origin is so everywhere. A root or a corner may not be.
     is_analytic = all(
@@ -145,8 +176,5 @@ def as_isometry(tensor: AnyTensor, complaint: str) -> AnyTensor:
         # Far out, rounding grows; and an overflow is refused when the gate is evaluated.
         is_far = np.abs(point).max(initial=0) > 2 * np.pi
         if (error > ROUNDED) if is_far else not error <= _SYMBOLIC_TOLERANCE:
-            raise InvalidValueError(
-                f"{complaint}: it is off by {error:.2g} at {show(point.round(3).tolist())}; "
-                "it must hold for all real values, so write constants such as 1/sqrt(2) exactly"
-            )
-    return tensor
+            return f"it is off by {error:.2g} at {show(point.round(3).tolist())}"
+    return None

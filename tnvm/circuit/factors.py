@@ -11,6 +11,7 @@ from tnvm.errors import InvalidValueError
 from tnvm.expr.tensor import Constant, Symbolic
 from tnvm.support.checks import Array, as_array
 
+EXCHANGE = Constant([[0, 1], [1, 0]])  # of two levels
 _LARGEST_POWERED = 1024  # the side of a matrix; Schur's form of it takes seconds
 _MULTIPLIED_OUT = 64  # whole powers up to this are products, which keep zeros and ones exact
 

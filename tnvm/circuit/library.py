@@ -35,6 +35,14 @@ def _same_as(name: str) -> Recipe:
     return lambda: library_gate(name)
 
 
+def _on_levels(qubits: int, levels: tuple[int, int]) -> Recipe:
+    def build() -> Gate:
+        factor = library_gate("RY")._factors[0]._replace(wires=tuple(range(qubits)), levels=levels)
+        return Gate._of("RY", (2,) * qubits, 1, (factor,))
+
+    return build
+
+
 def _ending_in(side: int, corner: Any) -> Any:
     """The identity, with `corner` in its last rows and columns."""
     matrix = np.eye(side, dtype=complex)
@@ -123,6 +131,8 @@ TABLE = (
     Row("MS", "φ0, φ1, θ", None, "IonQ's Mølmer-Sørensen gate, exp(-iθ GPI(φ0)⊗GPI(φ1)/2)",
         f"[[{_C}, 0, 0, {_N}*e^(~i*(φ0+φ1))], [0, {_C}, {_N}*e^(~i*(φ0-φ1)), 0],"
         f" [0, {_N}*e^(i*(φ0-φ1)), {_C}, 0], [{_N}*e^(i*(φ0+φ1)), 0, 0, {_C}]]"),
+    Row("SINGLE_EXCITATION", "θ", None, "PennyLane's: RY on 01 and 10", _on_levels(2, (1, 2))),
+    Row("DOUBLE_EXCITATION", "θ", None, "PennyLane's: RY on 0011 and 1100", _on_levels(4, (3, 12))),
     Row("CCX", "", "ccx", "Toffoli", _controlled("X", 2)),
     Row("CCZ", "", "ccz", "Z with two controls", _controlled("Z", 2)),
     Row("CSWAP", "", "cswap", "Fredkin", _controlled("SWAP")),

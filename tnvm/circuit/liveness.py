@@ -123,3 +123,12 @@ def _check(operation: Operation, wire: int, is_live: bool | None) -> None:
         raise InvalidValueError(
             f"wire {wire} was discarded; initialize it before {operation.gate.name} acts on it"
         )
+
+
+def input_wires(operations: Iterable[Operation], count: int) -> list[int]:
+    """Those that are not started by their first operation."""
+    first = dict[int, Operation]()
+    for operation in operations:
+        for wire in operation.wires:
+            first.setdefault(wire, operation)
+    return [wire for wire in range(count) if wire not in first or not _starts(first[wire])]

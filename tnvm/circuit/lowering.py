@@ -18,6 +18,7 @@ from tnvm.circuit.operation import ALWAYS, Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value, affine_form
 from tnvm.compiler.graph import Chain, Contraction, Factor, Graph, Leaf, Part, Structure, part_of
 from tnvm.expr.tensor import ONE, PARAMETER, ZERO, AnyTensor, Constant, Symbolic
+from tnvm.expr.waves import TURN
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 from tnvm.support.recent import remembered
@@ -27,8 +28,7 @@ Indices = Mapping[Value, int]  # of the free parameters
 _PLACED = operator.attrgetter("gate._part", "wires")
 _MAX_FREED = 8  # numbers in an expression; each costs a symbolic derivative
 # The global phase, as a gate on no wires.
-_TURN = Symbolic([("i",), ("param", 0), ("mul", 0, 1), ("exp", 2)], [[3]], 1)
-_PHASE = part_of((Factor(_TURN, (0,), (), None),), 1)
+_PHASE = part_of((Factor(TURN, (0,), (), None),), 1)
 
 
 def factors_of(
@@ -145,8 +145,6 @@ def branching_graph(
     from_zero: bool,
 ) -> Graph:
     """The (K, out, in) stack of a circuit with channels; if `from_zero`, applied to |0...0>."""
-    branches = math.prod(op.gate.num_operators for op in operations if isinstance(op.gate, Channel))
-    require_memory(16 * branches, "one number for each branch of this circuit")
     network = _Network(radices, indices, from_zero)
     for operation in operations:
         network.add(operation)
@@ -252,6 +250,7 @@ class _Network:
     def _aligned(self, tables: Sequence[_Table]) -> tuple[tuple[int, ...], list[Array]]:
         """The labels of several tables, and their values with one axis for each of those."""
         labels = self._varying(sorted({label for table in tables for label in table.labels}))
+        require_memory(16 * math.prod([self.extents[k] for k in labels]), "a condition's branches")
         shapes = [[self.extents[k] if k in table.labels else 1 for k in labels] for table in tables]
         return labels, [t.values.reshape(shape) for t, shape in zip(tables, shapes, strict=True)]
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from tnvm.bytecode.arguments import Affine, Argument, Mapped
-from tnvm.bytecode.ops import FRPR, Fill, Op, Write, intern
+from tnvm.bytecode.ops import FRPR, Fill, Op, Read, Write, intern
 from tnvm.bytecode.program import CONSTANT, Instruction, Loop, Port, Ref
 from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.support.checks import Array
@@ -17,6 +17,7 @@ class Builder:
 
     def __init__(self, num_params: int, num_constants: int = 0) -> None:
         self.num_params = num_params
+        self.is_taping = False  # whether a step keeps its input, for a reverse mode with no undoing
         self.coefficients = [0.0] * num_constants
         self._mapped: dict[Affine, Mapped] = {}
         self.sizes: list[int] = []
@@ -52,7 +53,7 @@ class Builder:
         """A new buffer with the result of `op`. `batch` is a count, then a step for each input."""
         size, count = op.sizes[0], batch[0] if batch else 1
         loops = ((count, size, *batch[1:]),) if count > 1 else ()
-        is_varying = isinstance(op, Write) and op.parameters
+        is_varying = isinstance(op, Write | Read) and op.parameters
         if is_varying or not self._constant_refs.issuperset(inputs):
             out = self.buffer(count * size)
             self.code.append(Instruction(op, (out, *inputs), loops))

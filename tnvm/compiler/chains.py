@@ -34,9 +34,14 @@ def apply_steps(
     shape: tuple[int, ...],
     axes: Axes = None,
 ) -> Ref:
+    """Returns where the result is, which is in place unless the builder is taping."""
     for step in steps:
-        matrix = step_matrix(builder, step, radices)
-        builder.emit(apply_op(step, shape, axes), tensor, matrix, tensor)
+        op, matrix, out = apply_op(step, shape, axes), step_matrix(builder, step, radices), tensor
+        if builder.is_taping and not is_constant(step):
+            size = op.site.size
+            out = builder.copy(tensor, size) if op.site.levels else builder.buffer(size)
+        builder.emit(op, out, matrix, tensor)
+        tensor = out
     return tensor
 
 

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tnvm.bytecode.ops import FRPR, Fill, Hadamard, Kron, Matmul, Trace, intern
+from tnvm.bytecode.ops import FRPR, Fill, Hadamard, Kron, Matmul, Read, Trace, intern
 from tnvm.bytecode.program import Ref
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.chains import product
 from tnvm.compiler.fusion import fuse
-from tnvm.compiler.graph import Chain, Contraction, Leaf
+from tnvm.compiler.graph import Chain, Contraction, Entries, Leaf
 from tnvm.compiler.paths import plan_path
 from tnvm.expr.tensor import Constant
 from tnvm.support.host import require_memory
@@ -24,8 +24,10 @@ class _Term(NamedTuple):
 
 def contract(builder: Builder, network: Contraction, strategy: str) -> Ref:
     emitter = _Emitter(builder, network)
+    distinct = dict.fromkeys(o for o in network.operands if isinstance(o, Entries))
+    read = {entries: builder.compute(intern(Read, *entries)) for entries in distinct}
     terms = [
-        emitter.simplified(_Term(_operand(builder, operand), labels))
+        emitter.simplified(_Term(_operand(builder, operand, read), labels))
         for operand, labels in zip(network.operands, network.labels, strict=True)
     ]
     path = plan_path([term.labels for term in terms], network.output, emitter.extents, strategy)
@@ -34,7 +36,9 @@ def contract(builder: Builder, network: Contraction, strategy: str) -> Ref:
     return emitter.arranged(terms[-1], network.output)
 
 
-def _operand(builder: Builder, operand: Leaf | Chain) -> Ref:
+def _operand(builder: Builder, operand: Leaf | Entries | Chain, read: dict[Entries, Ref]) -> Ref:
+    if isinstance(operand, Entries):
+        return read[operand]
     if isinstance(operand, Leaf):
         return builder.tensor(*operand)
     steps = fuse(operand.factors, operand.radices, operand.dim**2)

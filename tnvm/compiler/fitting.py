@@ -21,6 +21,7 @@ from tnvm.support.checks import COMPLEX128
 def gradient_program(graph: Graph, columns: int | None) -> Program:
     """Section "reverse" gives the "gradient"."""
     builder = Builder(graph.num_params)
+    builder.is_taping = isinstance(graph.source, Chain) and not graph.source.is_unitary
     emit_reverse(builder, *_emit_comparison(builder, graph, columns, REVERSE_PASSES))
     return lay_out(builder, COMPLEX128)
 

@@ -1,7 +1,7 @@
 """Forward mode, from bytecode to bytecode. Run on its own output, it gives second derivatives.
 
-Every opcode but Write is linear in each input, so its derivative is the same op, batched over that
-input's tangents. A buffer has tangents only for the parameters it depends on.
+Every opcode with inputs is linear in each input, so its derivative is the same op, batched over
+that input's tangents. A buffer has tangents only for the parameters it depends on.
 """
 
 import itertools
@@ -9,9 +9,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tnvm.bytecode.ops import Apply, Fill, Write, intern
+from tnvm.bytecode.ops import Apply, Fill, Kron, Read, Write, intern
 from tnvm.bytecode.program import Instruction, Ref
 from tnvm.compiler.builder import Builder
+from tnvm.expr.tensor import Constant
+
+PARTS = Constant([1, 1j])  # the derivatives of a complex entry
 
 
 class Stack(NamedTuple):
@@ -26,7 +29,7 @@ def forward_mode(builder: Builder, code: Sequence[Instruction]) -> dict[int, Sta
     stacks: dict[int, Stack] = {}
     for instruction in code:
         op = instruction.op
-        if isinstance(op, Write):
+        if isinstance(op, Write | Read):
             rows = dict(zip(op.parameters, itertools.count()))
             stacks[instruction.operands[0][0]] = Stack(partials(builder, op)[0], rows)
         else:
@@ -35,9 +38,14 @@ def forward_mode(builder: Builder, code: Sequence[Instruction]) -> dict[int, Sta
     return stacks
 
 
-def partials(builder: Builder, write: Write) -> Ref:
-    """The stack of a Write's derivatives by each of its `parameters`."""
-    return builder.tensor(write.tensor, write.arguments, write.order + 1)
+def partials(builder: Builder, op: Write | Read) -> Ref:
+    """The stack of an op's derivatives by each of its `parameters`."""
+    if isinstance(op, Write):
+        return builder.tensor(op.tensor, op.arguments, op.order + 1)
+    identity = builder.compute(intern(Fill, op.size, op.size, True))
+    if not op.is_complex:
+        return identity
+    return builder.compute(intern(Kron, (op.size,) * 2, (2, 1)), identity, builder.tensor(PARTS))
 
 
 def _runs(targets: Sequence[int], boundary: int) -> Iterator[tuple[int, int, int]]:

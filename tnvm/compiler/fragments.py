@@ -164,7 +164,7 @@ def _reverse_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
     forward = builder.code
     builder.begin("reverse")
     operands = ports["value"], ports["cotangent"], ports["gradient"]
-    reverse_mode(builder, forward, *operands, rewind=True)
+    reverse_mode(builder, forward, *operands, rewind=operands[0])
 
 
 # A gate's environment is a partial trace of W = cotangent value^H. Taking W back through the gate,

@@ -55,7 +55,16 @@ def is_constant(step: Step) -> bool:
     return True
 
 
-def _cost_per_element(step: Step, radices: tuple[int, ...]) -> float:
+def is_diagonal(step: Step) -> bool:
+    return not isinstance(step, Block) and _is_diagonal(step.tensor)
+
+
+@remembered
+def _is_diagonal(matrix: AnyTensor) -> bool:
+    return sources_of(matrix) == tuple(range(matrix.shape[0]))
+
+
+def cost_per_element(step: Step, radices: tuple[int, ...]) -> float:
     span = math.prod(map(radices.__getitem__, step.wires))
     if isinstance(step, Block):
         return span + _PASS_COST
@@ -103,7 +112,7 @@ def _block(
     constant = all(map(is_constant, steps))
     if dim > _MAX_BLOCK_DIM or (len(wires) == len(radices) and not constant):
         return None
-    apart = sum([_cost_per_element(step, radices) for step in steps])
+    apart = sum([cost_per_element(step, radices) for step in steps])
     building = 0 if constant else _BLOCK_COST + apart * dim * dim
     if (apart - dim - _PASS_COST) * min(elements, 1 << 40) <= building:
         return None

@@ -22,6 +22,14 @@ class Leaf(NamedTuple):
     arguments: tuple[Argument, ...] = ()
 
 
+class Entries(NamedTuple):
+    """A tensor whose entries are a run of parameters; if it is complex, two for each."""
+
+    first: int
+    size: int
+    is_complex: bool
+
+
 class Factor(NamedTuple):
     """A matrix on some `levels` of the joint index of `wires`, or on all of them."""
 
@@ -32,10 +40,11 @@ class Factor(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """A unitary on wires of these radices: a product of factors, the first applied first."""
+    """A matrix on wires of these radices: a product of factors, the first applied first."""
 
     radices: tuple[int, ...]
     factors: tuple[Factor, ...]
+    is_unitary: bool = True  # or else reverse mode cannot undo its factors
 
     @property
     def dim(self) -> int:
@@ -45,7 +54,7 @@ class Chain(NamedTuple):
 class Contraction(NamedTuple):
     """An einsum. A chain's labels are those of its output wires, then of its input wires."""
 
-    operands: tuple[Leaf | Chain, ...]
+    operands: tuple[Leaf | Entries | Chain, ...]
     labels: tuple[tuple[int, ...], ...]
     output: tuple[int, ...]
     extents: tuple[int, ...]  # of each label
@@ -154,6 +163,11 @@ class Graph:
         """What the passes that plan a whole program work on."""
         return self.source.chain() if isinstance(self.source, Structure) else self.source
 
+    @property
+    def has_entries(self) -> bool:
+        source = self.source
+        return isinstance(source, Contraction) and Entries in map(type, source.operands)
+
     def compiled(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` plans from this graph. Recent graphs of the same content share it."""
         return self.kept(
@@ -169,10 +183,3 @@ class Graph:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Graph, (self.source, self.shape, self.num_params)
-
-
-class Observable(NamedTuple):
-    """A Hermitian sum of `terms`. Each is a product of constant factors on different wires."""
-
-    radices: tuple[int, ...]
-    terms: tuple[tuple[Factor, ...], ...]

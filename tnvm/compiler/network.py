@@ -1,21 +1,63 @@
 """General tensor networks, written as einsum expressions."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from tnvm.compiler.graph import Contraction, Graph, Leaf
+from tnvm.compiler.graph import Contraction, Entries, Graph, Leaf
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.tensor import Constant
-from tnvm.support.checks import Array, as_array, refuse_qiskit, show
+from tnvm.support.checks import Array, as_array, as_int, as_items, refuse_qiskit, show
+from tnvm.support.host import require_memory
+
+
+class Variable:
+    """An operand of a `Network` whose entries are parameters, in row-major order.
+
+    With `dtype=complex`, each entry is two parameters: its real part, and its imaginary part.
+
+    >>> import tnvm
+    >>> w = tnvm.Variable(2)
+    >>> tnvm.compile(tnvm.Network("i,i->", w, w)).vjp([3.0, 4.0], 1)
+    array([6., 8.])
+    """
+
+    def __init__(self, shape: int | Sequence[int], dtype: DTypeLike = float) -> None:
+        self._shape = tuple([as_int(n, "an extent of a Variable", 1) for n in as_items(shape)])
+        try:
+            self._dtype = np.dtype(dtype)
+        except (TypeError, ValueError, SyntaxError):
+            self._dtype = np.dtype(object)
+        if self._dtype.kind not in "fc":
+            raise InvalidTypeError(f"a Variable's dtype is float or complex, not {show(dtype)}")
+        require_memory(16 * self.num_params, "this Variable")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def num_params(self) -> int:
+        return math.prod(self._shape) * (2 if self._dtype.kind == "c" else 1)
+
+    def __repr__(self) -> str:
+        return f"<Variable: shape {self._shape}, {self._dtype}>"
 
 
 class Network:
-    """An einsum over NumPy and SymPy arrays, to be given to `tnvm.compile`.
+    """An einsum over NumPy arrays, SymPy arrays and `Variable`s, to be given to `tnvm.compile`.
 
     Indices may be shared by more than two operands (hyper-indices), or repeat within one (traces
-    and diagonals). `params` orders the parameters, which are real; by default they are all the
-    symbols in natural order.
+    and diagonals). The interleaved form, `Network(a, [0, 1], b, [1, 2], [0, 2])`, serves too.
+    `x` has the symbols, which are real, in natural order or in that of `params`; and then each
+    distinct `Variable`, in the order of first use.
 
     >>> import sympy, tnvm
     >>> t = sympy.Symbol("t")
@@ -24,9 +66,19 @@ class Network:
     (13+0j)
     """
 
-    def __init__(self, subscripts: str, *operands: Any, params: Any = None) -> None:
+    def __init__(self, subscripts: Any, *operands: Any, params: Any = None) -> None:
+        if not isinstance(subscripts, str):
+            subscripts, operands = _from_interleaved([subscripts, *operands])
         arrays = [_as_operand(operand, f"operand {k}") for k, operand in enumerate(operands)]
-        self._parameters, leaves = _leaves(arrays, params)
+        self._symbols, others = _leaves([a for a in arrays if not isinstance(a, Variable)], params)
+        self._variables, count = dict[Variable, Entries](), len(self._symbols)
+        for own in dict.fromkeys(a for a in arrays if isinstance(a, Variable)):
+            self._variables[own] = Entries(count, math.prod(own.shape), own.dtype.kind == "c")
+            count += own.num_params
+        rest = iter(others)
+        leaves = tuple(
+            [self._variables[a] if isinstance(a, Variable) else next(rest) for a in arrays]
+        )
         terms, output = _parse(subscripts, [array.shape for array in arrays])
         extents = _extents(terms, [array.shape for array in arrays])
         numbers = {letter: number for number, letter in enumerate(extents)}
@@ -38,7 +90,7 @@ class Network:
         kept = tuple(numbers[letter] for letter in output if extents[letter] > 1)
         body = Contraction(leaves, labels, kept, tuple(extents.values()))
         shape = tuple(extents[letter] for letter in output)
-        self._lowered = Graph(body, shape, len(self._parameters))
+        self._lowered = Graph(body, shape, count)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -46,12 +98,17 @@ class Network:
 
     @property
     def num_params(self) -> int:
-        return len(self._parameters)
+        return self._lowered.num_params
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        """The names of the parameters, in the order of `x`."""
-        return self._parameters
+        """The names of the parameters, in the order of `x`. Variables are w0, w1 and so on."""
+        return self._symbols + tuple(
+            f"w{number}{list(index)}{part}"
+            for number, (variable, entries) in enumerate(self._variables.items())
+            for index in np.ndindex(variable.shape)
+            for part in ((".real", ".imag") if entries.is_complex else ("",))
+        )
 
     def _graph(self) -> Graph:
         return self._lowered
@@ -60,8 +117,27 @@ class Network:
         return f"<Network: shape {self.shape}, {self.num_params} parameters>"
 
 
-def _as_operand(value: Any, what: str) -> Array:
-    """A complex array, or an object array of SymPy expressions."""
+def _from_interleaved(given: list[Any]) -> tuple[str, tuple[Any, ...]]:
+    """Each operand is followed by its indices, and those of the output may come last."""
+    from opt_einsum.parser import convert_interleaved_input
+
+    lists = [*given[1::2], *given[-1:] * (len(given) % 2)]
+    try:
+        if len(given) < 2 or not all(isinstance(own, list | tuple | range) for own in lists):
+            raise TypeError("it has no such lists")
+        subscripts, operands = convert_interleaved_input(given)
+    except (TypeError, KeyError) as error:
+        raise InvalidTypeError(
+            f"subscripts must be text such as 'ab,bc->ac', not {show(given[0])}; or else each "
+            f"operand needs a list of indices next, and the output may name only those ({error})"
+        ) from None
+    return subscripts, tuple(operands)
+
+
+def _as_operand(value: Any, what: str) -> Array | Variable:
+    """A Variable, a complex array, or an object array of SymPy expressions."""
+    if isinstance(value, Variable):
+        return value
     refuse_qiskit(value, what)
     try:
         array = as_array(value, what)
@@ -96,16 +172,13 @@ def _leaves(arrays: list[Array], params: Any) -> tuple[tuple[str, ...], tuple[Le
 def _parse(subscripts: str, shapes: list[tuple[int, ...]]) -> tuple[list[str], str]:
     from opt_einsum.parser import parse_einsum_input
 
-    if not isinstance(subscripts, str):
-        raise InvalidTypeError(
-            f"subscripts must be text such as 'ab,bc->ac', not {show(subscripts)}"
-        )
     try:
         stand_ins = [np.broadcast_to(0, shape) for shape in shapes]
         inputs, output, _ = parse_einsum_input([subscripts, *stand_ins])
     except (ValueError, IndexError) as error:
         raise InvalidValueError(f"subscripts {show(subscripts)}: {error}") from None
-    if len(set(output)) != len(output) or not all(c.isalpha() or c in ",->. " for c in subscripts):
+    are_letters = all(c.isalpha() or c in ",->. " or not c.isascii() for c in subscripts)
+    if len(set(output)) != len(output) or not are_letters:
         raise InvalidValueError(
             f"subscripts {show(subscripts)} must use letters, and name each output index once"
         )

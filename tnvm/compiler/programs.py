@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tnvm.bytecode.ops import Matmul, intern
+from tnvm.bytecode.ops import FRPR, Matmul, intern
 from tnvm.bytecode.program import Program, Ref
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.chains import apply_steps, product
@@ -17,6 +17,9 @@ from tnvm.compiler.layout import lay_out
 from tnvm.compiler.reverse import REVERSE_PASSES, reverse_mode
 from tnvm.expr.tensor import Constant
 from tnvm.support.checks import Array
+from tnvm.support.host import require_memory
+
+_FEW_RESULTS = 16
 
 
 def value_shape(graph: Graph, inputs: Constant | None) -> tuple[int, ...]:
@@ -33,7 +36,11 @@ def evaluation_program(
     shape, right = value_shape(graph, inputs), builder.tensor(inputs) if inputs else None
     value = emit_value(builder, graph, strategy, passes, right)
     builder.expose("value", value, shape)
-    if order >= 1:
+    if order == 1 and graph.has_entries and math.prod(shape) <= _FEW_RESULTS:
+        _expose_gradient_by_rows(builder, value, shape)
+    elif order >= 1:
+        if graph.has_entries:  # planning would take long too
+            require_memory(16 * graph.num_params**2, "forward mode on these Variables, unlike vjp,")
         differentiated = builder.begin("value")
         first = expose_gradient(builder, forward_mode(builder, code).get(value[0]), shape)
     if order == 2:
@@ -86,7 +93,10 @@ def emit_reverse(builder: Builder, value: Ref, shape: tuple[int, ...]) -> None:
     builder.begin("reverse")
     cotangent = builder.port("cotangent", shape)
     gradient = builder.filled(1, max(builder.num_params, 1))
-    builder.expose("gradient", gradient, (), np.arange(builder.num_params))
+    if builder.num_params:
+        builder.expose("gradient", gradient, (builder.num_params,))
+    else:
+        builder.expose("gradient", gradient, (), np.arange(0))
     reverse_mode(builder, builder.sections["value"], value, cotangent, gradient)
 
 
@@ -97,6 +107,18 @@ def expose_gradient(
     rows = _offsets(stack, math.prod(shape), builder.num_params)
     builder.expose(name, (stack.buffer, 0), shape, rows)
     return stack
+
+
+def _expose_gradient_by_rows(builder: Builder, value: Ref, shape: tuple[int, ...]) -> None:
+    """By a reverse pass for each entry of a network's value."""
+    code, count, size = builder.code.copy(), builder.num_params, math.prod(shape)
+    rows, _ = builder.filled(size, count)
+    for k, unit in enumerate(np.eye(size)):
+        cotangent = builder.copy(builder.tensor(Constant(unit)), size)
+        reverse_mode(builder, code, value, cotangent, (rows, k * count))
+    transposed = intern(FRPR, (size, count), (1, 0), False)
+    gradient = builder.compute(transposed, (rows, 0)) if size > 1 else (rows, 0)
+    builder.expose("gradient", gradient, (count, *shape))
 
 
 def _offsets(stack: Stack, size: int, num_params: int) -> Array:

@@ -1,7 +1,8 @@
 """Reverse mode, from bytecode to bytecode.
 
 An Apply in place is unitary, so its input is recovered by applying the adjoint instead of being
-kept: the running tensor of a circuit needs no tape. The pass consumes both value and cotangent.
+kept: the running tensor of a circuit needs no tape. A builder that is taping has kept the inputs
+instead, as channels need. The pass consumes both value and cotangent.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from tnvm.bytecode.ops import (
     Kron,
     Matmul,
     Op,
+    Read,
     Trace,
     Write,
     intern,
@@ -22,7 +24,7 @@ from tnvm.bytecode.ops import (
 from tnvm.bytecode.program import Instruction, Ref
 from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
-from tnvm.compiler.forward import partials
+from tnvm.compiler.forward import PARTS, partials
 
 REVERSE_PASSES = 4  # over the running tensor, for each step: forward, undo, environment, cotangent
 
@@ -41,7 +43,7 @@ def add_slopes(
     """Add to each parameter's entry the product of its row of `stack` with the cotangent."""
     size = (builder.sizes[stack[0]] - stack[1]) // max(len(parameters), 1)
     for row, parameter in enumerate(parameters):
-        out, partial = (gradient[0], parameter), (stack[0], stack[1] + row * size)
+        out, partial = (gradient[0], gradient[1] + parameter), (stack[0], stack[1] + row * size)
         builder.emit(inner_product(size), out, partial, cotangent, accumulate=True)
 
 
@@ -52,18 +54,18 @@ def reverse_mode(
     cotangent: Ref,
     gradient: Ref,
     *,
-    rewind: bool = False,
+    rewind: Ref | None = None,
 ) -> None:
     """Emit code that adds <cotangent, d result / dx> to `gradient`, to run after `code`.
 
-    With `rewind`, a running tensor and its cotangent are taken back through all of `code`, and not
-    only as far as the first parameter.
+    `rewind` is a running tensor at the start of `code`. It and its cotangent are then taken all the
+    way back, and not only as far as the first parameter.
     """
-    varying = {result[0]} if rewind else set()
+    varying = {rewind[0]} if rewind else set()
     was_varying = []  # for each instruction, whether each input depended on x when it was read
     for op, operands, _, _ in code:
         was_varying.append([buffer in varying for buffer, _ in operands[1:]])
-        if isinstance(op, Write) or any(was_varying[-1]):
+        if isinstance(op, Write | Read) or any(was_varying[-1]):
             varying.add(operands[0][0])
     emitter = _Emitter(builder, {result[0]: cotangent}, gradient)
     for instruction, wanted in zip(reversed(code), reversed(was_varying), strict=True):
@@ -84,10 +86,14 @@ class _Emitter:
         if isinstance(op, Write):
             stack = partials(self.builder, op)
             add_slopes(self.builder, self.gradient, op.parameters, stack, cotangent[0])
+        elif isinstance(op, Read):
+            self._read(op, cotangent[0])
         elif not any(wanted):
             return
         elif isinstance(op, Apply):
-            self._apply(op, inputs[0][0], out[0], cotangent[0], *wanted)
+            # An output that is not in place hands its cotangent to the input, past any copy.
+            self.cotangents[inputs[1][0][0]] = self.cotangents.pop(out[0][0])
+            self._apply(op, inputs[0], inputs[1], cotangent, *wanted)
         elif isinstance(op, FRPR):
             self._add(inputs[0], op.inverse(), cotangent)
         elif isinstance(op, Trace):
@@ -96,15 +102,34 @@ class _Emitter:
             assert isinstance(op, Matmul | Kron | Hadamard)
             self._product(op, inputs[0], inputs[1], cotangent, *wanted)
 
+    def _read(self, op: Read, cotangent: Ref) -> None:
+        builder, slopes = self.builder, (self.gradient[0], self.gradient[1] + op.first)
+        conjugate = intern(FRPR, (op.size,), (0,), True)
+        if op.is_complex:
+            operands = builder.compute(conjugate, cotangent), builder.tensor(PARTS)
+            builder.emit(intern(Kron, (1, op.size), (1, 2)), slopes, *operands, accumulate=True)
+        else:
+            builder.emit(conjugate, slopes, cotangent, accumulate=True)
+
     def _apply(
-        self, op: Apply, matrix: Ref, tensor: Ref, cotangent: Ref, of_matrix: bool, of_tensor: bool
+        self,
+        op: Apply,
+        matrix: _Batched,
+        tensor: _Batched,
+        cotangent: _Batched,
+        of_matrix: bool,
+        of_tensor: bool,
     ) -> None:
-        adjoint = self.builder.adjoint(matrix, op.site.dim, op.site.dim)
-        self.builder.emit(op.for_adjoint, tensor, adjoint, tensor)
+        """A batch is of numbers, one for each row of the tensor."""
+        builder, dim = self.builder, op.site.dim
+        adjoint = builder.adjoint(matrix[0], dim, dim * self.count)
+        loops = ((self.count, tensor[1], matrix[1], tensor[1]),) if self.count > 1 else ()
+        if not builder.is_taping:
+            builder.emit(op.for_adjoint, tensor[0], adjoint, tensor[0], loops=loops)
         if of_matrix:
-            self._add((matrix, 0), intern(Environment, op.site), (cotangent, 0), (tensor, 0))
+            self._add(matrix, intern(Environment, op.site), cotangent, tensor)
         if of_tensor:
-            self.builder.emit(op.for_adjoint, cotangent, adjoint, cotangent)
+            builder.emit(op.for_adjoint, cotangent[0], adjoint, cotangent[0], loops=loops)
 
     def _trace(self, op: Trace, source: _Batched, cotangent: _Batched) -> None:
         identity = self.builder.compute(intern(Fill, op.diagonal, op.diagonal, True))

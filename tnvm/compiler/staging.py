@@ -9,8 +9,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tnvm.compiler.fusion import Block, Step, fuse
+from tnvm.compiler.fusion import Block, Step, fuse, is_diagonal
 from tnvm.compiler.graph import Chain, Factor, Graph
+from tnvm.compiler.observables import Hermitian
 
 TILE = 1 << 14  # elements: a tile of the state and one of its cotangent fit a level 2 cache
 _PASSIVE = 16  # the least extent of a tile's last axis
@@ -40,7 +41,7 @@ def state_steps(graph: Graph) -> list[Step]:
 
 def stage_steps(steps: Sequence[Step], radices: tuple[int, ...]) -> list[Stage]:
     stages = []
-    for items, active in _gather(steps, lambda step: step.wires, radices, ordered=True):
+    for items, active in _gather(steps, lambda step: step.wires, is_diagonal, radices):
         fixed: dict[int, int] = {}
         if _dim(active, radices) > _capacity(radices) and not isinstance(items[0], Block):
             items[0], fixed = without_controls(items[0], radices)
@@ -48,12 +49,16 @@ def stage_steps(steps: Sequence[Step], radices: tuple[int, ...]) -> list[Stage]:
     return stages
 
 
-def stage_terms(terms: Sequence[tuple[Factor, ...]], radices: tuple[int, ...]) -> list[Stage]:
+def stage_terms(observable: Hermitian, is_mean: bool) -> list[Stage]:
+    """An op that needs the whole state has a stage with one tile."""
+    (terms, ops), radices = observable.parts(is_mean), observable.radices
+
     def wires_of(term: tuple[Factor, ...]) -> list[int]:
         return [wire for factor in term for wire in factor.wires]
 
-    groups = _gather(terms, wires_of, radices, ordered=False)
-    return [_stage(items, active, {}, radices) for items, active in groups]
+    groups = _gather(terms, wires_of, lambda _: True, radices)
+    whole = [Stage([op], tuple(range(len(radices))), (), {}) for op in ops]
+    return [_stage(items, active, {}, radices) for items, active in groups] + whole
 
 
 def without_controls(factor: Factor, radices: tuple[int, ...]) -> tuple[Factor, dict[int, int]]:
@@ -89,15 +94,15 @@ def _capacity(radices: tuple[int, ...]) -> int:
 def _gather(
     items: Sequence[Any],
     wires_of: Callable[[Any], Sequence[int]],
+    commutes: Callable[[Any], bool],
     radices: tuple[int, ...],
-    ordered: bool,
 ) -> list[tuple[list[Any], set[int]]]:
-    """Greedy groups that fit a tile. If `ordered`, no item overtakes another on a shared wire."""
+    """Greedy groups that fit a tile. On a shared wire, only what commutes overtakes its like."""
     capacity, waiting, groups = _capacity(radices), deque(items), []
     while waiting:
         taken = [waiting.popleft()]
         active, blocked, passed = set(wires_of(taken[0])), set[int](), list[Any]()
-        dim = _dim(active, radices)
+        dim, touched = _dim(active, radices), set[int]()  # by what was passed over
         while (
             waiting
             and dim <= capacity
@@ -107,13 +112,14 @@ def _gather(
             item = waiting.popleft()
             wires = wires_of(item)
             grown = dim * _dim([wire for wire in wires if wire not in active], radices)
-            if grown <= capacity and blocked.isdisjoint(wires):
+            if grown <= capacity and (blocked if commutes(item) else touched).isdisjoint(wires):
                 taken.append(item)
                 active.update(wires)
                 dim = grown
             else:
                 passed.append(item)
-                blocked.update(wires if ordered else ())
+                touched.update(wires)
+                blocked.update(() if commutes(item) else wires)
         waiting.extendleft(reversed(passed))
         groups.append((taken, active))
     return groups

@@ -8,11 +8,13 @@ import numpy as np
 
 from tnvm.bytecode.ops import Write
 from tnvm.bytecode.program import CONSTANT, Program, Ref
+from tnvm.bytecode.sums import PauliMean
 from tnvm.compiler.builder import Builder
-from tnvm.compiler.chains import apply_op, apply_steps
+from tnvm.compiler.diagonals import apply_stage
 from tnvm.compiler.fusion import Block, Step
 from tnvm.compiler.graph import Factor
 from tnvm.compiler.layout import lay_out
+from tnvm.compiler.observables import emit_product
 from tnvm.compiler.reverse import inner_product, reverse_mode
 from tnvm.compiler.staging import Stage
 from tnvm.expr.tensor import Symbolic
@@ -36,7 +38,7 @@ def evolution_program(
             builder.emit(norm, sums, matrix, matrix, accumulate=True)
     for number, stage in enumerate(stages):
         builder.begin(str(number))
-        apply_steps(builder, stage.items, radices, state, *stage.layout(radices))
+        apply_stage(builder, stage, radices, state)
     return lay_out(builder, dtype)
 
 
@@ -63,29 +65,47 @@ def adjoint_program(
     sums = builder.port("sums", (num_params + 1,))
     for number, stage in enumerate(stages):
         forward = builder.begin(str(number))
-        apply_steps(builder, stage.items, radices, state, *stage.layout(radices))
+        apply_stage(builder, stage, radices, state)
         # The tile arrives with the stage applied, so only the matrices are made again.
         builder.begin(str(number)).extend(i for i in forward if i.operands[0] != state)
-        reverse_mode(builder, forward, state, other, sums, rewind=True)
+        reverse_mode(builder, forward, state, other, sums, rewind=state)
+    return lay_out(builder, dtype)
+
+
+def replay_program(
+    stages: Sequence[Stage], radices: Radices, num_params: int, dtype: np.dtype[Any]
+) -> Program:
+    """The same where nothing can be undone: "state" is a stage's input, and is run again."""
+    builder = Builder(num_params)
+    builder.is_taping = True
+    state, other = (_tile_port(builder, name, stages, radices) for name in ("state", "other"))
+    sums = builder.port("sums", (num_params + 1,))
+    for number, stage in enumerate(stages):
+        code = builder.begin(str(number))
+        result = apply_stage(builder, stage, radices, state)
+        forward, last = code.copy(), len(code)
+        reverse_mode(builder, forward, result, other, sums, rewind=state)
+        code[:last] = [i for i in forward if i.operands[0] != result]  # no one reads the result
     return lay_out(builder, dtype)
 
 
 def observable_program(stages: Sequence[Stage], radices: Radices, dtype: np.dtype[Any]) -> Program:
-    """Put a stage's terms times "state" in "other", and add their expectation to "sums"."""
+    """Put a stage's terms times "state" in "other", and add their expectation to "sums".
+
+    A `PauliMean` comes alone, and makes no product.
+    """
     builder = Builder(0)
-    state, other = (_tile_port(builder, name, stages, radices) for name in ("state", "other"))
-    sums = builder.port("sums", (1,))
+    state, sums = _tile_port(builder, "state", stages, radices), builder.port("sums", (1,))
+    products = [stage for stage in stages if not isinstance(stage.items[0], PauliMean)]
+    other = _tile_port(builder, "other", products, radices)
     for number, stage in enumerate(stages):
         builder.begin(str(number))
         shape, axes = stage.layout(radices)
-        for position, (*factors, last) in enumerate(stage.items):
-            source = state
-            if factors:
-                copy = builder.copy(state, math.prod(shape))
-                source = apply_steps(builder, factors, radices, copy, shape, axes)
-            op, matrix = apply_op(last, shape, axes), builder.tensor(last.tensor)
-            builder.emit(op, other, matrix, source, accumulate=position > 0)
-        builder.emit(inner_product(math.prod(shape)), sums, other, state, accumulate=True)
+        if isinstance(stage.items[0], PauliMean):
+            builder.emit(stage.items[0], sums, state, accumulate=True)
+        else:
+            emit_product(builder, stage.items, radices, (other, state), shape, axes)
+            builder.emit(inner_product(math.prod(shape)), sums, other, state, accumulate=True)
     return lay_out(builder, dtype)
 
 

@@ -2,11 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tnvm.compiler.graph import Graph, Observable
+from tnvm.compiler.graph import Graph
+from tnvm.compiler.observables import Hermitian
 from tnvm.support.checks import Array
 
 
@@ -41,11 +43,12 @@ class State(ABC):
         """Keep the part in which `wires` hold `digits`, which is not zero, and normalise it."""
 
     @abstractmethod
-    def expectation(self, observable: Observable) -> float:
+    def expectation(self, observable: Hermitian) -> float:
         """<state| observable |state>."""
 
     @abstractmethod
     def adjoint_gradient(
-        self, graph: Graph, x: Array, observable: Observable
-    ) -> tuple[float, Array]:
-        """Just after `evolve(graph, x)`: the expectation and its gradient. It uses up the state."""
+        self, graph: Graph, x: Array, weighted: Sequence[tuple[float, Hermitian]]
+    ) -> tuple[list[float], Array]:
+        """Just after `evolve(graph, x)` from |0...0>: the expectations, and the gradient of their
+        weighted sum. It uses up the state."""

@@ -12,7 +12,7 @@ from tnvm.support.checks import Array
 from tnvm.support.threads import in_shares
 from tnvm.vm.executable import Executable
 from tnvm.vm.interpreter import planes_at, run
-from tnvm.vm.jit import REALS, compiled, entry
+from tnvm.vm.jit import REALS, compiled, entry, inlined
 from tnvm.vm.kernels.tables import WALK, axes_of, walk_table
 from tnvm.vm.machine import Machine, Pool
 from tnvm.vm.numbers import COMPLEX, SINGLE
@@ -37,9 +37,10 @@ EVOLVE = 0  # the state is read and written
 REWIND = 1  # both are read and written
 MEASURE = 2  # the state is only read
 ACCUMULATE = 3  # the state is read, and the tile of "other" is added to it
+REPLAY = 4  # the state is read, and "other" is read and written
 _READ, _WRITE, _ADD = range(3)
 _TILES_FOR_A_THREAD = 2
-_NO_SUMS = np.empty(0)
+_NO_SUMS, _ONLY_ROW = np.empty(0), ints([0])
 
 STAGE = StructType(
     "Stage",
@@ -66,27 +67,38 @@ class TiledProgram:
             _stage_table(stage, radices, section=executable.section(str(number)), **ports)
             for number, stage in enumerate(stages)
         ]
-        self._stages = ints([table.address for table in self._tables])
+        self._stages, self.num_stages = ints([table.address for table in self._tables]), len(stages)
         self.nbytes = executable.nbytes + sum(table.nbytes for table in self._tables)
 
-    def run(self, mode: int, x: Array, state: Array, other: Array, threads: int) -> Array:
-        """Run every stage, last to first for REWIND. Returns the real part of the port "sums"."""
-        threads = max(min(threads, state.size // (TILE * _TILES_FOR_A_THREAD)), 1)
+    def run(
+        self,
+        mode: int,
+        x: Array,
+        state: Array,
+        other: Array,
+        threads: int,
+        stages: range | None = None,
+        rows: Array = _ONLY_ROW,
+    ) -> Array:
+        """Run some stages or all, last to first for REWIND, on a state or on some rows of states.
+
+        Returns the real part of the port "sums".
+        """
+        size, stages = state.shape[-1], range(self.num_stages) if stages is None else stages
+        threads = max(min(threads, size // (TILE * _TILES_FOR_A_THREAD)), 1)
         machines = [self.machines.take() for _ in range(threads)]
         sums = [] if mode == EVOLVE else [machine.planes("sums")[0] for machine in machines]
         for partial in sums:
             partial.fill(0)
 
         def run_stages(start: int, stop: int, share: int, _: int) -> None:
-            address = machines[share].state.address
-            self._run_tiles(
-                address, mode, x, state, other, self._stages, start, stop, share, threads
-            )
+            where = machines[share].state.address, mode, x, state, other, rows, len(rows), size
+            self._run_tiles(*where, self._stages, start, stop, share, threads)
 
-        if state.size <= TILE:
-            run_stages(0, len(self._stages), 0, 1)
+        if size <= TILE:
+            run_stages(stages.start, stages.stop, 0, 1)
         else:  # threads meet after each stage, and Ctrl-C is heard there
-            for k in range(len(self._stages))[:: -1 if mode == REWIND else 1]:
+            for k in stages[:: -1 if mode == REWIND else 1]:
                 in_shares(functools.partial(run_stages, k, k + 1), threads, threads)
         total = sum(sums[1:], sums[0].astype(float)) if sums else _NO_SUMS
         for machine in machines:
@@ -146,7 +158,7 @@ def _copy_tile(stage: Struct, state: Pointer, tile: Planes, direction: int) -> N
 
 
 @entry(
-    *(VOID, MACHINE, INT, DOUBLES, REALS, REALS, INTS, INT, INT, INT, INT),
+    *(VOID, MACHINE, INT, DOUBLES, REALS, REALS, INTS, INT, INT, INTS, INT, INT, INT, INT),
     numbers=(COMPLEX, SINGLE),
     for_python=True,
 )
@@ -156,6 +168,9 @@ def _run_tiles(
     x: Pointer,
     states: Pointer,
     others: Pointer,
+    rows: Pointer,
+    num_rows: int,
+    size: int,
     stages: Pointer,
     start: int,
     stop: int,
@@ -163,20 +178,28 @@ def _run_tiles(
     shares: int,
 ) -> None:
     machine.x = cast(x, INT)
-    for k in range(start, stop):
-        stage = cast(stages[start + stop - 1 - k if mode == REWIND else k], STAGE)
-        tile = planes_at(machine, stage.tile, states)
-        other_tile = planes_at(machine, stage.other_tile, states)
-        tiles, count = stage.tiles, stage.tiles.num_outer * stage.tiles.num_inner
-        for number in range(count * share // shares, count * (share + 1) // shares):
-            corner = tiles.outer[number // tiles.num_inner] + tiles.inner[number % tiles.num_inner]
-            state = shift(states, 2 * (stage.first + corner))
-            other = shift(others, 2 * (stage.first + corner))
-            _copy_tile(stage, state, tile, _READ)
-            if mode == REWIND:
-                _copy_tile(stage, other, other_tile, _READ)
-            run(machine, stage.section)
-            if mode == EVOLVE or mode == REWIND:
-                _copy_tile(stage, state, tile, _WRITE)
-            if mode == REWIND or mode == ACCUMULATE:
-                _copy_tile(stage, other, other_tile, _WRITE if mode == REWIND else _ADD)
+    for row in range(num_rows):
+        for k in range(start, stop):
+            stage = cast(stages[start + stop - 1 - k if mode == REWIND else k], STAGE)
+            tiles, count = stage.tiles, stage.tiles.num_outer * stage.tiles.num_inner
+            for n in range(count * share // shares, count * (share + 1) // shares):
+                corner = tiles.outer[n // tiles.num_inner] + tiles.inner[n % tiles.num_inner]
+                at = 2 * (rows[row] * size + stage.first + corner)
+                _run_tile(machine, mode, stage, shift(states, at), shift(others, at))
+
+
+@inlined
+def _run_tile(machine: Struct, mode: int, stage: Struct, state: Pointer, other: Pointer) -> None:
+    tile, other_tile = (
+        planes_at(machine, stage.tile, state),
+        planes_at(machine, stage.other_tile, state),
+    )
+    goes_back = mode == REWIND or mode == REPLAY
+    _copy_tile(stage, state, tile, _READ)
+    if goes_back:
+        _copy_tile(stage, other, other_tile, _READ)
+    run(machine, stage.section)
+    if mode == EVOLVE or mode == REWIND:
+        _copy_tile(stage, state, tile, _WRITE)
+    if goes_back or mode == ACCUMULATE:
+        _copy_tile(stage, other, other_tile, _WRITE if goes_back else _ADD)

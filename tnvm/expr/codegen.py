@@ -151,6 +151,11 @@ class _Emitter:
                 return _Pair(builder.select(is_real, z.re or _DOUBLE(0), _DOUBLE(math.nan)))
             case "real":
                 return z
+            case "nonnegative":
+                value = z.re or _DOUBLE(0)
+                is_allowed = builder.fcmp_ordered(">=", value, _DOUBLE(-REAL_TOLERANCE))
+                raised = llvm_call(builder, "maxnum", value, _DOUBLE(0))
+                return _Pair(builder.select(is_allowed, raised, _DOUBLE(math.nan)))
             case "abs":
                 return _Pair(self._library(lambda z: abs(z) + 0j, z).re)
             case "sign":

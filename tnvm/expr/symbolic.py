@@ -3,9 +3,10 @@
 Importing SymPy takes longer than most fits, so other modules import this one only on use.
 """
 
+import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,12 @@ class _RealOnly(sympy.Function):
         return sympy.S.One
 
 
+class _NonNegativeOnly(_RealOnly):
+    """The same for one that must not be negative."""
+
+    is_nonnegative = True
+
+
 def power(base: Any, exponent: Any) -> Any:
     """`base ** exponent`, without the exact arithmetic that would run for hours on 9^(9^9)."""
     numbers = base.atoms(sympy.Rational)
@@ -55,6 +62,7 @@ _FUNCTIONS = {
     "conj": sympy.conjugate,
     "abs": sympy.Abs,
     "real": _RealOnly,
+    "nonnegative": _NonNegativeOnly,
 }
 _KINDS = {function: kind for kind, function in _FUNCTIONS.items()} | {sympy.Pow: "pow"}
 _RECIPROCALS = {
@@ -254,6 +262,42 @@ def adjoint(matrix: Symbolic) -> Symbolic:
     conjugates = [entry.conjugate() for entry in to_sympy(matrix)]
     conjugate = from_sympy(conjugates, matrix.shape, matrix.num_params)
     return Symbolic(conjugate.nodes, conjugate.entries.T, matrix.num_params)
+
+
+def squared(
+    stack: Symbolic, square: Callable[[Array, Array], Array], negligible: float
+) -> Symbolic:
+    """`square(stack, conj(stack))`, for a function of two arrays that is linear in each.
+
+    Products are multiplied out, so that a root times itself has a derivative at zero.
+    """
+    symbols, layers = positional_symbols(stack.num_params), dict[Any, Array]()
+    places = np.unique(stack.entries)
+    for place, entry in zip(
+        places, to_sympy(Symbolic(stack.nodes, places, len(symbols))), strict=True
+    ):
+        for term in sympy.Add.make_args(sympy.expand_mul(entry)):
+            number, core = term.as_independent(*symbols, as_Add=False)
+            layer = layers.setdefault(core, np.zeros(stack.shape, complex))
+            layer[stack.entries == place] += complex(number)
+    products: dict[Any, Array] = {}
+    for (a, left), (b, right) in itertools.product(layers.items(), repeat=2):
+        if (weights := square(left, right.conj())).any():
+            core = a * sympy.conjugate(b)
+            products[core] = products.get(core, 0) + weights
+    table = np.stack(list(products.values()), axis=-1)
+    table.view(float)[np.abs(table.view(float)) < negligible] = 0
+    rows, entries = np.unique(table.reshape(-1, len(products)), axis=0, return_inverse=True)
+    sums = [
+        sum(
+            [
+                (_as_number(w.real) + sympy.I * _as_number(w.imag)) * c
+                for c, w in zip(products, row, strict=True)
+            ]
+        )
+        for row in rows.tolist()
+    ]
+    return from_sympy(sums, (len(sums),), len(symbols)).take(entries.reshape(table.shape[:-1]))
 
 
 def _check_size(expressions: Sequence[Any]) -> None:

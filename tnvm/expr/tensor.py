@@ -37,6 +37,7 @@ OPERATORS: dict[str, Callable[..., complex]] = {
     "sign": lambda z: z / abs(z) if z else 0,
     "atan2": lambda y, x: math.atan2(y.real, x.real),
     "real": lambda z: z.real if abs(z.imag) <= REAL_TOLERANCE else math.nan,
+    "nonnegative": lambda z: max(z.real, 0) if z.real >= -REAL_TOLERANCE else math.nan,
 }
 
 MAX_TERMS = 1_000_000  # nodes, once shared subexpressions are written out
@@ -199,6 +200,19 @@ class Symbolic(Tensor):
         return kinds <= {"add", "mul", "sin", "cos", "exp"} and all(
             np.isfinite(self.evaluate(x)).all() for x in far
         )
+
+    def with_real_roots(self) -> "Symbolic":
+        """This tensor, but NaN wherever it takes a root of a negative number that varies."""
+        nodes, places, constants = list[Node](), list[int](), self.constant_nodes()
+        for kind, *fields in self.nodes:
+            node = _moved((kind, *fields), places)
+            if kind == "pow" and fields[0] not in constants:
+                if not constants.get(fields[1], 0j).real.is_integer():
+                    nodes.append(("nonnegative", node[1]))
+                    node = kind, len(nodes) - 1, node[2]
+            places.append(len(nodes))
+            nodes.append(node)
+        return Symbolic(nodes, np.array(places)[self.entries], self.num_params)
 
     def take(self, index: Any) -> "Symbolic":
         return Symbolic(self.nodes, self.entries[index], self.num_params)

@@ -4,14 +4,16 @@ How fast such a tensor changes with each parameter can be read off its expressio
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.expr.tensor import LEAVES, AnyTensor, Constant
+from tnvm.expr.tensor import LEAVES, ONE, ZERO, AnyTensor, Constant, Node, Symbolic
 from tnvm.support.recent import remembered
 
 _SLOWEST, _FASTEST = 0.5, 4.0  # the frequencies of what serves as an angle
+TURN = Symbolic([("i",), ("param", 0), ("mul", 0, 1), ("exp", 2)], [[3]], 1)  # exp(i t)
 
 
 class Band(NamedTuple):
@@ -76,3 +78,28 @@ def period_of(tensor: AnyTensor, parameter: int, up_to_sign: bool) -> float:
         if any(abs(after - sign * before).max() < 1e-13 for sign in (1, -1)[: 1 + up_to_sign]):
             return period
     return math.inf
+
+
+def diagonal_of_waves(rates: Sequence[float]) -> Symbolic:
+    """diag(exp(i rate t))."""
+    nodes: list[Node] = [ZERO, ("i",), ("param", 0)]
+    for rate in rates:
+        nodes += [("float", rate), ("mul", 1, 2, len(nodes)), ("exp", len(nodes) + 1)]
+    return Symbolic(nodes, np.diag(np.arange(5, len(nodes), 3)), 1)
+
+
+@remembered
+def rates_of(tensor: Symbolic) -> list[float] | None:
+    """Those of such a diagonal, unless all are exact. One function writes them all."""
+    if tensor.num_params != 1 or tensor.shape != tensor.shape[:1] * 2 or not tensor.shape:
+        return None
+    if not any(node[0] == "float" for node in tensor.nodes):
+        return None
+    slopes, rates = tensor.affine_nodes(), list[float]()
+    for place in tensor.entries.diagonal().tolist():
+        kind, *fields = node = tensor.nodes[place]
+        if node != ONE and (kind != "exp" or fields[0] not in slopes or slopes[fields[0]][0].real):
+            return None
+        rates.append(0.0 if node == ONE else float(slopes[fields[0]][0].imag))
+    is_identity = np.array_equal(tensor.evaluate([0.0]), np.eye(len(rates)))
+    return rates if is_identity and tensor.support().sum() == len(rates) else None

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tnvm.circuit.channel import Channel
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.parameters import by_index, scaled
+from tnvm.circuit.density import has_free_probabilities
+from tnvm.circuit.parameters import Parameter, by_index, scaled
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.fit.scales import Hint, periods_of, scales_of
 from tnvm.support.checks import Array, as_float, as_items, show
@@ -48,9 +50,12 @@ class Domain(NamedTuple):
 def domain_of(circuit: Circuit, bounds: Any, penalty: Any, x0: Array | None) -> Domain:
     graph, count = circuit._graph(), circuit.num_params
     domain, was_probed = circuit._derived("domain", lambda: _rescaled(circuit, [Hint()] * count))
-    if bounds is penalty is None and (x0 is None or not was_probed):
+    has_probabilities = has_free_probabilities(circuit._channels())
+    if bounds is penalty is None and (x0 is None or not was_probed) and not has_probabilities:
         return domain
     sides = _as_bounds(bounds, circuit)
+    if has_probabilities:
+        _confine_probabilities(sides, circuit)
     weights = None if penalty is None else _as_weights(penalty, circuit)
     for k in () if x0 is None else np.flatnonzero((x0 < sides[0]) | (x0 > sides[1])):
         raise InvalidValueError(
@@ -74,6 +79,16 @@ def domain_of(circuit: Circuit, bounds: Any, penalty: Any, x0: Array | None) -> 
         periods=np.where(np.isfinite(sides).any(axis=0) | is_weighed, periods, math.inf),
         weights=None if weights is None else _normalized(_normalized(weights) * domain.units),
     )
+
+
+def _confine_probabilities(sides: Array, circuit: Circuit) -> None:
+    """To where their channels are defined, if they go into those as they are."""
+    indices = circuit._indices()
+    for channel, _, params, *_ in circuit._channels():
+        assert isinstance(channel, Channel)
+        for value, (low, high) in zip(params, channel._ranges(), strict=True):
+            if isinstance(value, Parameter):
+                sides[:, indices[value]] = sides[:, indices[value]].clip(low, high)
 
 
 def _hint(low: float, high: float, x0: float) -> Hint:

@@ -1,23 +1,27 @@
 """`Expectation`: the energy of a circuit's state, for users' own optimizers."""
 
+import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tnvm.circuit.channel import builtin_kind
+from tnvm.circuit import lowering
+from tnvm.circuit.channel import is_branching
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.observables import as_observable
-from tnvm.compiler.graph import Graph, Observable
-from tnvm.devices.cpu import CpuState
-from tnvm.devices.registry import new_state
-from tnvm.devices.state import State
-from tnvm.errors import DeviceError
-from tnvm.fit.objective import for_each
+from tnvm.circuit.cones import light_cones
+from tnvm.circuit.evaluation import for_each
+from tnvm.circuit.observables import as_terms, is_several
+from tnvm.compiler.observables import Term
+from tnvm.errors import InvalidValueError
+from tnvm.fit.means.sources import Settings, from_zero, hessian_of, sources_for
 from tnvm.fit.targets import as_circuit
-from tnvm.pipeline import compile_graph
-from tnvm.support.checks import COMPLEX128, Array, as_precision, as_threads
-from tnvm.vm.machine import Pool
-from tnvm.vm.vm import VM, Level
+from tnvm.support.checks import FLOAT64, Array, as_array, as_parameters, as_precision, as_threads
+from tnvm.support.host import require_memory
+from tnvm.vm.vm import VM, Level, refuse_undefined
+
+_Saved = tuple[Circuit, list[list[Term]], tuple[int, ...], Any, np.dtype[Any], int]
 
 
 class Expectation:
@@ -27,8 +31,9 @@ class Expectation:
     gradient comes from reverse mode. `x` has shape (P,), or (B, P) for a batch.
 
     Args:
-        observable: a Hermitian matrix, or Pauli terms such as `{"ZZI": -1.0}`, wire 0 first.
-        device, dtype, threads: as for `Simulator`. Hessians and branches are for the CPU.
+        observable: an `Observable`, Pauli terms such as `{"ZZI": -1.0}` with wire 0 first, or a
+            Hermitian matrix, dense or sparse. A list of M of them gives each result an axis M.
+        device, dtype, threads: as for `Simulator`. Hessians and channels are for the CPU.
 
     >>> import tnvm
     >>> circuit = tnvm.Circuit(1)
@@ -47,93 +52,126 @@ class Expectation:
         *,
         threads: int | None = None,
     ) -> None:
-        has_branches = any(
-            builtin_kind(o.gate) != "initialize" for o in as_circuit(circuit)._channels()
+        circuit, shape = (
+            as_circuit(circuit).copy(),
+            (len(observable),) if is_several(observable) else (),
         )
-        graph = circuit._graph(from_zero=True) if has_branches else circuit._state_graph()
-        checked = as_observable(observable, circuit._output_radices())
-        self.__setstate__((graph, checked, device, as_precision(dtype), as_threads(threads)))
+        remaining = circuit._remaining()
+        terms = [
+            as_terms(own, circuit.radices, remaining)
+            for own in (observable if shape else [observable])
+        ]
+        self.__setstate__((circuit, terms, shape, device, as_precision(dtype), as_threads(threads)))
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        return self._settings
+    def __getstate__(self) -> _Saved:
+        return self._saved
 
-    def __setstate__(self, settings: tuple[Graph, Observable, Any, np.dtype[Any], int]) -> None:
-        self._graph, self._observable, device, dtype, threads = self._settings = settings
-        radices = self._observable.radices
-        self._states = Pool[State](lambda: new_state(device, radices, dtype, threads))
-        self._has_branches = len(self._graph.shape) == 3
-        self._vms: dict[Level, VM] = {}
-        if self._has_branches and not isinstance(self._states.take(), CpuState):
-            raise DeviceError(
-                "the mean over a circuit's branches runs on the CPU; use device='cpu'"
-            )
+    def __setstate__(self, saved: _Saved) -> None:
+        self._circuit, terms, self._shape, device, dtype, threads = self._saved = saved
+        circuit, self._count, self._num_params = self._circuit, len(terms), self._circuit.num_params
+        self._settings = Settings(
+            circuit.dits, circuit._indices(), self._count, device, dtype, threads
+        )
+        self._cones = light_cones(circuit.radices, circuit[:], terms)
+        self._sources = sources_for(self._cones, self._settings)
 
     @property
     def num_params(self) -> int:
-        return self._graph.num_params
+        return self._num_params
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape S of the value: () for one observable, and (M,) for a list."""
+        return self._shape
 
     def value(self, x: Any = ()) -> Any:
         """The expectation value."""
-        return for_each(self._value, x, self.num_params, ())
+        return self._evaluate(self._points(x), np.empty((0, self._count)), (0,))[0]
 
     __call__ = value
 
     def value_and_grad(self, x: Any = ()) -> tuple[Any, Array]:
-        """The expectation value and its gradient, of shape (P,)."""
-        both = for_each(self._value_then_gradient, x, self.num_params, (1 + self.num_params,))
-        return both[0].item() if both.ndim == 1 else both[:, 0].copy(), both[..., 1:].copy()
+        """The expectation value, and its gradient of shape (*S, P): a reverse pass for each row."""
+        require_memory(8 * self._count**2, "the gradients of these observables, unlike vjp,")
+        return self._evaluate(self._points(x), np.eye(self._count), self._shape)
+
+    def vjp(self, x: Any, weights: Any) -> Array:
+        """The gradient of `weights @ value`, of shape (P,), in one reverse pass.
+
+        With a batch, `weights` has shape S or (B, *S).
+        """
+        x, weights = self._points(x), as_array(weights, "weights", FLOAT64)
+        if weights.shape not in (self._shape, x.shape[:-1] + self._shape):
+            raise InvalidValueError(
+                f"weights must have the value's shape {x.shape[:-1] + self._shape}, "
+                f"not {weights.shape}"
+            )
+        batch = weights.shape[: weights.ndim - len(self._shape)]
+        return self._evaluate(x, weights.reshape(*batch, 1, self._count), ())[1]
 
     def hessian(self, x: Any = ()) -> Array:
-        """The exact second derivatives, of shape (P, P). It holds P^2 states at once."""
-        return np.asarray(for_each(self._hessian, x, self.num_params, (self.num_params,) * 2))
+        """The exact second derivatives, of shape (*S, P, P). It holds P^2 states at once."""
+        return for_each(self._hessian, self._points(x), (*self._shape, *[self._num_params] * 2))
 
-    def _value(self, x: Array) -> float:
-        if self._has_branches:
-            branches = self._vm(Level.FUNCTION).value(x)
-            return float(np.vdot(branches, self._times(branches)).real)
-        state = self._prepared(x)
-        energy = state.expectation(self._observable)
-        self._states.give_back(state)
-        return energy
+    def metric(self, x: Any = ()) -> Array:
+        """The Fubini-Study metric of the state, (P, P): Re(<di|dj> - <di|psi><psi|dj>).
 
-    def _value_then_gradient(self, x: Array) -> Array:
-        if self._has_branches:
-            vm = self._vm(Level.FUNCTION)
-            product = self._times(branches := vm.value(x))
-            return np.append(np.vdot(branches, product).real, 2 * vm.vjp(x, product))
-        state = self._prepared(x)
-        both = np.append(*state.adjoint_gradient(self._graph, x, self._observable))
-        self._states.give_back(state)
-        return both
+        It is a quarter of the quantum Fisher information, and holds P states at once.
+        """
+        return for_each(self._metric, self._points(x), (self._num_params,) * 2)
+
+    def _points(self, x: Any) -> Array:
+        return as_parameters(x, self._num_params, batch=True)
+
+    def _evaluate(self, x: Array, weights: Array, rows: tuple[int, ...]) -> tuple[Any, Array]:
+        """The values, and a gradient for each row of `weights`, with those rows in this shape."""
+        batch, count, (rounds, outputs) = x.shape[:-1], self._num_params, weights.shape[-2:]
+        points = math.prod(batch)
+        require_memory(8 * points * (1 + rounds) * (count + outputs), "the results of this batch")
+        if batch and weights.ndim == 2:
+            weights = np.tile(weights, (points, 1, 1))
+        both = np.zeros(points * (outputs + rounds * count))
+        means, gradients = both[: points * outputs], both[points * outputs :]
+        arrays = (
+            x.reshape(points, count),
+            weights.reshape(points, rounds, outputs),
+            means.reshape(points, outputs),
+            gradients.reshape(points, rounds, count),
+        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            for source in self._sources:
+                source.add(*arrays)
+        if not np.isfinite(both).all():
+            refuse_undefined()
+        shape = batch + self._shape
+        return means.reshape(shape) if shape else means.item(), gradients.reshape(
+            *batch, *rows, count
+        )
 
     def _hessian(self, x: Array) -> Array:
-        vm, count = self._vm(Level.HESSIAN), self.num_params
-        value, partials = vm.value_and_grad(x)
-        curving = (
-            vm.hessian(x).reshape(count, count, value.size) @ self._times(value).conj().ravel()
-        )
-        left, right = (a.reshape(count, value.size) for a in (partials, self._times(partials)))
-        return np.asarray(2 * (curving + left.conj() @ right.T).real)
+        require_memory(8 * self._count * len(x) ** 2, "this Hessian")
+        hessians = np.zeros((self._count, len(x), len(x)))
+        for add in self._hessians:
+            add(x, hessians)
+        return hessians.reshape(*self._shape, len(x), len(x))
 
-    def _prepared(self, x: Array) -> State:
-        state = self._states.take()
-        state.reset()
-        state.evolve(self._graph, x)
-        return state
+    @functools.cached_property
+    def _hessians(self) -> list[Callable[[Array, Array], None]]:
+        return [hessian_of(cone, self._settings) for cone in self._cones if cone.observables]
 
-    def _vm(self, level: Level) -> VM:
-        if level not in self._vms:
-            zero = None if self._has_branches else np.eye(self._graph.shape[1], 1)
-            self._vms[level] = compile_graph(self._graph, level, inputs=zero)
-        return self._vms[level]
+    def _metric(self, x: Array) -> Array:
+        state, partials = self._tangents.value_and_grad(x)
+        rows = partials.reshape(len(x), state.size)
+        overlaps = (rows @ state.conj()).reshape(-1, 1).view(float)
+        return np.asarray(rows.view(float) @ rows.view(float).T - overlaps @ overlaps.T)
 
-    def _times(self, states: Array) -> Array:
-        """The observable times each of some states, whose last two axes are (D, 1)."""
-        state = CpuState(self._observable.radices, COMPLEX128, self._settings[-1])
-        products = np.empty_like(states)
-        for product, amplitudes in zip(
-            products.reshape(-1, state.size), states.reshape(-1, state.size), strict=True
-        ):
-            state.reset(amplitudes)
-            product[:] = state.times(self._observable)[1]
-        return products
+    @functools.cached_property
+    def _tangents(self) -> VM:
+        circuit = self._circuit
+        if any(is_branching(operation.gate) for operation in circuit._channels()):
+            raise InvalidValueError(
+                "metric is that of a pure state, and this circuit has measurements or channels; "
+                "take it from the circuit without them"
+            )
+        graph = lowering.unitary_graph(circuit.radices, circuit[:], self._settings.indices, 0.0)
+        return from_zero(graph, Level.GRADIENT)

@@ -7,6 +7,7 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.fit.choice import Goal
 from tnvm.fit.domain import Domain, domain_of
 from tnvm.fit.freedom import freedom_of
+from tnvm.fit.mixed import mixed_if_cheaper
 from tnvm.fit.options import Options, as_key, as_options, check_callback
 from tnvm.fit.result import Result
 from tnvm.fit.scales import has_only_angles
@@ -91,7 +92,11 @@ def _search(
     if options.up_to != "phase":
         freedom = freedom_of(options.up_to, circuit._output_radices(), target.shape)
         target = target._replace(freedom=freedom)
-    goal = Goal(target, options.method, options.tol, options.memory_limit)
+    method = options.method
+    if method in ("auto", "lbfgs") and len(target.graph.shape) == 3:
+        target = mixed_if_cheaper(domain.circuit if domain else circuit, target)
+        method = "lbfgs" if target.unmixed else method
+    goal = Goal(target, method, options.tol, options.memory_limit)
     return Search(
         goal, circuit._derived("snapshot", circuit.copy), options, begun + options.timeout
     )

@@ -2,31 +2,29 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.evaluation import for_each
 from tnvm.compiler.fitting import gradient_program
 from tnvm.compiler.fragments import BY_OPERATOR, REVERSE, Scheme
 from tnvm.compiler.graph import Structure
+from tnvm.fit.mixed import mixed_if_cheaper
 from tnvm.fit.problem import COST, MAGNITUDE, ORTHOGONAL, PROBLEM, Problem, cost_at, gradient_here
 from tnvm.fit.targets import Target, as_target
 from tnvm.linking import is_linked, linked, suits_lanes
 from tnvm.pipeline import compile_graph
 from tnvm.support.checks import Array, as_parameters
-from tnvm.support.host import require_memory
 from tnvm.vm.executable import Executable, Loaded
 from tnvm.vm.jit import REALS, entry
 from tnvm.vm.machine import Pool
 from tnvm.vm.numbers import COMPLEX, COMPLEX_LANES, least
 from tnvm.vm.pointers import DOUBLES, INT, Pointer, Struct, aligned_zeros, cast, shift
 from tnvm.vm.simd import width
-from tnvm.vm.transfer import LEAST_BATCH_IN_LANES, all_finite, to_lanes
+from tnvm.vm.transfer import LEAST_BATCH_IN_LANES, WORK_IN_A_CALL, all_finite, to_lanes
 from tnvm.vm.vm import VM, Level, refuse_undefined
-
-_WORK_IN_A_CALL = 1 << 30  # so that Ctrl-C is heard during a long batch
 
 
 class Objective:
@@ -45,14 +43,20 @@ class Objective:
 
     def __init__(self, circuit: Circuit, target: Any) -> None:
         checked = as_target(circuit, target)
-        self.__setstate__(checked._replace(outputs=checked.outputs.copy()))
+        self.__setstate__(
+            mixed_if_cheaper(circuit, checked._replace(outputs=checked.outputs.copy()))
+        )
 
     def __getstate__(self) -> Target:
-        return self._target
+        return self._of_costs
 
     def __setstate__(self, target: Target) -> None:
-        self._target, self._count = target, target.graph.num_params
-        self._one_by_one = self._pool(has_lanes=False)
+        self._of_costs, self._target, self._count = (
+            target,
+            target.unmixed or target,
+            target.graph.num_params,
+        )
+        self._one_by_one = _pool(target, has_lanes=False)
         self._vms: dict[Level, VM] = {}
 
     @property
@@ -61,43 +65,42 @@ class Objective:
 
     def value(self, x: Any = ()) -> Any:
         """The cost."""
-        return self._costs(as_parameters(x, self._count, batch=True), None)
+        return self._costs(self._points(x), None)
 
     __call__ = value
 
     def value_and_grad(self, x: Any = ()) -> tuple[Any, Array]:
         """The cost and its gradient, of shape (P,)."""
-        x = as_parameters(x, self._count, batch=True)
+        x = self._points(x)
         gradient = np.empty(x.shape)
         return self._costs(x, gradient), gradient
 
     def hessian(self, x: Any = ()) -> Array:
         """The exact second derivatives of the cost, of shape (P, P)."""
-        return for_each(self._hessian, x, self._count, (self._count,) * 2)
+        return for_each(self._hessian, self._points(x), (self._count,) * 2)
 
     def residuals(self, x: Any = ()) -> Array:
         """Real numbers whose squares sum to the cost."""
-        return for_each(self._residuals, x, self._count, (self._num_residuals(),))
+        return for_each(self._residuals, self._points(x), (self._num_residuals(),))
 
     def jacobian(self, x: Any = ()) -> Array:
         """The derivatives of `residuals`, with a column for each parameter."""
-        return for_each(self._jacobian, x, self._count, (self._num_residuals(), self._count))
+        return for_each(self._jacobian, self._points(x), (self._num_residuals(), self._count))
 
-    def _pool(self, has_lanes: bool) -> "Pool[_Evaluator]":
-        target, graph, columns = self._target, self._target.graph, self._target.columns
-        if is_linked(graph):
-            assert isinstance(graph.source, Structure)
-            kind = BY_OPERATOR if has_lanes and not columns else REVERSE
-            scheme = Scheme(kind, graph.source.radices, columns, has_lanes=has_lanes)
-            code: Loaded = linked(graph, scheme)
-        else:
-            key = "objective", columns
-            code = graph.compiled(key, lambda: Executable(gradient_program(graph, columns)))
-        return Pool(lambda: _Evaluator(code, target))
+    def _points(self, x: Any) -> Array:
+        return as_parameters(x, self._count, batch=True)
+
+    @functools.cached_property
+    def _by_branches(self) -> "Pool[_Evaluator]":
+        return _pool(self._target, has_lanes=False) if self._of_costs.unmixed else self._one_by_one
 
     @functools.cached_property
     def _for_batches(self) -> "Pool[_Evaluator]":
-        return self._pool(has_lanes=True) if suits_lanes(self._target.graph) else self._one_by_one
+        return (
+            _pool(self._target, has_lanes=True)
+            if suits_lanes(self._target.graph)
+            else self._one_by_one
+        )
 
     def _costs(self, x: Array, gradients: Array | None) -> Any:
         is_batch = x.ndim == 2
@@ -111,11 +114,11 @@ class Objective:
 
     def _compared(self, x: Array) -> tuple[Array, Array, float]:
         """The residual; the weights of the target in the nearest perfect value; and |overlaps|."""
-        evaluator = self._one_by_one.take()
+        evaluator = self._by_branches.take()
         evaluator.single(x, None)
         problem, magnitude = evaluator.problem, float(evaluator.problem.measures[MAGNITUDE])
         residual, direction = problem.machine.read("cotangent"), problem.overlaps / magnitude
-        self._one_by_one.give_back(evaluator)
+        self._by_branches.give_back(evaluator)
         return residual, direction, magnitude if magnitude > ORTHOGONAL else math.inf
 
     def _residuals(self, x: Array) -> Array:
@@ -161,15 +164,28 @@ class Objective:
         return 2 * math.prod(self._target.graph.shape[:-2]) * self._target.outputs.size
 
 
+def _pool(target: Target, has_lanes: bool) -> "Pool[_Evaluator]":
+    graph, columns = target.graph, target.columns
+    if is_linked(graph):
+        assert isinstance(graph.source, Structure)
+        kind = BY_OPERATOR if has_lanes and not columns else REVERSE
+        scheme = Scheme(kind, graph.source.radices, columns, has_lanes=has_lanes)
+        code: Loaded = linked(graph, scheme)
+    else:
+        key = "objective", columns
+        code = graph.compiled(key, lambda: Executable(gradient_program(graph, columns)))
+    return Pool(lambda: _Evaluator(code, target))
+
+
 class _Evaluator:
     """One thread's problem, for points that are already checked."""
 
     def __init__(self, code: Loaded, target: Target) -> None:
         self.problem, numbers = Problem(code), code.numbers
-        self.problem.load(target.inputs, target.outputs)
+        self.problem.load(target)
         self._points = aligned_zeros(code.code.num_params * numbers.lanes, float)
         self._cost, self._evaluate = np.empty(1), _evaluate[numbers].call
-        self._slice = max(_WORK_IN_A_CALL // code.work, 1) * numbers.lanes
+        self._slice = max(WORK_IN_A_CALL // code.work, 1) * numbers.lanes
 
     def single(self, x: Array, gradient: Array | None) -> float:
         self._run(x, self._cost, gradient, 0, 1)
@@ -220,12 +236,3 @@ def _evaluate(
                     gradients[(item + lane) * count + k] = slopes[k * lanes + lane] * share
     is_finite = all_finite(shift(gradients, start * count), (stop - start) * count * with_gradients)
     return is_finite and all_finite(shift(costs, start), stop - start)
-
-
-def for_each(function: Callable[[Array], Any], x: Any, count: int, shape: tuple[int, ...]) -> Any:
-    """A function of one point, at `x` or at each row of a batch."""
-    x = as_parameters(x, count, batch=True)
-    if x.ndim == 1:
-        return function(x)
-    require_memory(8 * len(x) * math.prod(shape), "the results of this batch")
-    return np.array([function(row) for row in x]).reshape(len(x), *shape)

@@ -5,6 +5,7 @@ sum |K_k - c_k T|^2 / 2<T, T>. That form is used, since it has no floor at 1e-16
 """
 
 import math
+from typing import TYPE_CHECKING
 
 from tnvm.support.checks import Array
 from tnvm.vm.executable import Loaded
@@ -28,8 +29,11 @@ from tnvm.vm.pointers import (
     cast,
     shift,
 )
-from tnvm.vm.simd import broadcast, conjugate, fma, load, store, total, width, zero
+from tnvm.vm.simd import broadcast, conjugate, fma, load, scale, store, total, width, zero
 from tnvm.vm.words import MACHINE
+
+if TYPE_CHECKING:
+    from tnvm.fit.targets import Target
 
 # What an evaluation leaves, as numbers of the machine's kind: the cost, |o|, and then the real and
 # imaginary parts of each branch's overlap.
@@ -82,10 +86,12 @@ class Problem:
             measures=self.measures,
         )
 
-    def load(self, inputs: Array | None, outputs: Array) -> None:
-        if inputs is not None:
-            self.machine.write("inputs", inputs)
-        self.machine.write("target", outputs)
+    def load(self, target: "Target") -> None:
+        if target.inputs is not None:
+            self.machine.write("inputs", target.inputs)
+        self.machine.write("target", target.outputs)
+        if target.unmixed:  # such a program serves no other kind of target
+            self._measure, self.state.measure = measure_mixed[COMPLEX]
 
     def cost(self, x: Array) -> float:
         """The cost at a checked `x`, or NaN."""
@@ -112,14 +118,28 @@ def measure(problem: Struct, x: Pointer) -> None:
     magnitude = if_negative(excess, ORTHOGONAL, sqrt(square))
     for k in range(2 * problem.branches):
         overlaps[k] = if_negative(excess, ORTHOGONAL if k == 0 else 0.0, overlaps[k])
-    sums, scale = zero(value), -1.0 / magnitude
+    sums, share = zero(value), -1.0 / magnitude
     for k in range(problem.branches):
-        weight = broadcast(value, overlaps[2 * k] * scale, overlaps[2 * k + 1] * scale)
+        weight = broadcast(value, overlaps[2 * k] * share, overlaps[2 * k + 1] * share)
         for j in range(0, size, width(x)):
             gap = fma(weight, load(target, j, size - j), load(value, k * size + j, size - j))
             store(residual, k * size + j, gap, size - j, False)
             sums = fma(gap, conjugate(gap), sums)
     measures[COST], measures[MAGNITUDE] = total(sums)[0] / (2.0 * problem.norm), magnitude
+
+
+@entry(VOID, PROBLEM, REALS, for_python=True)
+def measure_mixed(problem: Struct, x: Pointer) -> None:
+    """The same where both are doubled, so that their overlap is |o|^2. It has a floor at 1e-16."""
+    machine, size, measures = problem.machine, problem.size, cast(problem.measures, x)
+    machine.x = cast(x, INT)
+    run(machine, machine.code.value)
+    target, residual = port(problem, problem.target, x), port(problem, problem.residual, x)
+    share = inner_product(port(problem, problem.value, x), target, size)[0] / problem.norm
+    root = sqrt(if_negative(share - ORTHOGONAL**2, ORTHOGONAL**2, share))
+    for j in range(0, size, width(x)):
+        store(residual, j, scale(load(target, j, size - j), -0.5 / root), size - j, False)
+    measures[COST], measures[MAGNITUDE] = if_negative(1 - root, 0.0, 1 - root), root * problem.norm
 
 
 @inlined

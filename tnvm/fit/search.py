@@ -82,7 +82,7 @@ class Search:
         x = domain.wrapped(x) if domain else x
         cost, overlaps = problem.cost(x), problem.overlaps
         largest = overlaps.item(0 if len(overlaps) == 1 else np.abs(overlaps).argmax())
-        is_fit = cost <= self.goal.tol
+        is_fit, side = cost <= self.goal.tol, len((target.unmixed or target).outputs)
         if status is Status.CONVERGED and not is_fit:  # by the rounding of a wrapped parameter
             status = Status.OUT_OF_STARTS
         is_late = self._late_method and is_fit and self.shared.best_start >= self.own_starts
@@ -97,7 +97,7 @@ class Search:
             None,
             self.template,
             self.history,
-            freedom.correction(problem.state.held["alignment"]) if freedom else len(target.outputs),
+            freedom.correction(problem.state.held["alignment"]) if freedom else side,
             None if is_fit else Miss.of(target, x),
         )
 

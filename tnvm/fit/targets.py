@@ -63,6 +63,7 @@ class Target(NamedTuple):
     freedom: Freedom | None = None
     domain: Domain | None = None
     rounding: float = 0.0  # the cost that the rounding of `outputs` can cause
+    unmixed: "Target | None" = None  # if this is its form on doubled wires
 
     @property
     def columns(self) -> int | None:

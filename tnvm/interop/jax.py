@@ -1,15 +1,12 @@
 """Call a VM, an `Objective` or an `Expectation` from JAX, under `jit`, `grad` and `vmap`."""
 
-import math
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.errors import InvalidValueError
 from tnvm.fit.expectation import Expectation
-from tnvm.fit.objective import Objective
-from tnvm.support.checks import show
+from tnvm.interop.calls import Source, check_points, check_source, on_rows
 from tnvm.support.extras import require
 from tnvm.vm.vm import VM, Level
 
@@ -19,12 +16,13 @@ jax = require("jax", "jax")
 _Function = Callable[..., Any]
 
 
-def to_jax(source: VM | Objective | Expectation) -> _Function:
+def to_jax(source: Source) -> _Function:
     """A JAX function of x that gives `source.value(x)`. tnvm computes it, and its derivatives.
 
     A `vmap` reaches tnvm as one batch. Results have JAX's precision, which is single unless
     `jax_enable_x64` is set. A VM has as many derivatives as its level, by forward mode; one of
     level FUNCTION has `jax.grad` alone, by reverse mode, which is quicker for many parameters.
+    So has an Expectation of several observables. A row of x at which it is undefined gives NaN.
 
     >>> import jax, tnvm
     >>> circuit = tnvm.Circuit(1)
@@ -33,21 +31,14 @@ def to_jax(source: VM | Objective | Expectation) -> _Function:
     >>> jax.jit(jax.grad(energy))(jax.numpy.zeros(1)).tolist()
     [1.0]
     """
-    if not isinstance(source, VM | Objective | Expectation):
-        raise InvalidTypeError(
-            f"to_jax takes a VM, an Objective or an Expectation, not {show(source)}; "
-            "tnvm.compile makes a VM from a circuit"
-        )
+    check_source(source, "to_jax")
     is_reverse = isinstance(source, VM) and source.level is Level.FUNCTION
+    is_reverse |= isinstance(source, Expectation) and source.shape != ()
     differentiable = _by_reverse_mode(source) if is_reverse else _by_forward_mode(source)
 
     def function(x: Any) -> Any:
         x = jax.numpy.asarray(x)
-        if x.shape[-1:] != (source.num_params,) or jax.numpy.iscomplexobj(x):
-            raise InvalidValueError(
-                f"x must be real, with a last axis of {source.num_params} parameters; "
-                f"it has shape {x.shape} and dtype {x.dtype}"
-            )
+        check_points(source, x.shape, x.dtype, jax.numpy.iscomplexobj(x))
         mapped = differentiable
         for _ in x.shape[:-1]:
             mapped = jax.vmap(mapped)
@@ -61,13 +52,7 @@ def _on_host(method: _Function, shapes: Sequence[tuple[int, ...]], dtype: Any) -
 
     def call(x: Any, *others: Any) -> Any:
         kind = jax.dtypes.canonicalize_dtype(dtype)
-
-        def run(*given: Any) -> list[Any]:
-            batch = given[0].shape[:-1]
-            flat = [np.asarray(a).reshape(math.prod(batch), *a.shape[len(batch) :]) for a in given]
-            results = zip(method(*flat), shapes, strict=True)
-            return [np.asarray(result, kind).reshape(batch + shape) for result, shape in results]
-
+        run = functools.partial(on_rows, method, shapes, kind)
         types = [jax.ShapeDtypeStruct(shape, kind) for shape in shapes]
         return jax.pure_callback(run, types, x, *others, vmap_method="broadcast_all")
 
@@ -102,7 +87,7 @@ def _by_forward_mode(source: Any) -> _Function:
 
 
 def _by_reverse_mode(vm: Any) -> _Function:
-    value = _on_host(lambda x: [vm.value(x)], [vm.shape], vm.dtype)
+    value = _on_host(lambda x: [vm.value(x)], [vm.shape], getattr(vm, "dtype", float))
     # JAX's cotangent of a complex value is the conjugate of tnvm's.
     pull_back = _on_host(lambda x, seed: [vm.vjp(x, seed.conj())], [(vm.num_params,)], float)
     function = jax.custom_vjp(lambda x: value(x)[0])

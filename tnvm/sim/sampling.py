@@ -27,6 +27,24 @@ def split_shots(weights: Array, shots: int, generator: np.random.Generator) -> t
     )
 
 
+def split_rows(
+    weights: Array, shots: Array, generator: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """The same for each row of weights, with its own shots: rows, outcomes and counts, in order."""
+    weights, rows = weights / weights.sum(axis=1, keepdims=True), np.arange(len(weights))
+    if shots.sum() < weights.size:
+        edges, drawn = np.append(0, weights.cumsum()), rows.repeat(shots)
+        low, high = edges[drawn * weights.shape[1]], edges[(drawn + 1) * weights.shape[1]]
+        points = np.minimum(generator.uniform(low, high), np.nextafter(high, 0))
+        places, counts = np.unique(edges.searchsorted(points, "right") - 1, return_counts=True)
+        return *np.divmod(places, weights.shape[1]), counts
+    table = generator.multinomial(shots, weights)
+    strays = table[:, -1] * (weights[:, -1] == 0)  # the last outcome takes what rounding leaves
+    table[:, -1] -= strays
+    table[rows, weights.argmax(axis=1)] += strays
+    return *table.nonzero(), table[table > 0]  # type: ignore[return-value]
+
+
 def sample(
     state: State, wires: tuple[int, ...], shots: int, generator: np.random.Generator
 ) -> Counter[tuple[int, ...]]:
@@ -35,7 +53,7 @@ def sample(
     if math.prod(own) <= _CHUNK:
         outcomes, counts = split_shots(state.probabilities(wires), shots, generator)
         return Counter(
-            dict(zip(_digits(outcomes, own, range(len(own))), counts.tolist(), strict=True))
+            dict(zip(digits_of(outcomes, own, range(len(own))), counts.tolist(), strict=True))
         )
     # Share the shots among chunks of the state first, and then within each chunk.
     leading, chunk = 0, state.size
@@ -46,13 +64,13 @@ def sample(
     for start, share in zip((chunks * chunk).tolist(), shares.tolist(), strict=True):
         outcomes, counts = split_shots(state.weights(start, start + chunk), share, generator)
         for digits, count in zip(
-            _digits(start + outcomes, radices, wires), counts.tolist(), strict=True
+            digits_of(start + outcomes, radices, wires), counts.tolist(), strict=True
         ):
             found[digits] += count
     return found
 
 
-def _digits(indices: Array, radices: Sequence[int], axes: Sequence[int]) -> list[tuple[int, ...]]:
+def digits_of(indices: Array, radices: Sequence[int], axes: Sequence[int]) -> list[tuple[int, ...]]:
     """Some digits of each index."""
     if not axes:
         return [()] * len(indices)

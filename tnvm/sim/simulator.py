@@ -2,19 +2,25 @@
 
 import math
 import threading
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tnvm.circuit import trajectory
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.observables import as_observable
+from tnvm.circuit.observables import as_terms
 from tnvm.compiler.graph import Graph
+from tnvm.compiler.observables import Hermitian
 from tnvm.compiler.staging import TILE
+from tnvm.devices.cpu import CpuState
 from tnvm.devices.registry import Device, find_device, new_state
+from tnvm.devices.state import State
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.sim import sampling, trajectory
+from tnvm.sim import sampling
+from tnvm.sim.shots import Outcome, Shots
 from tnvm.support.checks import (
     Array,
     Seed,
@@ -67,20 +73,23 @@ class Simulator:
     ) -> None:
         self._generator = as_generator(seed)
         self._settings = device, as_radices(radices), as_precision(dtype), as_threads(threads)
-        self._state = new_state(*self._settings)
-        self._lock = threading.RLock()
+        self._start()
+
+    def _start(self) -> None:
+        self._held, self._lock = new_state(*self._settings), threading.RLock()
+        self._unfinished: Shots | None = None
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self._settings, self._generator, self.state()
 
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
         self._settings, self._generator, amplitudes = saved
-        self._state, self._lock = new_state(*self._settings), threading.RLock()
+        self._start()
         self._state.reset(amplitudes)
 
     @property
     def radices(self) -> tuple[int, ...]:
-        return self._state.radices
+        return self._held.radices
 
     @property
     def device(self) -> Device:
@@ -88,15 +97,15 @@ class Simulator:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._state.dtype
+        return self._held.dtype
 
     def reset(self, state: Any = None) -> None:
         """Start again in |0...0>, or in `state`: a flat unit vector."""
         if state is not None:
             state = as_array(state, "the state")
-            if state.shape != (self._state.size,):
+            if state.shape != (self._held.size,):
                 raise InvalidValueError(
-                    f"the state must have shape ({self._state.size},), not {state.shape}"
+                    f"the state must have shape ({self._held.size},), not {state.shape}"
                 )
             norm = math.sqrt(abs(np.vdot(state, state)))
             if not abs(norm - 1) <= ROUNDED:
@@ -105,7 +114,8 @@ class Simulator:
                 )
             state = state if abs(norm - 1) < 1e-14 else state / norm
         with self._lock:
-            self._state.reset(state)
+            self._unfinished = None
+            self._held.reset(state)
 
     def apply(
         self, gate: Gate, wires: Any, params: Any = (), controls: Any = (), levels: Any = None
@@ -139,8 +149,8 @@ class Simulator:
     def counts(self, circuit: Circuit, shots: int, x: Any = ()) -> Counter[Digits]:
         """How often a circuit's dits hold each value, in `shots` runs from |0...0>.
 
-        Final measurements are sampled, so each branch of the earlier ones is simulated only once.
-        The state is left as the last of those branches made it.
+        Shots share the work that they have in common. The state is left as some branch made it,
+        before its final measurements.
         """
         x, shots = self._parameters(circuit, x), _as_shots(shots)
         if not circuit.dits:
@@ -149,18 +159,11 @@ class Simulator:
         wires = tuple(dict.fromkeys(operation.wires[0] for operation in final))
         records = [(o.dit, wires.index(o.wires[0])) for o in final if o.dit is not None]
         found: Counter[Digits] = Counter()
-        branches = [_Branch([], shots, self._generator)] if shots else []
         with self._lock:
-            while branches:
-                branch = branches.pop()
-                self._state.reset()
-                dits = trajectory.follow(self._state, body, x, branch.choose)
-                branches += branch.forks
-                outcomes = sampling.sample(self._state, wires, branch.shots, self._generator)
-                for digits, count in outcomes.items():
-                    for dit, position in records:
-                        dits[dit] = digits[position]
-                    found[tuple(dits)] += count
+            for dits, digits, count in self._shots(Shots(body, x, wires, shots, self._generator)):
+                for dit, position in records:
+                    dits[dit] = digits[position]
+                found[tuple(dits)] += count
         return found
 
     def state(self) -> Array:
@@ -174,8 +177,10 @@ class Simulator:
             return self._state.probabilities(self._wires(wires))
 
     def expectation(self, observable: Any) -> float:
-        """The mean of a Hermitian matrix, or of Pauli terms such as `{"ZZI": -1.0}`."""
-        checked = as_observable(observable, self.radices)
+        """The mean of an `Observable`, a Hermitian matrix, or Pauli terms such as `{"ZI": -1}`."""
+        checked = Hermitian(
+            self.radices, as_terms(observable, self.radices, range(len(self.radices)))
+        )
         with self._lock:
             return self._state.expectation(checked)
 
@@ -201,7 +206,7 @@ class Simulator:
 
     def __str__(self) -> str:
         """The largest amplitudes, with their probabilities."""
-        if self._state.size > _PRINT_SCAN:
+        if self._held.size > _PRINT_SCAN:
             return repr(self)
         state = self.state()
         weights = np.abs(state) ** 2
@@ -217,6 +222,25 @@ class Simulator:
         ]
         hidden = len(visible) - len(largest)
         return "\n".join(lines + [f"... and {hidden:,} more"] * (hidden > 0))
+
+    @property
+    def _state(self) -> State:
+        """Shots from a density matrix leave a branch to be run when the state is needed."""
+        with self._lock:
+            if unfinished := self._unfinished:
+                self._unfinished = None
+                deque(unfinished.by_replay(self._held), 0)
+            return self._held
+
+    def _shots(self, shots: Shots) -> Iterable[Outcome]:
+        if not shots.number:
+            return ()
+        self._unfinished = None
+        if isinstance(self._held, CpuState) and (graph := shots.density_graph()):
+            outcomes = shots.by_density(graph, self._held.threads)
+            self._unfinished = shots.another()
+            return outcomes
+        return shots.by_branches(self._held)
 
     def _wires(self, wires: Any) -> tuple[int, ...]:
         count = len(self.radices)
@@ -234,26 +258,6 @@ class Simulator:
 
     def _choose(self, weights: Array) -> int:
         return int(sampling.split_shots(weights, 1, self._generator)[0][0])
-
-
-class _Branch:
-    """Some shots that share their first outcomes. Where they part ways, it notes the forks."""
-
-    def __init__(self, outcomes: list[int], shots: int, generator: np.random.Generator) -> None:
-        self.outcomes, self.shots, self.generator = outcomes, shots, generator
-        self.position, self.forks = 0, list[_Branch]()
-
-    def choose(self, weights: Array) -> int:
-        if self.position == len(self.outcomes):
-            outcomes, counts = (
-                a.tolist() for a in sampling.split_shots(weights, self.shots, self.generator)
-            )
-            for outcome, count in zip(outcomes[1:], counts[1:], strict=True):
-                self.forks.append(_Branch([*self.outcomes, outcome], count, self.generator))
-            self.outcomes.append(outcomes[0])
-            self.shots = counts[0]
-        self.position += 1
-        return self.outcomes[self.position - 1]
 
 
 def _as_shots(shots: Any) -> int:

@@ -6,7 +6,7 @@ The caller only waits, so it sees a timeout or Ctrl-C in the middle of any desce
 import collections
 import os
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, Protocol, TypeVar
 
 from tnvm.fit.options import as_executor
@@ -33,11 +33,12 @@ class Crew:
     def __init__(self, threads: int, executor: Any, seconds_left: Callable[[], float]) -> None:
         self._own, self._executor = ThreadPoolExecutor(threads, "tnvm"), as_executor(executor)
         self.width = threads if executor is None else _width(executor)
-        self._ahead = self.width + (self.width > 1 or executor is not None)
+        self._can_queue = self.width > 1 or executor is not None
         self._seconds_left = seconds_left
 
-    def outcomes(self, errands: Iterable[Errand[T]]) -> Generator[T, None, None]:
-        """Closing it drops the errands that were begun ahead."""
+    def outcomes(self, errands: Iterable[Errand[T]], queued: int = 1) -> Generator[T, None, None]:
+        """`queued` more may wait for a worker. Closing it drops those that were begun ahead."""
+        most = self.width + queued * self._can_queue
         ahead = collections.deque[tuple[Errand[T], Future[T]]]()
         try:
             for errand in errands:
@@ -45,7 +46,7 @@ class Crew:
                     yield errand()
                     continue
                 ahead.append((errand, self._send(errand)))
-                if len(ahead) == self._ahead:
+                while ahead and not self._has_room([future for _, future in ahead], most):
                     yield self._outcome(*ahead[0])
                     ahead.popleft()
             for errand, future in ahead:
@@ -57,6 +58,16 @@ class Crew:
 
     def close(self) -> None:
         self._own.shutdown(wait=False, cancel_futures=True)
+
+    def _has_room(self, futures: list[Future[T]], most: int) -> bool:
+        """It waits for room, unless the first is done or the time is up."""
+        while not futures[0].done():
+            if len(running := [future for future in futures if not future.done()]) < most:
+                return True
+            if self._seconds_left() <= 0:
+                break
+            wait(running, min(_POLL, self._seconds_left()), FIRST_COMPLETED)
+        return False
 
     def _send(self, errand: Errand[T]) -> Future[T]:
         try:

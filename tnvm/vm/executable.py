@@ -8,6 +8,7 @@ import numpy as np
 
 from tnvm.bytecode.ops import Op, Write
 from tnvm.bytecode.program import CONSTANT, Loop, Port, Program
+from tnvm.bytecode.sums import Paulis, Sparse
 from tnvm.bytecode.verify import verify
 from tnvm.support.host import require_memory
 from tnvm.support.recent import remembered
@@ -71,6 +72,7 @@ class Executable(Loaded):
         writes = (i.op for code in program.sections.values() for i in code)
         used = [p for op in writes if isinstance(op, Write) for p in op.parameters]
         every = np.arange(program.num_params)
+        order = [*dict.fromkeys(used), *np.delete(every, used).tolist()] if used else every
         self.code = CODE.new(
             constant=self._words[CONSTANT],
             value=value,
@@ -78,7 +80,7 @@ class Executable(Loaded):
             num_params=program.num_params,
             parameters=every,
             constants=program.constants,
-            order=ints([*dict.fromkeys([*used, *range(program.num_params)])]),
+            order=ints(order),
             num_rows=program.num_params,
             rows=every,
         )
@@ -97,7 +99,8 @@ class Executable(Loaded):
     @property
     def nbytes(self) -> int:
         """Roughly what this and one machine hold."""
-        return self.memory + _BYTES_PER_INSTRUCTION * sum(map(len, self._words.values()))
+        words = _BYTES_PER_INSTRUCTION * sum(map(len, self._words.values()))
+        return self.memory + words + self._encoded.data + 16 * self.code.num_params
 
 
 class Encoded(NamedTuple):
@@ -105,13 +108,14 @@ class Encoded(NamedTuple):
     tables: list[Any]  # which the words point to
     scratch: int
     work: int
+    data: int  # the bytes in the tables of observables
 
 
 def encode(program: Program, numbers: Numbers) -> Encoded:
     verify(program)
     known: dict[Any, Words] = {}
     tables: list[Any] = []
-    scratches = [0]
+    scratches, held = [0], list[int]()
 
     def words_of(
         encoding: Encoding, loops: tuple[Loop, ...] = (), accumulate: bool = False
@@ -135,13 +139,17 @@ def encode(program: Program, numbers: Numbers) -> Encoded:
     for name, section in program.sections.items():
         for op, operands, loops, accumulate in section:
             if (key := (op, loops, accumulate)) not in known:
-                known[key] = words_of(_encode_op(op, numbers), loops, accumulate)
+                known[key] = words_of(encoding := _encode_op(op, numbers), loops, accumulate)
+                held += [encoding.table.nbytes] if isinstance(op, Paulis | Sparse) else []
             words = known[key].copy()
             for field, (buffer, offset) in zip(OPERANDS, operands, strict=False):
                 words[field] = program.offsets[buffer] + offset
             sections[name].append(words)
     count = sum(len(words) for name, words in sections.items() if name != CONSTANT)
-    return Encoded(sections, tables, max(scratches), program.flops + _FLOPS_PER_INSTRUCTION * count)
+    data = sum(held)
+    return Encoded(
+        sections, tables, max(scratches), program.flops + _FLOPS_PER_INSTRUCTION * count, data
+    )
 
 
 @remembered

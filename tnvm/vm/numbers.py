@@ -159,3 +159,13 @@ def least(typing: Any, a: Any, b: Any) -> Any:
         return builder.select(builder.icmp_signed("<", *values), *values)
 
     return INT(INT, INT), generate
+
+
+@intrinsic
+def parity(typing: Any, bits: Any) -> Any:
+    """1 if an odd number of them are set, and else 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.and_(builder.ctpop(values[0]), values[0].type(1))
+
+    return INT(INT), generate

@@ -24,6 +24,8 @@ from tnvm.vm.simd import (
 from tnvm.vm.words import MACHINE
 
 OK, BAD_PARAMETER, BAD_RESULT = range(3)
+WORK_FOR_A_THREAD = 4_000_000  # less work than this is done before a thread has woken
+WORK_IN_A_CALL = 1 << 30  # so that Ctrl-C is heard during a long batch
 LEAST_BATCH_IN_LANES = 32  # points; fewer would not repay linking the code again
 
 PORT = StructType("Port", start=INT, count=INT, size=INT, offsets=INTS)  # of rows; -1 is zeros

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import empty, ndarray
 
 from tnvm.bytecode.program import Program
-from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.errors import InvalidTypeError, InvalidValueError, UndefinedError
 from tnvm.support.checks import COMPLEX128, FLOAT64, Array, as_array, as_output, as_parameters
 from tnvm.support.host import require_memory
 from tnvm.support.threads import in_shares
@@ -21,12 +21,11 @@ from tnvm.vm.transfer import (
     BAD_PARAMETER,
     CALL,
     LEAST_BATCH_IN_LANES,
+    WORK_FOR_A_THREAD,
     evaluate,
     evaluate_in_lanes,
     port_table,
 )
-
-_WORK_FOR_A_THREAD = 4_000_000  # less work than this is done before a thread has woken
 
 
 class Level(enum.IntEnum):
@@ -82,9 +81,10 @@ def _refuse(status: int) -> NoReturn:
 
 
 def refuse_undefined() -> NoReturn:
-    raise InvalidValueError(
+    raise UndefinedError(
         "the result is NaN or infinite at these parameters: an expression, or its derivative, is "
-        "undefined, complex or too large there (as 1/a or sqrt(a) are at 0)"
+        "undefined, complex or too large there (as 1/a or sqrt(a) are at 0), or a channel's "
+        "probability is outside [0, 1]"
     )
 
 
@@ -101,22 +101,24 @@ class VM:
         level: Level,
         memory_limit: int | None,
         threads: int,
+        is_lazy: bool = False,
     ) -> None:
-        self._load, self._level = load, level
+        """A lazy one plans its derivatives only when they are asked for."""
+        self._load, self._level, self._is_lazy = load, level, is_lazy
         self._memory_limit, self._threads = memory_limit, threads
         self._routines: dict[str, _Routine] = {}
-        self._loaded = self._routine(list(_METHODS)[level]).loaded
+        self._loaded = self._routine(list(_METHODS)[0 if is_lazy else level]).loaded
         self._dtype = self._loaded.numbers.dtype
         self._plain_x = (self.num_params,), (8,), FLOAT64  # compiled code looks for NaN itself
         self._shape = self._loaded.ports["value"].shape
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return VM, (self._load, self._level, self._memory_limit, self._threads)
+        return VM, (self._load, self._level, self._memory_limit, self._threads, self._is_lazy)
 
     @functools.cached_property
     def program(self) -> Program:
         """The bytecode of this VM's level. `str()` of it is the listing."""
-        return self._loaded.program
+        return self._routine(list(_METHODS)[self._level]).loaded.program
 
     @property
     def level(self) -> Level:
@@ -238,7 +240,7 @@ class VM:
             routine = self._values_in_lanes or routine
         threads = min(self._threads, count)
         if threads > 1:
-            threads = min(threads, count * routine.loaded.work // _WORK_FOR_A_THREAD)
+            threads = min(threads, count * routine.loaded.work // WORK_FOR_A_THREAD)
             if self._memory_limit is not None:
                 room = self._memory_limit - count * routine.bytes
                 threads = min(threads, room // routine.loaded.memory)

@@ -12,11 +12,11 @@ from tnvm.bytecode.program import Program
 from tnvm.bytecode.sites import Site
 from tnvm.compiler.chains import apply_op
 from tnvm.compiler.fusion import is_constant
-from tnvm.compiler.graph import Factor, Graph, Observable
+from tnvm.compiler.graph import Factor, Graph
 from tnvm.compiler.matrices import chain_rule_program, matrices_program
+from tnvm.compiler.observables import Hermitian, matrix_in, products_of
 from tnvm.compiler.staging import state_steps
 from tnvm.devices.opencl.runtime import Buffer, Runtime
-from tnvm.expr.tensor import Constant
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 from tnvm.vm.executable import Executable
@@ -107,12 +107,13 @@ class ChainRule:
 class ObservablePlan:
     """An observable divided by `scale`, so that single precision holds weights of any size."""
 
-    def __init__(self, runtime: Runtime, observable: Observable) -> None:
-        largest = max((np.abs(_matrix(term[0])).max() for term in observable.terms), default=0)
+    def __init__(self, runtime: Runtime, observable: Hermitian) -> None:
+        products = products_of(observable.terms)
+        largest = max((abs(matrix_in(first.tensor)).max() for first, *_ in products), default=0)
         self.scale = float(largest) or 1.0
         words, terms = [0], []
         entries, moves, count = [np.zeros(1, complex)], [np.zeros(1, np.int64)], 1
-        for factors in observable.terms:
+        for factors in products:
             term = [len(factors), 1]
             for position, factor in enumerate(factors):
                 own_entries, own_moves = _rows_without_zeros(factor, observable.radices)
@@ -153,15 +154,15 @@ def _site_table(op: Apply) -> list[int]:
     return [*header, *site_rows(site).tolist(), *(op.sources or range(site.dim)), *walk(others)]
 
 
-def _matrix(factor: Factor) -> Array:
-    assert isinstance(factor.tensor, Constant) and factor.levels is None
-    return factor.tensor.array
-
-
 def _rows_without_zeros(factor: Factor, radices: Radices) -> tuple[Array, Array]:
     """Equally many entries of each row, and how far in the state each one's column is from it."""
-    matrix, rows = _matrix(factor), site_rows(Site(radices, factor.wires))
-    require_memory(_BYTES_PER_ENTRY * matrix.size, "this observable")
-    width = max(np.count_nonzero(matrix, axis=1).max(), 1)
-    columns = np.argsort(matrix == 0, axis=1, kind="stable")[:, :width]
-    return np.take_along_axis(matrix, columns, axis=1), rows[columns] - rows[:, None]
+    from scipy.sparse import csr_array
+
+    matrix, rows = csr_array(matrix_in(factor.tensor)), site_rows(Site(radices, factor.wires))
+    counts = np.diff(matrix.indptr)
+    width = max(int(counts.max()), 1)
+    require_memory(_BYTES_PER_ENTRY * len(rows) * width, "this observable")
+    is_used = np.arange(width) < counts[:, None]
+    entries, moves = np.zeros(is_used.shape, complex), np.zeros(is_used.shape, np.int64)
+    entries[is_used], moves[is_used] = matrix.data, rows[matrix.indices] - rows.repeat(counts)
+    return entries, moves

@@ -1,11 +1,13 @@
 """A state that stays on an OpenCL device. Only small matrices and sums cross to the host."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tnvm.compiler.graph import Graph, Observable
+from tnvm.compiler.graph import Graph
+from tnvm.compiler.observables import Hermitian
 from tnvm.devices.opencl import plans
 from tnvm.devices.opencl.driver import driver_calls
 from tnvm.devices.opencl.plans import ChainPlan, ChainRule, ObservablePlan, PlacedStep
@@ -13,7 +15,6 @@ from tnvm.devices.opencl.runtime import TILE, Buffer, require_room, runtime_for
 from tnvm.devices.state import State
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
-from tnvm.support.recent import recent
 from tnvm.vm.kernels.tables import table_of
 
 _REGISTER_DIMS = (2, 4, 16)  # gates.cl has a kernel for matrices up to each of these sides
@@ -78,13 +79,25 @@ class OpenClState(State):
         self._runtime.finish()
 
     @driver_calls()
-    def expectation(self, observable: Observable) -> float:
+    def expectation(self, observable: Hermitian) -> float:
         return self._observe(self._observable_plan(observable), None)
 
     @driver_calls()
     def adjoint_gradient(
-        self, graph: Graph, x: Array, observable: Observable
-    ) -> tuple[float, Array]:
+        self, graph: Graph, x: Array, weighted: Sequence[tuple[float, Hermitian]]
+    ) -> tuple[list[float], Array]:
+        """Here each observable has a pass of its own."""
+        energies, total = list[float](), np.zeros(graph.num_params)
+        for weight, observable in weighted:
+            if energies:
+                self.reset()
+                self.evolve(graph, x)
+            energy, gradient = self._gradient_of(graph, x, observable)
+            energies.append(energy)
+            total += weight * gradient
+        return energies, total
+
+    def _gradient_of(self, graph: Graph, x: Array, observable: Hermitian) -> tuple[float, Array]:
         runtime, state = self._runtime, self._amplitudes
         what = f"the gradient of a state of {len(self.radices)} wires"
         require_room(runtime.device, self._nbytes, what, copies=2)
@@ -109,9 +122,8 @@ class OpenClState(State):
     def _plan(self, graph: Graph) -> ChainPlan:
         return graph.compiled(self._runtime, lambda: ChainPlan(self._runtime, graph, self.radices))
 
-    def _observable_plan(self, observable: Observable) -> ObservablePlan:
-        key = observable, self._runtime
-        return recent.fetch(key, lambda: ObservablePlan(self._runtime, observable))
+    def _observable_plan(self, observable: Hermitian) -> ObservablePlan:
+        return observable.compiled(self._runtime, lambda: ObservablePlan(self._runtime, observable))
 
     def _pace(self, position: int) -> None:
         if (position + 1) % self._steps_between_waits == 0:

@@ -15,6 +15,7 @@ from tnvm.formats.json import FORMAT
 Record = dict[str, Any]
 # Every reader of version 1 knows these. Other library gates are written out, like users' own.
 _NAMED = ROWS.keys() - {"SQRT_ISWAP", "SYC", "PHASED_XZ", "GPI", "GPI2", "MS"}
+_NAMED -= {"SINGLE_EXCITATION", "DOUBLE_EXCITATION"}
 
 
 def encode(circuit: Circuit) -> Record:
@@ -26,9 +27,10 @@ def encode(circuit: Circuit) -> Record:
         "barriers": [{"position": k, "wires": list(wires)} for k, wires in circuit.barriers],
     }
     needed = {key: value for key, value in later.items() if value}
+    is_bounded = any(isinstance(g, Channel) and g._is_bounded for _, g in encoder.definitions)
     return {
         "format": FORMAT,
-        "version": 2 if needed else 1,  # the oldest that holds it, so that more releases read it
+        "version": 2 if needed or is_bounded else 1,  # the oldest, so that more releases read it
         "radices": list(circuit.radices),
         "dits": list(circuit.dits),
         "registers": {name: list(dits) for name, dits in circuit.registers.items()},
@@ -74,7 +76,7 @@ class _Encoder:
     def definition(self, gate: Gate | Channel) -> Record:
         record: Record = {"name": gate.name, "radices": list(gate.radices)}
         if isinstance(gate, Channel):
-            return record | {"kraus": self._number(gate._tensor)}
+            return record | {"kraus": self._number(gate._content)}
         factors = [
             {"matrix": self._number(f.tensor), "params": list(f.arguments), "wires": list(f.wires)}
             | ({} if f.levels is None else {"levels": list(f.levels)})

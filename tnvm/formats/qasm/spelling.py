@@ -39,6 +39,8 @@ def _xx_and_yy(xx: str, yy: str) -> str:
 
 
 _HALF_RC3X = "h d; t d; cx c,d; tdg d; h d;"
+_C3RY = " ".join(f"ry(theta/8) a; cx b,a; ry(-theta/8) a; cx {control},a;" for control in "cdcd")
+_FAN_OUT = "cx a,b; cx a,c; cx a,d;"
 _SIGNATURES_AND_BODIES = {
     "sx a": "h a; s a; h a;",
     "sxdg a": "h a; sdg a; h a;",
@@ -73,6 +75,8 @@ _SIGNATURES_AND_BODIES = {
     "ms(phi0,phi1,theta) a,b": (
         "u1(-phi0) a; u1(-phi1) b; cx a,b; rx(theta) a; cx a,b; u1(phi0) a; u1(phi1) b;"
     ),
+    "single_excitation(theta) a,b": "cx a,b; cu3(theta,0,0) b,a; cx a,b;",
+    "double_excitation(theta) a,b,c,d": f"{_FAN_OUT} x b; {_C3RY} x b; {_FAN_OUT}",
     "ccz a,b,c": "h c; ccx a,b,c; h c;",
     "cswap a,b,c": "cx c,b; ccx a,b,c; cx c,b;",
     "rccx a,b,c": "h c; t c; cx b,c; tdg c; cx a,c; t c; cx b,c; tdg c; h c;",

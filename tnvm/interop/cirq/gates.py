@@ -50,6 +50,11 @@ def _exchange(a: Any, b: Any, theta: Any, beta: Any) -> list[Any]:
     return [_p(-beta)(b), cirq.ISwapPowGate(exponent=-half_turns(theta))(a, b), _p(beta)(b)]
 
 
+def _excitation(theta: Any, first: Any, others: Sequence[Any], levels: list[int]) -> list[Any]:
+    fan_out = [cirq.CX(first, other) for other in others]
+    return [*fan_out, cirq.ry(theta)(first).controlled_by(*others, control_values=levels), *fan_out]
+
+
 # From a gate's qubits and parameters to operations with exactly its matrix.
 ROTATIONS: dict[str, Callable[..., list[Any]]] = {
     "RX": lambda a, t: [cirq.rx(t)(a)],
@@ -74,6 +79,8 @@ ROTATIONS: dict[str, Callable[..., list[Any]]] = {
     "PHASED_XZ": lambda a, x, z, axis: [
         cirq.PhasedXZGate(x_exponent=x, z_exponent=z, axis_phase_exponent=axis)(a)
     ],
+    "SINGLE_EXCITATION": lambda a, b, t: _excitation(t, a, [b], [1]),
+    "DOUBLE_EXCITATION": lambda a, b, c, d, t: _excitation(t, a, [b, c, d], [0, 1, 1]),
     "GPI": lambda a, phi: [_p(-phi)(a), cirq.X(a), _p(phi)(a)],
     "GPI2": lambda a, phi: [_p(-phi)(a), cirq.rx(math.pi / 2)(a), _p(phi)(a)],
     "MS": lambda a, b, p, q, t: [

@@ -17,6 +17,7 @@ from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.interop import building
 from tnvm.interop.qiskit.conditions import cases_of
 from tnvm.interop.qiskit.gates import NAMES, TnvmGate, is_symbolic, reverse_wires
+from tnvm.interop.qiskit.observables import as_observable, pauli_terms
 from tnvm.support.checks import as_array, show
 
 _MAX_MATRIX_QUBITS = 5  # a wider gate is quicker by its definition, if it has one
@@ -27,14 +28,16 @@ def from_qiskit(source: Any) -> Any:
 
     A circuit or a gate gives a `Circuit`, whose x is in the order of `source.parameters`.
     An `Operator` or `Statevector` gives an array, and a `SparsePauliOp` or `Pauli` gives a dict of
-    Pauli terms, whose first letter is wire 0.
+    Pauli terms, whose first letter is wire 0. A `SparseObservable` gives an `Observable`.
 
     >>> from qiskit.quantum_info import SparsePauliOp
     >>> from_qiskit(SparsePauliOp(["IZ", "XY"], [0.5, -1]))
     {'ZI': 0.5, 'YX': -1.0}
     """
     if isinstance(source, qi.SparsePauliOp | qi.Pauli):
-        return _pauli_terms(qi.SparsePauliOp(source))
+        return pauli_terms(qi.SparsePauliOp(source))
+    if isinstance(source, qi.SparseObservable):
+        return as_observable(source)
     if isinstance(source, qi.Statevector):
         return reverse_wires(source.data, source.dims()[::-1])
     if isinstance(source, qi.Operator):
@@ -59,15 +62,6 @@ def from_qiskit(source: Any) -> Any:
         raise InvalidValueError("the circuit's definitions nest too deeply to unroll") from None
     building.order_parameters(circuit, [parameter.name for parameter in source.parameters])
     return circuit
-
-
-def _pauli_terms(operator: Any) -> dict[str, float | complex]:
-    if operator.parameters:
-        raise InvalidValueError("the SparsePauliOp has free parameters; assign them first")
-    terms: dict[str, complex] = {}
-    for label, weight in operator.to_list():
-        terms[label[::-1]] = terms.get(label[::-1], 0) + complex(weight)
-    return {label: weight if weight.imag else weight.real for label, weight in terms.items()}
 
 
 def _angle(value: Any) -> Any:

@@ -101,8 +101,11 @@ class Rounds:
             k: p for k, p in enumerate(parts) if isinstance(p, Stretch) and count_of(p.steps)
         }
         tasks = list(self._tasks(way, number, stretches, crew.width))
+        # An errand is told its time as it is sent, so against the clock none waits for a worker.
+        if is_timed := crew.width > 1 and self._budget.timeout < math.inf:
+            tasks.sort(key=lambda pair: -pair[1].tries)  # so that the workers end together
         self._cutting, found = clock.now() - begun, dict[int, list[Body]]()
-        batches = crew.outcomes(self._errands(way, [task for _, task in tasks]))
+        batches = crew.outcomes(self._errands(way, [task for _, task in tasks]), 1 - is_timed)
         try:
             with contextlib.closing(batches), contextlib.suppress(TimeoutError):
                 outcomes = itertools.chain.from_iterable(batches)

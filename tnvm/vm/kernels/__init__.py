@@ -7,7 +7,7 @@ bounds and allocate nothing; the verifier vouches for their operands.
 from collections.abc import Callable
 from typing import Any
 
-from tnvm.bytecode import ops
+from tnvm.bytecode import ops, sums
 from tnvm.vm.kernels import (
     apply,
     environment,
@@ -17,6 +17,9 @@ from tnvm.vm.kernels import (
     kron,
     matmul,
     partial,
+    paulis,
+    read,
+    sparse,
     tangent,
     trace,
     write,
@@ -26,6 +29,7 @@ from tnvm.vm.words import Encoding
 
 ENCODERS: dict[type[ops.Op], Callable[[Any, Numbers], Encoding]] = {
     ops.Write: write.encode,
+    ops.Read: read.encode,
     ops.Fill: fill.encode,
     ops.FRPR: frpr.encode,
     ops.Matmul: matmul.encode,
@@ -37,4 +41,7 @@ ENCODERS: dict[type[ops.Op], Callable[[Any, Numbers], Encoding]] = {
     ops.Partial: partial.encode,
     ops.Tangent: tangent.encode,
     ops.Visit: write.encode_visit,
+    sums.Sparse: sparse.encode,
+    sums.Paulis: paulis.encode,
+    sums.PauliMean: paulis.encode_mean,
 }

@@ -2,12 +2,29 @@
 
 import itertools
 
+import numpy as np
+
 from tnvm.bytecode.arguments import Mapped
 from tnvm.bytecode.ops import Visit, Write
 from tnvm.expr.cache import JET, write_address
-from tnvm.vm.jit import inlined
+from tnvm.expr.waves import TURN, rates_of
+from tnvm.vm.jit import REALS, entry, inlined
 from tnvm.vm.numbers import COMPLEX, COMPLEX_LANES, SINGLE, SINGLE_LANES, Numbers, number
-from tnvm.vm.pointers import INT, INTS, Planes, Pointer, Struct, StructType, call, cast, ints, shift
+from tnvm.vm.pointers import (
+    DOUBLES,
+    INT,
+    INTS,
+    VOID,
+    Planes,
+    Pointer,
+    Struct,
+    StructType,
+    call,
+    cast,
+    ints,
+    local,
+    shift,
+)
 from tnvm.vm.simd import as_angles
 from tnvm.vm.words import Encoding, kernel
 
@@ -21,6 +38,7 @@ SHARE = StructType("Share", layer=INT, source=INT, slope=INT, second_slope=INT, 
 MAPPED = StructType(
     "MappedWrite",
     function=INT,
+    data=INT,  # its last argument, which a generated one ignores
     num_arguments=INT,
     num_terms=INT,
     terms=TERM,
@@ -29,6 +47,8 @@ MAPPED = StructType(
     num_shares=INT,
     shares=SHARE,
 )
+# The derivatives of diag(exp(i rate t)), from the first order to the last.
+WAVES = StructType("DiagonalWaves", turn=INT, dim=INT, rates=DOUBLES, first=INT, last=INT)
 VISIT = StructType(
     "Visit",
     kernel=INT,  # those of the Write
@@ -41,10 +61,10 @@ VISIT = StructType(
 
 
 def encode(op: Write, numbers: Numbers) -> Encoding:
-    function = write_address(op.tensor, op.order, numbers.packing)
+    function, data = _function(op, numbers)
     count, size = len(op.arguments), op.tensor.entries.size
     # Write functions work in double precision, so that one serves both.
-    if op.arguments == op.parameters and numbers != SINGLE:
+    if op.arguments == op.parameters and numbers != SINGLE and not data:
         table = PLAIN.new(function=function, count=count, parameters=ints(op.parameters))
         return Encoding(_plain, table, count)
     terms = [term for k in range(count) for term in _terms(k, op.arguments[k])]
@@ -52,6 +72,7 @@ def encode(op: Write, numbers: Numbers) -> Encoding:
     written = size * (1 + count if op.order == JET else count**op.order)
     table = MAPPED.new(
         function=function,
+        data=data,
         num_arguments=count,
         num_terms=len(terms),
         terms=TERM.array(terms),
@@ -61,6 +82,15 @@ def encode(op: Write, numbers: Numbers) -> Encoding:
         shares=SHARE.array(shares),
     )
     return Encoding(_mapped, table, 2 * written + count)
+
+
+def _function(op: Write, numbers: Numbers) -> tuple[int, Struct]:
+    if (rates := rates_of(op.tensor)) is None:
+        return write_address(op.tensor, op.order, numbers.packing), 0
+    first, last = (0, 1) if op.order == JET else (op.order,) * 2
+    turn = write_address(TURN, 0, numbers.packing)
+    data = WAVES.new(turn=turn, dim=len(rates), rates=np.array(rates), first=first, last=last)
+    return _waves[COMPLEX if numbers == SINGLE else numbers].address, data
 
 
 def encode_visit(op: Visit, numbers: Numbers) -> Encoding:
@@ -130,7 +160,7 @@ def _mapped(
         arguments[term.argument] += _constant(constants, term.constant) * value
     real = shift(arguments, table.num_arguments)
     imag, size = shift(real, table.written), table.size
-    call(table.function, arguments, real, imag)
+    call(table.function, arguments, real, imag, table.data)
     for k in range(table.num_shares):
         share = shift(table.shares, k)
         slope = _constant(constants, share.slope) * _constant(constants, share.second_slope)
@@ -138,6 +168,23 @@ def _mapped(
         for j in range(size):
             layer[0][j] = slope * real[start + j] + (layer[0][j] if adds else 0.0)
             layer[1][j] = slope * imag[start + j] + (layer[1][j] if adds else 0.0)
+
+
+@entry(VOID, REALS, REALS, REALS, WAVES, numbers=(COMPLEX, COMPLEX_LANES, SINGLE_LANES))
+def _waves(time: Pointer, real: Pointer, imag: Pointer, table: Struct) -> None:
+    dim, first, wave = table.dim, table.first, local(time, 3)
+    for j in range((table.last + 1 - first) * dim * dim):
+        real[j], imag[j] = 0.0, 0.0
+    for k in range(dim):
+        rate = number(time, table.rates[k])
+        wave[0] = rate * time[0]
+        call(table.turn, wave, shift(wave, 1), shift(wave, 2))
+        cosine, sine = wave[1], wave[2]
+        for order in range(table.last + 1):
+            if order >= first:
+                at = ((order - first) * dim + k) * dim + k
+                real[at], imag[at] = cosine, sine
+            cosine, sine = -rate * sine, rate * cosine
 
 
 @inlined

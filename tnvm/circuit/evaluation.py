@@ -1,0 +1,96 @@
+"""The state and the density matrix that a circuit makes from |0...0>."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tnvm.circuit import density, trajectory
+from tnvm.circuit.channel import is_branching
+from tnvm.compiler.graph import Graph
+from tnvm.devices.cpu import CpuState
+from tnvm.errors import InvalidValueError
+from tnvm.pipeline import compile_graph
+from tnvm.support.checks import COMPLEX128, Array, as_parameters, as_threads
+from tnvm.support.host import require_memory
+from tnvm.vm.vm import Level
+
+if TYPE_CHECKING:
+    from tnvm.circuit.circuit import Circuit
+
+_IMPOSSIBLE = 1e-26  # a probability that rounding can account for
+
+
+def for_each(
+    function: Callable[[Array], Array], x: Array, shape: tuple[int, ...], dtype: type = float
+) -> Array:
+    """A function of one point, at a checked `x` or at each row of a batch."""
+    if x.ndim == 1:
+        return function(x)
+    require_memory(
+        np.dtype(dtype).itemsize * len(x) * math.prod(shape), "the results of this batch"
+    )
+    results: Array = np.empty((len(x), *shape), dtype)
+    for place, point in enumerate(x):
+        results[place] = function(point)
+    return results
+
+
+def state_of(circuit: "Circuit", x: object) -> Array:
+    def only(weights: Array) -> int:
+        if np.count_nonzero(weights > _IMPOSSIBLE) > 1:
+            raise InvalidValueError(
+                "state needs a unitary circuit, or one with a single possible branch; use "
+                "density_matrix() or kraus(), or without_final_measurements() to drop measurements"
+            )
+        return int(weights.argmax())
+
+    def at(point: Array) -> Array:
+        state = CpuState(circuit.radices, COMPLEX128, as_threads(None))
+        if not circuit._has_channels():
+            state.evolve(circuit._graph(), point)
+            return state.amplitudes
+        trajectory.follow(state, circuit, point, only)
+        if len(remaining := circuit._remaining()) == len(circuit.radices):
+            return state.amplitudes
+        ended = set(range(len(circuit.radices))).difference(remaining)  # each is at one level
+        return state.amplitudes.reshape(circuit.radices).sum(tuple(ended)).ravel()
+
+    points = as_parameters(x, circuit.num_params, batch=True)
+    return for_each(at, points, (_dimension(circuit),), complex)
+
+
+def density_of(circuit: "Circuit", x: object) -> Array:
+    points, dim = as_parameters(x, circuit.num_params, batch=True), _dimension(circuit)
+    require_memory(24 * dim * dim, "this density matrix")
+    is_pure = not any(is_branching(operation.gate) for operation in circuit._channels())
+    graph = None if is_pure else circuit._derived("density", lambda: _density_graph(circuit))
+
+    def at(point: Array) -> Array:
+        if graph:
+            rows, columns = density.places_in(graph, circuit._remaining())
+            return np.asarray(evolved(graph, point)[rows[:, None] + columns])
+        if is_pure:
+            branches = state_of(circuit, point)[None]
+        else:
+            vm = compile_graph(circuit._graph(from_zero=True), Level.FUNCTION)
+            branches = vm.value(point)[..., 0]
+        return np.asarray(branches.T @ branches.conj())
+
+    return for_each(at, points, (dim, dim), complex)
+
+
+def evolved(graph: Graph, x: Array, threads: int | None = None) -> Array:
+    """What a density graph makes, flat."""
+    state = CpuState(density.radices_of(graph), COMPLEX128, as_threads(threads))
+    state.evolve(graph, x)
+    return state.amplitudes
+
+
+def _density_graph(circuit: "Circuit") -> Graph | None:
+    return density.density_if_cheaper(circuit.radices, circuit.dits, circuit[:], circuit._indices())
+
+
+def _dimension(circuit: "Circuit") -> int:
+    return math.prod(circuit._output_radices())

@@ -1,0 +1,1 @@
+"""The means of observables, with their gradients, for `Expectation`."""

@@ -1,0 +1,51 @@
+"""A fit of a circuit with many channels, through its density matrix and not its branches.
+
+The cost needs only the sum over branches of |<T, K>|^2, which is the overlap of the doubled target
+with the doubled circuit.
+"""
+
+import math
+
+import numpy as np
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.density import density_graph, has_free_probabilities, places_in
+from tnvm.circuit.liveness import input_wires
+from tnvm.compiler.graph import Graph
+from tnvm.fit.targets import Target
+from tnvm.support.checks import Array
+from tnvm.support.host import require_memory
+
+_MANY, _GAIN = 1 << 14, 4  # entries of all the branches; and those over the doubled ones
+
+
+def mixed_if_cheaper(circuit: Circuit, target: Target) -> Target:
+    """It is also the one with a gradient where a free probability is 0."""
+    if len(target.graph.shape) < 3 or target.freedom:
+        return target
+    entries, doubled = math.prod(target.shape), (math.prod(circuit.radices) * target.shape[-1]) ** 2
+    is_preferred = has_free_probabilities(circuit) and doubled <= _MANY**2 // 16
+    if entries <= max(_MANY, _GAIN * doubled) and not is_preferred:
+        return target
+    require_memory(64 * doubled, "a fit of this circuit's channels")
+    graph = density_graph(circuit.radices, circuit.dits, circuit[:], circuit._indices())
+    if graph.shape[0] * target.shape[-1] ** 2 > entries and not is_preferred:
+        return target  # its conditions read too many dits
+    columns = target.graph.shape[-1]
+    inputs = np.eye(columns) if target.inputs is None else target.inputs
+    starting = input_wires(circuit, len(circuit.radices)) if columns > 1 else []
+    return target._replace(
+        graph=graph,
+        inputs=_doubled(graph, starting, inputs),
+        outputs=_doubled(graph, circuit._remaining(), target.outputs),
+        unmixed=target,
+    )
+
+
+def _doubled(graph: Graph, wires: list[int], states: Array) -> Array:
+    """Column (j, k) is |j><k| on these wires."""
+    (rows, columns), count = places_in(graph, wires), states.shape[1]
+    require_memory(32 * graph.shape[0] * count**2, "a fit of this circuit's channels")
+    doubled = np.zeros((graph.shape[0], count**2), complex)
+    doubled[np.add.outer(rows, columns).ravel()] = np.kron(states, states.conj())
+    return doubled

@@ -1,0 +1,103 @@
+"""The three ways to take many shots of a circuit, and the rule that chooses among them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tnvm.circuit import density, evaluation, trajectory
+from tnvm.circuit.circuit import Circuit
+from tnvm.compiler.graph import Graph
+from tnvm.devices.cpu import CpuState
+from tnvm.devices.marginals import marginals
+from tnvm.devices.state import State
+from tnvm.sim import flocks, sampling
+from tnvm.support.checks import Array
+
+Outcome = tuple[list[int], Sequence[int], int]  # dits, the digits of the wires, and a count
+
+_LARGEST_MIXED, _FEW_SHOTS = 1 << 12, 32  # the side of a density matrix
+_BRANCH = 4  # what an element of a branch costs, in those of a density matrix
+
+
+class Shots(NamedTuple):
+    """Of a circuit from |0...0>, after which some wires are measured."""
+
+    circuit: Circuit
+    x: Array
+    wires: tuple[int, ...]
+    number: int
+    generator: np.random.Generator
+
+    def another(self) -> "Shots":
+        """One shot, which can wait without changing what the generator gives."""
+        own = np.random.default_rng(self.generator.integers(1 << 62))
+        return Shots(self.circuit, self.x.copy(), (), 1, own)
+
+    def density_graph(self) -> Graph | None:
+        """If no channel keeps a record, and the shots would part into many branches."""
+        circuit, dim = self.circuit, math.prod(self.circuit.radices)
+        branches = min(density.count_branches(circuit._channels()), self.number)
+        if branches < max(_FEW_SHOTS, dim / _BRANCH) or dim > _LARGEST_MIXED:
+            return None
+        if any(o.dit is not None or math.prod(o.gate.radices) > 16 for o in circuit._channels()):
+            return None
+        parts = circuit.radices, circuit.dits, circuit[:], circuit._indices()
+        return circuit._derived("density for shots", lambda: density.density_graph(*parts))
+
+    def by_density(self, graph: Graph, threads: int) -> Iterator[Outcome]:
+        radices = self.circuit.radices
+        rows, columns = density.places_in(graph, range(len(radices)))
+        diagonal = evaluation.evolved(graph, self.x, threads)[rows + columns].real.clip(0)
+        dits, shots = np.zeros((1, len(self.circuit.dits)), int), np.array([self.number])
+        return self._measured(flocks.Flock(np.sqrt(diagonal + 0j)[None], dits, shots))
+
+    def by_branches(self, state: State) -> Iterator[Outcome]:
+        """The state is left as the last of them made it."""
+        is_small = isinstance(state, CpuState) and state.size <= flocks.LARGEST_STATE
+        if not is_small or not self.circuit._has_channels():
+            yield from self.by_replay(state)
+            return
+        assert isinstance(state, CpuState)
+        for flock in flocks.Flight(state, self.circuit, self.x, self.generator).flocks(self.number):
+            yield from self._measured(flock)
+        state.reset(flock.states[-1])
+
+    def by_replay(self, state: State) -> Iterator[Outcome]:
+        """Each branch runs from the start, so this holds no second state."""
+        branches = [_Branch([], self.number, self.generator)]
+        while branches:
+            branch = branches.pop()
+            state.reset()
+            dits = trajectory.follow(state, self.circuit, self.x, branch.choose)
+            branches += branch.forks
+            outcomes = sampling.sample(state, self.wires, branch.shots, self.generator)
+            yield from ((dits, digits, count) for digits, count in outcomes.items())
+
+    def _measured(self, flock: flocks.Flock) -> Iterator[Outcome]:
+        radices = [self.circuit.radices[wire] for wire in self.wires]
+        weights = marginals(flock.states, self.circuit.radices, self.wires)
+        rows, outcomes, counts = sampling.split_rows(weights, flock.shots, self.generator)
+        digits = sampling.digits_of(outcomes, radices, range(len(radices)))
+        return zip(flock.dits[rows].tolist(), digits, counts.tolist(), strict=True)
+
+
+class _Branch:
+    """Some shots that share their first outcomes. Where they part ways, it notes the forks."""
+
+    def __init__(self, outcomes: list[int], shots: int, generator: np.random.Generator) -> None:
+        self.outcomes, self.shots, self.generator = outcomes, shots, generator
+        self.position, self.forks = 0, list[_Branch]()
+
+    def choose(self, weights: Array) -> int:
+        if self.position == len(self.outcomes):
+            outcomes, counts = (
+                a.tolist() for a in sampling.split_shots(weights, self.shots, self.generator)
+            )
+            for outcome, count in zip(outcomes[1:], counts[1:], strict=True):
+                self.forks.append(_Branch([*self.outcomes, outcome], count, self.generator))
+            self.outcomes.append(outcomes[0])
+            self.shots = counts[0]
+        self.position += 1
+        return self.outcomes[self.position - 1]
