@@ -1,4 +1,4 @@
-"""Networks of complex Variables, beside opt_einsum for the value and jitted JAX for the gradient.
+"""Networks of Variables, beside opt_einsum for the value and jitted JAX for the gradient.
 
 Goals: 3x `contract_expression` up to bond 8, and never under 0.8x; and JAX's speed as a mean.
 """
@@ -19,8 +19,9 @@ BONDS = 2, 4, 8, 16, 32, 64
 
 def run(quick: bool = False) -> list[dict]:
     cases = [(make, bond) for make in (ring, mps_overlap) for bond in BONDS[:: 1 + quick]]
-    cases += [(peps_norm, bond) for bond in (2, 3, 4, 6)[: 3 if quick else None]]
-    return with_geometric_mean([_row(*case) for case in cases], "x opt_einsum", "x JAX")
+    cases += [(peps_norm, bond) for bond in (2, 3, 4)]
+    rows = [_row(*case, dtype) for dtype in (complex, float) for case in cases]
+    return with_geometric_mean(rows, "x opt_einsum", "x JAX")
 
 
 def ring() -> list[tuple]:
@@ -46,7 +47,7 @@ def peps_norm() -> list[tuple]:
     ]
 
 
-def _row(make, bond: int) -> dict:
+def _row(make, bond: int, dtype: type) -> dict:
     names, indices = zip(*make(), strict=True)
     shapes = [tuple(2 if index[0] == "site" else bond for index in own) for own in indices]
     symbols = {
@@ -55,10 +56,10 @@ def _row(make, bond: int) -> dict:
     subscripts = ",".join("".join(map(symbols.get, own)) for own in indices) + "->"
     distinct, rng = dict(zip(names, shapes, strict=True)), np.random.default_rng(0)
     arrays = {
-        n: rng.normal(size=(*s, 2)).view(complex)[..., 0] / np.prod(s) ** 0.25
+        n: rng.normal(size=(*s, 2)).view(dtype)[..., 0] / np.prod(s) ** 0.25
         for n, s in distinct.items()
     }
-    variables = {name: tnvm.Variable(shape, complex) for name, shape in distinct.items()}
+    variables = {name: tnvm.Variable(shape, dtype) for name, shape in distinct.items()}
     vm = tnvm.compile(tnvm.Network(subscripts, *map(variables.get, names)), threads=1)
     x, operands = (
         np.concatenate([a.ravel() for a in arrays.values()]).view(float),
@@ -82,7 +83,12 @@ def _row(make, bond: int) -> dict:
         lambda: jax.block_until_ready(by_jax(held)),
         rounds=7,
     )
-    row = {"network": make.__name__.replace("_", " "), "bond": bond, "value, us": 1e6 * value}
+    row = {
+        "network": make.__name__.replace("_", " "),
+        "entries": dtype.__name__,
+        "bond": bond,
+        "value, us": 1e6 * value,
+    }
     return row | {
         "x opt_einsum": peer / value,
         "gradient, us": 1e6 * gradient,

@@ -4,6 +4,8 @@ Goals: 30x `default.mixed` up to 6 qubits, and 3x the faster peer beyond; a grad
 values; and shots at least as fast as Aer's.
 """
 
+import time
+
 import numpy as np
 import pennylane as qml
 from qiskit import QuantumCircuit
@@ -18,13 +20,14 @@ from tnvm import channels, gates
 from tnvm.interop.qiskit import to_qiskit
 
 LAYERS, P, SHOTS = 3, 0.01, 1024
+_SLOW = 2  # seconds; a call to `default.mixed` that takes longer is made only once
 AFTER = {"RY": channels.depolarizing(), "RZ": channels.amplitude_damping}
 
 
 def run(quick: bool = False) -> list[dict]:
     widths = (4, 7) if quick else range(4, 11)
-    rows = [_energy(width) for width in widths] + [_noisy_shots(width) for width in widths]
-    return rows + [_dynamic_shots(*size) for size in ((4, 4), (4, 40), (8, 8), (8, 40), (12, 12))]
+    rows = [_energy(width) for width in widths] + [_noisy_shots(width) for width in widths[::2]]
+    return rows + [_dynamic_shots(*size) for size in ((4, 4), (4, 40), (8, 8), (8, 40), (12, 4))]
 
 
 def _ansatz(width: int) -> tnvm.Circuit:
@@ -67,17 +70,21 @@ def _energy(width: int) -> dict:
         pennylane_operations(noisy, angles)
         return qml.expval(observable)
 
-    bound, simulator = to_qiskit(circuit, x), _aer(method="density_matrix")
+    simulator = _aer(method="density_matrix")
     operator = SparsePauliOp.from_sparse_list([(p, on, w) for w, p, on in terms], width)
-    bound.save_expectation_value(operator, range(width))
 
-    def aer():
-        return simulator.run(bound, shots=1).result().data()["expectation_value"]
+    def prepared(angles):
+        bound = to_qiskit(circuit, angles)
+        bound.save_expectation_value(operator, range(width))
+        return lambda: simulator.run(bound, shots=1).result().data()["expectation_value"]
 
-    agree(ours(x), mixed(x), aer())
-    check_slope(ours.value_and_grad(x)[1], mixed, x)
-    actions = lambda: ours(x), lambda: ours.value_and_grad(x), lambda: mixed(x), aer
-    value, gradient, by_mixed, by_aer = in_turn(*actions, rounds=5, span=0.1)
+    began = time.perf_counter()
+    expected, by_mixed = mixed(x), time.perf_counter() - began
+    agree(ours(x), expected, (aer := prepared(x))())
+    check_slope(ours.value_and_grad(x)[1], lambda angles: prepared(angles)(), x)
+    actions = [lambda: ours(x), lambda: ours.value_and_grad(x), aer]
+    actions += [lambda: mixed(x)] * (by_mixed < _SLOW)
+    value, gradient, by_aer, by_mixed = (*in_turn(*actions, rounds=5, span=0.1), by_mixed)[:4]
     row = {"noisy energy, qubits": width, "channels": len(noisy) - len(circuit), "ms": 1e3 * value}
     ratios = {"x default.mixed": by_mixed / value, "x Aer": by_aer / value}
     return row | ratios | {"gradient / value": gradient / value}

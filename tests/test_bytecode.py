@@ -64,7 +64,7 @@ def sample_ops(n, overlay=2):
         yield ops.FRPR((n % 4 + 1, *[2] * 9), tuple(order), n > 7)
     if n == 3:  # so many squares that their walk needs its outer table
         yield ops.FRPR((2,) * 15, tuple(range(15))[::-1])
-    yield from (ops.Matmul(*sides) for sides in ((n, 3, 5), (5, 2, n)))
+    yield from (ops.Matmul(*sides) for sides in ((n, 3, 5), (5, 2, n), (n, 4, 3, True)))
     yield from (ops.Kron((2, 3), (2, n)), ops.Kron((n, 1), (2, 1)), ops.Kron((2, n), (1, 2)))
     yield from (ops.Kron((2, n), (3, columns)) for columns in (1, 2, 3))
     yield ops.Hadamard(n)
@@ -124,6 +124,8 @@ def serves(op, numbers):
     """A Visit pauses the run, so the tests of sweeps check it."""
     only = {ops.Tangent: (COMPLEX, SINGLE_LANES), ops.Partial: (COMPLEX, SINGLE), ops.Visit: ()}
     only[sums.PauliMean] = COMPLEX, SINGLE
+    if getattr(op, "is_real", False):
+        return not numbers.has_lanes
     return numbers in only.get(type(op), ALL_NUMBERS)
 
 

@@ -1,5 +1,6 @@
 """Networks whose operands are parameters, against `numpy.einsum`."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -69,6 +70,29 @@ def test_symbols_come_first_and_then_variables_as_they_are_used():
         "w1[0, 1]",
     )
     assert tnvm.compile(network, dtype=np.complex64).value([2, 0, 1, 3, 0, 5, 7]) == -10 + 630
+
+
+@pytest.mark.parametrize("constant", [2.0, 1j])
+def test_real_operands_under_a_complex_cotangent(constant, rng):
+    (left, right), cotangent = rng.normal(size=(2, 20, 20)), oracle.haar(20, rng)
+    vm = tnvm.compile(Network("ab,bc,->ac", Variable((20, 20)), Variable((20, 20)), constant))
+    x, own = np.append(left, right), (cotangent.conj() * constant).real
+    assert_allclose(vm.value(x), constant * left @ right, atol=1e-13)
+    assert_allclose(vm.vjp(x, cotangent), np.append(own @ right.T, left.T @ own), atol=1e-13)
+
+
+def test_a_lattice_gets_a_better_order_than_the_greedy_one():
+    operands = []
+    for side, i, j in itertools.product(range(2), range(4), range(4)):
+        edges = [(side, 2 * i + a, 2 * j + b) for a, b in ((-1, 0), (0, -1), (0, 1), (1, 0))]
+        inner = [str(edge) for edge in edges if 0 <= min(edge) and max(edge) <= 6]
+        operands += [Variable((2, *[3] * len(inner))), [f"{i} {j}", *inner]]
+    chosen, greedy = (
+        tnvm.compile(Network(*operands), 0, optimize=how) for how in ("auto", "greedy")
+    )
+    x = np.random.default_rng(0).random(chosen.num_params)
+    assert chosen.program.flops < greedy.program.flops / 3
+    assert_allclose(chosen.value(x), greedy.value(x))
 
 
 def test_half_a_million_parameters(rng):

@@ -53,7 +53,7 @@ def compile(
         dtype: complex128 or complex64.
         optimize: how the operands of a network or a dynamic circuit are ordered: "direct" (or
             False) takes them as they come, "greedy" and "optimal" search with opt_einsum, and
-            "auto" (or True) keeps the cheaper of direct and a search.
+            "auto" (or True) keeps the cheapest of direct and some searches.
         memory_limit: in bytes. A job that needs more, or more than is free, is refused.
         threads: the most that a large batch may use; None is every core.
 

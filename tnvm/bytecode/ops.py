@@ -198,11 +198,12 @@ class FRPR(Op):
 
 @dataclass(frozen=True, eq=False)
 class Matmul(Op):
-    """The product of a `rows` x `inner` matrix and an `inner` x `columns` one."""
+    """A `rows` x `inner` matrix times an `inner` x `columns` one, or so their real parts."""
 
     rows: int
     inner: int
     columns: int
+    is_real: bool = False
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
@@ -210,18 +211,19 @@ class Matmul(Op):
 
     @cached_property
     def is_valid(self) -> bool:
-        return are_counts(self.rows, self.inner, self.columns)
+        sides = self.rows, self.inner, self.columns
+        return are_counts(*sides) and not (self.is_real and max(sides) >> 31)
 
     @property
     def flops(self) -> int:
-        return 8 * self.rows * self.inner * self.columns
+        return (2 if self.is_real else 8) * self.rows * self.inner * self.columns
 
     def reference(self, point: Point, out: Array, *inputs: Array) -> None:
-        left, right = inputs
+        left, right = (matrix.real if self.is_real else matrix for matrix in inputs)
         out[:] = (left.reshape(self.rows, -1) @ right.reshape(self.inner, -1)).ravel()
 
     def __str__(self) -> str:
-        return f"{self.rows}x{self.inner} @ {self.inner}x{self.columns}"
+        return f"{self.rows}x{self.inner} @ {self.inner}x{self.columns}" + " real" * self.is_real
 
 
 @dataclass(frozen=True, eq=False)

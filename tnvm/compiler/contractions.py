@@ -16,6 +16,8 @@ from tnvm.compiler.paths import plan_path
 from tnvm.expr.tensor import Constant
 from tnvm.support.host import require_memory
 
+_LEAST_REAL = 1 << 11  # multiply-adds; a smaller product does not repay a call to BLAS
+
 
 class _Term(NamedTuple):
     ref: Ref
@@ -45,9 +47,19 @@ def _operand(builder: Builder, operand: Leaf | Entries | Chain, read: dict[Entri
     return product(builder, steps, operand.radices, range(len(operand.radices)))
 
 
+def _is_real(operand: Leaf | Entries | Chain) -> bool:
+    if isinstance(operand, Leaf) and isinstance(operand.tensor, Constant):
+        return not operand.tensor.array.imag.any()
+    return isinstance(operand, Entries) and not operand.is_complex
+
+
 class _Emitter:
     def __init__(self, builder: Builder, network: Contraction) -> None:
         self.builder, self.output, self.extents = builder, network.output, list(network.extents)
+        # Then the value is real, and only the real part of a cotangent counts.
+        self.is_real = Entries in map(type, network.operands) and all(
+            map(_is_real, network.operands)
+        )
         # How many terms still hold each label. The output counts as one.
         self.uses = Counter(k for labels in (*network.labels, network.output) for k in set(labels))
 
@@ -104,7 +116,9 @@ class _Emitter:
         lefts = [label for label in left.labels if label not in shared]
         rights = [label for label in right.labels if label not in shared]
         if summed:
-            op = intern(Matmul, self.size(lefts), self.size(summed), self.size(rights))
+            sides = self.size(lefts), self.size(summed), self.size(rights)
+            is_large = math.prod(sides) >= _LEAST_REAL and not max(sides) >> 31
+            op = intern(Matmul, *sides, self.is_real and is_large)
             return self._batched(
                 op, batch, left, lefts + summed, right, summed + rights, lefts + rights
             )

@@ -1,14 +1,17 @@
 """The plan for a general network: the order in which its operands are contracted in pairs."""
 
 import math
+import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tnvm.errors import InvalidValueError
 
 STRATEGIES = ("auto", "direct", "greedy", "optimal")
 _MAX_SEARCHED = 2000  # operands; beyond it a greedy search takes longer than it saves
-_MAX_OPTIMAL = 12
+_MAX_OPTIMAL, _EXHAUSTIVE = 12, 6
+_MOST_TRIALS, _MOST_SEARCHED = 128, 6000  # perturbed searches; and their operands in all
+_SEARCHING = 1000  # multiply-adds that a network must cost, for each operand so searched
 
 # Operands are numbered from 0, and the result of each pair takes the next number.
 Path = list[tuple[int, int]]
@@ -26,14 +29,37 @@ def plan_path(
             f"optimize='optimal' searches at most {_MAX_OPTIMAL} operands, and this network has "
             f"{count}; use 'auto' or 'greedy'"
         )
-    if strategy == "auto":
-        searched = _search(labels, output, extents, "dp" if count <= 6 else "greedy")
-        return min(direct, searched, key=lambda path: _cost(path, labels, output, extents))
-    return _search(labels, output, extents, "dp" if strategy == "optimal" else "greedy")
+    if strategy != "auto":
+        return _search(labels, output, extents, "dp" if strategy == "optimal" else "greedy")
+    searched = _search(labels, output, extents, "dp" if count <= _EXHAUSTIVE else "greedy")
+    costed = [(_cost(path, labels, output, extents), path) for path in (direct, searched)]
+    (cost, best), rng = min(costed, key=lambda pair: pair[0]), random.Random(0)
+    for trial in range(min(_MOST_TRIALS, _MOST_SEARCHED // count) * (count > _EXHAUSTIVE)):
+        if (trial + 1) * count * _SEARCHING > cost:
+            break
+        path = _search(labels, output, extents, "greedy", cost_fn=_perturbed(rng))
+        if (own := _cost(path, labels, output, extents)) < cost:
+            cost, best = own, path
+    return best
+
+
+def _perturbed(rng: random.Random) -> Callable[..., float]:
+    """A score for a pair. On a lattice, the plain one can miss the best order a thousandfold."""
+    weight, noise = rng.uniform(0, 2), rng.uniform(0.05, 1)
+
+    def score(result: int, first: int, second: int, *_: object) -> float:
+        gain = min(result, 1e300) - weight * min(first + second, 1e300)
+        return math.asinh(gain) + rng.gauss(0, noise)
+
+    return score
 
 
 def _search(
-    labels: Sequence[Sequence[int]], output: Sequence[int], extents: Sequence[int], method: str
+    labels: Sequence[Sequence[int]],
+    output: Sequence[int],
+    extents: Sequence[int],
+    method: str,
+    **options: object,
 ) -> Path:
     from opt_einsum import get_symbol
     from opt_einsum.paths import get_path_fn
@@ -43,6 +69,7 @@ def _search(
         frozenset(map(get_symbol, output)),
         {get_symbol(label): extent for label, extent in enumerate(extents)},
         None,
+        **options,
     )
     waiting, path = list(range(len(labels))), list[tuple[int, int]]()
     for positions in found:

@@ -154,13 +154,13 @@ class _Emitter:
         if isinstance(op, Kron):  # with its output regrouped, it is a column times a row
             shape = (op.left[0], op.right[0], op.left[1], op.right[1])
             cotangent = self._map(intern(FRPR, shape, (0, 2, 1, 3), False), cotangent)
-            m, k, n = op.sizes[1], 1, op.sizes[2]
+            m, k, n, is_real = op.sizes[1], 1, op.sizes[2], False
         else:
-            m, k, n = op.rows, op.inner, op.columns
+            m, k, n, is_real = op.rows, op.inner, op.columns, op.is_real
         if of_left:
-            self._add(left, intern(Matmul, m, n, k), cotangent, self._adjoint(right, k, n))
+            self._add(left, intern(Matmul, m, n, k, is_real), cotangent, self._adjoint(right, k, n))
         if of_right:
-            self._add(right, intern(Matmul, k, m, n), self._adjoint(left, m, k), cotangent)
+            self._add(right, intern(Matmul, k, m, n, is_real), self._adjoint(left, m, k), cotangent)
 
     def _adjoint(self, matrix: _Batched, rows: int, columns: int) -> _Batched:
         return self._map(intern(FRPR, (rows, columns), (1, 0), True), matrix)

@@ -13,16 +13,19 @@ from tnvm.vm.words import Encoding, kernel
 BLAS_SIDE = 96  # measured: from here on, four real BLAS products beat the tiles
 SIDES = StructType("Sides", rows=INT, inner=INT, columns=INT)
 # BLAS takes every number by address.
-GEMM = StructType("Gemm", routine=INT, untransposed=INTS, rows=INTS, inner=INTS, columns=INTS)
+GEMM = StructType(
+    "Gemm", routine=INT, planes=INT, untransposed=INTS, rows=INTS, inner=INTS, columns=INTS
+)
 
 
 def encode(op: Matmul, numbers: Numbers) -> Encoding:
     sides = {"rows": op.rows, "inner": op.inner, "columns": op.columns}
-    if numbers.has_lanes or min(sides.values()) < BLAS_SIDE or max(sides.values()) >> 31:
+    is_tiled = numbers.has_lanes or min(sides.values()) < BLAS_SIDE or max(sides.values()) >> 31
+    if is_tiled and not op.is_real:
         return Encoding(_tiled, SIDES.new(**sides))
     words = {name: ints([word]) for name, word in (sides | {"untransposed": ord("N")}).items()}
     routine = blas.routine("dgemm" if numbers == COMPLEX else "sgemm")
-    return Encoding(_by_blas, GEMM.new(routine=routine, **words))
+    return Encoding(_by_blas, GEMM.new(routine=routine, planes=2 - op.is_real, **words))
 
 
 @kernel(SIDES)
@@ -67,8 +70,10 @@ def _by_blas(
     # BLAS is column-major, so it forms out^T = right^T left^T.
     m, k, n, plain = gemm.rows, gemm.inner, gemm.columns, gemm.untransposed
     alpha, beta, routine = local(out[0], 1), local(out[0], 1), gemm.routine
-    for a in range(2):
-        for b in range(2):
+    for j in range(m[0] * n[0] if gemm.planes == 1 and not instruction.accumulate else 0):
+        out[1][j] = 0.0
+    for a in range(gemm.planes):
+        for b in range(gemm.planes):
             alpha[0], beta[0] = 1 - 2 * a * b, a | instruction.accumulate
             call(
                 routine, plain, plain, n, m, k, alpha, right[b], n, left[a], k, beta, out[a ^ b], n
