@@ -22,8 +22,8 @@ from tnvm import cli, lang
 SAMPLES = Path(__file__).parent / "samples"
 MODULES = [
     "tnvm",
-    *(f"tnvm.{name}" for name in ("errors", "gates", "lang", "qasm", "templates")),
-    *(f"tnvm.interop.{name}" for name in ("bqskit", "cirq", "jax", "qiskit")),
+    *(f"tnvm.{name}" for name in ("channels", "errors", "gates", "lang", "qasm", "templates")),
+    *(f"tnvm.interop.{name}" for name in ("bqskit", "cirq", "jax", "qiskit", "torch")),
 ]
 NEVER_CONSTRUCTED = {"Channel", "Device", "Expression", "Gate", "QJit", "Result", "Synthesis", "VM"}
 NOT_OPERATORS = {

@@ -169,6 +169,30 @@ def test_two_of_100_qubits(rng):
     assert_allclose(gradient[abs(gradient) > 1e-8], expected[abs(expected) > 1e-8], atol=1e-8)
 
 
+def test_diagonal_gates_do_not_widen_each_others_cones():
+    """QAOA on a ring, whose mean on an edge is known in closed form."""
+    circuit, edges = (
+        tnvm.templates.layers(80, 0, local=gates.H),
+        [(k, (k + 1) % 80) for k in range(80)],
+    )
+    for edge in edges:
+        circuit.append(gates.RZZ, edge, ["gamma"])
+    for wire in range(80):
+        circuit.append(gates.RX, wire, ["beta"])
+    f = Expectation(circuit, Observable([(1, "ZZ", edge) for edge in edges]))
+    assert f([0.3, 0.5]) == pytest.approx(40 * np.sin(0.6) * np.sin(1.0))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_cones_of_random_shallow_circuits(seed):
+    rng, circuit = np.random.default_rng(seed), Circuit(12)
+    for _ in range(30):
+        gate = rng.choice([gates.U3, gates.U3, gates.RZ, gates.CP, gates.RZZ, gates.CX])
+        circuit.append(gate, ((rng.integers(12) + np.arange(2)) % 12)[: len(gate.radices)])
+    terms, x = [*random_terms(circuit.radices, rng, 2)][::2], oracle.angles(circuit, rng)
+    assert Expectation(circuit, Observable(terms))(x) == pytest.approx(mean(terms, circuit, x))
+
+
 def test_a_cone_follows_conditions_and_noise():
     circuit = Circuit(60, dits=1)
     circuit.append(gates.RY, 0)

@@ -1,20 +1,18 @@
 """`Circuit`: operations on wires of any radices, with free parameters and classical dits."""
 
-import itertools
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from types import MappingProxyType
-from typing import Any, TypeVar, overload
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from tnvm.circuit import evaluation, lowering
-from tnvm.circuit.barriers import Barrier, make_room, without_positions
+from tnvm.circuit import evaluation
+from tnvm.circuit.barriers import Barrier, without_positions
 from tnvm.circuit.channel import Channel, builtin_channel
+from tnvm.circuit.contents import Contents
 from tnvm.circuit.drawing_svg import as_svg
 from tnvm.circuit.drawing_text import as_text
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.liveness import after_deletion, after_splice
+from tnvm.circuit.liveness import after_deletion
 from tnvm.circuit.operation import (
     ALWAYS,
     Operation,
@@ -28,14 +26,10 @@ from tnvm.circuit.parameters import (
     Value,
     as_value,
     by_index,
-    parameters_in,
-    substitute,
     warn_of_arithmetic,
 )
-from tnvm.circuit.registers import as_registers, as_wire_registers
-from tnvm.circuit.sequences import depth_of, final_measurements
-from tnvm.compiler.graph import Graph
-from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
+from tnvm.circuit.sequences import final_measurements
+from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.pipeline import compile
 from tnvm.support.checks import (
     Array,
@@ -45,16 +39,13 @@ from tnvm.support.checks import (
     as_int,
     as_items,
     as_parameters,
-    as_radices,
     as_wires,
     show,
 )
 from tnvm.vm.vm import Level
 
-T = TypeVar("T")
 
-
-class Circuit:
+class Circuit(Contents):
     """A quantum circuit. Wire 0 is the most significant digit, and gates act in the order appended.
 
     Args:
@@ -72,94 +63,6 @@ class Circuit:
     >>> c.parameters, c.unitary([0.1, 0.2]).shape
     ((<free>, a), (6, 6))
     """
-
-    def __init__(
-        self,
-        radices: Any,
-        dits: Any = None,
-        registers: Mapping[str, Sequence[int]] | None = None,
-        wire_registers: Mapping[str, Sequence[int]] | None = None,
-    ) -> None:
-        self._radices = as_radices(radices)
-        self._dits = () if dits is None else as_radices(dits, "dit", least=0)
-        self._registers = {} if registers is None else as_registers(registers, len(self._dits))
-        self._wire_registers = (
-            {} if wire_registers is None else as_wire_registers(wire_registers, len(self._radices))
-        )
-        self._operations: list[Operation] = []
-        self._barriers: list[Barrier] = []
-        self._uses: dict[Parameter, int] = {}  # in the order of x
-        self._phase = 0.0
-        self._is_template = True  # so far, only gates with fresh angles were appended
-        self._live: dict[int, bool] | None = None  # followed once any wire starts or ends
-        self._memo: dict[Hashable, Any] = {}  # what was derived since the last edit
-
-    # Looking
-
-    @property
-    def radices(self) -> tuple[int, ...]:
-        return self._radices
-
-    @property
-    def dits(self) -> tuple[int, ...]:
-        """The radices of the classical dits."""
-        return self._dits
-
-    @property
-    def registers(self) -> Mapping[str, tuple[int, ...]]:
-        """Names for groups of dits. A register's first dit is its least significant."""
-        return MappingProxyType(self._registers)
-
-    @property
-    def wire_registers(self) -> Mapping[str, tuple[int, ...]]:
-        """Names for groups of wires. One register `q` over all wires counts as none."""
-        return MappingProxyType(self._wire_registers)
-
-    @property
-    def barriers(self) -> tuple[Barrier, ...]:
-        """Pairs (position, wires), in order. The position is the number of operations before it."""
-        return tuple(self._barriers)
-
-    @property
-    def parameters(self) -> tuple[Parameter, ...]:
-        """The free parameters in the order of `x`: the order in which they entered the circuit."""
-        return tuple(self._uses)
-
-    @property
-    def num_params(self) -> int:
-        return len(self._uses)
-
-    @property
-    def global_phase(self) -> float:
-        """The angle of a phase that multiplies the whole circuit."""
-        return self._phase
-
-    @global_phase.setter
-    def global_phase(self, angle: float) -> None:
-        self._phase, self._memo = as_float(angle, "global_phase"), {}
-
-    @property
-    def depth(self) -> int:
-        """The longest path of operations through wires and dits."""
-        return depth_of(self._operations)
-
-    def count_ops(self) -> Counter[str]:
-        """How many operations there are of each name."""
-        return Counter(operation.gate.name for operation in self._operations)
-
-    def __len__(self) -> int:
-        return len(self._operations)
-
-    def __iter__(self) -> Iterator[Operation]:
-        return iter(tuple(self._operations))
-
-    @overload
-    def __getitem__(self, position: int) -> Operation: ...
-    @overload
-    def __getitem__(self, position: slice) -> list[Operation]: ...
-    def __getitem__(self, position: int | slice) -> Operation | list[Operation]:
-        found = self._operations[self._span(position)]
-        return found if isinstance(position, slice) else found[0]
 
     def __eq__(self, other: object) -> bool:
         """Whether two circuits hold the same. Unnamed parameters are compared by position."""
@@ -319,9 +222,6 @@ class Circuit:
         joined.append(other, range(len(self._radices)))
         return joined
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_memo": {}}
-
     def inverse(self) -> "Circuit":
         """The circuit that undoes this one, at the same x."""
         self._require_unitary("inverse")
@@ -390,41 +290,6 @@ class Circuit:
 
     # The rest is private to the package.
 
-    def _derived(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` gives, kept until the next edit."""
-        memo = self._memo
-        if key not in memo:
-            memo[key] = make()
-        made: T = memo[key]
-        return made
-
-    def _indices(self) -> lowering.Indices:
-        return dict(zip(self._uses, itertools.count()))
-
-    def _graph(self, from_zero: bool = False) -> Graph:
-        # As `_derived`, without its closure: every small fit comes here twice.
-        key = "graph from zero" if from_zero else "graph"
-        graph: Graph | None = self._memo.get(key)
-        if graph is None:
-            graph = self._memo[key] = self._lowered(from_zero)
-        return graph
-
-    def _lowered(self, from_zero: bool) -> Graph:
-        if self._is_template and not self._phase:
-            return lowering.template_graph(self._radices, self._operations, len(self._uses))
-        parts = self._radices, self._operations, self._indices(), self._phase
-        if self._has_channels():
-            return lowering.branching_graph(*parts, from_zero)
-        return lowering.unitary_graph(*parts)
-
-    def _remaining(self) -> list[int]:
-        """The wires that it does not end."""
-        live = self._live or {}
-        return [wire for wire in range(len(self._radices)) if live.get(wire, True)]
-
-    def _output_radices(self) -> tuple[int, ...]:
-        return tuple([self._radices[wire] for wire in self._remaining()])
-
     def _split_final_measurements(
         self, conditional: bool = False
     ) -> tuple["Circuit", list[Operation]]:
@@ -432,32 +297,12 @@ class Circuit:
         kept = [operation for k, operation in enumerate(self._operations) if k not in final]
         return self._with(kept, without_positions(self._barriers, final)), [*final.values()]
 
-    def _channels(self) -> list[Operation]:
-        return self._derived(
-            "channels", lambda: [o for o in self._operations if type(o.gate) is Channel]
-        )
-
-    def _has_channels(self) -> bool:
-        return bool(self._channels())
-
     def _require_unitary(self, method: str) -> None:
         for gate, wires, *_ in self._channels()[:1]:
             raise InvalidValueError(
                 f"{method} needs a unitary circuit, and this one has '{gate.name}' on {wires}; use "
                 "kraus() for its branches, or without_final_measurements() to drop measurements"
             )
-
-    def _span(self, position: Any) -> slice:
-        if isinstance(position, slice):
-            parts = position.start, position.stop, position.step
-            start, stop, step = (p if p is None else as_int(p, "a position") for p in parts)
-            if step == 0:
-                raise InvalidValueError("a slice's step cannot be zero")
-            return slice(start, stop, step)
-        index, count = as_int(position, "a position"), len(self._operations)
-        if not -count <= index < count:
-            raise OutOfRangeError(f"position {show(index)} is out of range for {count} operations")
-        return slice(index % count, index % count + 1)
 
     def _append_builtin(self, name: str, wire: Any, when: Any, dit: Any) -> None:
         radix = self._radices[as_index(wire, len(self._radices), "wire")]
@@ -533,42 +378,6 @@ class Circuit:
         inner = [Barrier(k + added, tuple([wires[w] for w in own])) for k, own in other._barriers]
         self._splice(span, operations, values, inner)
         self._phase = phase
-
-    def _splice(
-        self,
-        span: slice,
-        operations: list[Operation],
-        entering: tuple[Value, ...] = (),
-        barriers: Sequence[Barrier] = (),
-    ) -> None:
-        """Put in checked operations. New parameters enter as in `entering`, then as used."""
-        self._live = after_splice(self._live, self._operations, span.start, span.stop, operations)
-        removed, self._operations[span] = self._operations[span], operations
-        if barriers or self._barriers:
-            make_room(self._barriers, span.start, len(operations) - len(removed), barriers)
-        self._is_template = False
-        uses = self._uses
-        for parameter in parameters_in(entering):
-            uses.setdefault(parameter, 0)
-        for operation in operations:
-            for parameter in parameters_in(operation.params):
-                uses[parameter] = uses.get(parameter, 0) + 1
-        self._release(removed)
-        if self._memo:
-            self._memo = {}
-
-    def _release(self, removed: list[Operation]) -> None:
-        for operation in removed:
-            for parameter in parameters_in(operation.params):
-                self._uses[parameter] -= 1
-                if not self._uses[parameter]:
-                    del self._uses[parameter]
-
-    def _substituted(self, replacements: Mapping[Parameter, Value]) -> list[Operation]:
-        return [
-            Operation(gate, wires, tuple([substitute(v, replacements) for v in values]), when, dit)
-            for gate, wires, values, when, dit in self._operations
-        ]
 
     def _replacing(self, replacements: Mapping[Parameter, Value]) -> "Circuit":
         return self._with(self._substituted(replacements))

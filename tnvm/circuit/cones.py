@@ -5,10 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tnvm.circuit.channel import is_branching
+from tnvm.circuit.channel import Channel, is_branching
+from tnvm.circuit.gate import Gate
 from tnvm.circuit.liveness import follow_wires
 from tnvm.circuit.operation import Operation
+from tnvm.compiler.fusion import is_diagonal
 from tnvm.compiler.observables import Hermitian, Term
+from tnvm.support.recent import remembered
 
 _OPERATION, _CONE = 64, 8  # what one costs by itself: in elements of a state; in operations
 _GAIN = 2  # that cones must promise
@@ -58,7 +61,7 @@ def _pasts(
     earlier, last = _predecessors(operations)
     places: dict[tuple[int, ...], int] = {(): 0}
     pasts, hosts = list[_Past](), defaultdict[int, list[int]](list)
-    ends = {wires: {last[wire] for wire in wires if wire in last} for wires in supports if wires}
+    ends = {wires: set[int]().union(*map(last.__getitem__, wires)) for wires in supports if wires}
     for wires in sorted(ends, key=lambda own: (-len(ends[own]), -len(own))):
         for place in hosts[wires[0]]:
             if pasts[place].wires.issuperset(wires) and pasts[place].positions >= ends[wires]:
@@ -79,15 +82,30 @@ def _pasts(
     return pasts or [_Past({0}, set())], places
 
 
-def _predecessors(operations: Sequence[Operation]) -> tuple[list[set[int]], dict[int, int]]:
-    """Those of each operation; and the last one on each wire, or to write each dit, as ~dit."""
-    earlier, last = list[set[int]](), dict[int, int]()
-    for position, (_, wires, _, when, dit) in enumerate(operations):
+def _predecessors(operations: Sequence[Operation]) -> tuple[list[set[int]], dict[int, list[int]]]:
+    """Those of each operation; and the last ones on each wire, or to write each dit, as ~dit.
+
+    Diagonal gates commute, so each follows only the latest other operation on each of its wires.
+    """
+    earlier, last = list[set[int]](), defaultdict[int, list[int]](list)
+    others = dict[int, int]()
+    for position, (gate, wires, _, when, dit) in enumerate(operations):
+        if not when and _is_diagonal(gate):
+            earlier.append({others[wire] for wire in wires if wire in others})
+            for wire in wires:
+                last[wire].append(position)
+            continue
         written = wires if dit is None else (*wires, ~dit)
         read = (*written, *[~own for own in when]) if when else wires
-        earlier.append({last[line] for line in read if line in last})
-        last.update(dict.fromkeys(written, position))
+        earlier.append({place for line in read for place in last[line]})
+        for line in written:
+            last[line], others[line] = [position], position
     return earlier, last
+
+
+@remembered
+def _is_diagonal(gate: Gate | Channel) -> bool:
+    return isinstance(gate, Gate) and all(map(is_diagonal, gate._factors))
 
 
 def _cost(radices: tuple[int, ...], operations: Sequence[Operation], past: _Past) -> int:

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tnvm.circuit import density, trajectory
 from tnvm.circuit.channel import is_branching
+from tnvm.circuit.contents import Contents
 from tnvm.compiler.graph import Graph
 from tnvm.devices.cpu import CpuState
 from tnvm.errors import InvalidValueError
@@ -15,9 +15,6 @@ from tnvm.pipeline import compile_graph
 from tnvm.support.checks import COMPLEX128, Array, as_parameters, as_threads
 from tnvm.support.host import require_memory
 from tnvm.vm.vm import Level
-
-if TYPE_CHECKING:
-    from tnvm.circuit.circuit import Circuit
 
 _IMPOSSIBLE = 1e-26  # a probability that rounding can account for
 
@@ -37,7 +34,7 @@ def for_each(
     return results
 
 
-def state_of(circuit: "Circuit", x: object) -> Array:
+def state_of(circuit: Contents, x: object) -> Array:
     def only(weights: Array) -> int:
         if np.count_nonzero(weights > _IMPOSSIBLE) > 1:
             raise InvalidValueError(
@@ -61,7 +58,7 @@ def state_of(circuit: "Circuit", x: object) -> Array:
     return for_each(at, points, (_dimension(circuit),), complex)
 
 
-def density_of(circuit: "Circuit", x: object) -> Array:
+def density_of(circuit: Contents, x: object) -> Array:
     points, dim = as_parameters(x, circuit.num_params, batch=True), _dimension(circuit)
     require_memory(24 * dim * dim, "this density matrix")
     is_pure = not any(is_branching(operation.gate) for operation in circuit._channels())
@@ -88,9 +85,9 @@ def evolved(graph: Graph, x: Array, threads: int | None = None) -> Array:
     return state.amplitudes
 
 
-def _density_graph(circuit: "Circuit") -> Graph | None:
+def _density_graph(circuit: Contents) -> Graph | None:
     return density.density_if_cheaper(circuit.radices, circuit.dits, circuit[:], circuit._indices())
 
 
-def _dimension(circuit: "Circuit") -> int:
+def _dimension(circuit: Contents) -> int:
     return math.prod(circuit._output_radices())

@@ -4,12 +4,13 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tnvm.circuit import lowering
 from tnvm.circuit.channel import Channel, builtin_kind
+from tnvm.circuit.contents import Contents
 from tnvm.circuit.factors import EXCHANGE
 from tnvm.circuit.operation import ALWAYS, Operation
 from tnvm.circuit.parameters import Parameter, Value, substitute
@@ -19,9 +20,6 @@ from tnvm.devices.state import State
 from tnvm.expr.tensor import Constant
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
-
-if TYPE_CHECKING:
-    from tnvm.circuit.circuit import Circuit
 
 Choose = Callable[[Array], int]  # picks an outcome, given the probability of each
 _NO_PARAMETERS = np.empty(0)
@@ -75,7 +73,7 @@ def _operators(channel: Channel, values: tuple[Value, ...]) -> Operators:
     return Operators(channel.kraus(values))
 
 
-def operators_at(circuit: "Circuit", x: Array) -> Callable[[Operation], Operators]:
+def operators_at(circuit: Contents, x: Array) -> Callable[[Operation], Operators]:
     """It gives those of any of the circuit's channels."""
 
     @functools.cache
@@ -85,7 +83,7 @@ def operators_at(circuit: "Circuit", x: Array) -> Callable[[Operation], Operator
     return lambda o: _operators(o.gate, tuple([substitute(v, values()) for v in o.params]))
 
 
-def follow(state: State, circuit: "Circuit", x: Array, choose: Choose) -> list[int]:
+def follow(state: State, circuit: Contents, x: Array, choose: Choose) -> list[int]:
     """Run a circuit on a state, and return its dits."""
     dits, operators_of = [0] * len(circuit.dits), operators_at(circuit, x)
     for part in parts_of(circuit):
@@ -133,11 +131,11 @@ def lowering_to_zero(radices: tuple[int, ...], wire: int, level: int) -> Graph:
     return Graph.of_chain(radices, [Factor(EXCHANGE, (), (wire,), (0, level))], 0)
 
 
-def parts_of(circuit: "Circuit") -> list[Stretch | Operation]:
+def parts_of(circuit: Contents) -> list[Stretch | Operation]:
     return circuit._derived("stretches", lambda: _parts(circuit))
 
 
-def _parts(circuit: "Circuit") -> list[Stretch | Operation]:
+def _parts(circuit: Contents) -> list[Stretch | Operation]:
     radices, indices = circuit.radices, circuit._indices()
     parts: list[Stretch | Operation] = []
     phase = circuit.global_phase

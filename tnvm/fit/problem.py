@@ -5,7 +5,6 @@ sum |K_k - c_k T|^2 / 2<T, T>. That form is used, since it has no floor at 1e-16
 """
 
 import math
-from typing import TYPE_CHECKING
 
 from tnvm.support.checks import Array
 from tnvm.vm.executable import Loaded
@@ -31,9 +30,6 @@ from tnvm.vm.pointers import (
 )
 from tnvm.vm.simd import broadcast, conjugate, fma, load, scale, store, total, width, zero
 from tnvm.vm.words import MACHINE
-
-if TYPE_CHECKING:
-    from tnvm.fit.targets import Target
 
 # What an evaluation leaves, as numbers of the machine's kind: the cost, |o|, and then the real and
 # imaginary parts of each branch's overlap.
@@ -86,11 +82,11 @@ class Problem:
             measures=self.measures,
         )
 
-    def load(self, target: "Target") -> None:
-        if target.inputs is not None:
-            self.machine.write("inputs", target.inputs)
-        self.machine.write("target", target.outputs)
-        if target.unmixed:  # such a program serves no other kind of target
+    def load(self, inputs: Array | None, outputs: Array, is_mixed: bool) -> None:
+        if inputs is not None:
+            self.machine.write("inputs", inputs)
+        self.machine.write("target", outputs)
+        if is_mixed:  # such a program serves no other kind of target
             self._measure, self.state.measure = measure_mixed[COMPLEX]
 
     def cost(self, x: Array) -> float:

@@ -62,7 +62,7 @@ class Solver(ABC):
     def load(self, problem: Problem, state: Struct, target: Target) -> None:
         """Make newly linked code ready to descend towards `target`."""
         problem.machine.run(CONSTANT)
-        problem.load(target)
+        problem.load(target.inputs, target.outputs, bool(target.unmixed))
 
 
 class _LevenbergMarquardt(Solver):

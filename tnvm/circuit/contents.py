@@ -1,0 +1,219 @@
+"""What a circuit holds, and what is derived from that. `Circuit` adds the checked edits."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, TypeVar, overload
+
+from tnvm.circuit import lowering
+from tnvm.circuit.barriers import Barrier, make_room
+from tnvm.circuit.channel import Channel
+from tnvm.circuit.liveness import after_splice
+from tnvm.circuit.operation import (
+    Operation,
+)
+from tnvm.circuit.parameters import (
+    Parameter,
+    Value,
+    parameters_in,
+    substitute,
+)
+from tnvm.circuit.registers import as_registers, as_wire_registers
+from tnvm.circuit.sequences import depth_of
+from tnvm.compiler.graph import Graph
+from tnvm.errors import InvalidValueError, OutOfRangeError
+from tnvm.support.checks import (
+    as_float,
+    as_int,
+    as_radices,
+    show,
+)
+
+T = TypeVar("T")
+
+
+class Contents:
+    """Operations and barriers in order, and the free parameters that they use."""
+
+    def __init__(
+        self,
+        radices: Any,
+        dits: Any = None,
+        registers: Mapping[str, Sequence[int]] | None = None,
+        wire_registers: Mapping[str, Sequence[int]] | None = None,
+    ) -> None:
+        self._radices = as_radices(radices)
+        self._dits = () if dits is None else as_radices(dits, "dit", least=0)
+        self._registers = {} if registers is None else as_registers(registers, len(self._dits))
+        self._wire_registers = (
+            {} if wire_registers is None else as_wire_registers(wire_registers, len(self._radices))
+        )
+        self._operations: list[Operation] = []
+        self._barriers: list[Barrier] = []
+        self._uses: dict[Parameter, int] = {}  # in the order of x
+        self._phase = 0.0
+        self._is_template = True  # so far, only gates with fresh angles were appended
+        self._live: dict[int, bool] | None = None  # followed once any wire starts or ends
+        self._memo: dict[Hashable, Any] = {}  # what was derived since the last edit
+
+    @property
+    def radices(self) -> tuple[int, ...]:
+        return self._radices
+
+    @property
+    def dits(self) -> tuple[int, ...]:
+        """The radices of the classical dits."""
+        return self._dits
+
+    @property
+    def registers(self) -> Mapping[str, tuple[int, ...]]:
+        """Names for groups of dits. A register's first dit is its least significant."""
+        return MappingProxyType(self._registers)
+
+    @property
+    def wire_registers(self) -> Mapping[str, tuple[int, ...]]:
+        """Names for groups of wires. One register `q` over all wires counts as none."""
+        return MappingProxyType(self._wire_registers)
+
+    @property
+    def barriers(self) -> tuple[Barrier, ...]:
+        """Pairs (position, wires), in order. The position is the number of operations before it."""
+        return tuple(self._barriers)
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The free parameters in the order of `x`: the order in which they entered the circuit."""
+        return tuple(self._uses)
+
+    @property
+    def num_params(self) -> int:
+        return len(self._uses)
+
+    @property
+    def global_phase(self) -> float:
+        """The angle of a phase that multiplies the whole circuit."""
+        return self._phase
+
+    @global_phase.setter
+    def global_phase(self, angle: float) -> None:
+        self._phase, self._memo = as_float(angle, "global_phase"), {}
+
+    @property
+    def depth(self) -> int:
+        """The longest path of operations through wires and dits."""
+        return depth_of(self._operations)
+
+    def count_ops(self) -> Counter[str]:
+        """How many operations there are of each name."""
+        return Counter(operation.gate.name for operation in self._operations)
+
+    def __len__(self) -> int:
+        return len(self._operations)
+
+    def __iter__(self) -> Iterator[Operation]:
+        return iter(tuple(self._operations))
+
+    @overload
+    def __getitem__(self, position: int) -> Operation: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Operation]: ...
+    def __getitem__(self, position: int | slice) -> Operation | list[Operation]:
+        found = self._operations[self._span(position)]
+        return found if isinstance(position, slice) else found[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_memo": {}}
+
+    # The rest is private to the package.
+
+    def _derived(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gives, kept until the next edit."""
+        memo = self._memo
+        if key not in memo:
+            memo[key] = make()
+        made: T = memo[key]
+        return made
+
+    def _indices(self) -> lowering.Indices:
+        return dict(zip(self._uses, itertools.count()))
+
+    def _graph(self, from_zero: bool = False) -> Graph:
+        # As `_derived`, without its closure: every small fit comes here twice.
+        key = "graph from zero" if from_zero else "graph"
+        graph: Graph | None = self._memo.get(key)
+        if graph is None:
+            graph = self._memo[key] = self._lowered(from_zero)
+        return graph
+
+    def _lowered(self, from_zero: bool) -> Graph:
+        if self._is_template and not self._phase:
+            return lowering.template_graph(self._radices, self._operations, len(self._uses))
+        parts = self._radices, self._operations, self._indices(), self._phase
+        if self._has_channels():
+            return lowering.branching_graph(*parts, from_zero)
+        return lowering.unitary_graph(*parts)
+
+    def _remaining(self) -> list[int]:
+        """The wires that it does not end."""
+        live = self._live or {}
+        return [wire for wire in range(len(self._radices)) if live.get(wire, True)]
+
+    def _output_radices(self) -> tuple[int, ...]:
+        return tuple([self._radices[wire] for wire in self._remaining()])
+
+    def _channels(self) -> list[Operation]:
+        return self._derived(
+            "channels", lambda: [o for o in self._operations if type(o.gate) is Channel]
+        )
+
+    def _has_channels(self) -> bool:
+        return bool(self._channels())
+
+    def _span(self, position: Any) -> slice:
+        if isinstance(position, slice):
+            parts = position.start, position.stop, position.step
+            start, stop, step = (p if p is None else as_int(p, "a position") for p in parts)
+            if step == 0:
+                raise InvalidValueError("a slice's step cannot be zero")
+            return slice(start, stop, step)
+        index, count = as_int(position, "a position"), len(self._operations)
+        if not -count <= index < count:
+            raise OutOfRangeError(f"position {show(index)} is out of range for {count} operations")
+        return slice(index % count, index % count + 1)
+
+    def _splice(
+        self,
+        span: slice,
+        operations: list[Operation],
+        entering: tuple[Value, ...] = (),
+        barriers: Sequence[Barrier] = (),
+    ) -> None:
+        """Put in checked operations. New parameters enter as in `entering`, then as used."""
+        self._live = after_splice(self._live, self._operations, span.start, span.stop, operations)
+        removed, self._operations[span] = self._operations[span], operations
+        if barriers or self._barriers:
+            make_room(self._barriers, span.start, len(operations) - len(removed), barriers)
+        self._is_template = False
+        uses = self._uses
+        for parameter in parameters_in(entering):
+            uses.setdefault(parameter, 0)
+        for operation in operations:
+            for parameter in parameters_in(operation.params):
+                uses[parameter] = uses.get(parameter, 0) + 1
+        self._release(removed)
+        if self._memo:
+            self._memo = {}
+
+    def _release(self, removed: list[Operation]) -> None:
+        for operation in removed:
+            for parameter in parameters_in(operation.params):
+                self._uses[parameter] -= 1
+                if not self._uses[parameter]:
+                    del self._uses[parameter]
+
+    def _substituted(self, replacements: Mapping[Parameter, Value]) -> list[Operation]:
+        return [
+            Operation(gate, wires, tuple([substitute(v, replacements) for v in values]), when, dit)
+            for gate, wires, values, when, dit in self._operations
+        ]
