@@ -481,3 +481,22 @@ def test_a_weak_parameter_stands_in_for_no_other(rng):
 
 def test_each_cx_makes_one_parameter_redundant():
     assert dropped(oracle.line(3, 8)).sum() == 8
+
+
+def test_the_program_of_means(rng):
+    """A state and a density matrix at once, on the reference interpreter."""
+    circuit = tnvm.Circuit(40)
+    for wire in range(40):
+        circuit.append(gates.U3, wire)
+    circuit.append(tnvm.channels.amplitude_damping, 39)
+    f = tnvm.Expectation(circuit, [tnvm.Observable([(1, "X", 0), (k, "Y", 39)]) for k in (2, 3)])
+    (joint,), x = f._sources, rng.uniform(0.2, 0.8, f.num_params)
+    results = interpret(joint._program(True), x, weights=np.array([0.5, -2]))
+
+    def expected(at):
+        first, last = np.sin(at[0]) * np.cos(at[1]), np.sin(at[-4]) * np.sin(at[-3])
+        return first + np.array([2, 3]) * last * np.sqrt(1 - at[-1])
+
+    assert_allclose([results["means"], f(x)], [expected(x)] * 2, atol=1e-14)
+    slopes = oracle.finite_differences(expected, x) @ [0.5, -2]
+    assert_allclose([results["gradient"].real[:-1], f.vjp(x, [0.5, -2])], [slopes] * 2, atol=1e-8)

@@ -86,8 +86,11 @@ def _hand_over(
         return
     ending = _ENDINGS.get(result.status, status)
     line(f"result      {'fit' if result.success else 'miss'} ({ending})")
+    shown = [{name: _shown(size) for name, size in own.items()} for own in every]
+    if earlier and (translated := result.history[0][1]) > entangling(circuits[0])[0]:
+        shown[0]["entanglers"] += f" ({translated} in the gate set)"
     for name in sizes:
-        line(f"{name:12}{' -> '.join(_shown(own[name]) for own in every)}")
+        line(f"{name:12}{' -> '.join(own[name] for own in shown)}")
     line(f"error       {result.error:.3g}")
     line(f"time        {seconds:.3f} s")
     line(f"tries       {result.tries:,}")

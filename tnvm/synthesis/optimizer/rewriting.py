@@ -7,7 +7,6 @@ same size, or now and then a larger one, which opens new windows.
 import math
 
 from tnvm.synthesis.job import LEAST_ERROR
-from tnvm.synthesis.optimizer.steps import ROUNDING
 from tnvm.synthesis.optimizer.table import (
     ANGLES,
     MASK,
@@ -20,6 +19,7 @@ from tnvm.synthesis.optimizer.table import (
     row_at,
     write_spare,
 )
+from tnvm.synthesis.output import ROUNDING
 from tnvm.synthesis.walk import WALK
 from tnvm.vm.jit import compiled, entry, inlined
 from tnvm.vm.pointers import (

@@ -19,7 +19,7 @@ from tnvm.synthesis.job import LEAST_ERROR
 from tnvm.synthesis.knobs import knobs_of
 from tnvm.synthesis.optimizer.free import turners_of
 from tnvm.synthesis.optimizer.matrices import compared, matrix_of
-from tnvm.synthesis.optimizer.steps import ROUNDING
+from tnvm.synthesis.output import ROUNDING
 from tnvm.synthesis.snapping import parameters_from
 from tnvm.synthesis.spelling import Word, spelled, words_of
 
