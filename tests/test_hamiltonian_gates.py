@@ -82,6 +82,7 @@ def test_runs_of_diagonal_gates(radices, rng):
         (gates.pauli_rotation, "xy", "needs I, X, Y or Z"),
         (gates.pauli_rotation, 3, "takes a string"),
         (gates.evolution, [[0, 1], [0, 0]], "not Hermitian"),
+        (gates.evolution, {"ZZ": 1}, "see pauli_rotation"),
         (gates.evolution, [1, 2], "square matrix"),
         (gates.evolution, np.broadcast_to(0, (1 << 20,) * 2), "limit of 1,024"),
     ],

@@ -38,6 +38,16 @@ def test_function_transforms(rng):
     assert np.allclose(jacobians, source.value_and_grad(points)[1])
 
 
+def test_hessians_by_every_route_and_no_third_derivative(rng):
+    source = SOURCES["one observable"]()
+    f, (x, v) = to_torch(source), torch.tensor(rng.normal(size=(2, source.num_params)))
+    expected = source.hessian(x.numpy())
+    assert np.allclose(torch.autograd.functional.hvp(f, x, v)[1], expected @ v.numpy())
+    assert np.allclose(torch.func.vmap(torch.func.jacrev(torch.func.grad(f)))(x[None]), expected)
+    with pytest.raises(tnvm.TnvmError, match="no third"):
+        torch.func.jacrev(torch.func.jacrev(torch.func.grad(f)))(x)
+
+
 def test_the_precision_is_that_of_x_and_nan_stays_in_its_row():
     f, x = to_torch(SOURCES["one observable"]()), torch.ones(3, CIRCUIT.num_params)
     x[1, 0] = torch.nan

@@ -6,6 +6,7 @@ import numpy as np
 import oracle
 import pennylane as qml
 import pytest
+import sympy
 from numpy.testing import assert_allclose
 from scipy.stats import chisquare
 
@@ -204,6 +205,37 @@ def test_free_probabilities_are_fitted_within_their_range():
     result = tnvm.instantiate(circuit, np.array([0.6, 0.8]), seed=0)
     assert result.success
     assert_allclose(result.circuit.density_matrix(), [[0.36, 0.48], [0.48, 0.64]], atol=1e-5)
+
+
+def test_a_scaled_probability_and_its_bounds():
+    circuit = oracle.circuit_of(1, (gates.U3, 0), (channels.bit_flip, 0, [sympy.Symbol("p") / 2]))
+    assert tnvm.instantiate(circuit, gates.H, seed=0).success
+    with pytest.raises(tnvm.TnvmError, match=r"must lie in \[0.0, 2.0\] for bit_flip"):
+        tnvm.instantiate(circuit, gates.H, bounds={"p": (3, 4)})
+
+
+@pytest.mark.parametrize("tol", [1e-12, 1e-24])
+def test_the_phase_of_a_fit_with_many_branches(tol):
+    circuit, target = Circuit(1, dits=1), gates.U3.matrix(1, 2, 3) * np.exp(0.7j)
+    circuit.append(gates.U3, 0)
+    for _ in range(14):
+        circuit.measure(0, 0, when={0: 1})
+    result = tnvm.instantiate(circuit, target, seed=0, tol=tol)
+    made = np.exp(1j * result.phase) * result.circuit.kraus()[0]
+    assert result.success and np.linalg.norm(made - target) < 4 * tol**0.5
+
+
+def test_a_wide_channel_is_not_doubled():
+    circuit = Circuit([128])
+    circuit.measure(0)
+    assert Expectation(circuit, np.eye(128)).value() == circuit.density_matrix().trace() == 1
+
+
+def test_a_channel_is_not_called_with_its_probability():
+    with pytest.raises(tnvm.TnvmError, match=r"append\(bit_flip, wires, \[p\]\)"):
+        channels.bit_flip(0.1)
+    with pytest.raises(tnvm.TnvmError, match="call it first"):
+        Circuit(1).append(channels.depolarizing, 0)
 
 
 def assert_drawn_from(counts, probabilities, shots):

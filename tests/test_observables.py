@@ -137,6 +137,8 @@ def test_qiskits_sparse_observable(rng):
 def test_a_nested_list_of_numbers_is_one_matrix():
     circuit, z = Circuit(1), [[1, 0], [0, -1]]
     assert Expectation(circuit, z).value() == 1.0
+    for one in sparse.dok_array(np.array(z)), [(1, 0), (0, -1)]:
+        assert Expectation(circuit, one).value() == 1.0
     for several in [z], np.array([z]), [np.array(z)], [sparse.csr_array(z)], ("Z",):
         assert Expectation(circuit, several).value().tolist() == [1.0]
 

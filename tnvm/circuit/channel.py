@@ -7,7 +7,7 @@ import numpy as np
 
 from tnvm.circuit.definitions import Definition, as_isometry, as_name, guarded, radices_for
 from tnvm.compiler.graph import Contraction, Graph, Leaf
-from tnvm.errors import InvalidValueError, UndefinedError
+from tnvm.errors import InvalidTypeError, InvalidValueError, UndefinedError
 from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.support.checks import Array, as_items, as_parameters, show
 from tnvm.support.host import require_memory
@@ -29,8 +29,12 @@ class Channel(Definition):
 
     __slots__ = ()
 
-    def __call__(self) -> Self:
+    def __call__(self, *values: object) -> Self:
         """Itself, so that `channels.bit_flip()` can be written as `channels.depolarizing()` is."""
+        if values:
+            raise InvalidTypeError(
+                f"a channel gets its values in a circuit: append({self._name}, wires, [p])"
+            )
         return self
 
     @property

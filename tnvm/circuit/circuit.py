@@ -1,5 +1,6 @@
 """`Circuit`: operations on wires of any radices, with free parameters and classical dits."""
 
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -332,7 +333,11 @@ class Circuit(Contents):
         if not isinstance(gate, Gate | Channel | Circuit):
             raise InvalidTypeError(
                 f"a circuit holds a Gate, a Channel or a Circuit, not {show(gate)}; "
-                "see tnvm.gates and Gate.from_matrix"
+                + (
+                    "call it first"
+                    if inspect.isfunction(gate)
+                    else "see tnvm.gates and Gate.from_matrix"
+                )
             )
         wires = self._wires_for(gate, wires)
         condition = ALWAYS if when is None else as_condition(when, self._dits)

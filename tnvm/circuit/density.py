@@ -27,7 +27,7 @@ from tnvm.support.host import require_memory
 from tnvm.support.recent import remembered
 
 _ALWAYS_CHEAP = 1 << 12  # elements of a density matrix
-_BRANCH = 4  # what an element of a branch costs, in those of a density matrix
+BRANCH_COST = 4  # what an element of a branch costs, in those of a density matrix
 _WHOLE = 16  # the side up to which a channel's matrix is not split into blocks
 _NEGLIGIBLE = 1e-15
 
@@ -50,19 +50,27 @@ def density_if_cheaper(
 ) -> Graph | None:
     """Than the branches. It is also the one with a gradient where a free probability is 0."""
     dim = math.prod(radices)
-    most = max(_BRANCH * count_branches(operations) * dim, _ALWAYS_CHEAP)
-    is_preferred = has_free_probabilities(operations)
-    if dim * dim > most and not is_preferred:
+    most = max(BRANCH_COST * count_branches(operations) * dim, _ALWAYS_CHEAP)
+    size, is_preferred = (
+        max(dim * dim, widest_doubled(operations)),
+        has_free_probabilities(operations),
+    )
+    if size > most and not is_preferred:
         return None
     try:
-        require_memory(16 * dim * dim, f"the density matrix of {len(radices)} wires")
+        require_memory(16 * size, f"the density matrix of {len(radices)} wires")
         graph = density_graph(radices, dits, operations, indices)
         require_memory(48 * graph.shape[0], f"the density matrix of {len(radices)} wires")
     except ResourceError:
-        if dim * dim <= most:
+        if size <= most:
             raise
         return None
     return graph if graph.shape[0] <= most or is_preferred else None
+
+
+def widest_doubled(operations: Iterable[Operation]) -> int:
+    """The most entries in the matrix of one channel."""
+    return max([math.prod(o.gate.radices) ** 4 for o in operations if is_branching(o.gate)] or [1])
 
 
 def count_branches(operations: Iterable[Operation]) -> int:

@@ -43,19 +43,25 @@ def state_of(circuit: Contents, x: object) -> Array:
             )
         return int(weights.argmax())
 
-    def at(point: Array) -> Array:
-        state = CpuState(circuit.radices, COMPLEX128, as_threads(None))
-        if not circuit._has_channels():
-            state.evolve(circuit._graph(), point)
-            return state.amplitudes
-        trajectory.follow(state, circuit, point, only)
-        if len(remaining := circuit._remaining()) == len(circuit.radices):
-            return state.amplitudes
-        ended = set(range(len(circuit.radices))).difference(remaining)  # each is at one level
-        return state.amplitudes.reshape(circuit.radices).sum(tuple(ended)).ravel()
-
     points = as_parameters(x, circuit.num_params, batch=True)
-    return for_each(at, points, (_dimension(circuit),), complex)
+    return for_each(
+        lambda at: one_branch(circuit, at, only), points, (_dimension(circuit),), complex
+    )
+
+
+def one_branch(
+    circuit: Contents, x: Array, choose: trajectory.Choose, start: Array | None = None
+) -> Array:
+    """The state of the wires that remain."""
+    state = CpuState(circuit.radices, COMPLEX128, as_threads(None))
+    if start is not None:
+        state.reset(start)
+    if not circuit._has_channels():
+        state.evolve(circuit._graph(), x)
+        return state.amplitudes
+    trajectory.follow(state, circuit, x, choose)
+    ended = set(range(len(circuit.radices))).difference(circuit._remaining())  # each at one level
+    return state.amplitudes.reshape(circuit.radices).sum(tuple(ended)).ravel()
 
 
 def density_of(circuit: Contents, x: object) -> Array:

@@ -8,7 +8,7 @@ from tnvm.circuit.definitions import radices_for
 from tnvm.circuit.factors import trimmed
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import from_text, library_gate
-from tnvm.circuit.observables import as_hermitian
+from tnvm.circuit.observables import Observable, as_hermitian
 from tnvm.circuit.qudits import MAX_DIMENSION
 from tnvm.compiler.graph import Factor
 from tnvm.compiler.observables import constant_factor
@@ -56,6 +56,8 @@ def _pauli_rotation(paulis: str) -> Gate:
 
 def evolution(hermitian: Any, radices: Any = None) -> Gate:
     """exp(-i t H), exactly, with the one parameter t. It compiles nothing."""
+    if isinstance(hermitian, str | dict | Observable) and not hasattr(hermitian, "tocsr"):
+        raise InvalidTypeError("evolution takes a matrix; for a Pauli string, see pauli_rotation")
     if max(getattr(hermitian, "shape", None) or [0]) > MAX_DIMENSION:
         raise InvalidValueError(
             f"evolution has a limit of {MAX_DIMENSION:,} on the side of its matrix; "

@@ -41,7 +41,7 @@ def factors_of(
 def _part_and_arguments(
     gate: Gate, params: Sequence[Value], indices: Indices
 ) -> tuple[Part, Sequence[Any]]:
-    arguments = [_argument(value, indices) for value in params]
+    arguments = [argument_of(value, indices) for value in params]
     if None not in arguments:
         return gate._part, arguments
     factors, arguments = [], []
@@ -58,7 +58,7 @@ def leaf_of(
 ) -> tuple[AnyTensor, tuple[Argument, ...]]:
     """A tensor and its arguments. Affine expressions are data. Any other joins the tensor, and
     its coefficients are data."""
-    arguments = [_argument(value, indices) for value in values]
+    arguments = [argument_of(value, indices) for value in values]
     if None not in arguments:
         return tensor, tuple(arguments)  # type: ignore[arg-type]
     scalars: list[AnyTensor] = []
@@ -83,7 +83,7 @@ def _substituted(tensor: Symbolic, *scalars: Symbolic) -> Symbolic:
     return tensor.substitute(scalars)
 
 
-def _argument(value: Value, indices: Indices) -> Argument | None:
+def argument_of(value: Value, indices: Indices) -> Argument | None:
     if isinstance(value, Parameter):
         return indices[value]
     if not isinstance(value, Expression):
@@ -93,7 +93,7 @@ def _argument(value: Value, indices: Indices) -> Argument | None:
         return None
     constant, terms = form[0], list[tuple[int, float]]()
     for slope, operand in zip(form[1], value._operands, strict=True):
-        argument = _argument(operand, indices)
+        argument = argument_of(operand, indices)
         if argument is None:
             return None
         inner = as_affine(argument)

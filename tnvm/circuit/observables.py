@@ -1,8 +1,7 @@
 """Users' observables, as checked terms. Pauli strings and sparse matrices never become dense."""
 
 import math
-import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -76,7 +75,7 @@ def as_terms(given: Any, radices: tuple[int, ...], remaining: Sequence[int]) -> 
         given = {given: 1.0}
     if isinstance(given, Observable):
         terms = given._terms
-    elif isinstance(given, Mapping):
+    elif isinstance(given, Mapping) and not hasattr(given, "tocsr"):
         weights = _as_weights(list(given.values()))
         terms = [_string(*pair, remaining) for pair in zip(given, weights, strict=True)]
     else:
@@ -149,7 +148,7 @@ def _compressed(matrix: Any, what: str) -> Any:
 
 
 def _looks_like_a_term(item: Any) -> bool:
-    return isinstance(item, tuple) and len(item) == 3 and not isinstance(item[1], numbers.Number)
+    return isinstance(item, tuple) and len(item) == 3 and isinstance(item[1], Sized)
 
 
 def _check_size(largest: float) -> None:

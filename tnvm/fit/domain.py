@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tnvm.bytecode.arguments import Affine, as_affine
 from tnvm.circuit.channel import Channel
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.density import has_free_probabilities
-from tnvm.circuit.parameters import Parameter, by_index, scaled
+from tnvm.circuit.lowering import argument_of
+from tnvm.circuit.parameters import by_index, scaled
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.fit.scales import Hint, periods_of, scales_of
 from tnvm.support.checks import Array, as_float, as_items, show
@@ -82,13 +84,20 @@ def domain_of(circuit: Circuit, bounds: Any, penalty: Any, x0: Array | None) -> 
 
 
 def _confine_probabilities(sides: Array, circuit: Circuit) -> None:
-    """To where their channels are defined, if they go into those as they are."""
-    indices = circuit._indices()
+    """To where their channels are defined, for those that are affine in one parameter."""
     for channel, _, params, *_ in circuit._channels():
         assert isinstance(channel, Channel)
-        for value, (low, high) in zip(params, channel._ranges(), strict=True):
-            if isinstance(value, Parameter):
-                sides[:, indices[value]] = sides[:, indices[value]].clip(low, high)
+        for value, ends in zip(params, channel._ranges(), strict=True):
+            argument = argument_of(value, circuit._derived("indices", circuit._indices))
+            constant, terms = as_affine(Affine(0.0) if argument is None else argument)
+            for k, slope in terms if len(terms) == 1 and terms[0][1] else ():
+                low, high = sorted([(end - constant) / slope for end in ends])
+                if sides[0, k] > high or sides[1, k] < low:
+                    raise InvalidValueError(
+                        f"parameter {k} must lie in {[low, high]} for {channel.name}, and its "
+                        f"bounds are {sides[:, k].tolist()}; move them"
+                    )
+                sides[:, k] = sides[:, k].clip(low, high)
 
 
 def _hint(low: float, high: float, x0: float) -> Hint:

@@ -94,7 +94,7 @@ def _search(
         target = target._replace(freedom=freedom)
     method = options.method
     if method in ("auto", "lbfgs") and len(target.graph.shape) == 3:
-        target = mixed_if_cheaper(domain.circuit if domain else circuit, target)
+        target = mixed_if_cheaper(domain.circuit if domain else circuit, target, options.tol)
         method = "lbfgs" if target.unmixed else method
     goal = Goal(target, method, options.tol, options.memory_limit)
     return Search(

@@ -8,8 +8,10 @@ import math
 
 import numpy as np
 
+from tnvm.bytecode.sites import Site
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.density import density_graph, has_free_probabilities, places_in
+from tnvm.circuit.density import density_graph, has_free_probabilities, places_in, widest_doubled
+from tnvm.circuit.evaluation import one_branch
 from tnvm.circuit.liveness import input_wires
 from tnvm.compiler.graph import Graph
 from tnvm.fit.targets import Target
@@ -17,14 +19,18 @@ from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 
 _MANY, _GAIN = 1 << 14, 4  # entries of all the branches; and those over the doubled ones
+_AFFORDABLE, _FINEST = 1 << 24, 1e-14  # entries; the least cost that a density matrix resolves
 
 
-def mixed_if_cheaper(circuit: Circuit, target: Target) -> Target:
+def mixed_if_cheaper(circuit: Circuit, target: Target, tol: float = 1.0) -> Target:
     """It is also the one with a gradient where a free probability is 0."""
     if len(target.graph.shape) < 3 or target.freedom:
         return target
     entries, doubled = math.prod(target.shape), (math.prod(circuit.radices) * target.shape[-1]) ** 2
-    is_preferred = has_free_probabilities(circuit) and doubled <= _MANY**2 // 16
+    doubled = max(doubled, widest_doubled(circuit))
+    if tol < _FINEST and entries <= _AFFORDABLE:
+        return target
+    is_preferred = has_free_probabilities(circuit) and doubled <= _AFFORDABLE
     if entries <= max(_MANY, _GAIN * doubled) and not is_preferred:
         return target
     require_memory(64 * doubled, "a fit of this circuit's channels")
@@ -40,6 +46,16 @@ def mixed_if_cheaper(circuit: Circuit, target: Target) -> Target:
         outputs=_doubled(graph, circuit._remaining(), target.outputs),
         unmixed=target,
     )
+
+
+def likeliest_overlap(circuit: Circuit, target: Target, x: Array) -> complex:
+    """Of the target's first column, on the branch that takes the likeliest outcome each time."""
+    wires = input_wires(circuit, len(circuit.radices)) if target.graph.shape[-1] > 1 else []
+    first = np.eye(target.graph.shape[-1], 1) if target.inputs is None else target.inputs[:, 0]
+    start = np.zeros(math.prod(circuit.radices), complex)
+    start[Site(circuit.radices, tuple(wires)).positions()[:, 0]] = first.ravel()
+    state = one_branch(circuit, x, lambda weights: int(weights.round(9).argmax()), start)
+    return complex(np.vdot(target.outputs[:, 0], state))
 
 
 def _doubled(graph: Graph, wires: list[int], states: Array) -> Array:

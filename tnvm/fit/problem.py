@@ -35,6 +35,7 @@ from tnvm.vm.words import MACHINE
 # imaginary parts of each branch's overlap.
 COST, MAGNITUDE, OVERLAPS = range(3)
 ORTHOGONAL = 1e-15  # below this |o|, any unit vector is nearest
+_FLOOR = 2e-16  # of a cost that is a difference from 1
 
 PROBLEM = StructType(
     "Problem",
@@ -126,7 +127,7 @@ def measure(problem: Struct, x: Pointer) -> None:
 
 @entry(VOID, PROBLEM, REALS, for_python=True)
 def measure_mixed(problem: Struct, x: Pointer) -> None:
-    """The same where both are doubled, so that their overlap is |o|^2. It has a floor at 1e-16."""
+    """The same where both are doubled, so that their overlap is |o|^2."""
     machine, size, measures = problem.machine, problem.size, cast(problem.measures, x)
     machine.x = cast(x, INT)
     run(machine, machine.code.value)
@@ -135,7 +136,10 @@ def measure_mixed(problem: Struct, x: Pointer) -> None:
     root = sqrt(if_negative(share - ORTHOGONAL**2, ORTHOGONAL**2, share))
     for j in range(0, size, width(x)):
         store(residual, j, scale(load(target, j, size - j), -0.5 / root), size - j, False)
-    measures[COST], measures[MAGNITUDE] = if_negative(1 - root, 0.0, 1 - root), root * problem.norm
+    measures[COST], measures[MAGNITUDE] = (
+        if_negative(1 - root - _FLOOR, _FLOOR, 1 - root),
+        root * problem.norm,
+    )
 
 
 @inlined

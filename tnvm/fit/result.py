@@ -34,7 +34,7 @@ class Result:
         params: its parameters.
         cost: `1 - |<T, U>| / <T, T>` there.
         phase: `target ~ exp(i * phase) * correction @ circuit.unitary()`; with branches, for the
-            largest, or 0 if they were too many to be made.
+            largest; or among very many, for the one with the likeliest outcome at each channel.
         starts: the local descents that were made, restarts included.
         method: the solver that found the fit, or for a miss the one that led.
         error: why the problem was refused, where `status` is INVALID.

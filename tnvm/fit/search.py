@@ -15,6 +15,7 @@ from tnvm.fit import restarts
 from tnvm.fit.choice import Goal, stand_in_for, workspace_for
 from tnvm.fit.crew import Crew
 from tnvm.fit.misses import Miss
+from tnvm.fit.mixed import likeliest_overlap
 from tnvm.fit.options import Callback, Options
 from tnvm.fit.packs import PACKED
 from tnvm.fit.progress import Progress
@@ -82,6 +83,10 @@ class Search:
         x = domain.wrapped(x) if domain else x
         cost, overlaps = problem.cost(x), problem.overlaps
         largest = overlaps.item(0 if len(overlaps) == 1 else np.abs(overlaps).argmax())
+        if target.unmixed and cost >= 0:
+            largest = likeliest_overlap(
+                self.template, target.unmixed, x * domain.units if domain else x
+            )
         is_fit, side = cost <= self.goal.tol, len((target.unmixed or target).outputs)
         if status is Status.CONVERGED and not is_fit:  # by the rounding of a wrapped parameter
             status = Status.OUT_OF_STARTS

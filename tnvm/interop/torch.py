@@ -1,8 +1,13 @@
 """Call a VM, an `Objective` or an `Expectation` from PyTorch, with autograd."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
+import numpy as np
+
+from tnvm.errors import InvalidValueError
 from tnvm.fit.objective import Objective
 from tnvm.interop.calls import Shape, Source, check_points, check_source, on_rows, shape_of
 from tnvm.support.checks import Array
@@ -30,43 +35,45 @@ def to_torch(source: Source) -> Callable[[Tensor], Tensor]:
     tensor([1.])
     """
     check_source(source, "to_torch")
-    return _Function(source)
+    return functools.partial(_value, source)
 
 
-class _Function:
-    def __init__(self, source: Source) -> None:
-        self._source = source
-
-    def __call__(self, x: Tensor) -> Tensor:
-        x = torch.as_tensor(x)
-        check_points(self._source, x.shape, x.dtype, x.is_complex())
-        return _Value.apply(self._source, x if x.is_floating_point() else x.double())
+def _value(source: Source, x: Tensor) -> Tensor:
+    x = torch.as_tensor(x)
+    check_points(source, x.shape, x.dtype, x.is_complex())
+    return _Value.apply(source, x if x.is_floating_point() else x.double())
 
 
-class _Value(torch.autograd.Function):  # type: ignore[name-defined]
-    @staticmethod
-    def forward(source: Source, x: Tensor) -> Tensor:
-        is_complex = isinstance(source, VM)
-        return _call(lambda at: [source.value(at)], [shape_of(source)], is_complex, x)[0]
+class _OnHost(torch.autograd.Function):  # type: ignore[name-defined]
+    """A function of a source and of tensors, whose leading axes are a batch."""
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], _: Tensor) -> None:
         context.source, *tensors = inputs
         context.save_for_backward(*tensors)
 
+    @classmethod
+    def vmap(cls, info: Any, axes: tuple[Any, ...], source: Source, *tensors: Tensor) -> Any:
+        batched = [
+            own.expand(info.batch_size, *own.shape) if axis is None else own.movedim(axis, 0)
+            for own, axis in zip(tensors, axes[1:], strict=True)
+        ]
+        return cls.apply(source, *batched), 0
+
+
+class _Value(_OnHost):
+    @staticmethod
+    def forward(source: Source, x: Tensor) -> Tensor:
+        is_complex = isinstance(source, VM)
+        return _call(lambda at: [source.value(at)], [shape_of(source)], is_complex, x)[0]
+
     @staticmethod
     def backward(context: Any, seed: Tensor) -> tuple[Tensor, ...]:
         return None, _PullBack.apply(context.source, *context.saved_tensors, seed)
 
-    @staticmethod
-    def vmap(_: Any, axes: tuple[Any, ...], source: Source, x: Tensor) -> tuple[Tensor, int]:
-        return _Value.apply(source, x.movedim(axes[1], 0)), 0
 
-
-class _PullBack(torch.autograd.Function):  # type: ignore[name-defined]
+class _PullBack(_OnHost):
     """The gradient of Re vdot(seed, value)."""
-
-    setup_context = staticmethod(_Value.setup_context)
 
     @staticmethod
     def forward(source: Source, x: Tensor, seed: Tensor) -> Tensor:
@@ -78,36 +85,33 @@ class _PullBack(torch.autograd.Function):  # type: ignore[name-defined]
         return _call(pull_back, [(source.num_params,)], False, x, seed)[0]
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(context: Any, direction: Tensor) -> tuple[Tensor, ...]:
-        source, (x, seed) = context.source, context.saved_tensors
-        shape, count, is_vm = shape_of(source), source.num_params, isinstance(source, VM)
-        shapes = [(count,) * n + shape if is_vm else shape + (count,) * n for n in (1, 2)]
-        first, second = _call(
-            lambda at: [source.value_and_grad(at)[1], source.hessian(at)], shapes, is_vm, x
-        )
-        batch, size = x.shape[:-1], torch.Size(shape).numel()
-        if is_vm:
-            first, second = (
-                first.reshape(*batch, count, size),
-                second.reshape(*batch, count, count, size),
-            )
-        else:
-            first = first.reshape(*batch, size, count).movedim(-2, -1)
-            second = second.reshape(*batch, size, count, count).movedim(-3, -1)
-        direction, weights = direction.to(first.dtype), seed.reshape(*batch, size).conj()
+        x, seed = context.saved_tensors
+        first, second = _Derivatives.apply(context.source, x)
+        direction, weights = direction.to(first.dtype), seed.reshape(*x.shape[:-1], -1).conj()
         by_x = torch.einsum("...p,...pqs,...s->...q", direction, second, weights).real
         return None, by_x, torch.einsum("...p,...ps->...s", direction, first).reshape(seed.shape)
 
+
+class _Derivatives(_OnHost):
+    """The first and the second, each with the value's axes last and flat."""
+
     @staticmethod
-    def vmap(
-        info: Any, axes: tuple[Any, ...], source: Source, *tensors: Tensor
-    ) -> tuple[Tensor, int]:
-        batched = [
-            own.expand(info.batch_size, *own.shape) if axis is None else own.movedim(axis, 0)
-            for own, axis in zip(tensors, axes[1:], strict=True)
-        ]
-        return _PullBack.apply(source, *batched), 0
+    def forward(source: Source, x: Tensor) -> tuple[Tensor, ...]:
+        count, size, is_vm = source.num_params, math.prod(shape_of(source)), isinstance(source, VM)
+
+        def both(at: Array) -> list[Array]:
+            found = source.value_and_grad(at)[1], source.hessian(at)
+            is_first = shape_of(source) and not is_vm
+            moved = [np.moveaxis(own, at.ndim - 1, -1) if is_first else own for own in found]
+            return [own.reshape(at.shape[:-1] + s) for own, s in zip(moved, shapes, strict=True)]
+
+        shapes = [(count, size), (count, count, size)]
+        return tuple(_call(both, shapes, is_vm, x))
+
+    @staticmethod
+    def backward(*_: Any) -> NoReturn:
+        raise InvalidValueError("to_torch gives first and second derivatives, but no third")
 
 
 def _call(

@@ -18,7 +18,7 @@ from tnvm.support.checks import Array
 Outcome = tuple[list[int], Sequence[int], int]  # dits, the digits of the wires, and a count
 
 _LARGEST_MIXED, _FEW_SHOTS = 1 << 12, 32  # the side of a density matrix
-_BRANCH = 4  # what an element of a branch costs, in those of a density matrix
+_WIDEST = 1 << 16  # entries in the matrix of one channel
 
 
 class Shots(NamedTuple):
@@ -38,10 +38,10 @@ class Shots(NamedTuple):
     def density_graph(self) -> Graph | None:
         """If no channel keeps a record, and the shots would part into many branches."""
         circuit, dim = self.circuit, math.prod(self.circuit.radices)
-        branches = min(density.count_branches(circuit._channels()), self.number)
-        if branches < max(_FEW_SHOTS, dim / _BRANCH) or dim > _LARGEST_MIXED:
+        branches = min(density.count_branches(channels := circuit._channels()), self.number)
+        if branches < max(_FEW_SHOTS, dim / density.BRANCH_COST) or dim > _LARGEST_MIXED:
             return None
-        if any(o.dit is not None or math.prod(o.gate.radices) > 16 for o in circuit._channels()):
+        if any(o.dit is not None for o in channels) or density.widest_doubled(channels) > _WIDEST:
             return None
         parts = circuit.radices, circuit.dits, circuit[:], circuit._indices()
         return circuit._derived("density for shots", lambda: density.density_graph(*parts))

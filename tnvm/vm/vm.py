@@ -84,7 +84,7 @@ def refuse_undefined() -> NoReturn:
     raise UndefinedError(
         "the result is NaN or infinite at these parameters: an expression, or its derivative, is "
         "undefined, complex or too large there (as 1/a or sqrt(a) are at 0), or a channel's "
-        "probability is outside [0, 1]"
+        "probability is outside [0, 1], or at an end where a root has no derivative"
     )
 
 
