@@ -54,6 +54,26 @@ def test_every_library_gate_marks_each_of_its_wires(name):
     assert ("●" in str(c)) == name.startswith("C")
 
 
+def test_a_gate_is_one_box_unless_a_control_lies_between_its_wires():
+    for gate, wires, boxes in (gates.RZX, (2, 0), 1), (gates.RZX.controlled(), (1, 2, 0), 2):
+        c = tnvm.Circuit(3)
+        c.append(gate, wires, [1e-17])
+        assert len(ElementTree.fromstring(c._repr_svg_()).findall(f"{SVG}rect")) == 1 + boxes
+        assert svg_texts(c)[3:] == ["RZX", "0", "0", *["RZX"] * (boxes - 1), "1"]
+
+
+def test_a_picture_goes_to_a_file(tmp_path):
+    c = templates.blocks(2, 1)
+    for name, expected in ("c.SVG", c._repr_svg_()), ("c.txt", str(c)):
+        c.draw(tmp_path / name)
+        assert (tmp_path / name).read_text("utf-8") == expected + "\n"
+    with pytest.raises(tnvm.TnvmError, match=r"writes \.svg or \.txt"):
+        c.draw(tmp_path / "c.png")
+    with pytest.warns(UserWarning, match=r"circuit\.draw"):
+        tnvm.save(c, tmp_path / "saved.svg")
+    assert tnvm.load(tmp_path / "saved.svg") == c
+
+
 def test_a_name_alone_does_not_make_a_control():
     c = tnvm.Circuit(2)
     c.append(tnvm.Gate.from_matrix(gates.SWAP.matrix(), name="CX"), (0, 1))
@@ -95,6 +115,7 @@ def test_the_plot_has_a_curve_for_each_start_and_names_the_best():
     assert ax.get_yscale() == "log" and ax.lines[-1].get_ydata().min() > 0
     labels = [text.get_text() for text in ax.get_legend().get_texts()]
     assert labels == ["2 other starts", "best: start 2, cost 0"]
+    assert not ax.get_legend().get_window_extent().overlaps(ax.get_window_extent())
 
 
 def test_the_plot_takes_an_empty_history_and_refuses_what_is_not_axes():

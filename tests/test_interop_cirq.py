@@ -198,3 +198,11 @@ def test_refusals():
     ]:
         with pytest.raises(tnvm.TnvmError, match=message):
             call()
+
+
+def test_googles_gates_come_back_as_themselves():
+    a, b = cirq.LineQubit.range(2)
+    phased = cirq.PhasedXZGate(x_exponent=0.3, z_exponent=-0.2, axis_phase_exponent=0.7)
+    source = cirq.Circuit(phased(a), cirq.SQRT_ISWAP(a, b), (cirq.SQRT_ISWAP**-1)(b, a))
+    check(source)
+    assert to_cirq(from_cirq(source)) == source

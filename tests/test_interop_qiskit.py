@@ -264,3 +264,18 @@ def test_refusals():
     ]:
         with pytest.raises(tnvm.TnvmError, match=message):
             call()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_transpilers_layout(seed):
+    source, line = random_qiskit_circuit(4, 6, seed=seed), [[k, k + 1] for k in range(4)]
+    places = np.random.default_rng(seed).permutation(5)[:4].tolist()
+    options = {"initial_layout": places, "optimization_level": 1, "seed_transpiler": seed}
+    routed = transpile(source, basis_gates=["u", "cx"], coupling_map=line, **options)
+    expected = np.kron(from_qiskit(qi.Operator(source)), np.eye(2))
+    assert np.allclose(from_qiskit(routed, layout=True).unitary(), expected)
+    with pytest.warns(UserWarning, match="pass layout=True"):
+        assert from_qiskit(routed) == from_qiskit(routed, layout=False)
+    assert np.allclose(
+        from_qiskit(routed, layout=False).unitary(), from_qiskit(qi.Operator(routed))
+    )

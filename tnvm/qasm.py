@@ -2,8 +2,8 @@
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidTypeError
-from tnvm.formats.paths import FilePath, as_path, read_bytes, write_text
 from tnvm.support.checks import show
+from tnvm.support.paths import FilePath, as_path, read_bytes, write_text
 
 __all__ = ["dump", "dumps", "load", "loads"]
 

@@ -43,6 +43,7 @@ from tnvm.support.checks import (
     as_wires,
     show,
 )
+from tnvm.support.paths import FilePath, as_path, write_text
 from tnvm.vm.vm import Level
 
 
@@ -88,6 +89,13 @@ class Circuit(Contents):
 
     def _repr_svg_(self) -> str:
         return as_svg(self)
+
+    def draw(self, path: FilePath) -> None:
+        """Write its picture to a file: as SVG for `.svg`, and as `print` shows it for `.txt`."""
+        file = as_path(path)
+        if (kind := file.suffix.lower()) not in (".svg", ".txt"):
+            raise InvalidValueError(f"draw writes .svg or .txt, and {show(file.name)} is neither")
+        write_text(file, (as_svg(self) if kind == ".svg" else as_text(self)) + "\n")
 
     # Editing
 

@@ -18,6 +18,7 @@ from tnvm.circuit.registers import Registers
 # A picture of a huge circuit shows its top left corner.
 MAX_WIRES, MAX_DITS, MAX_COLUMNS, MAX_SEARCHED = 24, 8, 80, 50_000
 _MAX_TEXT = 24
+_ROUNDING = 1e-15  # of an angle
 
 
 class Drawable(Protocol):
@@ -49,6 +50,7 @@ class Mark(NamedTuple):
     shape: Shape
     text: str = ""
     detail: str = ""  # the parameters
+    place: int | None = None  # among the wires of a box that has several
 
 
 Figure = dict[int, Mark]  # one operation's mark on each of its rows; a line joins them
@@ -143,7 +145,7 @@ def _marks(operation: Operation, indices: Mapping[Parameter, int]) -> list[Mark]
 def _boxes(shape: Shape, name: str, detail: str, count: int) -> list[Mark]:
     if count == 1:
         return [Mark(shape, _tidy(name), detail)]
-    return [Mark(shape, f"{_tidy(name)}:{k}", "" if k else detail) for k in range(count)]
+    return [Mark(shape, _tidy(name), "" if k else detail, k) for k in range(count)]
 
 
 def _channel_marks(channel: Channel, detail: str) -> list[Mark]:
@@ -226,4 +228,4 @@ def _number(angle: float) -> str:
         if abs(count * math.pi / parts - angle) < 1e-9:
             numerator = {1: "", -1: "-"}.get(count, count)
             return f"{numerator}π" + (f"/{parts}" if parts > 1 else "")
-    return f"{angle:.3g}"
+    return f"{angle:.3g}" if abs(angle) > _ROUNDING else "0"

@@ -8,7 +8,7 @@ from tnvm.circuit.drawing import Drawable, Layout, Mark, Shape, lay_out, text_wi
 
 # In pixels. A monospaced letter is about 0.6 of its font's size wide.
 _PAGE_WIDTH, _PITCH, _GAP, _BOX_HEIGHT = 960, 44, 12, 32
-_FONT, _SMALL_FONT, _LETTER = 13, 10, 0.62
+_FONT, _SMALL_FONT, _LETTER, _NUMBER = 13, 10, 0.62, 12
 _INK, _FAINT = "#1f2933", "#6b7785"
 _FILLS = {Shape.GATE: "#dbeafe"} | dict.fromkeys((Shape.CHANNEL, Shape.START, Shape.END), "#fde9c8")
 
@@ -63,7 +63,30 @@ def _page(layout: Layout, page: range, edges: list[int], top: int) -> Iterator[s
         for figure in layout.columns[column]:
             if len(figure) > 1:
                 yield _line(x, heights[min(figure)], x, heights[max(figure)], _INK)
-            yield from (_mark(mark, x, heights[row]) for row, mark in figure.items())
+            yield from _figure({heights[row]: mark for row, mark in figure.items()}, x)
+
+
+def _figure(marks: dict[int, Mark], x: int) -> Iterator[str]:
+    """By their heights. A gate is one box, in which its wires are numbered."""
+    boxed = {y: mark for y, mark in marks.items() if mark.shape in _FILLS}
+    others = {y: mark for y, mark in marks.items() if y not in boxed}
+    # A control between the gate's wires must stay in sight, so there each wire has a box.
+    is_split = len(boxed) > 1 and any(min(boxed) < y < max(boxed) for y in others)
+    for own in [{y: mark} for y, mark in boxed.items()] if is_split else [boxed] * bool(boxed):
+        yield from _gate(own, x)
+    yield from (_mark(mark, x, y) for y, mark in others.items())
+
+
+def _gate(marks: dict[int, Mark], x: int) -> Iterator[str]:
+    top, bottom, first = min(marks), max(marks), next(iter(marks.values()))
+    y, width = (top + bottom) // 2, _width(first)
+    yield _box(x, y, width, _BOX_HEIGHT + bottom - top, 4, _FILLS[first.shape])
+    centre = x if first.place is None else x + _NUMBER // 2
+    yield _text(first.text, centre, y - 6 * bool(first.detail), _FONT)
+    if first.detail:
+        yield _text(first.detail, centre, y + 8, _SMALL_FONT)
+    for height, mark in marks.items() if first.place is not None else ():
+        yield _text(str(mark.place), x - width // 2 + 3, height, _SMALL_FONT, _FAINT, "start")
 
 
 def _mark(mark: Mark, x: int, y: int) -> str:
@@ -79,19 +102,15 @@ def _mark(mark: Mark, x: int, y: int) -> str:
             return "".join(_line(x - 6, y - rise, x + 6, y + rise, _INK) for rise in (-6, 6))
         case Shape.RECORD:
             return f'<path d="M{x - 5} {y - 10}h10l-5 9z" fill="{_INK}"/>'
-        case Shape.BARRIER:
-            dashes = f'stroke="{_FAINT}" stroke-width="2" stroke-dasharray="7 4"'
-            return f'<path d="M{x} {y - _PITCH // 2}v{_PITCH}" {dashes}/>'
-    box = _box(x, y, _width(mark), _BOX_HEIGHT, 4, _FILLS[mark.shape])
-    if not mark.detail:
-        return box + _text(mark.text, x, y, _FONT)
-    return box + _text(mark.text, x, y - 6, _FONT) + _text(mark.detail, x, y + 8, _SMALL_FONT)
+    dashes = f'stroke="{_FAINT}" stroke-width="2" stroke-dasharray="7 4"'  # a barrier
+    return f'<path d="M{x} {y - _PITCH // 2}v{_PITCH}" {dashes}/>'
 
 
 def _width(mark: Mark) -> int:
     if mark.shape not in _FILLS:
         return max(18, _extent(mark.text, _SMALL_FONT) + 10)
-    return max(_BOX_HEIGHT, _extent(mark.text, _FONT) + 10, _extent(mark.detail, _SMALL_FONT) + 10)
+    inside = max(_extent(mark.text, _FONT), _extent(mark.detail, _SMALL_FONT))
+    return max(_BOX_HEIGHT, inside + 10 + _NUMBER * (mark.place is not None))
 
 
 def _extent(text: str, size: int) -> int:

@@ -55,7 +55,8 @@ def _strip(column: list[Figure], strokes: list[tuple[str, str]]) -> list[str]:
 def _text(mark: Mark) -> str:
     if mark.shape is Shape.CONTROL and mark.text:
         return "○" if mark.text == "0" else f"({mark.text})"
-    return _SYMBOLS.get(mark.shape) or mark.text + (f"({mark.detail})" if mark.detail else "")
+    name = mark.text if mark.place is None else f"{mark.text}:{mark.place}"
+    return _SYMBOLS.get(mark.shape) or name + (f"({mark.detail})" if mark.detail else "")
 
 
 def _centred(text: str, width: int, before: str, after: str) -> str:

@@ -5,8 +5,8 @@ import contextlib
 
 from tnvm.cli.console import Status, say
 from tnvm.expr import disk
-from tnvm.formats.paths import file_errors
 from tnvm.support.host import format_bytes
+from tnvm.support.paths import file_errors
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

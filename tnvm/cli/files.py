@@ -11,8 +11,8 @@ from tnvm.cli.console import count_of, say
 from tnvm.errors import FileError, InvalidValueError
 from tnvm.formats.arrays import ARRAY_FILES, array_in, load_array
 from tnvm.formats.json.decode import decode, parse
-from tnvm.formats.paths import as_path, read_bytes, read_stream
 from tnvm.support.checks import Array
+from tnvm.support.paths import as_path, read_bytes, read_stream
 
 STREAM = "-"  # standard input, or standard output
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*\{")

@@ -41,5 +41,5 @@ def plot_history(history: Sequence[Array], ax: Any = None) -> Any:
     ax.plot(winner, color="C0", linewidth=2, label=label, **style)
     if others:
         others[0].set_label(f"{len(others)} other start{'s' * (len(others) > 1)}")
-    ax.legend(loc="best" if len(others) < 100 else "lower left")  # "best" visits every point
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return ax

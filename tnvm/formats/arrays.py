@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from tnvm.errors import ParseError, TnvmError
-from tnvm.formats.paths import FilePath, as_path, file_errors, read_bytes
 from tnvm.support.checks import Array, show
 from tnvm.support.host import require_memory
+from tnvm.support.paths import FilePath, as_path, file_errors, read_bytes
 
 # What the loaders raise for a damaged file. NumPy reads a header as a Python literal.
 _DAMAGE = (

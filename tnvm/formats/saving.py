@@ -1,11 +1,15 @@
 """`save` and `load`: a circuit as a JSON file."""
 
+import warnings
+
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidTypeError, InvalidValueError, ParseError
 from tnvm.formats.json.decode import check_size, decode, parse
 from tnvm.formats.json.encode import as_text, encode
-from tnvm.formats.paths import FilePath, as_path, read_bytes, write_text
 from tnvm.support.checks import show
+from tnvm.support.paths import FilePath, as_path, read_bytes, write_text
+
+_PICTURES = ".svg", ".png", ".pdf", ".jpg"
 
 
 def save(circuit: Circuit, path: FilePath) -> None:
@@ -18,6 +22,8 @@ def save(circuit: Circuit, path: FilePath) -> None:
     file = as_path(path)
     if file.suffix.lower() == ".qasm":
         raise InvalidValueError("save writes JSON; for OpenQASM use tnvm.qasm.dump")
+    if file.suffix.lower() in _PICTURES:
+        warnings.warn("save writes JSON; for a picture use circuit.draw(path)", stacklevel=2)
     document = encode(circuit)
     try:
         decode(document)  # better to hear of a limit now than when the file is needed

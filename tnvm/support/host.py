@@ -5,13 +5,14 @@ import functools
 import math
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from tnvm.errors import ResourceError
 
 MAX_THREADS = 1024
 _ALWAYS_FITS = 32 << 20  # below this, asking the system costs more than the job
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def format_bytes(count: int) -> str:
@@ -28,9 +29,8 @@ def available_memory() -> int:
 
     usage = psutil.Process().memory_info()
     room = [psutil.virtual_memory().available]
-    for path in _CGROUP_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            room.append(int(Path(path).read_text()) - usage.rss)
+    for files in ["memory.max"], ["memory.limit_in_bytes"]:
+        room += [limit - usage.rss for (limit,) in _cgroup_limits("memory", files)]
     if sys.platform != "win32":
         import resource
 
@@ -56,10 +56,26 @@ def require_memory(needed: int, what: str, limit: int | None = None) -> None:
 
 @functools.cache
 def default_threads() -> int:
-    """OMP_NUM_THREADS if that is set, or else every usable core."""
+    """OMP_NUM_THREADS if that is set, or else every core that the process may use."""
     setting = os.environ.get("OMP_NUM_THREADS", "")
     if setting.isdecimal() and int(setting) > 0:
         return min(int(setting), MAX_THREADS)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    counts = [len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1]
+    for files in ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]:
+        counts += [math.ceil(quota / period) for quota, period in _cgroup_limits("cpu", files)]
+    return min(counts)
+
+
+def _cgroup_limits(controller: str, files: list[str]) -> Iterator[list[int]]:
+    """The numbers in these files, for this process's group and each above it that sets a limit."""
+    with contextlib.suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers and controller not in controllers.split(","):
+                continue
+            own = Path(path.lstrip("/"))
+            for group in own, *own.parents:
+                with contextlib.suppress(OSError, ValueError):  # no limit is "max", or -1
+                    texts = [(_CGROUPS / controllers / group / name).read_text() for name in files]
+                    if min(numbers := [*map(int, " ".join(texts).split())]) > 0:
+                        yield numbers

@@ -13,11 +13,11 @@ from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
 from tnvm.circuit.operation import ALWAYS, Condition, Operation
 from tnvm.errors import FileError, InvalidValueError, ParseError
-from tnvm.formats.paths import MAX_BYTES, as_path, read_bytes
 from tnvm.formats.qasm import angles, syntax
 from tnvm.formats.qasm.macros import BUILT_IN, MAX_OPERATIONS, Call, Cost, Macro, expand, signature
 from tnvm.formats.qasm.syntax import Mistake, Operand, Statement
 from tnvm.support.checks import MAX_WIRES, show
+from tnvm.support.paths import MAX_BYTES, as_path, read_bytes
 
 MAX_INCLUDES = 100
 

@@ -47,7 +47,8 @@ def _u3(a: Any, theta: Any, phi: Any, lam: Any) -> list[Any]:
 
 
 def _exchange(a: Any, b: Any, theta: Any, beta: Any) -> list[Any]:
-    return [_p(-beta)(b), cirq.ISwapPowGate(exponent=-half_turns(theta))(a, b), _p(beta)(b)]
+    exchange = cirq.ISwapPowGate(exponent=-half_turns(theta))(a, b)
+    return [exchange] if beta == 0 else [_p(-beta)(b), exchange, _p(beta)(b)]
 
 
 def _excitation(theta: Any, first: Any, others: Sequence[Any], levels: list[int]) -> list[Any]:

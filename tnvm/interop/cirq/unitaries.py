@@ -32,6 +32,9 @@ def unitary_part(gate: Any) -> Gate | Circuit | None:
         return building.as_circuit(gate.gate, gate.params)
     if isinstance(gate, cirq.FSimGate):
         return building.as_circuit(library_gate("FSIM"), [gate.theta, gate.phi])
+    if isinstance(gate, cirq.PhasedXZGate):
+        exponents = [gate.x_exponent, gate.z_exponent, gate.axis_phase_exponent]
+        return building.as_circuit(library_gate("PHASED_XZ"), exponents)
     if isinstance(gate, cirq.PhasedFSimGate):
         angles = [gate.theta, gate.zeta, gate.chi, gate.gamma, gate.phi]
         return building.as_circuit(_phased_fsim(), angles)

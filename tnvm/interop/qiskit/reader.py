@@ -1,5 +1,6 @@
 """From Qiskit's circuits, operators and states to tnvm's."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,17 +19,21 @@ from tnvm.interop import building
 from tnvm.interop.qiskit.conditions import cases_of
 from tnvm.interop.qiskit.gates import NAMES, TnvmGate, is_symbolic, reverse_wires
 from tnvm.interop.qiskit.observables import as_observable, pauli_terms
-from tnvm.support.checks import as_array, show
+from tnvm.support.checks import as_array, as_flag, show
 
 _MAX_MATRIX_QUBITS = 5  # a wider gate is quicker by its definition, if it has one
 
 
-def from_qiskit(source: Any) -> Any:
+def from_qiskit(source: Any, *, layout: bool | None = None) -> Any:
     """Convert a Qiskit object to tnvm's wire order, in which wire k is qubit k.
 
     A circuit or a gate gives a `Circuit`, whose x is in the order of `source.parameters`.
     An `Operator` or `Statevector` gives an array, and a `SparsePauliOp` or `Pauli` gives a dict of
     Pauli terms, whose first letter is wire 0. A `SparseObservable` gives an `Observable`.
+
+    A transpiled circuit has moved its qubits. `layout=True` undoes that, so that wire k is qubit k
+    of the original, before and after, and ancillas come last. `layout=False` keeps the device's
+    qubits, and so does the default, with a warning.
 
     >>> from qiskit.quantum_info import SparsePauliOp
     >>> from_qiskit(SparsePauliOp(["IZ", "XY"], [0.5, -1]))
@@ -55,13 +60,44 @@ def from_qiskit(source: Any) -> Any:
         {register.name: [source.find_bit(bit).index for bit in register] for register in own}
         for own in (source.cregs, source.qregs)
     ]
-    circuit = Circuit(source.num_qubits, source.num_clbits, *registers)
+    wires, moves = _undone_layout(source, layout)
+    is_relabelled = wires != sorted(wires)  # then the device's registers name other wires
+    circuit = Circuit(source.num_qubits, source.num_clbits, *registers[: 2 - is_relabelled])
     try:
-        _add_body(circuit, source, range(source.num_qubits), range(source.num_clbits))
+        _add_body(circuit, source, wires, range(source.num_clbits))
     except RecursionError:
         raise InvalidValueError("the circuit's definitions nest too deeply to unroll") from None
+    for pair in moves:
+        circuit.append(library_gate("SWAP"), pair)
     building.order_parameters(circuit, [parameter.name for parameter in source.parameters])
     return circuit
+
+
+def _undone_layout(source: Any, layout: bool | None) -> tuple[list[int], list[tuple[int, int]]]:
+    """The wire of each of its qubits, and the swaps that take each state back to its own wire."""
+    plain, is_wanted = (
+        list(range(source.num_qubits)),
+        layout is not None and as_flag(layout, "layout"),
+    )
+    if source.layout is None:
+        return plain, []
+    starts = source.layout.initial_index_layout(filter_ancillas=False)
+    ends = source.layout.final_index_layout(filter_ancillas=False)
+    if layout is None and not starts == ends == plain:
+        warnings.warn(
+            "this circuit was transpiled, and its layout moves qubits; pass layout=True to undo "
+            "that, or layout=False to keep the device's qubits",
+            stacklevel=3,
+        )
+    if not is_wanted:
+        return plain, []
+    wires, moves = np.argsort(starts).tolist(), list[tuple[int, int]]()
+    homes = dict(zip([wires[qubit] for qubit in ends], plain, strict=True))  # of what each holds
+    for wire in plain:
+        while (home := homes[wire]) != wire:
+            moves.append((wire, home))
+            homes[wire], homes[home] = homes[home], home
+    return wires, moves
 
 
 def _angle(value: Any) -> Any:
