@@ -13,6 +13,7 @@ from qasm_oracle import assert_equal_up_to_phase
 
 from tnvm import Gate, gates
 from tnvm.circuit.qudits import general_angles
+from tnvm.circuit.splitting import Splitter
 from tnvm.synthesis.optimizer import ways
 from tnvm.synthesis.optimizer.errands import Errand, Task
 from tnvm.synthesis.optimizer.network import Network
@@ -22,7 +23,6 @@ from tnvm.synthesis.optimizer.steps import CZ, LOCAL, Body, count_of, placed
 from tnvm.synthesis.optimizer.stretches import Stretch, cut
 from tnvm.synthesis.optimizer.tidy import tidied
 from tnvm.synthesis.optimizer.translate import translated
-from tnvm.synthesis.optimizer.wide import Splitter
 from tnvm.synthesis.optimizer.windows import Windows
 
 
@@ -125,10 +125,7 @@ def wide_gates():
 @pytest.mark.parametrize("name", wide_gates())
 def test_wide_gates_split_exactly(name):
     gate = wide_gates()[name]
-    splitter = Splitter(gate.radices)
-    parts = [
-        p for f in gate._factors for p in splitter.parts(f.tensor.evaluate([]), f.wires, f.levels)
-    ]
+    parts = Splitter(gate.radices).pieces(gate, [])
     assert max(len(wires) for wires, _ in parts) == 2
     assert np.linalg.norm(product(gate.radices, parts) - oracle.matrix(gate), 2) < 1e-12
 

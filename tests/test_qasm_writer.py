@@ -166,7 +166,7 @@ def test_refusals_name_the_remedy(rng):
         (Circuit(1, [3]), "dit 0 has radix 3"),
         (holding(wide), "'Wide' acts on 3 qubits"),
         (holding(noise), "channel 'Noise'"),
-        ("a.qasm", "only a tnvm.Circuit"),
+        ("a.qasm", "takes a tnvm.Circuit"),
     ]:
         with pytest.raises(TnvmError, match=message):
             qasm.dumps(circuit)

@@ -9,6 +9,7 @@ import pytest
 
 from bench.targets import THREE_QUBITS, haar, planted, qft
 from tnvm import Circuit, gates
+from tnvm.circuit.circuit import with_operations
 from tnvm.synthesis import cleanup, ways
 from tnvm.synthesis.entanglement import looks_random
 from tnvm.synthesis.gateset import as_gateset
@@ -116,7 +117,7 @@ def test_each_step_of_the_clean_up_keeps_the_target_and_gains(step):
         tidier = Tidier(job.aim, job.gates, before, rng, lambda: True, loans)
         after = step(tidier, before, range(len(before)))
     operations = [*cleanup._operations(after, job.gates, job.aim.radices)]
-    assert cost(job, Circuit(3)._with(operations)) < 1e-12
+    assert cost(job, with_operations(Circuit(3), operations)) < 1e-12
 
     def odd_angles(slots):
         return sum(abs(np.sin(4 * angle)) > 1e-9 for slot in slots for angle in slot.x)

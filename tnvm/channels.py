@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tnvm.circuit.channel import Channel
+from tnvm.circuit.channel import Channel, channel_of
 from tnvm.compiler.observables import PAULIS
 from tnvm.errors import InvalidValueError
 from tnvm.expr.tensor import ONE, ZERO, Node, Symbolic
@@ -84,7 +84,7 @@ def _channel(
     for own, operator in zip(entries, operators, strict=True):
         for place, matrix in operator.items():
             own[matrix != 0] = [times(place, complex(number)) for number in matrix[matrix != 0]]
-    return Channel._of(name, radices, 1, Symbolic(nodes, entries, 1))
+    return channel_of(name, radices, 1, Symbolic(nodes, entries, 1))
 
 
 _DAMPED = {_ONE: np.diag([1, 0]), _KEPT: np.diag([0, 1])}

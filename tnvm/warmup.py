@@ -1,5 +1,6 @@
 """Fill the disk cache ahead of time, so that later jobs need not wait for the kernels."""
 
+from tnvm.circuit.gate import factors_of
 from tnvm.circuit.library import ROWS, library_gate
 from tnvm.expr.cache import JET, write_address
 from tnvm.expr.tensor import Symbolic
@@ -12,6 +13,6 @@ def warm() -> None:
         for numbers in entry.numbers:
             entry[numbers]
     for name in ROWS:
-        for factor in library_gate(name)._factors:
+        for factor in factors_of(library_gate(name)):
             for order in (0, 1, JET) if isinstance(factor.tensor, Symbolic) else ():
                 write_address(factor.tensor, order, None)

@@ -43,33 +43,8 @@ class Channel(Definition):
         return own.built() if isinstance(own, _BuiltIn) else guarded(own)
 
     @property
-    def _is_bounded(self) -> bool:
-        """Whether it is a channel only at some values, as one of probabilities is."""
-        return self._num_params > 0 and self._tensor != self._content
-
-    def _ranges(self) -> list[tuple[float, float]]:
-        """For each parameter, with the others at 0: whether it ends at 0, and whether at 1."""
-
-        def ends(unit: Array, edge: float, beyond: float) -> bool:
-            inside, outside = (self._tensor.evaluate((p * unit).tolist()) for p in (edge, beyond))
-            return bool(np.isfinite(inside).all() and not np.isfinite(outside).all())
-
-        return [
-            (0 if ends(unit, 0, -1e-6) else -np.inf, 1 if ends(unit, 1, 1 + 1e-6) else np.inf)
-            for unit in np.eye(self._num_params)
-        ]
-
-    @property
     def num_operators(self) -> int:
         return int(self._content.shape[0])
-
-    @property
-    def _ends_wires(self) -> bool:
-        return bool(self._content.shape[1] == 1)
-
-    @property
-    def _starts_wires(self) -> bool:
-        return bool(self._content.shape[2] == 1)
 
     @classmethod
     def _check_shape(cls, shape: tuple[int, ...]) -> None:
@@ -100,7 +75,7 @@ class Channel(Definition):
         if not np.isfinite(stack).all():
             raise UndefinedError(
                 f"{self._name} is undefined at {show(x.tolist())}"
-                + "; a probability must lie in [0, 1]" * self._is_bounded
+                + "; a probability must lie in [0, 1]" * is_bounded(self)
             )
         return stack
 
@@ -132,7 +107,7 @@ def builtin_channel(name: str, radix: int) -> Channel:
 
 def is_branching(definition: Definition) -> bool:
     """Whether it is a channel, other than the start of a wire, which is |0> already."""
-    return isinstance(definition, Channel) and not definition._starts_wires
+    return isinstance(definition, Channel) and not starts_wires(definition)
 
 
 def builtin_kind(definition: Definition) -> str | None:
@@ -141,3 +116,37 @@ def builtin_kind(definition: Definition) -> str | None:
     if isinstance(definition, Channel) and name in ("measure", "discard", "reset", "initialize"):
         return name if definition == builtin_channel(name, definition.radices[0]) else None
     return None
+
+
+def is_bounded(channel: Channel) -> bool:
+    """Whether it is a channel only at some values, as one of probabilities is."""
+    return channel._num_params > 0 and channel._tensor != channel._content
+
+
+def ranges_of(channel: Channel) -> list[tuple[float, float]]:
+    """For each parameter, with the others at 0: whether it ends at 0, and whether at 1."""
+
+    def ends(unit: Array, edge: float, beyond: float) -> bool:
+        inside, outside = (channel._tensor.evaluate((p * unit).tolist()) for p in (edge, beyond))
+        return bool(np.isfinite(inside).all() and not np.isfinite(outside).all())
+
+    return [
+        (0 if ends(unit, 0, -1e-6) else -np.inf, 1 if ends(unit, 1, 1 + 1e-6) else np.inf)
+        for unit in np.eye(channel._num_params)
+    ]
+
+
+def ends_wires(channel: Channel) -> bool:
+    return bool(channel._content.shape[1] == 1)
+
+
+def starts_wires(channel: Channel) -> bool:
+    return bool(channel._content.shape[2] == 1)
+
+
+channel_of, check_stack_shape = Channel._of, Channel._check_shape
+
+
+def stack_of(channel: Channel) -> Any:
+    """The operators as they were defined."""
+    return channel._content

@@ -8,27 +8,15 @@ import numpy as np
 
 from tnvm.circuit import evaluation
 from tnvm.circuit.barriers import Barrier, without_positions
-from tnvm.circuit.channel import Channel, builtin_channel
-from tnvm.circuit.contents import Contents
+from tnvm.circuit.channel import Channel, builtin_channel, is_bounded
+from tnvm.circuit.contents import Contents, channels_in, derived, put_first
 from tnvm.circuit.drawing_svg import as_svg
 from tnvm.circuit.drawing_text import as_text
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gate import Gate, renamed
+from tnvm.circuit.library import global_phase_gate
 from tnvm.circuit.liveness import after_deletion
-from tnvm.circuit.operation import (
-    ALWAYS,
-    Operation,
-    as_condition,
-    as_places,
-    as_record,
-    nested,
-)
-from tnvm.circuit.parameters import (
-    Parameter,
-    Value,
-    as_value,
-    by_index,
-    warn_of_arithmetic,
-)
+from tnvm.circuit.operation import ALWAYS, Operation, as_condition, as_places, as_record, nested
+from tnvm.circuit.parameters import Parameter, Value, as_value, by_index, warn_of_arithmetic
 from tnvm.circuit.sequences import final_measurements
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.pipeline import compile
@@ -145,12 +133,12 @@ class Circuit(Contents):
     ) -> None:
         """Like `append`, before the operation at `position`. New parameters come last in x."""
         at_end = as_int(position, "a position") == len(self)
-        start = len(self) if at_end else self._span(position).start
+        start = len(self) if at_end else self._slice(position).start
         self._add(slice(start, start), gate, wires, params, when, dit)
 
     def __setitem__(self, position: int, operation: Operation) -> None:
         """Replace one operation. Parameters that stay keep their places in x."""
-        span = self._span(as_int(position, "the position to replace"))
+        span = self._slice(as_int(position, "the position to replace"))
         if not isinstance(operation, Operation):
             raise InvalidTypeError(
                 f"only an Operation can replace one, not {show(operation)}; "
@@ -189,7 +177,7 @@ class Circuit(Contents):
         self._memo = {}
 
     def __delitem__(self, position: int | slice) -> None:
-        span = self._span(position)
+        span = self._slice(position)
         removed = self._operations[span]
         if self._live is not None:
             self._live = after_deletion(self._live, self._operations, span)
@@ -233,7 +221,7 @@ class Circuit(Contents):
 
     def inverse(self) -> "Circuit":
         """The circuit that undoes this one, at the same x."""
-        self._require_unitary("inverse")
+        require_unitary(self, "inverse")
         daggers: dict[int, Gate] = {}
         operations = []
         for operation in reversed(self._operations):
@@ -242,7 +230,7 @@ class Circuit(Contents):
                 daggers[id(gate)] = gate.dagger()
             operations.append(operation._replace(gate=daggers[id(gate)]))
         mirrored = [Barrier(len(self) - place, wires) for place, wires in reversed(self._barriers)]
-        inverse = self._with(operations, mirrored)
+        inverse = with_operations(self, operations, mirrored)
         inverse._phase = 0.0 - self._phase
         return inverse
 
@@ -250,13 +238,14 @@ class Circuit(Contents):
         """A copy with its free parameters fixed at `x`. A dict by name or index fixes those."""
         if not isinstance(x, Mapping):
             values = as_parameters(x, self.num_params).tolist()
-            return self._replacing(dict(zip(self._uses, values, strict=True)))
+            return replacing(self, dict(zip(self._uses, values, strict=True)))
         parameters = self.parameters
-        return self._replacing(
+        return replacing(
+            self,
             {
                 parameters[index]: as_float(value, f"the value of parameter {show(key)}")
                 for index, (key, value) in by_index(x, parameters).items()
-            }
+            },
         )
 
     def unbind(self) -> tuple["Circuit", Array]:
@@ -271,17 +260,17 @@ class Circuit(Contents):
                 Parameter() if isinstance(value, float) else value for value in operation.params
             )
             operations.append(operation._replace(params=tuple(freed)))
-        return self._with(operations), np.array(x0)
+        return with_operations(self, operations), np.array(x0)
 
     def without_final_measurements(self) -> "Circuit":
         """A copy without the measurements whose wire and dit nothing later uses."""
-        return self._split_final_measurements(conditional=True)[0]
+        return split_final_measurements(self, conditional=True)[0]
 
     # Evaluating
 
     def unitary(self, x: Any = ()) -> Array:
         """The (D, D) matrix."""
-        self._require_unitary("unitary")
+        require_unitary(self, "unitary")
         return self.kraus(x)[..., 0, :, :]
 
     def state(self, x: Any = ()) -> Array:
@@ -294,24 +283,10 @@ class Circuit(Contents):
 
     def kraus(self, x: Any = ()) -> Array:
         """The (K, out, in) branches: one for each combination of outcomes, the earliest slowest."""
-        value = self._derived("vm", lambda: compile(self, Level.FUNCTION)).value(x)
-        return value if self._has_channels() else value[..., None, :, :]
+        value = derived(self, "vm", lambda: compile(self, Level.FUNCTION)).value(x)
+        return value if channels_in(self) else value[..., None, :, :]
 
     # The rest is private to the package.
-
-    def _split_final_measurements(
-        self, conditional: bool = False
-    ) -> tuple["Circuit", list[Operation]]:
-        final = final_measurements(self._operations, conditional)
-        kept = [operation for k, operation in enumerate(self._operations) if k not in final]
-        return self._with(kept, without_positions(self._barriers, final)), [*final.values()]
-
-    def _require_unitary(self, method: str) -> None:
-        for gate, wires, *_ in self._channels()[:1]:
-            raise InvalidValueError(
-                f"{method} needs a unitary circuit, and this one has '{gate.name}' on {wires}; use "
-                "kraus() for its branches, or without_final_measurements() to drop measurements"
-            )
 
     def _append_builtin(self, name: str, wire: Any, when: Any, dit: Any) -> None:
         radix = self._radices[as_index(wire, len(self._radices), "wire")]
@@ -358,7 +333,7 @@ class Circuit(Contents):
             values: tuple[Value, ...] = tuple([Parameter() for _ in range(gate._num_params)])
         else:
             values = _as_values(params, gate)
-        if isinstance(gate, Channel) and gate._is_bounded and set(map(type, values)) == {float}:
+        if isinstance(gate, Channel) and is_bounded(gate) and set(map(type, values)) == {float}:
             gate.kraus(values)
         record = None if dit is None else as_record(dit, gate, self._dits)
         self._splice(span, [Operation(gate, wires, values, condition, record)])
@@ -384,27 +359,12 @@ class Circuit(Contents):
         ]
         phase = self._phase if condition else as_float(self._phase + other._phase, "global_phase")
         if condition and other._phase:
-            radix = self._radices[wires[0]]
-            turn = Gate.from_matrix(np.exp(1j * other._phase) * np.eye(radix), [radix], "phase")
+            turn = renamed(global_phase_gate(self._radices[wires[0]]).bind(other._phase), "phase")
             operations.insert(0, Operation(turn, wires[:1], (), condition))
         added = len(operations) - len(other)
         inner = [Barrier(k + added, tuple([wires[w] for w in own])) for k, own in other._barriers]
         self._splice(span, operations, values, inner)
         self._phase = phase
-
-    def _replacing(self, replacements: Mapping[Parameter, Value]) -> "Circuit":
-        return self._with(self._substituted(replacements))
-
-    def _with(
-        self, operations: list[Operation], barriers: Sequence[Barrier] | None = None
-    ) -> "Circuit":
-        """This circuit with other operations. Parameters that remain keep their order."""
-        other = Circuit(self._radices, self._dits, self._registers)
-        other._phase, other._wire_registers = self._phase, self._wire_registers
-        barriers = self._barriers if barriers is None else barriers
-        other._splice(slice(0, 0), operations, self.parameters, barriers)
-        other._uses = {parameter: count for parameter, count in other._uses.items() if count}
-        return other
 
 
 def _name_of(gate: Gate | Channel | Circuit) -> str:
@@ -418,3 +378,53 @@ def _as_values(params: Any, gate: Gate | Channel | Circuit) -> tuple[Value, ...]
             f"{_name_of(gate)} takes {gate.num_params} parameters, not {len(items)}"
         )
     return tuple([as_value(item) for item in items])
+
+
+def split_final_measurements(
+    circuit: Circuit, conditional: bool = False
+) -> tuple[Circuit, list[Operation]]:
+    final = final_measurements(circuit._operations, conditional)
+    kept = [operation for k, operation in enumerate(circuit._operations) if k not in final]
+    return with_operations(circuit, kept, without_positions(circuit._barriers, final)), [
+        *final.values()
+    ]
+
+
+def require_unitary(circuit: Circuit, method: str) -> None:
+    for gate, wires, *_ in channels_in(circuit)[:1]:
+        raise InvalidValueError(
+            f"{method} needs a unitary circuit, and this one has '{gate.name}' on {wires}; use "
+            "kraus() for its branches, or without_final_measurements() to drop measurements"
+        )
+
+
+def replacing(circuit: Circuit, replacements: Mapping[Parameter, Value]) -> Circuit:
+    return with_operations(circuit, circuit._substituted(replacements))
+
+
+def with_operations(
+    circuit: Circuit, operations: list[Operation], barriers: Sequence[Barrier] | None = None
+) -> Circuit:
+    """This circuit with other operations. Parameters that remain keep their order."""
+    other = Circuit(circuit._radices, circuit._dits, circuit._registers)
+    other._phase, other._wire_registers = circuit._phase, circuit._wire_registers
+    barriers = circuit._barriers if barriers is None else barriers
+    other._splice(slice(0, 0), operations, circuit.parameters, barriers)
+    other._uses = {parameter: count for parameter, count in other._uses.items() if count}
+    return other
+
+
+def require_circuit(circuit: object, taker: str) -> Circuit:
+    if not isinstance(circuit, Circuit):
+        raise InvalidTypeError(
+            f"{taker} takes a tnvm.Circuit, not {show(circuit)}; see tnvm.interop"
+        )
+    return circuit
+
+
+def order_parameters(circuit: Circuit, parameters: Sequence[Parameter]) -> None:
+    """Put these first in x. One that the circuit does not use stays, on an identity gate."""
+    for parameter in parameters:
+        if parameter not in circuit._uses:
+            circuit.append(Gate._of("U0", circuit.radices[:1], 1, ()), 0, [parameter])
+    put_first(circuit, parameters)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeVar, overload
 
@@ -10,25 +10,13 @@ from tnvm.circuit import lowering
 from tnvm.circuit.barriers import Barrier, make_room
 from tnvm.circuit.channel import Channel
 from tnvm.circuit.liveness import after_splice
-from tnvm.circuit.operation import (
-    Operation,
-)
-from tnvm.circuit.parameters import (
-    Parameter,
-    Value,
-    parameters_in,
-    substitute,
-)
+from tnvm.circuit.operation import Operation
+from tnvm.circuit.parameters import Parameter, Value, parameters_in, substitute
 from tnvm.circuit.registers import as_registers, as_wire_registers
 from tnvm.circuit.sequences import depth_of
 from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidValueError, OutOfRangeError
-from tnvm.support.checks import (
-    as_float,
-    as_int,
-    as_radices,
-    show,
-)
+from tnvm.support.checks import as_float, as_int, as_radices, show
 
 T = TypeVar("T")
 
@@ -119,7 +107,7 @@ class Contents:
     @overload
     def __getitem__(self, position: slice) -> list[Operation]: ...
     def __getitem__(self, position: int | slice) -> Operation | list[Operation]:
-        found = self._operations[self._span(position)]
+        found = self._operations[self._slice(position)]
         return found if isinstance(position, slice) else found[0]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -127,50 +115,10 @@ class Contents:
 
     # The rest is private to the package.
 
-    def _derived(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` gives, kept until the next edit."""
-        memo = self._memo
-        if key not in memo:
-            memo[key] = make()
-        made: T = memo[key]
-        return made
+    def _graph(self) -> Graph:
+        return graph_of(self)
 
-    def _indices(self) -> lowering.Indices:
-        return dict(zip(self._uses, itertools.count()))
-
-    def _graph(self, from_zero: bool = False) -> Graph:
-        # As `_derived`, without its closure: every small fit comes here twice.
-        key = "graph from zero" if from_zero else "graph"
-        graph: Graph | None = self._memo.get(key)
-        if graph is None:
-            graph = self._memo[key] = self._lowered(from_zero)
-        return graph
-
-    def _lowered(self, from_zero: bool) -> Graph:
-        if self._is_template and not self._phase:
-            return lowering.template_graph(self._radices, self._operations, len(self._uses))
-        parts = self._radices, self._operations, self._indices(), self._phase
-        if self._has_channels():
-            return lowering.branching_graph(*parts, from_zero)
-        return lowering.unitary_graph(*parts)
-
-    def _remaining(self) -> list[int]:
-        """The wires that it does not end."""
-        live = self._live or {}
-        return [wire for wire in range(len(self._radices)) if live.get(wire, True)]
-
-    def _output_radices(self) -> tuple[int, ...]:
-        return tuple([self._radices[wire] for wire in self._remaining()])
-
-    def _channels(self) -> list[Operation]:
-        return self._derived(
-            "channels", lambda: [o for o in self._operations if type(o.gate) is Channel]
-        )
-
-    def _has_channels(self) -> bool:
-        return bool(self._channels())
-
-    def _span(self, position: Any) -> slice:
+    def _slice(self, position: Any) -> slice:
         if isinstance(position, slice):
             parts = position.start, position.stop, position.step
             start, stop, step = (p if p is None else as_int(p, "a position") for p in parts)
@@ -217,3 +165,59 @@ class Contents:
             Operation(gate, wires, tuple([substitute(v, replacements) for v in values]), when, dit)
             for gate, wires, values, when, dit in self._operations
         ]
+
+
+def derived(circuit: Contents, key: Hashable, make: Callable[[], T]) -> T:
+    """What `make` gives, kept until the next edit."""
+    memo = circuit._memo
+    if key not in memo:
+        memo[key] = make()
+    made: T = memo[key]
+    return made
+
+
+def indices_of(circuit: Contents) -> lowering.Indices:
+    return dict(zip(circuit._uses, itertools.count()))
+
+
+def graph_of(circuit: Contents, from_zero: bool = False) -> Graph:
+    # As `derived`, without its closure: every small fit comes here twice.
+    key = "graph from zero" if from_zero else "graph"
+    graph: Graph | None = circuit._memo.get(key)
+    if graph is None:
+        graph = circuit._memo[key] = _lowered(circuit, from_zero)
+    return graph
+
+
+def _lowered(circuit: Contents, from_zero: bool) -> Graph:
+    if circuit._is_template and not circuit._phase:
+        return lowering.template_graph(circuit._radices, circuit._operations, len(circuit._uses))
+    parts = circuit._radices, circuit._operations, indices_of(circuit), circuit._phase
+    if channels_in(circuit):
+        return lowering.branching_graph(*parts, from_zero)
+    return lowering.unitary_graph(*parts)
+
+
+def remaining_wires(circuit: Contents) -> list[int]:
+    """The wires that it does not end."""
+    live = circuit._live or {}
+    return [wire for wire in range(len(circuit._radices)) if live.get(wire, True)]
+
+
+def output_radices(circuit: Contents) -> tuple[int, ...]:
+    return tuple([circuit._radices[wire] for wire in remaining_wires(circuit)])
+
+
+def channels_in(circuit: Contents) -> list[Operation]:
+    return derived(
+        circuit, "channels", lambda: [o for o in circuit._operations if type(o.gate) is Channel]
+    )
+
+
+def is_template(circuit: Contents) -> bool:
+    return circuit._is_template
+
+
+def put_first(circuit: Contents, parameters: Iterable[Parameter]) -> None:
+    """Reorder x. The circuit uses each of these."""
+    circuit._uses, circuit._memo = dict.fromkeys(parameters, 0) | circuit._uses, {}

@@ -1,22 +1,29 @@
-"""Any unitary on one or two qubits as U3 gates and the fewest CX, up to a global phase."""
+"""Small matrices in closed form: as U3 gates and the fewest CX, or two levels at a time."""
 
 import cmath
+import itertools
 import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from tnvm.errors import InvalidValueError
 from tnvm.support.checks import Array
 
 Layer = tuple[Array, Array]  # a matrix on each of the two qubits
 
 _NEGLIGIBLE = 1e-13
-_I = np.eye(2)
+_I, CX = np.eye(2), np.eye(4, dtype=complex)[[0, 1, 3, 2]]
 _X, _Y, _Z = PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 _H, _S = (_X + _Z) / math.sqrt(2), np.diag([1, 1j])
 _CYCLE = (_I - 1j * (_X + _Y + _Z)) / 2  # by conjugation, X -> Y -> Z -> X
 # In this basis, products of one-qubit gates are real, and XX, YY and ZZ are diagonal.
 _MAGIC = np.array([[1, 1j, 0, 0], [0, 0, 1j, 1], [0, 0, 1j, -1], [1, -1j, 0, 0]]) / math.sqrt(2)
 _SIGNS = np.array([(_MAGIC.conj().T @ np.kron(p, p) @ _MAGIC).diagonal().real for p in PAULIS])
+
+
+class OutOfReachError(InvalidValueError):
+    """The gates at hand cannot make the target."""
 
 
 def euler_angles(matrix: Array) -> tuple[float, float, float, float]:
@@ -41,6 +48,40 @@ def nearest_euler(
 def u3_angles(matrix: Array) -> tuple[float, float, float]:
     first, tilt, last = nearest_euler(matrix)[2]
     return (tilt, last, first) if tilt else (0.0, 0.0, math.remainder(last, math.tau))
+
+
+def u3_phase(matrix: Array, angles: tuple[float, float, float]) -> float:
+    """The global phase that the U3 of these angles lacks."""
+    cosine, sine = math.cos(angles[0] / 2), math.sin(angles[0] / 2)
+    return cmath.phase(matrix[0, 0] * cosine + matrix[1, 0] * cmath.rect(sine, -angles[1]))
+
+
+def two_level_turns(
+    matrix: Array, matters: Callable[[float], float]
+) -> Iterator[tuple[list[int], Array]]:
+    """Matrices on two levels, and then phases on one, in the order applied."""
+    rest = matrix.conj().T.astype(complex)  # what is done to make this the identity is the matrix
+    for j, k in itertools.combinations(range(len(rest)), 2):
+        if matters(abs(rest[k, j])):
+            top, bottom = rest[[j, k], j] / np.linalg.norm(rest[[j, k], j])
+            turn = np.array([[top.conjugate(), bottom.conjugate()], [bottom, -top]])
+            rest[[j, k]] = turn @ rest[[j, k]]
+            yield [j, k], turn
+    yield from (([k], z.conjugate()) for k, z in enumerate(rest.diagonal()) if matters(abs(z - 1)))
+
+
+def u3_and_cx(matrix: Array) -> tuple[list[tuple[tuple[int, ...], tuple[float, ...]]], float]:
+    """On one or two qubits: the wires and angles of each gate, and the phase that they lack."""
+    if len(matrix) == 2:
+        return [((0,), angles := u3_angles(matrix))], u3_phase(matrix, angles)
+    steps, phase, product = list[tuple[tuple[int, ...], tuple[float, ...]]](), 0.0, np.eye(4)
+    for layer in layers_between_cx(matrix):
+        for wire, own in enumerate(layer):
+            steps.append(((wire,), angles := u3_angles(own)))
+            phase += u3_phase(own, angles)
+        steps.append(((0, 1), ()))
+        product = CX @ np.kron(*layer) @ product
+    return steps[:-1], phase + cmath.phase(np.vdot(CX @ product, matrix))
 
 
 def rotation(axis: int, angle: float) -> Array:

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from tnvm.circuit.channel import Channel, is_branching
+from tnvm.circuit.channel import Channel, is_bounded, is_branching
 from tnvm.circuit.factors import EXCHANGE, trimmed
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.lowering import Indices, factors_of, leaf_of
+from tnvm.circuit.lowering import Indices, leaf_of, placed_factors
 from tnvm.circuit.operation import Operation
 from tnvm.compiler.graph import Chain, Factor, Graph
 from tnvm.compiler.observables import constant_factor
@@ -79,7 +79,7 @@ def count_branches(operations: Iterable[Operation]) -> int:
 
 def has_free_probabilities(operations: Iterable[Operation]) -> bool:
     return any(
-        isinstance(gate, Channel) and gate._is_bounded and not all(type(v) is float for v in params)
+        isinstance(gate, Channel) and is_bounded(gate) and not all(type(v) is float for v in params)
         for gate, _, params, *_ in operations
     )
 
@@ -123,7 +123,9 @@ class _Lowering:
         gate, wires, params, *_ = operation
         rows, columns = ([2 * wire + side for wire in wires] for side in (0, 1))
         if isinstance(gate, Gate):
-            left, right = (factors_of(gate, on, params, self._indices) for on in (rows, columns))
+            left, right = (
+                placed_factors(gate, on, params, self._indices) for on in (rows, columns)
+            )
             return [*left, *[f._replace(tensor=_conjugate(f.tensor)) for f in right]]
         if not is_branching(gate):
             return []

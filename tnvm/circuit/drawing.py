@@ -6,32 +6,21 @@ import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from tnvm.circuit.barriers import Barrier, interleaved
-from tnvm.circuit.channel import Channel, builtin_kind
+from tnvm.circuit.channel import Channel, builtin_kind, ends_wires, starts_wires
+from tnvm.circuit.contents import Contents
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value
+from tnvm.circuit.recognition import first_control
 from tnvm.circuit.registers import Registers
 
 # A picture of a huge circuit shows its top left corner.
 MAX_WIRES, MAX_DITS, MAX_COLUMNS, MAX_SEARCHED = 24, 8, 80, 50_000
 _MAX_TEXT = 24
 _ROUNDING = 1e-15  # of an angle
-
-
-class Drawable(Protocol):
-    """The parts of a `Circuit` that a picture shows."""
-
-    _radices: tuple[int, ...]
-    _dits: tuple[int, ...]
-    _registers: Registers
-    _wire_registers: Registers
-    _operations: list[Operation]
-    _barriers: list[Barrier]
-    _uses: dict[Parameter, int]
-    _phase: float
 
 
 class Shape(enum.Enum):
@@ -76,7 +65,7 @@ class Layout(NamedTuple):
         return live
 
 
-def lay_out(circuit: Drawable) -> Layout:
+def lay_out(circuit: Contents) -> Layout:
     """Each operation goes in the first column where nothing is in the way of its line."""
     wires = _labels(circuit._radices, circuit._wire_registers, "", MAX_WIRES)
     dits = _labels(circuit._dits, circuit._registers, "c", MAX_DITS)
@@ -149,11 +138,11 @@ def _boxes(shape: Shape, name: str, detail: str, count: int) -> list[Mark]:
 
 
 def _channel_marks(channel: Channel, detail: str) -> list[Mark]:
-    shape = Shape.END if channel._ends_wires else Shape.CHANNEL
+    shape = Shape.END if ends_wires(channel) else Shape.CHANNEL
     names = {"measure": "M", "discard": "M", "reset": "|0>", "initialize": "|0>"}
     name = names.get(builtin_kind(channel) or "", channel.name)
     return _boxes(
-        Shape.START if channel._starts_wires else shape, name, detail, len(channel.radices)
+        Shape.START if starts_wires(channel) else shape, name, detail, len(channel.radices)
     )
 
 
@@ -172,32 +161,14 @@ def _controls(gate: Gate) -> tuple[list[Mark], str]:
     claim = re.fullmatch(r"(?:C([1-9]\d?)|(C+))([A-Z].*|[a-z]+\(\d.*)", gate.name)
     if claim is None:
         return [], gate.name
-    count = int(claim[1]) if claim[1] else len(claim[2])
-    if count >= len(gate.radices):
-        return [], gate.name
-    marks = []
-    for wire, radix in enumerate(gate.radices[:count]):
-        levels = sorted(_levels_acted_on(gate, wire))
-        if not 0 < len(levels) < radix:
+    marks, base = [], gate
+    for radix in gate.radices[: int(claim[1]) if claim[1] else len(claim[2])]:
+        if (control := first_control(base)) is None or len(control.levels) == radix:
             return [], gate.name
-        text = "" if (radix, levels) == (2, [1]) else _tidy(",".join(map(str, levels)))
+        levels, base = control
+        text = "" if (radix, levels) == (2, (1,)) else _tidy(",".join(map(str, levels)))
         marks.append(Mark(Shape.CONTROL, text))
     return marks, claim[3]
-
-
-def _levels_acted_on(gate: Gate, wire: int) -> set[int]:
-    """The levels of a wire where the gate is not the identity; none if it may change that wire."""
-    found: set[int] = set()
-    for factor in gate._factors:
-        if wire not in factor.wires or factor.levels is None:
-            return set()
-        later = factor.wires[factor.wires.index(wire) + 1 :]
-        stride = math.prod(gate.radices[k] for k in later)
-        digits = {level // stride % gate.radices[wire] for level in factor.levels}
-        if len(digits) > 1:
-            return set()
-        found |= digits
-    return found
 
 
 def _parameters(values: Sequence[Value], indices: Mapping[Parameter, int]) -> str:

@@ -4,7 +4,8 @@ import html
 import itertools
 from collections.abc import Iterator
 
-from tnvm.circuit.drawing import Drawable, Layout, Mark, Shape, lay_out, text_width
+from tnvm.circuit.contents import Contents
+from tnvm.circuit.drawing import Layout, Mark, Shape, lay_out, text_width
 
 # In pixels. A monospaced letter is about 0.6 of its font's size wide.
 _PAGE_WIDTH, _PITCH, _GAP, _BOX_HEIGHT = 960, 44, 12, 32
@@ -13,7 +14,7 @@ _INK, _FAINT = "#1f2933", "#6b7785"
 _FILLS = {Shape.GATE: "#dbeafe"} | dict.fromkeys((Shape.CHANNEL, Shape.START, Shape.END), "#fde9c8")
 
 
-def as_svg(circuit: Drawable) -> str:
+def as_svg(circuit: Contents) -> str:
     layout = lay_out(circuit)
     margin = 2 * _GAP + max(_extent(row.label, _FONT) for row in layout.rows)
     widths = [
@@ -73,11 +74,11 @@ def _figure(marks: dict[int, Mark], x: int) -> Iterator[str]:
     # A control between the gate's wires must stay in sight, so there each wire has a box.
     is_split = len(boxed) > 1 and any(min(boxed) < y < max(boxed) for y in others)
     for own in [{y: mark} for y, mark in boxed.items()] if is_split else [boxed] * bool(boxed):
-        yield from _gate(own, x)
+        yield from _gate_box(own, x)
     yield from (_mark(mark, x, y) for y, mark in others.items())
 
 
-def _gate(marks: dict[int, Mark], x: int) -> Iterator[str]:
+def _gate_box(marks: dict[int, Mark], x: int) -> Iterator[str]:
     top, bottom, first = min(marks), max(marks), next(iter(marks.values()))
     y, width = (top + bottom) // 2, _width(first)
     yield _box(x, y, width, _BOX_HEIGHT + bottom - top, 4, _FILLS[first.shape])

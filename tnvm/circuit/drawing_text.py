@@ -1,6 +1,7 @@
 """A circuit as lines of text."""
 
-from tnvm.circuit.drawing import Drawable, Figure, Layout, Mark, Shape, lay_out, text_width
+from tnvm.circuit.contents import Contents
+from tnvm.circuit.drawing import Figure, Layout, Mark, Shape, lay_out, text_width
 
 _PAGE_WIDTH = 100
 _SYMBOLS = {
@@ -12,7 +13,7 @@ _SYMBOLS = {
 }
 
 
-def as_text(circuit: Drawable) -> str:
+def as_text(circuit: Contents) -> str:
     layout = lay_out(circuit)
     margin = max(text_width(row.label) for row in layout.rows)
     labels = []

@@ -7,7 +7,15 @@ import numpy as np
 
 from tnvm.circuit import density, trajectory
 from tnvm.circuit.channel import is_branching
-from tnvm.circuit.contents import Contents
+from tnvm.circuit.contents import (
+    Contents,
+    channels_in,
+    derived,
+    graph_of,
+    indices_of,
+    output_radices,
+    remaining_wires,
+)
 from tnvm.compiler.graph import Graph
 from tnvm.devices.cpu import CpuState
 from tnvm.errors import InvalidValueError
@@ -56,28 +64,30 @@ def one_branch(
     state = CpuState(circuit.radices, COMPLEX128, as_threads(None))
     if start is not None:
         state.reset(start)
-    if not circuit._has_channels():
-        state.evolve(circuit._graph(), x)
+    if not channels_in(circuit):
+        state.evolve(graph_of(circuit), x)
         return state.amplitudes
     trajectory.follow(state, circuit, x, choose)
-    ended = set(range(len(circuit.radices))).difference(circuit._remaining())  # each at one level
+    ended = set(range(len(circuit.radices))).difference(
+        remaining_wires(circuit)
+    )  # each at one level
     return state.amplitudes.reshape(circuit.radices).sum(tuple(ended)).ravel()
 
 
 def density_of(circuit: Contents, x: object) -> Array:
     points, dim = as_parameters(x, circuit.num_params, batch=True), _dimension(circuit)
     require_memory(24 * dim * dim, "this density matrix")
-    is_pure = not any(is_branching(operation.gate) for operation in circuit._channels())
-    graph = None if is_pure else circuit._derived("density", lambda: _density_graph(circuit))
+    is_pure = not any(is_branching(operation.gate) for operation in channels_in(circuit))
+    graph = None if is_pure else derived(circuit, "density", lambda: _density_graph(circuit))
 
     def at(point: Array) -> Array:
         if graph:
-            rows, columns = density.places_in(graph, circuit._remaining())
+            rows, columns = density.places_in(graph, remaining_wires(circuit))
             return np.asarray(evolved(graph, point)[rows[:, None] + columns])
         if is_pure:
             branches = state_of(circuit, point)[None]
         else:
-            vm = compile_graph(circuit._graph(from_zero=True), Level.FUNCTION)
+            vm = compile_graph(graph_of(circuit, from_zero=True), Level.FUNCTION)
             branches = vm.value(point)[..., 0]
         return np.asarray(branches.T @ branches.conj())
 
@@ -92,8 +102,10 @@ def evolved(graph: Graph, x: Array, threads: int | None = None) -> Array:
 
 
 def _density_graph(circuit: Contents) -> Graph | None:
-    return density.density_if_cheaper(circuit.radices, circuit.dits, circuit[:], circuit._indices())
+    return density.density_if_cheaper(
+        circuit.radices, circuit.dits, circuit[:], indices_of(circuit)
+    )
 
 
 def _dimension(circuit: Contents) -> int:
-    return math.prod(circuit._output_radices())
+    return math.prod(output_radices(circuit))

@@ -65,3 +65,11 @@ def check_powered_size(side: int) -> None:
             f"a fractional power needs the gate as one matrix, and its side is above the limit of "
             f"{_LARGEST_POWERED:,}; take the power first, and then add controls or other wires"
         )
+
+
+def digits_of(level: int, radices: Mapping[int, int]) -> dict[int, int]:
+    """The level of each of these wires in their joint index, the last wire first."""
+    digits = {}
+    for wire, radix in reversed([*radices.items()]):
+        level, digits[wire] = divmod(level, radix)
+    return digits

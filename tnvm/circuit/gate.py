@@ -10,7 +10,7 @@ import numpy as np
 from tnvm.bytecode.arguments import parameters_of
 from tnvm.circuit.definitions import Definition, as_isometry, as_name, radices_for
 from tnvm.circuit.factors import bound, check_powered_size, principal_power, trimmed
-from tnvm.compiler.graph import Factor, Graph, part_of
+from tnvm.compiler.graph import Factor, Graph, Part, part_of
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.cache import adjoint
 from tnvm.expr.tensor import AnyTensor, Constant
@@ -41,16 +41,12 @@ class Gate(Definition):
     # The content is a tuple of factors, whose arguments are positions among the gate's parameters.
     # Rows where a matrix is the identity are cut away, so a controlled gate runs the code of its
     # base gate, on fewer levels.
-    __slots__ = ("_part",)
+    __slots__ = ("_factors", "_part")
 
     def _define(self, name: str, radices: tuple[int, ...], num_params: int, content: Any) -> Self:
+        self._factors: tuple[Factor, ...] = content
         self._part = part_of(content, num_params)
         return super()._define(name, radices, num_params, content)
-
-    @property
-    def _factors(self) -> tuple[Factor, ...]:
-        factors: tuple[Factor, ...] = self._content
-        return factors
 
     @classmethod
     def _check_shape(cls, shape: tuple[int, ...]) -> None:
@@ -68,9 +64,6 @@ class Gate(Definition):
         factor = Factor(tensor, tuple(range(tensor.num_params)), tuple(range(len(radices))), None)
         return cls._of(name, radices, tensor.num_params, trimmed(factor))
 
-    def _renamed(self, name: str) -> "Gate":
-        return Gate._of(name, self._radices, self._num_params, self._factors)
-
     def _graph(self) -> Graph:
         return Graph.of_chain(self._radices, self._factors, self._num_params)
 
@@ -79,7 +72,7 @@ class Gate(Definition):
         given = as_items(values[0]) if len(values) == 1 else values
         x = as_parameters(given, self._num_params, what=f"the values of {self._name}")
         match self._factors:
-            case [Factor(Constant() as constant, _, wires, levels)] if wires == self._wires():
+            case [Factor(Constant() as constant, _, wires, levels)] if wires == self._all_wires():
                 dim = math.prod(self._radices)
                 require_memory(16 * dim * dim, f"the matrix of {self._name}")
                 matrix = np.eye(dim, dtype=complex)
@@ -142,7 +135,7 @@ class Gate(Definition):
         elif factors:
             check_powered_size(factors[0].tensor.shape[0] if len(factors) == 1 else dim)
             if len(factors) > 1:
-                factors = (Factor(Constant(self.matrix()), (), self._wires(), None),)
+                factors = (Factor(Constant(self.matrix()), (), self._all_wires(), None),)
             matrix = principal_power(factors[0].tensor.evaluate(()), exponent)
             factors = trimmed(factors[0]._replace(tensor=Constant(matrix)))
         return Gate._of(name, self._radices, self._num_params, factors)
@@ -195,7 +188,7 @@ class Gate(Definition):
             return Gate.from_matrix(self.matrix(), self._radices, self._name)
         return self
 
-    def _wires(self) -> tuple[int, ...]:
+    def _all_wires(self) -> tuple[int, ...]:
         return tuple(range(len(self._radices)))
 
     def _moved(self, params: int, wires: int) -> tuple[Factor, ...]:
@@ -246,3 +239,18 @@ def _active_levels(radices: Sequence[int], levels: Any) -> list[list[int]]:
             raise InvalidValueError("each control needs at least one level on which it is active")
         active.append(sorted({as_index(level, radix, "level") for level in items}))
     return active
+
+
+def renamed(gate: Gate, name: str) -> Gate:
+    return Gate._of(name, gate._radices, gate._num_params, gate._factors)
+
+
+gate_of = Gate._of  # from a name, radices, a number of parameters and factors, all unchecked
+
+
+def factors_of(gate: Gate) -> tuple[Factor, ...]:
+    return gate._factors
+
+
+def part_in(gate: Gate) -> Part:
+    return gate._part

@@ -2,14 +2,16 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gate import Gate, factors_of, renamed
+from tnvm.compiler.graph import Factor
 from tnvm.expr.cache import stored
 from tnvm.expr.tensor import Symbolic
+from tnvm.support.recent import remembered
 
 Recipe = Callable[[], Gate]
 
@@ -35,12 +37,8 @@ def _same_as(name: str) -> Recipe:
     return lambda: library_gate(name)
 
 
-def _on_levels(qubits: int, levels: tuple[int, int]) -> Recipe:
-    def build() -> Gate:
-        factor = library_gate("RY")._factors[0]._replace(wires=tuple(range(qubits)), levels=levels)
-        return Gate._of("RY", (2,) * qubits, 1, (factor,))
-
-    return build
+def _ry_on(qubits: int, levels: tuple[int, int]) -> Recipe:
+    return lambda: on_levels("RY", (2,) * qubits, [(library_gate("RY"), 0, levels)])
 
 
 def _ending_in(side: int, corner: Any) -> Any:
@@ -131,8 +129,8 @@ TABLE = (
     Row("MS", "φ0, φ1, θ", None, "IonQ's Mølmer-Sørensen gate, exp(-iθ GPI(φ0)⊗GPI(φ1)/2)",
         f"[[{_C}, 0, 0, {_N}*e^(~i*(φ0+φ1))], [0, {_C}, {_N}*e^(~i*(φ0-φ1)), 0],"
         f" [0, {_N}*e^(i*(φ0-φ1)), {_C}, 0], [{_N}*e^(i*(φ0+φ1)), 0, 0, {_C}]]"),
-    Row("SINGLE_EXCITATION", "θ", None, "PennyLane's: RY on 01 and 10", _on_levels(2, (1, 2))),
-    Row("DOUBLE_EXCITATION", "θ", None, "PennyLane's: RY on 0011 and 1100", _on_levels(4, (3, 12))),
+    Row("SINGLE_EXCITATION", "θ", None, "PennyLane's: RY on 01 and 10", _ry_on(2, (1, 2))),
+    Row("DOUBLE_EXCITATION", "θ", None, "PennyLane's: RY on 0011 and 1100", _ry_on(4, (3, 12))),
     Row("CCX", "", "ccx", "Toffoli", _controlled("X", 2)),
     Row("CCZ", "", "ccz", "Z with two controls", _controlled("Z", 2)),
     Row("CSWAP", "", "cswap", "Fredkin", _controlled("SWAP")),
@@ -153,9 +151,9 @@ def library_gate(name: str) -> Gate:
     """The gate of a row, made on first use by the constructors that users call."""
     _, params, _, _, definition = ROWS[name]
     if isinstance(definition, str):
-        return from_text(params, definition)._renamed(name)
+        return renamed(from_text(params, definition), name)
     return (
-        definition()._renamed(name)
+        renamed(definition(), name)
         if callable(definition)
         else Gate.from_matrix(definition, name=name)
     )
@@ -173,3 +171,30 @@ def from_text(params: str, matrix: str) -> Gate:
         return tensor
 
     return Gate._from_tensor(stored(text, parse), None, None)
+
+
+def on_levels(
+    name: str, radices: Sequence[int], parts: Iterable[tuple[Gate, int, tuple[int, ...] | None]]
+) -> Gate:
+    """A product of small gates, each with the place of its first parameter, and its levels."""
+    wires, dim, factors, count = tuple(range(len(radices))), math.prod(radices), [], 0
+    for part, first, levels in parts:
+        arguments = tuple(range(first, first + part.num_params))
+        is_whole = levels is not None and levels == tuple(range(min(dim, len(levels) + 1)))
+        factors.append(
+            Factor(factors_of(part)[0].tensor, arguments, wires, None if is_whole else levels)
+        )
+        count = max(count, first + part.num_params)
+    return Gate._of(name, tuple(radices), count, tuple(factors))
+
+
+def level_phases(name: str, radices: Sequence[int], levels: Iterable[int], step: int = 1) -> Gate:
+    """A phase on each of these levels. With a `step` of 0, they share one parameter."""
+    parts = [(library_gate("P"), step * k, (level,)) for k, level in enumerate(levels)]
+    return on_levels(name, radices, parts)
+
+
+@remembered
+def global_phase_gate(radix: int) -> Gate:
+    """e^(i a) times the identity. It holds a phase that is symbolic or conditional."""
+    return level_phases("GPHASE", [radix], range(radix), step=0)

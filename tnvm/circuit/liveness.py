@@ -6,7 +6,7 @@ in. So an edit can break only what it adds and the next operation on each wire t
 
 from collections.abc import Iterable, Mapping
 
-from tnvm.circuit.channel import Channel
+from tnvm.circuit.channel import Channel, ends_wires, starts_wires
 from tnvm.circuit.operation import Operation
 from tnvm.errors import InvalidValueError
 
@@ -106,11 +106,11 @@ def _first_on(wires: set[int], operations: Operations, positions: range) -> dict
 
 
 def _starts(operation: Operation) -> bool:
-    return isinstance(operation.gate, Channel) and operation.gate._starts_wires
+    return isinstance(operation.gate, Channel) and starts_wires(operation.gate)
 
 
 def _ends(operation: Operation) -> bool:
-    return isinstance(operation.gate, Channel) and operation.gate._ends_wires
+    return isinstance(operation.gate, Channel) and ends_wires(operation.gate)
 
 
 def _check(operation: Operation, wire: int, is_live: bool | None) -> None:

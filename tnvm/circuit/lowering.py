@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.bytecode.arguments import Affine, Argument, Mapped, as_affine, parameters_of
-from tnvm.circuit.channel import Channel, builtin_channel
+from tnvm.circuit.channel import Channel, builtin_channel, ends_wires, starts_wires
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import ALWAYS, Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value, affine_form
@@ -31,7 +31,7 @@ _MAX_FREED = 8  # numbers in an expression; each costs a symbolic derivative
 _PHASE = part_of((Factor(TURN, (0,), (), None),), 1)
 
 
-def factors_of(
+def placed_factors(
     gate: Gate, wires: Sequence[int], params: Sequence[Value], indices: Indices
 ) -> Iterator[Factor]:
     part, arguments = _part_and_arguments(gate, params, indices)
@@ -45,7 +45,7 @@ def _part_and_arguments(
     if None not in arguments:
         return gate._part, arguments
     factors, arguments = [], []
-    for factor in gate._part.placed(gate._wires(), params):
+    for factor in gate._part.placed(gate._all_wires(), params):
         tensor, own = leaf_of(factor.tensor, factor.arguments, indices)  # type: ignore[arg-type]
         positions = tuple(range(len(arguments), len(arguments) + len(own)))
         factors.append(factor._replace(tensor=tensor, arguments=positions))
@@ -187,7 +187,7 @@ class _Network:
             self._add_gate(gate, wires, params)
         elif holds.any():
             switch = self._switch(condition)
-            factors = factors_of(gate.controlled(), range(1 + len(wires)), params, self.indices)
+            factors = placed_factors(gate.controlled(), range(1 + len(wires)), params, self.indices)
             outs, ins = self._advance(wires)
             # The chain is block diagonal in the switch, so a sum over one copy leaves the blocks.
             self._attach(((2, *gate.radices), list(factors)), (switch, *outs, self._label(2), *ins))
@@ -217,7 +217,7 @@ class _Network:
             self._attach((gate.radices, host[1]), (*outs, *ins))
             self.open_chains.update(dict.fromkeys(wires, host))
         host[1].extend(
-            factors_of(gate, [host[0].index(wire) for wire in wires], params, self.indices)
+            placed_factors(gate, [host[0].index(wire) for wire in wires], params, self.indices)
         )
 
     def _add_channel(
@@ -226,7 +226,7 @@ class _Network:
         tensor, arguments = leaf_of(channel._tensor, operation.params, self.indices)
         outcome = self._label(channel.num_operators)
         self.outcomes.append(outcome)
-        outs, ins = self._advance(operation.wires, channel._starts_wires, channel._ends_wires)
+        outs, ins = self._advance(operation.wires, starts_wires(channel), ends_wires(channel))
         if condition is None:
             self._attach(Leaf(tensor, arguments), (outcome, *outs, *ins))
         else:

@@ -207,3 +207,15 @@ def substitute(value: Value, replacements: Mapping[Parameter, Value]) -> Value:
     if not (math.isfinite(result.real) and abs(result.imag) <= REAL_TOLERANCE):
         raise InvalidValueError(f"{value} is {result} at {fixed}; it must be real and finite")
     return result.real
+
+
+def formula_of(expression: Expression) -> tuple[Symbolic, tuple[Value, ...]]:
+    return expression._scalar, expression._operands
+
+
+def parameter_names(parameters: Sequence[Parameter]) -> dict[Parameter, str]:
+    """A name for each free parameter. An unnamed one is x[k], for its place k in x."""
+    stem = "x"
+    while any(p.name and p.name.startswith(f"{stem}[") for p in parameters):
+        stem += "_"
+    return {p: p.name or f"{stem}[{index}]" for index, p in enumerate(parameters)}

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from tnvm.circuit.decompose import u3_angles
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import from_text, library_gate
-from tnvm.compiler.graph import Factor
+from tnvm.circuit.gate import Gate, renamed
+from tnvm.circuit.library import from_text, level_phases, library_gate, on_levels
 from tnvm.errors import InvalidValueError
 from tnvm.support.checks import Array, as_index, as_int, as_items, as_radices
 from tnvm.support.recent import remembered
@@ -49,7 +48,7 @@ def phase(d: int) -> Gate:
     """diag(1, e^(i a1), ...): d - 1 parameters."""
     d = _radix(d)
     if d > _MAX_WRITTEN_OUT:
-        return _on_levels(f"phase({d})", (d,), [("P", (level,)) for level in range(1, d)])
+        return level_phases(f"phase({d})", [d], range(1, d))
     return _phase(d)
 
 
@@ -70,7 +69,7 @@ def givens(d: int, j: int, k: int) -> Gate:
     j, k = as_index(j, d, "level"), as_index(k, d, "level")
     if j == k:
         raise InvalidValueError(f"givens needs two different levels, not {j} twice")
-    return _on_levels(f"givens({d},{j},{k})", (d,), [("R", (j, k))])
+    return on_levels(f"givens({d},{j},{k})", [d], [(library_gate("R"), 0, (j, k))])
 
 
 def unitary(radices: Any) -> Gate:
@@ -87,10 +86,11 @@ def unitary(radices: Any) -> Gate:
 def _unitary(radices: tuple[int, ...]) -> Gate:
     name, dim = f"unitary({','.join(map(str, radices))})", math.prod(radices)
     if dim == 2:
-        return library_gate("U3")._renamed(name)
-    phases: list[tuple[str, tuple[int, ...]]] = [("P", (level,)) for level in range(1, dim)]
-    pairs = itertools.combinations(range(dim), 2)
-    return _on_levels(name, radices, phases + [("R", pair) for pair in pairs])
+        return renamed(library_gate("U3"), name)
+    phases = [(library_gate("P"), level - 1, (level,)) for level in range(1, dim)]
+    pairs = enumerate(itertools.combinations(range(dim), 2))
+    turns = [(library_gate("R"), dim - 1 + 2 * k, pair) for k, pair in pairs]
+    return on_levels(name, radices, [*phases, *turns])
 
 
 def general_gate(radices: tuple[int, ...]) -> Gate:
@@ -160,17 +160,3 @@ _MATRICES: dict[str, Callable[[Array, int], Array]] = {
 def _constant(family: str, d: int) -> Gate:
     matrix = _MATRICES[family](np.arange(d), d)
     return Gate.from_matrix(matrix, [d] if len(matrix) == d else [d, d], f"{family}({d})")
-
-
-def _on_levels(
-    name: str, radices: tuple[int, ...], parts: list[tuple[str, tuple[int, ...]]]
-) -> Gate:
-    """A product of small library gates on chosen levels. They all share a few write functions."""
-    factors, count = [], 0
-    wires, everything = tuple(range(len(radices))), tuple(range(math.prod(radices)))
-    for part, levels in parts:
-        tensor = library_gate(part)._factors[0].tensor
-        arguments = tuple(range(count, count + tensor.num_params))
-        factors.append(Factor(tensor, arguments, wires, None if levels == everything else levels))
-        count += tensor.num_params
-    return Gate._of(name, radices, count, tuple(factors))

@@ -10,7 +10,7 @@ import numpy as np
 
 from tnvm.circuit import lowering
 from tnvm.circuit.channel import Channel, builtin_kind
-from tnvm.circuit.contents import Contents
+from tnvm.circuit.contents import Contents, derived, indices_of
 from tnvm.circuit.factors import EXCHANGE
 from tnvm.circuit.operation import ALWAYS, Operation
 from tnvm.circuit.parameters import Parameter, Value, substitute
@@ -132,11 +132,11 @@ def lowering_to_zero(radices: tuple[int, ...], wire: int, level: int) -> Graph:
 
 
 def parts_of(circuit: Contents) -> list[Stretch | Operation]:
-    return circuit._derived("stretches", lambda: _parts(circuit))
+    return derived(circuit, "stretches", lambda: _parts(circuit))
 
 
 def _parts(circuit: Contents) -> list[Stretch | Operation]:
-    radices, indices = circuit.radices, circuit._indices()
+    radices, indices = circuit.radices, indices_of(circuit)
     parts: list[Stretch | Operation] = []
     phase = circuit.global_phase
     for (is_channel, when), run in itertools.groupby(

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from tnvm import Circuit, Simulator
+from tnvm.circuit.contents import remaining_wires
 from tnvm.cli.console import Status, say
 from tnvm.cli.files import read_circuit
 from tnvm.errors import InvalidValueError
@@ -72,7 +73,7 @@ def _with_all_measured(circuit: Circuit) -> tuple[Circuit, dict[str, Digits]]:
     wires, first = range(len(circuit.radices)), len(circuit.dits)
     measured = Circuit(circuit.radices, circuit.dits + circuit.radices)
     measured.append(circuit, wires)
-    live = [wire for wire in wires if (circuit._live or {}).get(wire, True)]
+    live = remaining_wires(circuit)
     for wire in live:
         measured.measure(wire, first + wire)
     return measured, {"wires": tuple(first + wire for wire in live)}

@@ -38,6 +38,27 @@ class Factor(NamedTuple):
     wires: tuple[int, ...]
     levels: tuple[int, ...] | None
 
+    def without_controls(
+        self, radices: Sequence[int], among: Sequence[int] | None = None
+    ) -> tuple["Factor", dict[int, int]]:
+        """Split off the wires on which all of the levels agree, with that level of each."""
+        if self.levels is None:
+            return self, {}
+        rest, levels = list(self.levels), [0] * len(self.levels)
+        wires, controls, dim = [], {}, 1
+        for wire in reversed(self.wires):
+            digits = [level % radices[wire] for level in rest]
+            rest = [level // radices[wire] for level in rest]
+            if len(set(digits)) == 1 and (among is None or wire in among):
+                controls[wire] = digits[0]
+            else:
+                levels = [level + dim * digit for level, digit in zip(levels, digits, strict=True)]
+                wires.append(wire)
+                dim *= radices[wire]
+        is_whole = len(levels) == dim > 1 and levels == sorted(levels)
+        inner = self._replace(wires=tuple(wires[::-1]), levels=None if is_whole else tuple(levels))
+        return inner, dict(reversed(controls.items()))
+
 
 class Chain(NamedTuple):
     """A matrix on wires of these radices: a product of factors, the first applied first."""

@@ -44,7 +44,7 @@ def stage_steps(steps: Sequence[Step], radices: tuple[int, ...]) -> list[Stage]:
     for items, active in _gather(steps, lambda step: step.wires, is_diagonal, radices):
         fixed: dict[int, int] = {}
         if _dim(active, radices) > _capacity(radices) and not isinstance(items[0], Block):
-            items[0], fixed = without_controls(items[0], radices)
+            items[0], fixed = items[0].without_controls(radices)
         stages.append(_stage(items, active - fixed.keys(), fixed, radices))
     return stages
 
@@ -59,24 +59,6 @@ def stage_terms(observable: Hermitian, is_mean: bool) -> list[Stage]:
     groups = _gather(terms, wires_of, lambda _: True, radices)
     whole = [Stage([op], tuple(range(len(radices))), (), {}) for op in ops]
     return [_stage(items, active, {}, radices) for items, active in groups] + whole
-
-
-def without_controls(factor: Factor, radices: tuple[int, ...]) -> tuple[Factor, dict[int, int]]:
-    """Split off the wires on which all of a factor's levels agree, with that level of each."""
-    if factor.levels is None:
-        return factor, {}
-    rest, levels = list(factor.levels), [0] * len(factor.levels)
-    wires, controls, weight = [], {}, 1
-    for wire in reversed(factor.wires):
-        digits = [level % radices[wire] for level in rest]
-        rest = [level // radices[wire] for level in rest]
-        if len(set(digits)) == 1:
-            controls[wire] = digits[0]
-        else:
-            levels = [level + weight * digit for level, digit in zip(levels, digits, strict=True)]
-            wires.append(wire)
-            weight *= radices[wire]
-    return factor._replace(wires=tuple(wires[::-1]), levels=tuple(levels)), controls
 
 
 def _dim(wires: Any, radices: tuple[int, ...]) -> int:

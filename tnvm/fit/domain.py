@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.bytecode.arguments import Affine, as_affine
-from tnvm.circuit.channel import Channel
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.channel import Channel, ranges_of
+from tnvm.circuit.circuit import Circuit, replacing
+from tnvm.circuit.contents import channels_in, derived, graph_of, indices_of
 from tnvm.circuit.density import has_free_probabilities
 from tnvm.circuit.lowering import argument_of
 from tnvm.circuit.parameters import by_index, scaled
@@ -50,9 +51,9 @@ class Domain(NamedTuple):
 
 
 def domain_of(circuit: Circuit, bounds: Any, penalty: Any, x0: Array | None) -> Domain:
-    graph, count = circuit._graph(), circuit.num_params
-    domain, was_probed = circuit._derived("domain", lambda: _rescaled(circuit, [Hint()] * count))
-    has_probabilities = has_free_probabilities(circuit._channels())
+    graph, count = graph_of(circuit), circuit.num_params
+    domain, was_probed = derived(circuit, "domain", lambda: _rescaled(circuit, [Hint()] * count))
+    has_probabilities = has_free_probabilities(channels_in(circuit))
     if bounds is penalty is None and (x0 is None or not was_probed) and not has_probabilities:
         return domain
     sides = _as_bounds(bounds, circuit)
@@ -85,10 +86,10 @@ def domain_of(circuit: Circuit, bounds: Any, penalty: Any, x0: Array | None) -> 
 
 def _confine_probabilities(sides: Array, circuit: Circuit) -> None:
     """To where their channels are defined, for those that are affine in one parameter."""
-    for channel, _, params, *_ in circuit._channels():
+    for channel, _, params, *_ in channels_in(circuit):
         assert isinstance(channel, Channel)
-        for value, ends in zip(params, channel._ranges(), strict=True):
-            argument = argument_of(value, circuit._derived("indices", circuit._indices))
+        for value, ends in zip(params, ranges_of(channel), strict=True):
+            argument = argument_of(value, derived(circuit, "indices", lambda: indices_of(circuit)))
             constant, terms = as_affine(Affine(0.0) if argument is None else argument)
             for k, slope in terms if len(terms) == 1 and terms[0][1] else ():
                 low, high = sorted([(end - constant) / slope for end in ends])
@@ -109,10 +110,10 @@ def _hint(low: float, high: float, x0: float) -> Hint:
 
 
 def _rescaled(circuit: Circuit, hints: list[Hint]) -> tuple[Domain, bool]:
-    units, spans, was_probed = scales_of(circuit._graph(), hints)
+    units, spans, was_probed = scales_of(graph_of(circuit), hints)
     pairs = zip(circuit.parameters, units.tolist(), strict=True)
     if changes := {parameter: scaled(parameter, unit) for parameter, unit in pairs if unit != 1}:
-        circuit = circuit._replacing(changes)
+        circuit = replacing(circuit, changes)
     return Domain(circuit, units, spans), was_probed
 
 

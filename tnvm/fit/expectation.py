@@ -9,14 +9,14 @@ import numpy as np
 
 from tnvm.circuit import lowering
 from tnvm.circuit.channel import is_branching
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.circuit.cones import light_cones
+from tnvm.circuit.contents import channels_in, indices_of, remaining_wires
 from tnvm.circuit.evaluation import for_each
 from tnvm.circuit.observables import as_terms, is_several
 from tnvm.compiler.observables import Term
 from tnvm.errors import InvalidValueError
 from tnvm.fit.means.sources import Settings, from_zero, hessian_of, sources_for
-from tnvm.fit.targets import as_circuit
 from tnvm.support.checks import FLOAT64, Array, as_array, as_parameters, as_precision, as_threads
 from tnvm.support.host import require_memory
 from tnvm.vm.vm import VM, Level, refuse_undefined
@@ -53,10 +53,10 @@ class Expectation:
         threads: int | None = None,
     ) -> None:
         circuit, shape = (
-            as_circuit(circuit).copy(),
+            require_circuit(circuit, "Expectation").copy(),
             (len(observable),) if is_several(observable) else (),
         )
-        remaining = circuit._remaining()
+        remaining = remaining_wires(circuit)
         terms = [
             as_terms(own, circuit.radices, remaining)
             for own in (observable if shape else [observable])
@@ -70,7 +70,7 @@ class Expectation:
         self._circuit, terms, self._shape, device, dtype, threads = self._saved = saved
         circuit, self._count, self._num_params = self._circuit, len(terms), self._circuit.num_params
         self._settings = Settings(
-            circuit.dits, circuit._indices(), self._count, device, dtype, threads
+            circuit.dits, indices_of(circuit), self._count, device, dtype, threads
         )
         self._cones = light_cones(circuit.radices, circuit[:], terms)
         self._sources = sources_for(self._cones, self._settings)
@@ -168,7 +168,7 @@ class Expectation:
     @functools.cached_property
     def _tangents(self) -> VM:
         circuit = self._circuit
-        if any(is_branching(operation.gate) for operation in circuit._channels()):
+        if any(is_branching(operation.gate) for operation in channels_in(circuit)):
             raise InvalidValueError(
                 "metric is that of a pure state, and this circuit has measurements or channels; "
                 "take it from the circuit without them"

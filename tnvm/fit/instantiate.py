@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, require_circuit
+from tnvm.circuit.contents import derived, graph_of, is_template, output_radices
 from tnvm.fit.choice import Goal
 from tnvm.fit.domain import Domain, domain_of
 from tnvm.fit.freedom import freedom_of
@@ -12,7 +13,7 @@ from tnvm.fit.options import Options, as_key, as_options, check_callback
 from tnvm.fit.result import Result
 from tnvm.fit.scales import has_only_angles
 from tnvm.fit.search import Search
-from tnvm.fit.targets import as_circuit, as_target
+from tnvm.fit.targets import as_target
 from tnvm.support import clock
 from tnvm.support.checks import Seed, as_parameters
 from tnvm.vm.blas import one_blas_thread
@@ -71,10 +72,10 @@ def instantiate(
     begun = 0.0 if timeout is None else clock.now()
     options = as_options(starts, tol, method, threads, timeout, progress, memory_limit, up_to)
     check_callback(callback)
-    key, graph = as_key(seed), as_circuit(circuit)._graph()
+    key, graph = as_key(seed), graph_of(require_circuit(circuit, "instantiate"))
     if x0 is not None:
         x0 = as_parameters(x0, graph.num_params, what="x0")
-    is_plain = bounds is penalty is None and (circuit._is_template or has_only_angles(graph))
+    is_plain = bounds is penalty is None and (is_template(circuit) or has_only_angles(graph))
     domain = None if is_plain else domain_of(circuit, bounds, penalty, x0)
     if max(graph.shape) <= _SMALL:
         return _search(circuit, target, domain, options, begun).run(key, x0, callback)
@@ -90,7 +91,7 @@ def _search(
     else:
         target = as_target(circuit, given)
     if options.up_to != "phase":
-        freedom = freedom_of(options.up_to, circuit._output_radices(), target.shape)
+        freedom = freedom_of(options.up_to, output_radices(circuit), target.shape)
         target = target._replace(freedom=freedom)
     method = options.method
     if method in ("auto", "lbfgs") and len(target.graph.shape) == 3:
@@ -98,5 +99,5 @@ def _search(
         method = "lbfgs" if target.unmixed else method
     goal = Goal(target, method, options.tol, options.memory_limit)
     return Search(
-        goal, circuit._derived("snapshot", circuit.copy), options, begun + options.timeout
+        goal, derived(circuit, "snapshot", circuit.copy), options, begun + options.timeout
     )

@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.errors import InvalidTypeError, TnvmError
 from tnvm.fit.instantiate import instantiate
 from tnvm.fit.options import as_executor, as_key, as_options, check_callback
 from tnvm.fit.progress import Progress
 from tnvm.fit.result import Result, Status
-from tnvm.fit.targets import as_circuit
 from tnvm.support.checks import as_int, show
 
 _CHUNK_WORK = 2_000_000  # in units of parameters x entries of the unitary: about 0.1 s of fitting
@@ -136,7 +135,7 @@ def _fit_chunk(tasks: list[_Task], options: dict[str, Any]) -> list[Result]:
 def _as_pair(problem: Any) -> tuple[Circuit, Any]:
     if not (isinstance(problem, tuple | list) and len(problem) == 2):
         raise InvalidTypeError(f"a problem is a (circuit, target) pair, not {show(problem)}")
-    return as_circuit(problem[0]), problem[1]
+    return require_circuit(problem[0], "instantiate_many"), problem[1]
 
 
 def _invalid(error: Exception) -> Result:

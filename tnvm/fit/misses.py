@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.contents import channels_in, graph_of
 from tnvm.errors import TnvmError
 from tnvm.fit.targets import Target
 from tnvm.pipeline import compile_graph
@@ -61,7 +62,7 @@ class Miss(NamedTuple):
             yield _of_the_starts(cost, history, was_cut)
 
     def _of_the_count(self, circuit: Circuit) -> Iterator[str]:
-        if circuit._has_channels():
+        if channels_in(circuit):
             return
         dim, inputs = math.prod(circuit.radices), self.inputs
         columns = min(self.columns, dim) if inputs is None else int(np.linalg.matrix_rank(inputs))
@@ -83,7 +84,7 @@ class Miss(NamedTuple):
         ranks = []
         for x in anywhere, self.x + nearby / 4:
             with contextlib.suppress(TnvmError):  # it may be undefined there, or memory short
-                vm = compile_graph(circuit._graph(), Level.GRADIENT, inputs=self.inputs)
+                vm = compile_graph(graph_of(circuit), Level.GRADIENT, inputs=self.inputs)
                 value, partials = vm.value_and_grad(x * self.units)
                 rows = np.vstack(
                     [1j * value.ravel(), partials.reshape(count, -1) * self.units[:, None]]

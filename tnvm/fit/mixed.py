@@ -10,6 +10,7 @@ import numpy as np
 
 from tnvm.bytecode.sites import Site
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.contents import indices_of, remaining_wires
 from tnvm.circuit.density import density_graph, has_free_probabilities, places_in, widest_doubled
 from tnvm.circuit.evaluation import one_branch
 from tnvm.circuit.liveness import input_wires
@@ -34,7 +35,7 @@ def mixed_if_cheaper(circuit: Circuit, target: Target, tol: float = 1.0) -> Targ
     if entries <= max(_MANY, _GAIN * doubled) and not is_preferred:
         return target
     require_memory(64 * doubled, "a fit of this circuit's channels")
-    graph = density_graph(circuit.radices, circuit.dits, circuit[:], circuit._indices())
+    graph = density_graph(circuit.radices, circuit.dits, circuit[:], indices_of(circuit))
     if graph.shape[0] * target.shape[-1] ** 2 > entries and not is_preferred:
         return target  # its conditions read too many dits
     columns = target.graph.shape[-1]
@@ -43,7 +44,7 @@ def mixed_if_cheaper(circuit: Circuit, target: Target, tol: float = 1.0) -> Targ
     return target._replace(
         graph=graph,
         inputs=_doubled(graph, starting, inputs),
-        outputs=_doubled(graph, circuit._remaining(), target.outputs),
+        outputs=_doubled(graph, remaining_wires(circuit), target.outputs),
         unmixed=target,
     )
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, require_circuit, require_unitary
+from tnvm.circuit.contents import channels_in, graph_of
 from tnvm.circuit.gate import Gate
 from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidTypeError, InvalidValueError
@@ -79,14 +80,8 @@ class Target(NamedTuple):
         return (*self.graph.shape[:-1], self.outputs.shape[1])
 
 
-def as_circuit(circuit: Any) -> Circuit:
-    if not isinstance(circuit, Circuit):
-        raise InvalidTypeError(f"expected a tnvm.Circuit, not {show(circuit)}; see tnvm.interop")
-    return circuit
-
-
 def as_target(circuit: Circuit, given: Any) -> Target:
-    graph = as_circuit(circuit)._graph()
+    graph = graph_of(require_circuit(circuit, "a fit"))
     shape = graph.shape[-2:]
     # The usual target. NumPy's checks of it would take as long as a small fit.
     if type(given) is np.ndarray and given.dtype is COMPLEX128 and given.shape == shape:
@@ -120,7 +115,7 @@ def as_target(circuit: Circuit, given: Any) -> Target:
     state = _as_states(matrix, "the target state")
     rounding = _cost_of_rounding(matrix) if abs(np.linalg.norm(matrix) - 1) > EXACT else 0.0
     if len(graph.shape) == 3:
-        return Target(circuit._graph(from_zero=True), None, state, rounding=rounding)
+        return Target(graph_of(circuit, from_zero=True), None, state, rounding=rounding)
     return Target(graph, np.eye(shape[1], 1, dtype=complex), state, rounding=rounding)
 
 
@@ -153,7 +148,7 @@ def _matrix_of_gate(target: Gate, circuit: Circuit) -> Array:
             f"the target gate {target.name} has {target.num_params} free parameters; bind them"
         )
     own, other = circuit.radices, target.radices
-    is_as_large = math.prod(own) == math.prod(other) and not circuit._has_channels()
+    is_as_large = math.prod(own) == math.prod(other) and not channels_in(circuit)
     if is_as_large and not _is_regrouping(own, other):
         raise InvalidValueError(
             f"the target gate has radices {show(other)}, and the circuit {show(own)}; put the "
@@ -175,16 +170,12 @@ def _matrix_of_circuit(target: Circuit, circuit: Circuit) -> Array:
         raise InvalidValueError(
             f"the target circuit has {target.num_params} free parameters; bind them"
         )
-    if (
-        not circuit._has_channels()
-        and not target._has_channels()
-        and target.radices != circuit.radices
-    ):
+    if not channels_in(circuit) and not channels_in(target) and target.radices != circuit.radices:
         raise InvalidValueError(
             f"the target has radices {show(target.radices)}, not {show(circuit.radices)}"
         )
-    if target._has_channels() and target._graph().shape[0] > 1:
-        target._require_unitary("a target")
+    if channels_in(target) and graph_of(target).shape[0] > 1:
+        require_unitary(target, "a target")
     return target.kraus()[0]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tnvm.circuit import density, evaluation, trajectory
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.contents import channels_in, derived, indices_of
 from tnvm.compiler.graph import Graph
 from tnvm.devices.cpu import CpuState
 from tnvm.devices.marginals import marginals
@@ -38,13 +39,13 @@ class Shots(NamedTuple):
     def density_graph(self) -> Graph | None:
         """If no channel keeps a record, and the shots would part into many branches."""
         circuit, dim = self.circuit, math.prod(self.circuit.radices)
-        branches = min(density.count_branches(channels := circuit._channels()), self.number)
+        branches = min(density.count_branches(channels := channels_in(circuit)), self.number)
         if branches < max(_FEW_SHOTS, dim / density.BRANCH_COST) or dim > _LARGEST_MIXED:
             return None
         if any(o.dit is not None for o in channels) or density.widest_doubled(channels) > _WIDEST:
             return None
-        parts = circuit.radices, circuit.dits, circuit[:], circuit._indices()
-        return circuit._derived("density for shots", lambda: density.density_graph(*parts))
+        parts = circuit.radices, circuit.dits, circuit[:], indices_of(circuit)
+        return derived(circuit, "density for shots", lambda: density.density_graph(*parts))
 
     def by_density(self, graph: Graph, threads: int) -> Iterator[Outcome]:
         radices = self.circuit.radices
@@ -56,7 +57,7 @@ class Shots(NamedTuple):
     def by_branches(self, state: State) -> Iterator[Outcome]:
         """The state is left as the last of them made it."""
         is_small = isinstance(state, CpuState) and state.size <= flocks.LARGEST_STATE
-        if not is_small or not self.circuit._has_channels():
+        if not is_small or not channels_in(self.circuit):
             yield from self.by_replay(state)
             return
         assert isinstance(state, CpuState)

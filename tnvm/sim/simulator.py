@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.circuit import trajectory
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, require_circuit, split_final_measurements
+from tnvm.circuit.contents import derived, graph_of
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.observables import as_terms
 from tnvm.compiler.graph import Graph
@@ -155,7 +156,7 @@ class Simulator:
         x, shots = self._parameters(circuit, x), _as_shots(shots)
         if not circuit.dits:
             raise InvalidValueError("this circuit has no dits to count; use run, and then sample")
-        body, final = circuit._derived("final", circuit._split_final_measurements)
+        body, final = derived(circuit, "final", lambda: split_final_measurements(circuit))
         wires = tuple(dict.fromkeys(operation.wires[0] for operation in final))
         records = [(o.dit, wires.index(o.wires[0])) for o in final if o.dit is not None]
         found: Counter[Digits] = Counter()
@@ -247,9 +248,7 @@ class Simulator:
         return tuple(range(count)) if wires is None else as_wires(wires, count)
 
     def _parameters(self, circuit: Any, x: Any) -> Array:
-        if not isinstance(circuit, Circuit):
-            raise InvalidTypeError(f"the simulator runs a tnvm.Circuit, not {show(circuit)}")
-        if circuit.radices != self.radices:
+        if require_circuit(circuit, "the simulator").radices != self.radices:
             raise InvalidValueError(
                 f"the circuit has radices {show(circuit.radices)}, "
                 f"and the simulator {show(self.radices)}"
@@ -278,4 +277,4 @@ def _placed(
     controls = [radices[wire] for wire in wires[:num_controls]]
     circuit.append(gate.controlled(controls) if controls else gate, wires)
     tile = 16 * min(math.prod(radices), TILE)
-    return _Placed(circuit._graph(), _BYTES_PER_PLAN + tile + 2 * footprint(gate))
+    return _Placed(graph_of(circuit), _BYTES_PER_PLAN + tile + 2 * footprint(gate))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, with_operations
 from tnvm.circuit.operation import Operation
 from tnvm.fit.editing import Sketch
 from tnvm.support.checks import Array
@@ -117,7 +117,7 @@ def _windows(slots: list[Slot]) -> Iterator[tuple[list[int], list[int]]]:
 
 
 def _matrix(slots: list[Slot], gates: GateSet, radices: tuple[int, ...]) -> Array:
-    return Circuit(radices)._with([*_operations(slots, gates, radices)]).unitary()
+    return with_operations(Circuit(radices), [*_operations(slots, gates, radices)]).unitary()
 
 
 def _operations(slots: list[Slot], gates: GateSet, radices: tuple[int, ...]) -> Iterator[Operation]:

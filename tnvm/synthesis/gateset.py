@@ -24,10 +24,6 @@ _NOT_GATES = {"barrier", "delay", "measure", "reset", "global_phase"} | {
 }
 
 
-class OutOfReachError(InvalidValueError):
-    """The gate set cannot make the target."""
-
-
 class Block(NamedTuple):
     """An entangler on some wires. In a search, a general gate follows it on each of them."""
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.contents import graph_of, output_radices
 from tnvm.circuit.definitions import radices_for
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gate import Gate, part_in
 from tnvm.circuit.qudits import general_gate
 from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidValueError
@@ -60,7 +61,7 @@ class Aim(NamedTuple):
 
 @remembered
 def _no_gates(radices: tuple[int, ...]) -> Graph:
-    return Circuit(radices)._graph()
+    return graph_of(Circuit(radices))
 
 
 def as_aim(given: Any, radices: Any, up_to: str, max_error: Any) -> Aim:
@@ -89,8 +90,8 @@ def _shape_of(
 ) -> tuple[tuple[int, ...], int]:
     """The radices, and the number of columns."""
     if isinstance(given, Gate | Circuit):
-        own = given._output_radices() if isinstance(given, Circuit) else given.radices
-        is_state = isinstance(given, Circuit) and given._graph().shape[-1] == 1
+        own = output_radices(given) if isinstance(given, Circuit) else given.radices
+        is_state = isinstance(given, Circuit) and graph_of(given).shape[-1] == 1
         return as_radices(own if radices is None else radices), 1 if is_state else math.prod(own)
     shape = given._outputs.shape if isinstance(given, StateMap) else given.shape
     if len(shape) not in (1, 2) or shape[0] < 2:
@@ -179,9 +180,9 @@ class Job:
 
     @functools.cached_property
     def pieces(self) -> list[Piece]:
-        local = [(gate._part, (wire,)) for wire, gate in enumerate(self.general)]
+        local = [(part_in(gate), (wire,)) for wire, gate in enumerate(self.general)]
         return [tuple(local)] + [
-            ((knobs_of(gate).gate._part, wires), *[local[wire] for wire in wires])
+            ((part_in(knobs_of(gate).gate), wires), *[local[wire] for wire in wires])
             for gate, wires in self.all_blocks
         ]
 

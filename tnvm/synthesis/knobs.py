@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tnvm.bytecode.arguments import parameters_of
-from tnvm.circuit.gate import Gate
-from tnvm.compiler.graph import Factor
+from tnvm.circuit.gate import Gate, factors_of, gate_of, part_in
+from tnvm.compiler.graph import Factor, Graph
 from tnvm.expr.tensor import Symbolic
 from tnvm.fit.scales import Hint, periods_of, scales_of
 from tnvm.pipeline import compile
@@ -30,9 +30,10 @@ class Knobs(NamedTuple):
 
 @remembered
 def knobs_of(gate: Gate) -> Knobs:
-    count, graph = gate.num_params, gate._graph()
+    count = gate.num_params
+    graph = Graph.of_chain(gate.radices, factors_of(gate), count)
     units = [1.0] * count
-    if not gate._part.takes_angles:
+    if not part_in(gate).takes_angles:
         units = scales_of(graph, [Hint()] * count).units.tolist()
     periods = (periods_of(graph) / units).tolist()
     is_in_radians = [
@@ -41,8 +42,8 @@ def knobs_of(gate: Gate) -> Knobs:
     ]
     turns = np.where(is_in_radians, math.tau, periods).tolist()
     if any(unit != 1 for unit in units):
-        factors = tuple([_in_units(factor, units) for factor in gate._factors])
-        gate = Gate._of(gate.name, gate.radices, count, factors)
+        factors = tuple([_in_units(factor, units) for factor in factors_of(gate)])
+        gate = gate_of(gate.name, gate.radices, count, factors)
     return Knobs(gate, units, periods, turns)
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, with_operations
+from tnvm.circuit.contents import graph_of
 from tnvm.circuit.operation import Operation
 from tnvm.fit.freedom import Correction, Freedom
 from tnvm.pipeline import compile_graph
@@ -24,8 +25,8 @@ class Output(NamedTuple):
 
 
 def output_of(aim: Aim, operations: list[Operation]) -> Output:
-    circuit = Circuit(aim.radices)._with(operations)
-    value = compile_graph(circuit._graph(), Level.FUNCTION, inputs=aim.inputs).value()
+    circuit = with_operations(Circuit(aim.radices), operations)
+    value = compile_graph(graph_of(circuit), Level.FUNCTION, inputs=aim.inputs).value()
     target, correction = aim.outputs, None
     if aim.freedom:
         correction = _correction(aim.freedom, value, target)

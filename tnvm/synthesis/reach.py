@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tnvm.circuit.decompose import OutOfReachError
 from tnvm.support.checks import Array
 from tnvm.synthesis.entanglement import ROUNDING, schmidt_rank, schmidt_values
-from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.job import Aim, Job
 
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.decompose import OutOfReachError
+from tnvm.circuit.gate import Gate, part_in
 from tnvm.circuit.qudits import general_gate
 from tnvm.fit.editing import Sketch, lent_editor
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
-from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.job import LEAST_ERROR, Aim
 from tnvm.synthesis.knobs import Span, angles, knobs_of
 
@@ -31,7 +31,7 @@ def spelled(
     gates: tuple[Gate, ...], word: Word, matrix: Array, rng: random.Random, tries: int = _STUBBORN
 ) -> Sketch:
     """The first exact fit of a word to a matrix, or else the nearest."""
-    pieces = [((knobs_of(gate).gate._part, (0,)),) for gate in gates]
+    pieces = [((part_in(knobs_of(gate).gate), (0,)),) for gate in gates]
     target = Aim(gates[0].radices, None, np.ascontiguousarray(matrix)).target()
     size, found = _size(gates, word), list[Sketch]()
     with lent_editor(target, LEAST_ERROR, pieces, max(len(word), 16), max(size, 16)) as editor:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gate import Gate, part_in
 from tnvm.fit.editing import lent_editor
 from tnvm.synthesis.gateset import GateSet
 from tnvm.synthesis.job import Aim
@@ -58,7 +58,7 @@ class Tidier:
             placed += [(gate, (wire,)) for gate in gates.local[radix]]
         self.knobs = [knobs_of(gate) for gate, _ in placed]
         self._sizes = [gate.num_params for gate, _ in placed]
-        pieces = [((k.gate._part, on),) for k, (_, on) in zip(self.knobs, placed, strict=True)]
+        pieces = [((part_in(k.gate), on),) for k, (_, on) in zip(self.knobs, placed, strict=True)]
         most = max([block.gate.num_params for block in gates.blocks], default=0)
         sizes = [max([self.size((w,), word) for word in own]) for w, own in enumerate(self.words)]
         length = sum([len(self.words[s.wires[0]][-1]) if len(s.wires) == 1 else 1 for s in like])

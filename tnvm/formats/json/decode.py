@@ -5,10 +5,11 @@ import math
 from typing import Any
 
 from tnvm.circuit.barriers import Barrier
-from tnvm.circuit.channel import Channel, builtin_channel
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.channel import Channel, builtin_channel, channel_of, check_stack_shape
+from tnvm.circuit.circuit import Circuit, with_operations
+from tnvm.circuit.contents import put_first
 from tnvm.circuit.definitions import as_isometry, as_name, radices_for
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gate import Gate, gate_of
 from tnvm.circuit.library import ROWS, library_gate
 from tnvm.circuit.parameters import Expression, Value, as_value
 from tnvm.compiler.graph import Factor
@@ -92,13 +93,14 @@ class _Decoder:
         self.tensors = each(document, "tensors", decode_tensor)
         self.isometries: dict[AnyTensor, AnyTensor] = {}
         self.definitions = each(document, "definitions", self._definition)
-        self.circuit._splice(slice(0, 0), [], entering=tuple(self.parameters))
         each(document, "operations", self._append)
-        for position, uses in enumerate(self.circuit._uses.values()):
-            if not uses:
+        used = set(self.circuit.parameters)
+        for position, parameter in enumerate(self.parameters):
+            if parameter not in used:
                 raise InvalidValueError(f"parameters[{position}]: no operation uses it")
-        barriers = sorted(each(document, "barriers", self._barrier), key=lambda b: b.position)
-        self.circuit._splice(slice(0, 0), [], barriers=barriers)
+        put_first(self.circuit, self.parameters)
+        if barriers := sorted(each(document, "barriers", self._barrier), key=lambda b: b.position):
+            self.circuit = with_operations(self.circuit, self.circuit[:], barriers)
 
     def _barrier(self, record: Any) -> Barrier:
         as_record(record, ("position", "wires"))
@@ -117,13 +119,13 @@ class _Decoder:
             raise InvalidValueError(f"it acts on more than the limit of {MAX_GATE_WIRES:,} wires")
         if is_channel:
             stack = pick(self.tensors, record["kraus"], "tensor")
-            Channel._check_shape(stack.shape)
+            check_stack_shape(stack.shape)
             radices_for(stack.shape[2], radices)
             stack = self._isometry(stack, "the operators are not trace-preserving")
-            return Channel._of(name, radices, stack.num_params, stack)
+            return channel_of(name, radices, stack.num_params, stack)
         num_params = as_int(record["num_params"], "num_params", 0)
         factors = each(record, "factors", lambda factor: self._factor(factor, radices, num_params))
-        return Gate._of(name, radices, num_params, tuple(factors))
+        return gate_of(name, radices, num_params, tuple(factors))
 
     def _factor(self, record: Any, radices: tuple[int, ...], num_params: int) -> Factor:
         as_record(record, ("matrix", "wires"), ("params", "levels"))

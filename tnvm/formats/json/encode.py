@@ -3,12 +3,14 @@
 import json
 from typing import Any
 
-from tnvm.circuit.channel import Channel, builtin_kind
+from tnvm.circuit.channel import Channel, builtin_kind, is_bounded, stack_of
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import ROWS, library_gate
+from tnvm.circuit.contents import indices_of
+from tnvm.circuit.gate import Gate, factors_of
+from tnvm.circuit.library import ROWS
 from tnvm.circuit.operation import Operation
-from tnvm.circuit.parameters import Expression, Parameter, Value
+from tnvm.circuit.parameters import Expression, Parameter, Value, formula_of
+from tnvm.circuit.recognition import library_name
 from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.formats.json import FORMAT
 
@@ -27,10 +29,10 @@ def encode(circuit: Circuit) -> Record:
         "barriers": [{"position": k, "wires": list(wires)} for k, wires in circuit.barriers],
     }
     needed = {key: value for key, value in later.items() if value}
-    is_bounded = any(isinstance(g, Channel) and g._is_bounded for _, g in encoder.definitions)
+    has_bounds = any(isinstance(g, Channel) and is_bounded(g) for _, g in encoder.definitions)
     return {
         "format": FORMAT,
-        "version": 2 if needed or is_bounded else 1,  # the oldest, so that more releases read it
+        "version": 2 if needed or has_bounds else 1,  # the oldest, so that more releases read it
         "radices": list(circuit.radices),
         "dits": list(circuit.dits),
         "registers": {name: list(dits) for name, dits in circuit.registers.items()},
@@ -58,7 +60,7 @@ class _Encoder:
     """Numbers the definitions and the tensors as it meets them."""
 
     def __init__(self, circuit: Circuit) -> None:
-        self.parameters = circuit._indices()
+        self.parameters = indices_of(circuit)
         self.definitions: dict[tuple[str, Gate | Channel], int] = {}
         self.tensors: dict[AnyTensor, int] = {}
 
@@ -76,17 +78,19 @@ class _Encoder:
     def definition(self, gate: Gate | Channel) -> Record:
         record: Record = {"name": gate.name, "radices": list(gate.radices)}
         if isinstance(gate, Channel):
-            return record | {"kraus": self._number(gate._content)}
+            return record | {"kraus": self._number(stack_of(gate))}
         factors = [
             {"matrix": self._number(f.tensor), "params": list(f.arguments), "wires": list(f.wires)}
             | ({} if f.levels is None else {"levels": list(f.levels)})
-            for f in gate._factors
+            for f in factors_of(gate)
         ]
         return record | {"num_params": gate.num_params, "factors": factors}
 
     def _reference(self, gate: Gate | Channel) -> str | int:
         name = gate.name
-        if builtin_kind(gate) or (name in _NAMED and gate == library_gate(name)):
+        if builtin_kind(gate) or (
+            isinstance(gate, Gate) and name in _NAMED and library_name(gate) == name
+        ):
             return name
         return self.definitions.setdefault((name, gate), len(self.definitions))
 
@@ -94,8 +98,8 @@ class _Encoder:
         if isinstance(value, Parameter):
             return {"free": self.parameters[value]}
         if isinstance(value, Expression):
-            operands = [self._value(operand) for operand in value._operands]
-            return {"formula": self._number(value._scalar), "params": operands}
+            scalar, operands = formula_of(value)
+            return {"formula": self._number(scalar), "params": [*map(self._value, operands)]}
         return value
 
     def _number(self, tensor: AnyTensor) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tnvm.circuit.barriers import Barrier
 from tnvm.circuit.channel import builtin_channel
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, with_operations
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
 from tnvm.circuit.operation import ALWAYS, Condition, Operation
@@ -123,7 +123,7 @@ class _Reader:
                 "no qubits are declared; a circuit needs a line like 'qreg q[2];'", 1, 1
             )
         circuit = Circuit(self.qubits.size, self.bits.size, self.bits.ranges, self.qubits.ranges)
-        circuit._splice(slice(0, 0), self.operations, barriers=self.barriers)
+        circuit = with_operations(circuit, self.operations, self.barriers)
         circuit.global_phase = math.remainder(math.fsum(self.phases), math.tau)
         return circuit
 

@@ -4,14 +4,16 @@ Readers differ in what else they know, so every other gate is defined in the fil
 """
 
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import ROWS, TABLE, library_gate
+from tnvm.circuit.library import ROWS
+from tnvm.circuit.recognition import inverse_angles, library_name
 from tnvm.support.recent import remembered
 
-Angles = tuple[float, ...]
+Angles = Sequence[float]
 
 
 def _controlled_root_of_x(controls: str, target: str, sign: int, root: int) -> str:
@@ -99,34 +101,23 @@ class Spelling(NamedTuple):
     angles: Callable[..., Angles] = lambda *angles: angles  # from the gate's own
 
 
-def _negated(*angles: float) -> Angles:
-    return tuple(-angle for angle in angles)
-
-
-# The angles of the inverse, where they are not all negated.
+# The angles of the inverse, where negating is not enough.
 _INVERSE_ANGLES: dict[str, Callable[..., Angles]] = {
-    **dict.fromkeys(["u3", "cu3", "cu"], lambda t, p, m, *phase: _negated(t, m, p, *phase)),
-    **dict.fromkeys(["r", "xx_plus_yy", "xx_minus_yy"], lambda t, p: (-t, p)),
-    "u2": lambda p, m: (math.pi - m, math.pi - p),
-    "phased_xz": lambda x, z, axis: (-x, -z, z + axis),
-    "gpi2": lambda p: (p + math.pi,),
-    "ms": lambda p, q, t: (p, q, -t),
+    "U2": lambda p, m: (math.pi - m, math.pi - p),
+    "PHASED_XZ": lambda x, z, axis: (-x, -z, z + axis),
+    "GPI2": lambda p: (p + math.pi,),
 }
 
 
 @remembered
 def library_spelling(gate: Gate) -> Spelling | None:
     """How to write a gate that equals a library gate or its inverse, whatever it is called."""
-    names = [row.name for row in TABLE if len(row.params.split()) == gate.num_params]
-    # Making a library gate may need SymPy, so try the likely one first.
-    names.sort(key=lambda name: name != gate.name.removesuffix("†"))
-    for name in names:
-        if gate == library_gate(name):
-            return Spelling("id", lambda _: ()) if name == "U0" else Spelling(_name(name))
-        if gate.num_params and gate == library_gate(name).dagger():
-            return Spelling(_name(name), _INVERSE_ANGLES.get(_name(name), _negated))
-    inverses = (name for name in names if gate == library_gate(name).dagger())
-    return next((Spelling(f"{_name(name)}dg") for name in inverses), None)
+    if name := library_name(gate):
+        return Spelling("id", lambda _: ()) if name == "U0" else Spelling(_name(name))
+    if (name := library_name(gate.dagger())) and gate.num_params:
+        own = _INVERSE_ANGLES.get(name)
+        return Spelling(_name(name), own or (lambda *x: inverse_angles(name, x, operator.neg) or x))
+    return Spelling(f"{_name(name)}dg") if name else None
 
 
 def _name(row: str) -> str:

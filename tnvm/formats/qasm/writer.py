@@ -8,11 +8,11 @@ from typing import Any
 
 from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.channel import Channel, builtin_kind
-from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.decompose import layers_between_cx, u3_angles
+from tnvm.circuit.circuit import Circuit, require_circuit
+from tnvm.circuit.decompose import u3_and_cx
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
-from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.errors import InvalidValueError
 from tnvm.formats.qasm.angles import FUNCTIONS
 from tnvm.formats.qasm.macros import BUILT_IN
 from tnvm.formats.qasm.registers import Layout, cover, named_runs
@@ -24,8 +24,7 @@ _PARTS_OF_PI = 3 << 10
 
 
 def write(circuit: Circuit) -> str:
-    if not isinstance(circuit, Circuit):
-        raise InvalidTypeError(f"only a tnvm.Circuit can be written, not {show(circuit)}")
+    require_circuit(circuit, "the OpenQASM writer")
     if circuit.num_params:
         raise InvalidValueError(
             f"OpenQASM 2 cannot hold free parameters, and this circuit has {circuit.num_params}; "
@@ -141,13 +140,10 @@ class _Writer:
 
 def _decomposed(matrix: Array) -> str:
     """The qubits and the body of a definition."""
-    if len(matrix) == 2:
-        return f"a {{ {_call('u3', u3_angles(matrix))} a; }}"
-    layers = [
-        f"{_call('u3', u3_angles(first))} a; {_call('u3', u3_angles(second))} b;"
-        for first, second in layers_between_cx(matrix)
+    steps = [
+        f"{_call('u3', x)} {'ab'[on[0]]};" if x else "cx a,b;" for on, x in u3_and_cx(matrix)[0]
     ]
-    return f"a,b {{ {' cx a,b; '.join(layers)} }}"
+    return f"{'a' if len(matrix) == 2 else 'a,b'} {{ {' '.join(steps)} }}"
 
 
 def _call(name: str, angles: Sequence[float]) -> str:

@@ -11,8 +11,8 @@ from bqskit.ir import gates as bq
 from bqskit.qis.unitary import UnitaryMatrix
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import library_gate
+from tnvm.circuit.gate import Gate, factors_of, gate_of, renamed
+from tnvm.circuit.library import global_phase_gate, library_gate
 from tnvm.circuit.qudits import unitary
 from tnvm.errors import InvalidValueError
 from tnvm.interop import building
@@ -111,7 +111,7 @@ def _gate_form(gate: Any, exact: bool) -> Form:
     if kind is TnvmGate:
         return Form(gate.tnvm_gate)
     if kind in RECIPES:
-        return Form(RECIPES[kind](gate)._renamed(short_name(gate)))
+        return Form(renamed(RECIPES[kind](gate), short_name(gate)))
     if kind in _SETTINGS and isinstance(gate, bq.ComposedGate):
         return _composed_form(gate, exact)
     return Form(library_gate(NAMES[kind]) if gate.num_params else constant_gate(gate))
@@ -142,7 +142,7 @@ def _piecewise(maps: list[Callable[[Array], Array]], sizes: list[int]) -> Callab
 def _general_form(gate: Any, exact: bool) -> Form:
     body = building.as_circuit(unitary(gate.radixes))
     if exact:
-        body.append(building.global_phase_gate(gate.radixes[0]), 0)
+        body.append(global_phase_gate(gate.radixes[0]), 0)
 
     def encode(params: Array) -> Array:
         angles, phase = parameters_for(np.asarray(gate.get_unitary(params)))
@@ -180,11 +180,11 @@ def _embedded(host: Any, gate: Gate, wires: tuple[int, ...]) -> tuple[Gate, rang
     """A gate inside an EmbeddedGate. It acts only where every wire is on a mapped level."""
     places = np.arange(host.dim).reshape(host.radixes)[np.ix_(*host.level_maps)]
     everywhere, factors = range(host.num_qudits), []
-    for factor in gate._factors:
+    for factor in factors_of(gate):
         axes = [wires[wire] for wire in factor.wires]
         moved = np.moveaxis(places, axes, range(-len(axes), 0))
         for row in moved.reshape(-1, np.prod(moved.shape[-len(axes) :])):
             levels = row if factor.levels is None else row[list(factor.levels)]
             factors.append(factor._replace(wires=tuple(everywhere), levels=tuple(levels.tolist())))
     name = f"embedded {gate.name}"
-    return Gate._of(name, tuple(host.radixes), gate.num_params, tuple(factors)), everywhere
+    return gate_of(name, tuple(host.radixes), gate.num_params, tuple(factors)), everywhere

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,7 @@ from bqskit.ir import gates as bq
 from bqskit.qis.unitary import DifferentiableUnitary, UnitaryMatrix
 
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import from_text, library_gate
-from tnvm.compiler.graph import Factor
+from tnvm.circuit.library import from_text, level_phases, library_gate, on_levels
 from tnvm.pipeline import compile
 from tnvm.support.checks import Array
 
@@ -48,8 +47,6 @@ _CKM = """[[1, 0, 0], [0, cos(c), sin(c)], [0, ~sin(c), cos(c)]]
 _CKM_NEGATED = """[[1, 0, 0], [0, cos(c), ~sin(c)], [0, sin(c), cos(c)]]
     * [[cos(a), 0, ~sin(a)*e^(i*p)], [0, 1, 0], [sin(a)*e^(~i*p), 0, cos(a)]]
     * [[cos(b), ~sin(b), 0], [sin(b), cos(b), 0], [0, 0, 1]]"""
-_PHASED_XZ = """e^(i*π*x/2) * [[cos(π*x/2), ~i*sin(π*x/2)*e^(~i*π*a)],
-    [~i*sin(π*x/2)*e^(i*π*(z+a)), cos(π*x/2)*e^(i*π*z)]]"""
 _ABOUT_X, _ABOUT_Y = (
     "[[cos(t), ~i*sin(t)], [~i*sin(t), cos(t)]]",
     "[[cos(t), ~sin(t)], [sin(t), cos(t)]]",
@@ -67,33 +64,20 @@ _GELL_MANN = (
 )
 
 
-def _on_levels(gate: Any, parts: Iterable[tuple[Gate, int, tuple[int, ...] | None]]) -> Gate:
-    """A product of one-parameter parts, each with its parameter's position and its levels."""
-    wires, everything = tuple(range(gate.num_qudits)), tuple(range(gate.dim))
-    factors = tuple(
-        Factor(
-            part._factors[0].tensor, (position,), wires, None if levels == everything else levels
-        )
-        for part, position, levels in parts
-    )
-    return Gate._of("gate", tuple(gate.radixes), gate.num_params, factors)
-
-
-def _phases(gate: Any) -> Gate:
-    """A phase on each of the last levels."""
-    levels = range(gate.dim - gate.num_params, gate.dim)
-    return _on_levels(gate, [(library_gate("P"), k, (level,)) for k, level in enumerate(levels)])
+def _last_phases(gate: Any) -> Gate:
+    return level_phases("gate", gate.radixes, range(gate.dim - gate.num_params, gate.dim))
 
 
 def _multiplexed(rotation: str, gate: Any) -> Gate:
     bit = 1 << gate.num_qudits - 1 - gate.target_qubit
     pairs = [(level, level + bit) for level in range(gate.dim) if not level & bit]
-    return _on_levels(gate, [(library_gate(rotation), k, pair) for k, pair in enumerate(pairs)])
+    parts = [(library_gate(rotation), k, pair) for k, pair in enumerate(pairs)]
+    return on_levels("gate", gate.radixes, parts)
 
 
 def _gell_mann(gate: Any) -> Gate:
     matrix, levels = _GELL_MANN[gate.index]
-    return _on_levels(gate, [(from_text("t", matrix), 0, levels)])
+    return on_levels("gate", gate.radixes, [(from_text("t", matrix), 0, levels)])
 
 
 def _z_strings(gate: Any) -> Gate:
@@ -106,20 +90,20 @@ def _z_strings(gate: Any) -> Gate:
             even = (level for level in range(gate.dim) if not (level & string).bit_count() % 2)
             yield from ((library_gate("RZ"), string, (k, k ^ (string & -string))) for k in even)
 
-    return _on_levels(gate, parts())
+    return on_levels("gate", gate.radixes, parts())
 
 
 # BQSKit's other gates with parameters in closed form. Its released gates carry no expressions.
 RECIPES: dict[Any, Callable[[Any], Gate]] = {
-    bq.ArbitraryCPhaseGate: _phases,
+    bq.ArbitraryCPhaseGate: _last_phases,
     bq.CCPGate: lambda _: library_gate("P").controlled([2, 2]),
     bq.CKMGate: lambda _: from_text("a, b, c, p", _CKM),
     bq.CKMdgGate: lambda _: from_text("a, b, c, p", _CKM_NEGATED),
-    bq.DiagonalGate: _phases,
+    bq.DiagonalGate: _last_phases,
     bq.MPRYGate: functools.partial(_multiplexed, "RY"),
     bq.MPRZGate: functools.partial(_multiplexed, "RZ"),
     bq.PauliZGate: _z_strings,
-    bq.PhasedXZGate: lambda _: from_text("x, z, a", _PHASED_XZ),
+    bq.PhasedXZGate: lambda _: library_gate("PHASED_XZ"),
     bq.RSU3Gate: _gell_mann,
     bq.U8Gate: lambda _: from_text("a, b, c, p, q, r, s, t", _U8),
 }

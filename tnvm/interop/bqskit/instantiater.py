@@ -62,7 +62,7 @@ class Instantiater(BqskitInstantiater):
         fitted = self._fit(circuit.radixes, operations, target, x0, starts + any(held)).tolist()
         start = 0
         for op in operations:
-            op._params, start = fitted[start : start + op._num_params], start + op._num_params
+            op._params, start = fitted[start : start + len(op._params)], start + len(op._params)
 
     async def multi_start_instantiate_async(
         self, circuit: Any, target: Any, num_starts: int

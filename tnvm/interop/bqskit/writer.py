@@ -10,13 +10,13 @@ import numpy as np
 from bqskit import ir
 from bqskit.ir import gates as bq
 
+from tnvm.circuit import recognition
 from tnvm.circuit.channel import Channel, builtin_kind
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Parameter
 from tnvm.errors import InvalidValueError, ResourceError
-from tnvm.interop import recognition
 from tnvm.interop.bqskit.forms import gate_form
 from tnvm.interop.bqskit.gates import CLASSES, RECIPES, TnvmGate
 from tnvm.interop.building import MAX_DENSE
@@ -43,7 +43,7 @@ def to_bqskit(circuit: Circuit, x: Any = None) -> Any:
     >>> to_bqskit(templates.blocks(2, 1)).num_params
     12
     """
-    recognition.require_circuit(circuit, "to_bqskit")
+    require_circuit(circuit, "to_bqskit")
     if x is None:
         _require_untied(circuit)
     bound = circuit.bind(np.zeros(circuit.num_params) if x is None else x)

@@ -9,7 +9,7 @@ import sympy
 
 from tnvm.circuit.gate import Gate
 
-# Controlled and inverted gates are not listed: the writer takes them apart.
+# Other gates are not listed: the writer takes them apart.
 CONSTANTS: dict[str, Any] = {
     **{
         name: getattr(cirq, name) for name in "I X Y Z H S T CX CZ SWAP ISWAP CCX CCZ CSWAP".split()
@@ -42,18 +42,9 @@ def _rotation(kind: Any, angle: Any) -> Any:
     return kind(exponent=half_turns(angle), global_shift=-0.5)
 
 
-def _u3(a: Any, theta: Any, phi: Any, lam: Any) -> list[Any]:
-    return [_p(lam)(a), cirq.ry(theta)(a), _p(phi)(a)]
-
-
 def _exchange(a: Any, b: Any, theta: Any, beta: Any) -> list[Any]:
     exchange = cirq.ISwapPowGate(exponent=-half_turns(theta))(a, b)
     return [exchange] if beta == 0 else [_p(-beta)(b), exchange, _p(beta)(b)]
-
-
-def _excitation(theta: Any, first: Any, others: Sequence[Any], levels: list[int]) -> list[Any]:
-    fan_out = [cirq.CX(first, other) for other in others]
-    return [*fan_out, cirq.ry(theta)(first).controlled_by(*others, control_values=levels), *fan_out]
 
 
 # From a gate's qubits and parameters to operations with exactly its matrix.
@@ -61,31 +52,17 @@ ROTATIONS: dict[str, Callable[..., list[Any]]] = {
     "RX": lambda a, t: [cirq.rx(t)(a)],
     "RY": lambda a, t: [cirq.ry(t)(a)],
     "RZ": lambda a, t: [cirq.rz(t)(a)],
-    "R": lambda a, t, phi: [_p(-phi)(a), cirq.rx(t)(a), _p(phi)(a)],
     "P": lambda a, t: [_p(t)(a)],
     "U1": lambda a, t: [_p(t)(a)],
-    "U2": lambda a, phi, lam: _u3(a, math.pi / 2, phi, lam),
-    "U3": _u3,
-    "U": _u3,
     "CP": lambda a, b, t: [_cp(t)(a, b)],
     "CU1": lambda a, b, t: [_cp(t)(a, b)],
-    "CU": lambda a, b, *t: [_p(t[3])(a), *(op.controlled_by(a) for op in _u3(b, *t[:3]))],
     "RXX": lambda a, b, t: [_rotation(cirq.XXPowGate, t)(a, b)],
     "RYY": lambda a, b, t: [_rotation(cirq.YYPowGate, t)(a, b)],
     "RZZ": lambda a, b, t: [_rotation(cirq.ZZPowGate, t)(a, b)],
-    "RZX": lambda a, b, t: [cirq.H(b), _rotation(cirq.ZZPowGate, t)(a, b), cirq.H(b)],
     "XX_PLUS_YY": _exchange,
-    "XX_MINUS_YY": lambda a, b, t, beta: [cirq.X(b), *_exchange(a, b, t, -beta), cirq.X(b)],
     "FSIM": lambda a, b, t, phi: [cirq.FSimGate(t, phi)(a, b)],
     "PHASED_XZ": lambda a, x, z, axis: [
         cirq.PhasedXZGate(x_exponent=x, z_exponent=z, axis_phase_exponent=axis)(a)
-    ],
-    "SINGLE_EXCITATION": lambda a, b, t: _excitation(t, a, [b], [1]),
-    "DOUBLE_EXCITATION": lambda a, b, c, d, t: _excitation(t, a, [b, c, d], [0, 1, 1]),
-    "GPI": lambda a, phi: [_p(-phi)(a), cirq.X(a), _p(phi)(a)],
-    "GPI2": lambda a, phi: [_p(-phi)(a), cirq.rx(math.pi / 2)(a), _p(phi)(a)],
-    "MS": lambda a, b, p, q, t: [
-        *(_p(-p)(a), _p(-q)(b), _rotation(cirq.XXPowGate, t)(a, b), _p(p)(a), _p(q)(b))
     ],
 }
 

@@ -9,8 +9,11 @@ import numpy as np
 import sympy
 
 from tnvm.circuit.channel import Channel
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, order_parameters
+from tnvm.circuit.conditions import Cases, both, cases_equal, cases_where, check_length, otherwise
+from tnvm.circuit.contents import channels_in
 from tnvm.circuit.gate import Gate
+from tnvm.circuit.parameters import Named
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.symbolic import natural_key
 from tnvm.interop import building
@@ -43,7 +46,7 @@ def from_cirq(source: Any, qudits: Any = None) -> Circuit:
     operations = _unrolled(source.all_operations())
     reader = _Reader(order, operations)
     circuit = reader.read(operations)
-    building.order_parameters(circuit, _names(operations, circuit))
+    order_parameters(circuit, [*map(Named, _names(operations, circuit))])
     return circuit
 
 
@@ -61,12 +64,12 @@ def _unrolled(operations: Any) -> list[Any]:
         if isinstance(plain, cirq.CircuitOperation):
             if plain.repeat_until or cirq.is_parameterized(plain.repetitions):
                 raise InvalidValueError("a subcircuit must repeat a fixed number of times")
-            building.check_length(abs(plain.repetitions) * max(len(plain.circuit), 1))
+            check_length(abs(plain.repetitions) * max(len(plain.circuit), 1))
             inner = _unrolled(plain.mapped_circuit().all_operations())
         else:
             inner = [plain]
         flat += [step.with_classical_controls(*operation.classical_controls) for step in inner]
-        building.check_length(len(flat))
+        check_length(len(flat))
     return flat
 
 
@@ -93,9 +96,9 @@ class _Reader:
             if not operation.classical_controls:
                 self._add(circuit, operation)
                 continue
-            cases: building.Cases = [{}]
+            cases: Cases = [{}]
             for condition in sorted(operation.classical_controls, key=str):
-                cases = building.both(cases, self._cases(condition))
+                cases = both(cases, self._cases(condition))
             body = Circuit(circuit.radices, circuit.dits)
             self._add(body, operation.without_classical_controls())
             building.append_branches(circuit, [(cases, body)])
@@ -142,7 +145,7 @@ class _Reader:
             for flip in flips:
                 circuit.append(flip, wire)
 
-    def _cases(self, condition: Any) -> building.Cases:
+    def _cases(self, condition: Any) -> Cases:
         keys = {key: self.keys.get(str(key), []) for key in condition.keys}
         if not all(keys.values()) or getattr(condition, "index", -1) != -1:
             raise InvalidValueError(
@@ -150,13 +153,11 @@ class _Reader:
                 "the circuit measures"
             )
         if isinstance(condition, cirq.KeyCondition):
-            return building.otherwise([dict.fromkeys(keys[condition.key], 0)], self.dits)
+            return otherwise([dict.fromkeys(keys[condition.key], 0)], self.dits)
         test = getattr(condition, "expr", None)
         if isinstance(test, sympy.Eq) and test.lhs.is_Symbol and test.rhs.is_Integer:
             if isinstance(test.lhs, sympy.Symbol):  # an Indexed also says that it is a symbol
-                return building.cases_equal(
-                    self.keys[test.lhs.name][::-1], self.dits, int(test.rhs)
-                )
+                return cases_equal(self.keys[test.lhs.name][::-1], self.dits, int(test.rhs))
 
         def holds(values: dict[int, int]) -> bool:
             store = cirq.ClassicalDataDictionaryStore()
@@ -165,7 +166,7 @@ class _Reader:
                 store.record_measurement(key, [values[dit] for dit in dits], qudits)
             return bool(condition.resolve(store))
 
-        return building.cases_where(holds, {d: self.dits[d] for ds in keys.values() for d in ds})
+        return cases_where(holds, {d: self.dits[d] for ds in keys.values() for d in ds})
 
 
 def _record_shape(operation: Any) -> tuple[int, ...]:
@@ -221,7 +222,7 @@ def _decomposed(operation: Any) -> Circuit | None:
     if steps is None or not {q for step in steps for q in step.qubits} <= set(operation.qubits):
         return None
     part = from_cirq(cirq.Circuit(steps), operation.qubits)
-    if part._has_channels() or math.prod(part.radices) > _MAX_CHECKED:
+    if channels_in(part) or math.prod(part.radices) > _MAX_CHECKED:
         return None
     values = {name: 0.3 + 0.1 * k for k, name in enumerate(_names(operation, part))}
     expected = cirq.Circuit(cirq.resolve_parameters(operation, values)).final_state_vector(

@@ -8,7 +8,8 @@ import cirq
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gate import Gate, renamed
+from tnvm.circuit.hamiltonians import evolution
 from tnvm.circuit.library import from_text, library_gate
 from tnvm.interop import building
 from tnvm.interop.cirq.gates import CONSTANTS, TnvmGate, radians
@@ -64,7 +65,7 @@ def _phased_fsim() -> Gate:
                  [0, e^(~i*(γ+ζ))*cos(θ), ~i*e^(i*(χ-γ))*sin(θ), 0],
                  [0, ~i*e^(~i*(γ+χ))*sin(θ), e^(i*(ζ-γ))*cos(θ), 0],
                  [0, 0, 0, e^(~i*(2*γ+φ))]]"""
-    return from_text("θ, ζ, χ, γ, φ", matrix)._renamed("PhasedFSim")
+    return renamed(from_text("θ, ζ, χ, γ, φ", matrix), "PhasedFSim")
 
 
 def _name(gate: Any) -> str:
@@ -93,4 +94,6 @@ def _exponential(gate: Any) -> Circuit:
         [(value + gate.global_shift) * np.asarray(p) for value, p in gate._eigen_components()],
         axis=0,
     )
-    return building.exponential(generator, cirq.qid_shape(gate), radians(gate.exponent))
+    return building.as_circuit(
+        evolution(-generator, cirq.qid_shape(gate)), [radians(gate.exponent)]
+    )

@@ -7,17 +7,21 @@ from typing import Any
 import cirq
 import sympy
 
-from tnvm.circuit.channel import Channel, builtin_kind
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit import recognition
+from tnvm.circuit.channel import Channel, builtin_kind, ends_wires
+from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.circuit.gate import Gate
+from tnvm.circuit.library import global_phase_gate, library_gate
 from tnvm.circuit.operation import Operation
-from tnvm.circuit.parameters import Expression, Parameter, Value
+from tnvm.circuit.parameters import Expression, Parameter, Value, parameter_names
 from tnvm.circuit.qudits import clock, shift
+from tnvm.circuit.rotations import Step, lower, needs_numbers
 from tnvm.errors import InvalidValueError
-from tnvm.interop import recognition
-from tnvm.interop.building import MAX_DENSE, global_phase_gate
+from tnvm.interop.building import MAX_DENSE
 from tnvm.interop.cirq.gates import CONSTANTS, ROTATIONS, TnvmGate
 from tnvm.support.checks import as_items, show
+
+_MAX_PLAIN = 5  # the qubits up to which a gate of several factors is written as one
 
 
 def to_cirq(circuit: Circuit, x: Any = None, qudits: Any = None) -> Any:
@@ -32,7 +36,7 @@ def to_cirq(circuit: Circuit, x: Any = None, qudits: Any = None) -> Any:
           │
     1: ───X───
     """
-    recognition.require_circuit(circuit, "to_cirq")
+    require_circuit(circuit, "to_cirq")
     writer = _Writer(circuit if x is None else circuit.bind(x), _as_qudits(qudits, circuit.radices))
     steps = [step for operation in writer.source for step in writer.steps(operation)]
     if circuit.global_phase:
@@ -70,7 +74,7 @@ def _keys(circuit: Circuit) -> list[str]:
 class _Writer:
     def __init__(self, source: Circuit, qudits: Sequence[Any]) -> None:
         self.source, self.qudits, self.keys = source, qudits, _keys(source)
-        names = recognition.parameter_names(source)
+        names = parameter_names(source.parameters)
         self.symbols = {parameter: sympy.Symbol(name) for parameter, name in names.items()}
         self.shapes: dict[int, tuple[int, ...]] = {}  # of what each dit has recorded so far
         self.spares = 0
@@ -100,7 +104,7 @@ class _Writer:
             return cirq.MeasurementGate(1, self._key(dit, radices), qid_shape=radices)
         if kind is not None and dit is None:
             return cirq.ResetChannel(radices[0])
-        if set(radices) != {2} or channel._ends_wires or cirq.is_parameterized(values):
+        if set(radices) != {2} or ends_wires(channel) or cirq.is_parameterized(values):
             raise InvalidValueError(
                 f"Cirq cannot hold the channel {channel.name} with free parameters, qudits or an "
                 "ended wire; see Circuit.bind and tnvm.save"
@@ -144,12 +148,25 @@ def _gate_steps(gate: Gate, qudits: Sequence[Any], values: list[Any]) -> list[An
         for family, kind in ((shift, cirq.XPowGate), (clock, cirq.ZPowGate)):
             if gate == family(radix):
                 return [kind(dimension=radix).on(*qudits)]
-    if control := recognition.first_control(gate):
+    if name != "CU" and (control := recognition.first_control(gate)):  # its base has no name
         steps = _gate_steps(control.base, qudits[1:], values)
         return [cirq.ControlledOperation(qudits[:1], step, [control.levels]) for step in steps]
     if (inverse := recognition.undaggered(gate)) and recognition.library_name(inverse):
         if (steps := cirq.inverse(_gate_steps(inverse, qudits, values), None)) is not None:
             return list(steps)
+    is_wide = len(qudits) > _MAX_PLAIN and set(gate.radices) == {2}
+    if values and (name or (is_wide and not needs_numbers(gate))):
+        return [_step(step, qudits, values) for step in lower(gate, values)]
     if cirq.is_parameterized(values):
         return [TnvmGate(gate, values).on(*qudits)]
     return [cirq.MatrixGate(gate.matrix(values), name=gate.name, qid_shape=gate.radices)(*qudits)]
+
+
+def _step(step: Step, qubits: Sequence[Any], values: list[Any]) -> Any:
+    name, qubit, angles = step.name.upper(), qubits[step.wire], step.angles(values)
+    if name == "PHASE":
+        plain = _global_phase(*angles)
+    else:
+        (plain,) = _gate_steps(library_gate(name), [qubit], angles)
+    controls = [qubits[wire] for wire, _ in step.controls]
+    return plain.controlled_by(*controls, control_values=[level for _, level in step.controls])

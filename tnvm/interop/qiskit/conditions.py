@@ -7,8 +7,8 @@ from typing import Any
 from qiskit.circuit import ClassicalRegister, Clbit
 from qiskit.circuit.classical import expr, types
 
+from tnvm.circuit.conditions import Cases, both, cases_equal, cases_where
 from tnvm.errors import InvalidValueError
-from tnvm.interop.building import Cases, both, cases_equal, cases_where
 
 _BINARY: dict[str, Callable[[int, int], int]] = {
     "BIT_AND": operator.and_,

@@ -9,13 +9,13 @@ from qiskit.transpiler.preset_passmanagers.plugin import PassManagerStagePlugin
 
 from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.decompose import OutOfReachError
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
 from tnvm.errors import InvalidTypeError
 from tnvm.interop.qiskit.backends import Offer, offer_for, search_options, target_of
 from tnvm.interop.qiskit.gates import CLASSES, NAMES, is_symbolic
 from tnvm.support.checks import show
-from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.optimizer.optimize import optimize
 
 

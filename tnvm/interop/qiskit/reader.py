@@ -11,9 +11,12 @@ from qiskit.circuit import library
 from qiskit.exceptions import QiskitError
 
 from tnvm.circuit.channel import Channel
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, order_parameters
+from tnvm.circuit.conditions import Cases, check_length, otherwise
 from tnvm.circuit.gate import Gate
+from tnvm.circuit.hamiltonians import evolution
 from tnvm.circuit.library import library_gate
+from tnvm.circuit.parameters import Named
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.interop import building
 from tnvm.interop.qiskit.conditions import cases_of
@@ -69,7 +72,7 @@ def from_qiskit(source: Any, *, layout: bool | None = None) -> Any:
         raise InvalidValueError("the circuit's definitions nest too deeply to unroll") from None
     for pair in moves:
         circuit.append(library_gate("SWAP"), pair)
-    building.order_parameters(circuit, [parameter.name for parameter in source.parameters])
+    order_parameters(circuit, [Named(parameter.name) for parameter in source.parameters])
     return circuit
 
 
@@ -104,13 +107,8 @@ def _angle(value: Any) -> Any:
     if isinstance(value, qc.Parameter):
         return value.name
     if isinstance(value, qc.ParameterExpression):
-        return _symbolic(value) if value.parameters else value.numeric()
+        return value.sympify() if value.parameters else value.numeric()  # it reads no text
     return value
-
-
-def _symbolic(value: Any) -> Any:
-    """Qiskit builds the SymPy expression from its own tree, and reads no text."""
-    return value.sympify() if isinstance(value, qc.ParameterExpression) else value
 
 
 def _add_body(circuit: Circuit, body: Any, wires: Sequence[int], dits: Sequence[int]) -> None:
@@ -118,7 +116,7 @@ def _add_body(circuit: Circuit, body: Any, wires: Sequence[int], dits: Sequence[
     dit_of = dict(zip(body.clbits, dits, strict=True))
     building.add_phase(circuit, _angle(body.global_phase))
     for step in body.data:
-        building.check_length(len(circuit))
+        check_length(len(circuit))
         operation = step.operation
         own = [wire_of[qubit] for qubit in step.qubits], [dit_of[bit] for bit in step.clbits]
         if not isinstance(operation, qc.IfElseOp | qc.SwitchCaseOp):
@@ -133,17 +131,17 @@ def _add_body(circuit: Circuit, body: Any, wires: Sequence[int], dits: Sequence[
 
 def _branches(
     operation: Any, dits: dict[Any, int], radices: tuple[int, ...]
-) -> list[tuple[building.Cases, Any]]:
+) -> list[tuple[Cases, Any]]:
     if isinstance(operation, qc.IfElseOp):
         test = operation.condition
         subject, value = test if isinstance(test, tuple) else (test, True)
         labelled = zip([(value,), (qc.CASE_DEFAULT,)], operation.blocks, strict=False)
     else:
         subject, labelled = operation.target, operation.cases_specifier()
-    branches: list[tuple[building.Cases, Any]] = []
+    branches: list[tuple[Cases, Any]] = []
     for values, block in labelled:
         if qc.CASE_DEFAULT in values:
-            cases = building.otherwise([case for own, _ in branches for case in own], radices)
+            cases = otherwise([case for own, _ in branches for case in own], radices)
         else:
             cases = [case for value in values for case in cases_of(subject, value, dits, radices)]
         branches.append((cases, block))
@@ -180,7 +178,7 @@ def _add_loop(circuit: Circuit, loop: Any, wires: Sequence[int], dits: Sequence[
     values, counter, body = loop.params
     if not isinstance(values, Sequence) or not isinstance(counter, qc.Parameter | None):
         raise InvalidValueError("a for_loop over run-time values does not convert; unroll it")
-    building.check_length(len(values) * max(len(body), 1))
+    check_length(len(values) * max(len(body), 1))
     for value in values:
         is_counted = counter is not None and counter in body.parameters
         turn = body.assign_parameters({counter: value}) if is_counted else body
@@ -267,8 +265,8 @@ def _evolution(gate: Any) -> Circuit:
                 "to take exactly; decompose() it into Qiskit's product formula first"
             )
         matrix, time = terms.to_matrix(), gate.time
-    return building.exponential(
-        reverse_wires(np.asarray(matrix), radices), radices, -_symbolic(time)
+    return building.as_circuit(
+        evolution(reverse_wires(np.asarray(matrix), radices)), [_angle(time)]
     )
 
 

@@ -6,10 +6,10 @@ from qiskit import circuit as qc
 from qiskit.converters import circuit_to_dag
 from qiskit.transpiler.passes.synthesis.plugin import UnitarySynthesisPlugin
 
+from tnvm.circuit.decompose import OutOfReachError
 from tnvm.interop.qiskit.backends import offer_for, search_options, target_of
 from tnvm.interop.qiskit.gates import reverse_wires
 from tnvm.support.checks import Array
-from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.synthesize import synthesize
 
 

@@ -13,15 +13,15 @@ from qiskit import circuit as qc
 from qiskit.circuit import library
 from qiskit.quantum_info import Kraus
 
+from tnvm.circuit import recognition
 from tnvm.circuit.barriers import Barrier, interleaved
-from tnvm.circuit.channel import Channel, builtin_kind
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.channel import Channel, builtin_kind, ends_wires
+from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.circuit.gate import Gate
+from tnvm.circuit.library import global_phase_gate
 from tnvm.circuit.operation import Operation
-from tnvm.circuit.parameters import Expression, Parameter, Value
+from tnvm.circuit.parameters import Expression, Parameter, Value, parameter_names
 from tnvm.errors import InvalidValueError
-from tnvm.interop import recognition
-from tnvm.interop.building import global_phase_gate
 from tnvm.interop.qiskit.gates import CLASSES, TnvmGate, reverse_wires
 from tnvm.support.checks import show
 
@@ -47,7 +47,7 @@ def to_qiskit(circuit: Circuit, x: Any = None) -> Any:
     >>> dict(to_qiskit(templates.blocks(2, 1)).count_ops())
     {'u3': 4, 'cx': 1}
     """
-    recognition.require_circuit(circuit, "to_qiskit")
+    require_circuit(circuit, "to_qiskit")
     if set(circuit.radices + circuit.dits) != {2}:
         raise InvalidValueError(
             f"Qiskit has only qubits and bits, not radices {show(circuit.radices)} "
@@ -65,7 +65,7 @@ def to_qiskit(circuit: Circuit, x: Any = None) -> Any:
 class _Writer:
     def __init__(self, source: Circuit) -> None:
         self.source = source
-        self.parameters = _qiskit_parameters(recognition.parameter_names(source))
+        self.parameters = _qiskit_parameters(parameter_names(source.parameters))
         # Measurements that keep no record still need a bit to write: a spare one, after the dits.
         needs_spare = any(
             builtin_kind(op.gate) in ("measure", "discard") and op.dit is None for op in source
@@ -109,7 +109,7 @@ class _Writer:
         kind = builtin_kind(channel)
         if kind in ("measure", "discard"):
             self.result.measure(wires[0], len(self.source.dits) if dit is None else dit)
-        elif dit is not None or channel._ends_wires or not _are_numbers(values):
+        elif dit is not None or ends_wires(channel) or not _are_numbers(values):
             raise InvalidValueError(
                 f"Qiskit cannot hold the channel {channel.name} with free parameters, a recorded "
                 "outcome or an ended wire; see Circuit.bind and tnvm.save"

@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from tnvm.circuit.rotations import needs_numbers
 from tnvm.errors import DeviceError, InvalidValueError, ResourceError
 from tnvm.lang import program as ir
 from tnvm.lang.qir.builder import Builder, Module, Operand, is_known
 from tnvm.lang.qir.gates import Controls, GateWriter
-from tnvm.lang.qir.lowering import needs_numbers
 from tnvm.lang.qir.numbers import Numbers
 from tnvm.lang.running.interpreter import MAX_ROUNDS, NOT_ZERO, too_many_repeats, too_many_rounds
 from tnvm.lang.running.survey import Survey

@@ -1,14 +1,15 @@
 """Write controlled gates with the instructions that runtimes accept. Many controls use ancillas."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tnvm.circuit.decompose import OutOfReachError
 from tnvm.circuit.gate import Gate
-from tnvm.lang.named import named_gate
+from tnvm.circuit.recognition import library_name
+from tnvm.circuit.rotations import Step, lower
+from tnvm.errors import DeviceError
 from tnvm.lang.qir.builder import Builder, Operand, is_known
-from tnvm.lang.qir.lowering import Step, lower
 from tnvm.lang.qir.numbers import Numbers
 
 _NATIVE = "H X Y Z S SDG T TDG SX RX RY RZ RXX RYY RZZ CX CY CZ SWAP CCX".split()
@@ -23,11 +24,6 @@ class Controls(NamedTuple):
     state: Operand
 
 
-@functools.cache
-def _native_names() -> dict[Gate, str]:
-    return {named_gate(name): name.lower() for name in _NATIVE}
-
-
 class GateWriter:
     """Ancillas follow the program's own `width` qubits, and are always returned to |0>."""
 
@@ -40,10 +36,13 @@ class GateWriter:
     ) -> None:
         with contextlib.ExitStack() as undo:
             active = [qubit for own in controls for qubit in self._activate(own, undo)]
-            if not active and gate in _native_names():
-                self._gate(_native_names()[gate], *qubits, angle=values[0] if values else None)
+            if not active and (name := library_name(gate) or "") in _NATIVE:
+                self._gate(name.lower(), *qubits, angle=values[0] if values else None)
                 return
-            steps = lower(gate, values)
+            try:
+                steps = lower(gate, values)
+            except OutOfReachError as error:
+                raise DeviceError(f"QIR has no gate {gate.name}, and {error}") from None
             if len(steps) > 1:
                 active = self._join(active, 1, undo)
             for step in steps:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tnvm.bytecode.arguments import parameters_of
+from tnvm.circuit.recognition import parts_of
 from tnvm.compiler.graph import Chain, Factor, Graph
 from tnvm.devices.cpu import CpuState
 from tnvm.errors import DeviceError
-from tnvm.lang.factors import parts_of
 from tnvm.support.checks import COMPLEX128, Array
 from tnvm.support.extras import require
 from tnvm.vm.vm import refuse_undefined
@@ -58,14 +58,14 @@ class PennyLaneState(CpuState):
         self.amplitudes /= np.linalg.norm(self.amplitudes)
 
     def _operation(self, factor: Factor, x: Array) -> Any:
-        parts = parts_of(factor)
+        parts = parts_of(factor, self.radices)
         angles = [float(x[index]) for index in parameters_of(factor.arguments)]
         matrix = parts.embed(factor.tensor.evaluate(angles))
         if not np.isfinite(matrix).all():
             refuse_undefined()
-        controls = [self._labels[wire] for wire, _ in parts.controls]
+        controls = [self._labels[wire] for wire in parts.controls]
         targets = [self._labels[wire] for wire in parts.targets]
         if not controls:
             return self._qml.QubitUnitary(matrix, targets)
-        levels = [level for _, level in parts.controls]
+        levels = [*parts.controls.values()]
         return self._qml.ControlledQubitUnitary(matrix, controls + targets, control_values=levels)

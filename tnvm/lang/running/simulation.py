@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.contents import graph_of
+from tnvm.circuit.gate import Gate, factors_of
 from tnvm.circuit.qudits import givens
 from tnvm.compiler.graph import Graph
 from tnvm.devices.state import State
 from tnvm.errors import InvalidValueError
-from tnvm.lang.named import controlled
+from tnvm.lang.derived import controlled
 from tnvm.lang.running.interpreter import NOT_ZERO, Digits, Machine, Wire
 from tnvm.support.host import require_memory
 from tnvm.support.recent import recent
@@ -133,5 +134,5 @@ def _stretch(radices: tuple[int, ...], steps: tuple[_Step, ...]) -> _Stretch:
     for gate, axes, levels in steps:
         controls = tuple([radices[axis] for axis in axes[: len(levels)]])
         circuit.append(controlled(gate, controls, levels), axes)
-        num_factors += len(gate._factors)
-    return _Stretch(circuit._graph(), _BYTES_PER_STRETCH + _BYTES_PER_FACTOR * num_factors)
+        num_factors += len(factors_of(gate))
+    return _Stretch(graph_of(circuit), _BYTES_PER_STRETCH + _BYTES_PER_FACTOR * num_factors)

@@ -7,7 +7,7 @@ from typing import Any
 from tnvm.circuit.gate import Gate
 from tnvm.errors import InvalidValueError
 from tnvm.lang import program as ir
-from tnvm.lang.named import controlled
+from tnvm.lang.derived import controlled
 from tnvm.lang.running.interpreter import Digits, Interpreter, Machine, Wire
 
 _UNKNOWN = object()

@@ -10,7 +10,7 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
 from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.lang import program as ir
-from tnvm.lang.named import controlled
+from tnvm.lang.derived import controlled
 from tnvm.lang.running.interpreter import Digits, Interpreter, Machine, Wire, number_of
 
 MAX_CASES = 4096

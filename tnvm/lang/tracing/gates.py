@@ -7,8 +7,8 @@ import contextlib
 import math
 from typing import Any
 
+from tnvm.circuit.library import global_phase_gate, library_gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.lang.named import GLOBAL_PHASE, named_gate
 from tnvm.lang.tracing.environments import conjugate, control, invert, state_of
 from tnvm.lang.tracing.loops import jrange
 from tnvm.lang.tracing.operations import broadcast
@@ -21,7 +21,7 @@ from tnvm.support.checks import show
 
 def _apply(name: str, operands: list[Any], *angles: Any) -> None:
     current_trace(f"the gate {name}")
-    broadcast(named_gate(name), operands, angles)
+    broadcast(library_gate(name), operands, angles)
 
 
 def h(qubits: Any) -> None:
@@ -101,7 +101,7 @@ def u3(theta: Any, phi: Any, lam: Any, qubits: Any) -> None:
 
 def gphase(phi: Any, qubits: Any) -> None:
     """Multiply by e^(iφ) for each qubit. It shows only under `control`."""
-    _apply(GLOBAL_PHASE, [qubits], phi)
+    broadcast(global_phase_gate(2), [qubits], [phi])
 
 
 def cx(control: Any, target: Any) -> None:

@@ -2,23 +2,12 @@
 
 from dataclasses import replace
 
+from tnvm.circuit.library import global_phase_gate, library_gate
+from tnvm.circuit.recognition import inverse_angles, library_name
 from tnvm.errors import InvalidValueError
 from tnvm.lang import program as ir
-from tnvm.lang.named import GLOBAL_PHASE, dagger, known_name, named_gate
+from tnvm.lang.derived import dagger
 from tnvm.lang.tracing.trace import current_trace
-
-_PAIRS = {"S": "SDG", "T": "TDG", "SX": "SXDG", "CS": "CSDG"}
-_INVERSE_NAMES = _PAIRS | {second: first for first, second in _PAIRS.items()}
-# These are undone by the same gate: its k-th angle is minus the angle at this position.
-_NEGATED_ANGLES: dict[str | None, tuple[int, ...]] = {
-    **dict.fromkeys(
-        f"RX RY RZ P U1 CRX CRY CRZ CP CU1 RXX RYY RZZ RZX {GLOBAL_PHASE}".split(), (0,)
-    ),
-    **dict.fromkeys(("U3", "U", "CU3"), (0, 2, 1)),
-    "CU": (0, 2, 1, 3),
-    "FSIM": (0, 1),
-}
-_SAME_AXIS = "R", "XX_PLUS_YY", "XX_MINUS_YY"  # only the first angle is negated
 
 
 def inverse(block: ir.Block) -> ir.Block:
@@ -80,13 +69,14 @@ def _undo_loop(loop: ir.Loop) -> ir.Loop:
 
 def _undo_gate(apply: ir.Apply) -> list[ir.Instruction]:
     """Library gates stay library gates where they can, which compiles nothing and reads better."""
-    name = known_name(apply.gate)
-    if name in _INVERSE_NAMES:
-        return [replace(apply, gate=named_gate(_INVERSE_NAMES[name]))]
-    positions = (0,) if name in _SAME_AXIS else _NEGATED_ANGLES.get(name)
-    if positions is None:
-        return [replace(apply, gate=dagger(apply.gate))]
-    trace = current_trace()
-    negations = [ir.Compute(trace.new_slot(), "neg", (apply.params[k],)) for k in positions]
-    params = (*[negation.result for negation in negations], *apply.params[len(positions) :])
-    return [*negations, replace(apply, params=params)]
+    trace, gate, negations = current_trace(), dagger(apply.gate), list[ir.Compute]()
+
+    def minus(slot: int) -> int:
+        negations.append(ir.Compute(trace.new_slot(), "neg", (slot,)))
+        return negations[-1].result
+
+    name = "P" if apply.gate == global_phase_gate(2) else library_name(apply.gate)
+    if params := inverse_angles(name, apply.params, minus):
+        return [*negations, replace(apply, params=tuple(params))]
+    name = library_name(gate) if name and gate is not apply.gate else None
+    return [replace(apply, gate=library_gate(name) if name else gate)]

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from tnvm.circuit.library import library_gate
 from tnvm.circuit.qudits import shift
 from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
-from tnvm.lang.named import named_gate
 from tnvm.lang.program import Allocate, Branch, Loop, Release, Span
 from tnvm.lang.tracing.loops import q_fori_loop
 from tnvm.lang.tracing.registers import Allocation, Qubit, Register, place_gate
@@ -107,7 +107,7 @@ class QuantumBool(QuantumVariable):
         super().__init__(1, name=name)
 
     def flip(self) -> Self:
-        place_gate(named_gate("X"), [self[0]])
+        place_gate(library_gate("X"), [self[0]])
         return self
 
     def _decode(self, outcome: Value) -> Value:
@@ -180,7 +180,7 @@ def _advance(wire: Qubit, levels: Value) -> None:
     """Raise a wire by some levels, which are fewer than its radix."""
     trace = current_trace()
     with trace.nested("an encoding") as step:
-        place_gate(named_gate("X") if wire.radix == 2 else shift(wire.radix), [wire])
+        place_gate(library_gate("X") if wire.radix == 2 else shift(wire.radix), [wire])
     if wire.radix == 2:
         trace.emit(Branch(slot_of(converted(levels, bool)), step.block))
     else:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 from tnvm.circuit.barriers import Barrier
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, with_operations
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.sequences import entangling
 from tnvm.support import clock
@@ -73,7 +73,7 @@ def output_of(
             barriers.append(Barrier(len(operations), step.wires))
         else:
             operations.append(step)
-    circuit = source._with(operations, barriers)
+    circuit = with_operations(source, operations, barriers)
     phase += cmath.phase(cmath.exp(1j * circuit.global_phase))  # exact, however large it is
     error += 4 * ROUNDING
     circuit.global_phase = simplified(phase, min(error, max_error - error, 1e-11))

@@ -14,11 +14,11 @@ from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Value, scaled
+from tnvm.circuit.splitting import Piece
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.optimizer.matrices import exponential, generator, matrix_of
 from tnvm.synthesis.optimizer.plan import Plan
-from tnvm.synthesis.optimizer.wide import Part
 
 _WIDEST, _MOST_FREE, _EXACT = 4, 4, 1e-12
 _PAULIS = [np.eye(2), *PAULIS]
@@ -36,7 +36,7 @@ class Turner(NamedTuple):
     speed: float
     basis: Array
 
-    def turn(self, wire: int, value: Value, weight: float) -> list[Part | Operation]:
+    def turn(self, wire: int, value: Value, weight: float) -> list[Piece | Operation]:
         """Exactly exp(i value weight (drift / speed + Z))."""
         zeros, factor = [0.0] * self.gate.num_params, _simple(weight / self.speed)
         params: list[Value] = [*zeros]
@@ -49,7 +49,7 @@ class Turner(NamedTuple):
         ]
 
 
-def as_rotations(plan: Plan, operation: Operation) -> list[Part | Operation] | None:
+def as_rotations(plan: Plan, operation: Operation) -> list[Piece | Operation] | None:
     """Constant gates, and local ones of the plan that take the parameters; or None."""
     gate, wires, params, *_ = operation
     assert isinstance(gate, Gate)
@@ -59,7 +59,7 @@ def as_rotations(plan: Plan, operation: Operation) -> list[Part | Operation] | N
         return None
     if (generators := _generators(gate, fixed)) is None:
         return None
-    parts = list[Part | Operation]()
+    parts = list[Piece | Operation]()
     for index, terms in generators:
         if index is None:
             parts.append(Operation(gate, wires, tuple([value or 0.0 for value in fixed])))
@@ -73,7 +73,7 @@ def as_rotations(plan: Plan, operation: Operation) -> list[Part | Operation] | N
 
 def _turned(
     turners: list[Turner], wires: Edge, paulis: tuple[int, ...], value: Value, weight: float
-) -> list[Part | Operation] | None:
+) -> list[Piece | Operation] | None:
     """exp(i value weight P). Two opposite halves cancel a drift, or else leave only that."""
     acting = [(wire, pauli) for wire, pauli in zip(wires, paulis, strict=True) if pauli]
     wire = acting[-1][0] if acting else wires[0]
@@ -88,7 +88,7 @@ def _turned(
         middle = [part for half in halves for part in (*half, flip)]
     else:
         middle = turner.turn(wire, value, weight)
-    ladder: list[Part] = [((own,), _basis(_PAULIS[pauli])[1].conj().T) for own, pauli in acting]
+    ladder: list[Piece] = [((own,), _basis(_PAULIS[pauli])[1].conj().T) for own, pauli in acting]
     ladder += [((own, wire), library_gate("CX").matrix()) for own, _ in acting[:-1]]
     return [*ladder, *middle, *[(on, matrix.conj().T) for on, matrix in reversed(ladder)]]
 

@@ -13,7 +13,7 @@ import numpy as np
 from tnvm.circuit.channel import Channel
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge, as_edges, is_directed
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gate import Gate, factors_of
 from tnvm.circuit.library import library_gate
 from tnvm.circuit.qudits import general_gate
 from tnvm.support.checks import Array
@@ -71,7 +71,7 @@ class Plan:
     @property
     def can_change_basis(self) -> bool:
         """False for an input whose local gates only permute levels and give them phases."""
-        factors = (factor for gate in self.local for factor in gate._factors)
+        factors = (factor for gate in self.local for factor in factors_of(gate))
         return not self.is_own or any(f.tensor.support().sum(axis=0).max() > 1 for f in factors)
 
     @functools.cached_property

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from tnvm.circuit.decompose import Layer, layers_between_cx
+from tnvm.circuit.decompose import Layer, OutOfReachError, layers_between_cx
 from tnvm.circuit.library import library_gate
 from tnvm.support import clock
 from tnvm.support.checks import Array
 from tnvm.support.recent import recent
 from tnvm.synthesis.budget import Budget
-from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.job import MAX_PARAMS
 from tnvm.synthesis.optimizer.forms import as_cz
 from tnvm.synthesis.optimizer.local import merged

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.decompose import euler_angles, rotation
+from tnvm.circuit.decompose import OutOfReachError, euler_angles, rotation
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.qudits import general_angles, general_gate
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
-from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.job import LEAST_ERROR
 from tnvm.synthesis.knobs import knobs_of
 from tnvm.synthesis.optimizer.free import turners_of

@@ -8,26 +8,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tnvm.bytecode.arguments import parameters_of
 from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge
+from tnvm.circuit.decompose import OutOfReachError
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
 from tnvm.circuit.operation import Operation
+from tnvm.circuit.splitting import Splitter
 from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.support import clock
 from tnvm.support.checks import Array, show
-from tnvm.synthesis.gateset import OutOfReachError
 from tnvm.synthesis.job import MAX_RADIX
 from tnvm.synthesis.optimizer.forms import as_cz
 from tnvm.synthesis.optimizer.free import as_rotations
 from tnvm.synthesis.optimizer.matrices import matrix_of
 from tnvm.synthesis.optimizer.output import operations_of
-from tnvm.synthesis.optimizer.plan import MAX_WINDOW, Plan
+from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.recipes import recipe_for
 from tnvm.synthesis.optimizer.steps import FENCE, LOCAL, Body, Builder, Step, count_of, sizes_of
-from tnvm.synthesis.optimizer.wide import Part, Splitter
 from tnvm.synthesis.output import ROUNDING
 
 MAX_STEPS = 5_000_000
@@ -137,19 +136,12 @@ class Translator(Builder):
             self.extend(self._recipes[key], wires)
 
     def _whole(self, gate: Gate, angles: tuple[float, ...]) -> Body:
-        """A gate on all the wires: by its factors or by its matrix, whichever has fewer parts."""
+        """A gate on all the wires."""
         wires, splitter = tuple(range(len(gate.radices))), Splitter(gate.radices)
-        is_small, parts = math.prod(gate.radices) <= MAX_WINDOW, list[Part]()
-        if len(wires) == 2:
-            parts.append((wires, matrix_of(gate, angles)))
-        for tensor, arguments, on, levels in () if parts else gate._factors:
-            matrix = tensor.evaluate([angles[k] for k in parameters_of(arguments)])
-            parts += splitter.parts(matrix, on, levels)
-            _check_size(len(parts))
-        if len(wires) > 2 and is_small and gate._factors[1:]:
-            whole = [*splitter.parts(matrix_of(gate, angles), wires, None)]
-            parts = whole if len(whole) < len(parts) else parts
-        for on, matrix in parts:
+        is_pair = len(wires) == 2
+        for on, matrix in (
+            [(wires, matrix_of(gate, angles))] if is_pair else splitter.pieces(gate, angles)
+        ):
             self._add_part(on, matrix, wires)
         self.error += splitter.error
         return self.body()

@@ -10,19 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.bytecode.arguments import parameters_of
-from tnvm.circuit.decompose import layers_between_cx, u3_angles
+from tnvm.circuit.decompose import (
+    PAULIS,
+    OutOfReachError,
+    two_level_turns,
+    u3_and_cx,
+    u3_angles,
+    u3_phase,
+)
+from tnvm.circuit.factors import digits_of
 from tnvm.circuit.gate import Gate
-from tnvm.errors import DeviceError
+from tnvm.circuit.library import global_phase_gate, library_gate
+from tnvm.circuit.recognition import Parts, parts_of
 from tnvm.expr.cache import adjoint
 from tnvm.expr.tensor import AnyTensor, Symbolic
-from tnvm.lang.factors import Parts, bits_of, parts_of
-from tnvm.lang.named import GLOBAL_PHASE, named_gate
 from tnvm.support.checks import Array
 from tnvm.vm.vm import refuse_undefined
 
-MAX_ROTATIONS = 4096  # of two levels, for one gate
+MAX_TURNS = 4096  # of two levels, for one gate
 _NEGLIGIBLE = 1e-14
-_PAULIS = {"x": [[0, 1], [1, 0]], "y": [[0, -1j], [1j, 0]], "z": [[1, 0], [0, -1]]}
 
 
 class Angle(NamedTuple):
@@ -42,6 +48,11 @@ class Step(NamedTuple):
     controls: tuple[tuple[int, int], ...] = ()  # each wire, and the level on which it is active
     is_undone: bool = False  # a later step undoes it, so it needs no further controls
 
+    def angles(self, values: Sequence[Any]) -> list[Any]:
+        """One or none, from the values of the gate's parameters."""
+        scale, parameter = self.angle or (None, None)
+        return [] if scale is None else [scale if parameter is None else scale * values[parameter]]
+
 
 Steps = list[Step]
 
@@ -49,27 +60,29 @@ Steps = list[Step]
 def needs_numbers(gate: Gate) -> bool:
     """Whether a gate can be lowered only once the values of its parameters are known."""
     return any(
-        isinstance(factor.tensor, Symbolic) and not _recipe(factor.tensor, parts_of(factor))
+        isinstance(factor.tensor, Symbolic)
+        and not _recipe(factor.tensor, parts_of(factor, gate.radices))
         for factor in gate._factors
     )
 
 
 def lower(gate: Gate, values: Sequence[Any]) -> Steps:
     """Steps on the gate's own wires. `values` are looked at only if it `needs_numbers`."""
+    if gate == global_phase_gate(2):
+        return [Step("phase", 0, Angle(1.0, 0))]
     steps = []
     for factor in gate._factors:
-        parts, positions = parts_of(factor), parameters_of(factor.arguments)
+        parts, positions = parts_of(factor, gate.radices), parameters_of(factor.arguments)
         if recipe := _recipe(factor.tensor, parts):
             own = recipe(*[Angle(1.0, position) for position in positions])
         else:
             numbers = [values[position] for position in positions]
             if not all(isinstance(number, float) for number in numbers):
-                raise DeviceError(
-                    f"QIR has no gate {gate.name}, and it can be rewritten only at angles that do "
-                    "not depend on measurements or on a while loop; build it from library gates"
+                raise OutOfReachError(
+                    "it can be rewritten only at known angles; build it from library gates"
                 )
             own = _from_matrix(factor.tensor.evaluate(numbers), parts)
-        steps += _under(parts.controls, own)
+        steps += _under(tuple(parts.controls.items()), own)
     return steps
 
 
@@ -92,11 +105,11 @@ def _cx(control: int, target: int) -> Step:
 
 def _on_levels(levels: Sequence[int], wires: Sequence[int], gates: Sequence[Any]) -> Steps:
     """One-qubit gates on two levels of some wires, or on one level that plays the part of 1."""
-    zero, one = bits_of(levels[0], wires), bits_of(levels[-1], wires)
+    zero, one = (digits_of(levels[k], dict.fromkeys(wires, 2)) for k in (0, -1))
     *others, pivot = [wire for wire in wires if zero[wire] != one[wire]] or wires[-1:]
     # Bring the two levels to differ in the pivot alone, with the first where that is 0.
     outer = [Step("x", pivot)] * (1 - one[pivot]) + [_cx(pivot, wire) for wire in others]
-    controls = tuple((wire, bit) for wire, bit in zero.items() if wire != pivot)
+    controls = tuple((wire, bit) for wire, bit in reversed(zero.items()) if wire != pivot)
     return _between(outer, [Step(name, pivot, angle, controls) for name, angle in gates])
 
 
@@ -109,7 +122,6 @@ def _r(theta: Angle, phi: Angle) -> list[tuple[str, Angle]]:
 
 
 _ON_LEVELS: dict[str, Callable[..., Any]] = {
-    GLOBAL_PHASE: lambda gamma: [("phase", gamma)],
     "P": lambda lam: [("p", lam)],
     "RX": lambda theta: [("rx", theta)],
     "RY": lambda theta: [("ry", theta)],
@@ -159,7 +171,7 @@ _ON_PAIRS: dict[str, Callable[..., Steps]] = {
 
 @functools.cache
 def _names() -> dict[AnyTensor, str]:
-    return {named_gate(name)._factors[0].tensor: name for name in (*_ON_LEVELS, *_ON_PAIRS)}
+    return {library_gate(name)._factors[0].tensor: name for name in (*_ON_LEVELS, *_ON_PAIRS)}
 
 
 def _recipe(tensor: AnyTensor, parts: Parts) -> Callable[..., Steps] | None:
@@ -172,7 +184,7 @@ def _recipe(tensor: AnyTensor, parts: Parts) -> Callable[..., Steps] | None:
         return lambda *angles: direction(
             _on_levels(parts.levels, parts.targets, _ON_LEVELS[name](*angles))
         )
-    if name and parts[1:] == (parts.targets[:2], parts_of(named_gate(name)._factors[0]).levels):
+    if name and parts[2:] == parts_of(library_gate(name)._factors[0], (2, 2))[2:]:
         return lambda *angles: direction(_ON_PAIRS[name](parts.targets, *angles))
     return None
 
@@ -183,49 +195,38 @@ def _from_matrix(block: Array, parts: Parts) -> Steps:
     if len(parts.targets) == 1:
         return _on_levels((0, 1), parts.targets, _one_qubit(parts.embed(block)))
     if len(parts.targets) == 2 and len(block) > 2:
-        return _two_qubits(parts.embed(block), parts.targets)
-    return _by_rotations(block, parts)
+        gates, phase = u3_and_cx(parts.embed(block))
+        steps = [Step("phase", parts.targets[0], Angle(phase))]
+        for wires, angles in gates:
+            turns = _needed(_u3(*map(Angle, angles))) if angles else []
+            steps += [Step(name, parts.targets[wires[0]], angle) for name, angle in turns]
+            steps += [_cx(*parts.targets)] * (not angles)
+        return steps
+    every = two_level_turns(block, lambda size: size > _NEGLIGIBLE)
+    pieces = (
+        [([0, 1], block)]
+        if len(block) == 2
+        else [*itertools.islice(every, MAX_TURNS + len(block) + 1)]
+    )
+    if sum([len(rows) - 1 for rows, _ in pieces]) > MAX_TURNS:
+        raise OutOfReachError(
+            f"it is dense on {len(parts.targets)} qubits, which is too large to rewrite; "
+            "build it from smaller gates"
+        )
+    steps = []
+    for rows, turn in pieces:
+        own = _one_qubit(turn) if rows[1:] else [("p", Angle(cmath.phase(complex(turn))))]
+        steps += _on_levels([parts.levels[row] for row in rows], parts.targets, own)
+    return steps
 
 
 def _one_qubit(matrix: Array) -> list[tuple[str, Angle | None]]:
-    for name, pauli in _PAULIS.items():
+    for name, pauli in zip("xyz", PAULIS, strict=True):
         if np.abs(matrix - pauli).max() < _NEGLIGIBLE:
             return [(name, None)]
     angles = u3_angles(matrix)
-    phase = cmath.phase(np.vdot(named_gate("U3")._factors[0].tensor.evaluate(angles), matrix))
-    gates = [*_u3(*map(Angle, angles)), ("phase", Angle(phase))]
+    return _needed([*_u3(*map(Angle, angles)), ("phase", Angle(u3_phase(matrix, angles)))])
+
+
+def _needed(gates: list[tuple[str, Angle]]) -> list[tuple[str, Angle | None]]:
     return [(name, angle) for name, angle in gates if abs(angle.scale) > _NEGLIGIBLE]
-
-
-def _two_qubits(matrix: Array, wires: tuple[int, ...]) -> Steps:
-    steps, product = list[Step](), np.eye(4)
-    for layer in layers_between_cx(matrix):
-        product = np.kron(*layer) @ product
-        for wire, own in zip(wires, layer, strict=True):
-            steps += [Step(name, wire, angle) for name, angle in _one_qubit(own)]
-        steps.append(_cx(*wires))
-        product = product[[0, 1, 3, 2]]
-    phase = cmath.phase(np.vdot(product[[0, 1, 3, 2]], matrix))
-    return [*steps[:-1], Step("phase", wires[0], Angle(phase))]
-
-
-def _by_rotations(block: Array, parts: Parts) -> Steps:
-    """Clear the matrix below its diagonal, two levels at a time, and undo those rotations."""
-    block, levels, rotations = block.astype(complex), parts.levels, list[Steps]()
-    for column, row in itertools.combinations(range(len(block)), 2):
-        pair = [column, row]
-        top, bottom = block[pair, column]
-        if len(block) == 2 or abs(bottom) > _NEGLIGIBLE:
-            turn = np.array([[top, -bottom.conj()], [bottom, top.conj()]])
-            turn = block.copy() if len(block) == 2 else turn / math.hypot(abs(top), abs(bottom))
-            block[pair] = turn.conj().T @ block[pair]
-            rotations.append(_on_levels([levels[k] for k in pair], parts.targets, _one_qubit(turn)))
-        if len(rotations) > MAX_ROTATIONS:
-            raise DeviceError(
-                f"a dense gate on {len(parts.targets)} qubits is too large to rewrite for QIR; "
-                "build it from smaller gates"
-            )
-    for level, phase in zip(levels, np.angle(block.diagonal()).tolist(), strict=True):
-        if abs(phase) > _NEGLIGIBLE:
-            rotations.append(_on_levels([level], parts.targets, [("p", Angle(phase))]))
-    return [step for steps in reversed(rotations) for step in steps]

@@ -1,25 +1,31 @@
-"""A gate on many wires as gates on one or two, in closed form. The search then shortens them."""
+"""A gate on many wires as gates on one or two, in closed form."""
 
 import cmath
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tnvm.bytecode.arguments import parameters_of
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.decompose import rotation
+from tnvm.circuit.decompose import CX, OutOfReachError, rotation, two_level_turns
+from tnvm.circuit.factors import digits_of
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.recognition import parts_of
+from tnvm.compiler.graph import Factor
+from tnvm.errors import ResourceError
+from tnvm.expr.tensor import Constant
 from tnvm.support.checks import Array
-from tnvm.synthesis.gateset import OutOfReachError
 
 MAX_WIRES = 64  # since n controls take about n^3 / 3 entanglers
+MAX_PIECES = 5_000_000
 MAX_DENSE = 256  # the side of a matrix on qubits
 MAX_LEVELS = 32  # and with qudits, which are taken two levels at a time
 _FEW_QUBITS = 5  # up to here, a phase on every parity is shortest
 _NEGLIGIBLE, _ROUNDING = 1e-14, 4e-15
-_CX = np.eye(4, dtype=complex)[[0, 1, 3, 2]]
+_SMALL = 32  # the dimension up to which a gate is also tried as one matrix
 
-Part = tuple[Edge, Array]
+Piece = tuple[Edge, Array]
 Controls = dict[int, int]  # the level on which each wire is active
 
 
@@ -29,20 +35,30 @@ class Splitter:
     def __init__(self, radices: Sequence[int]) -> None:
         self._radices, self.error = radices, 0.0
 
-    def parts(self, matrix: Array, wires: Edge, levels: Sequence[int] | None) -> Iterator[Part]:
-        """Of a matrix on some levels of the wires, or on all. They come in the order applied."""
+    def pieces(self, gate: Gate, angles: Sequence[float]) -> list[Piece]:
+        """In the order applied: by the gate's factors, or by its matrix if that gives fewer."""
+        pieces, wires = list[Piece](), gate._all_wires()
+        if len(wires) <= 2:
+            return [(wires, gate.matrix(angles))]
+        for factor in gate._factors:
+            own = [angles[k] for k in parameters_of(factor.arguments)]
+            pieces += self._of_factor(factor._replace(tensor=Constant(factor.tensor.evaluate(own))))
+            if len(pieces) > MAX_PIECES:
+                raise ResourceError(f"{gate.name} has over the limit of {MAX_PIECES:,} parts")
+        if math.prod(gate.radices) <= _SMALL and gate._factors[1:]:
+            whole = [*self._of_factor(Factor(Constant(gate.matrix(angles)), (), wires, None))]
+            return min(pieces, whole, key=len)
+        return pieces
+
+    def _of_factor(self, factor: Factor) -> Iterator[Piece]:
+        matrix, wires, levels = factor.tensor.evaluate(()), factor.wires, factor.levels
         if len(wires) ** 3 * max(len(matrix), 2) > 2 * MAX_WIRES**3:
             raise OutOfReachError(
                 f"it is on {len(wires):,} wires, and the limit is {MAX_WIRES}, or fewer for a "
                 "large matrix; write it as smaller gates, with spare wires"
             )
         self.error += _ROUNDING * len(matrix)
-        states = [self._digits(level, wires) for level in levels or range(len(matrix))]
-        controls = {w: own for w, own in states[0].items() if all(s[w] == own for s in states)}
-        targets = tuple([wire for wire in wires if wire not in controls]) or (
-            controls.popitem()[0],
-        )
-        shape = [self._radices[wire] for wire in targets]
+        parts = parts_of(factor, self._radices)
         on_qubits = all(self._radices[wire] == 2 for wire in wires)
         is_monomial = np.count_nonzero(matrix) == len(matrix)
         is_diagonal = is_monomial and bool(matrix.diagonal().all())
@@ -50,14 +66,13 @@ class Splitter:
             phases = np.zeros(2 ** len(wires))
             phases[[*(levels or range(len(matrix)))]] = np.angle(matrix.diagonal())
             yield from self._parities(wires, phases)
-        elif len(targets) == 1 or (
-            on_qubits and not is_monomial and len(matrix) > 2 and math.prod(shape) <= MAX_DENSE
+        elif len(parts.targets) == 1 or (
+            on_qubits and not is_monomial and len(matrix) > 2 and parts.dim <= MAX_DENSE
         ):
-            whole = np.eye(math.prod(shape), dtype=complex)
-            rows = np.ravel_multi_index([[state[w] for state in states] for w in targets], shape)
-            whole[np.ix_(rows, rows)] = matrix
-            yield from self._controlled(controls, targets, whole)
+            controls = dict(reversed(parts.controls.items()))
+            yield from self._controlled(controls, parts.targets, parts.embed(matrix))
         elif len(matrix) <= (MAX_DENSE if is_monomial and on_qubits else MAX_LEVELS):
+            states = [self._digits(level, wires) for level in levels or range(len(matrix))]
             yield from self._two_levels_at_a_time(matrix, states)
         else:
             raise OutOfReachError(
@@ -66,12 +81,9 @@ class Splitter:
             )
 
     def _digits(self, level: int, wires: Edge) -> Controls:
-        digits = {}
-        for wire in reversed(wires):
-            level, digits[wire] = divmod(level, self._radices[wire])
-        return digits
+        return digits_of(level, {wire: self._radices[wire] for wire in wires})
 
-    def _controlled(self, controls: Controls, targets: Edge, matrix: Array) -> Iterator[Part]:
+    def _controlled(self, controls: Controls, targets: Edge, matrix: Array) -> Iterator[Piece]:
         wires = (*controls, *targets)
         if len(wires) <= 2:
             yield wires, self._behind(controls, matrix)
@@ -100,7 +112,7 @@ class Splitter:
         phases[0] -= math.tau * round(phases.sum() / math.tau)
         return basis, phases
 
-    def _diagonal(self, controls: Controls, targets: Edge, phases: Array) -> Iterator[Part]:
+    def _diagonal(self, controls: Controls, targets: Edge, phases: Array) -> Iterator[Piece]:
         wires = (*controls, *targets)
         if len(wires) <= _FEW_QUBITS and all(self._radices[wire] == 2 for wire in wires):
             whole = np.zeros([2] * len(controls) + [len(phases)])
@@ -114,7 +126,7 @@ class Splitter:
         else:
             yield from self._commutator(controls, targets, phases)
 
-    def _commutator(self, controls: Controls, target: Edge, phases: Array) -> Iterator[Part]:
+    def _commutator(self, controls: Controls, target: Edge, phases: Array) -> Iterator[Piece]:
         """With half of the controls on A and the rest on B, A B A* B* acts only where all hold."""
         *others, (last, level) = items = list(controls.items())
         mean = self._unless_negligible(phases.mean())
@@ -129,7 +141,7 @@ class Splitter:
             for half, matrix in zip(halves * 2, (b.conj().T, a.conj(), b, a), strict=True):
                 yield from self._controlled(half, target, matrix)
 
-    def _parities(self, wires: Edge, phases: Array) -> Iterator[Part]:
+    def _parities(self, wires: Edge, phases: Array) -> Iterator[Piece]:
         """A diagonal on qubits. Each collects its parities with those before, in Gray's order."""
         weights = phases.reshape([2] * len(wires))
         for axis in range(len(wires)):
@@ -141,11 +153,11 @@ class Splitter:
             held, order = 0, [step ^ step >> 1 for step in range(1 << k)]
             turns = [(own, self._unless_negligible(by_parity[own | 1 << k])) for own in order]
             for parity, angle in [*(turn for turn in turns if turn[1]), (0, 0.0)]:
-                yield from (((wires[j], target), _CX) for j in range(k) if (parity ^ held) >> j & 1)
+                yield from (((wires[j], target), CX) for j in range(k) if (parity ^ held) >> j & 1)
                 yield (target,), rotation(2, -2 * angle)
                 held = parity
 
-    def _shannon(self, wires: Edge, matrix: Array) -> Iterator[Part]:
+    def _shannon(self, wires: Edge, matrix: Array) -> Iterator[Piece]:
         """Shende, Bullock and Markov's decomposition, by cosines and sines."""
         from scipy.linalg import cossin
 
@@ -158,7 +170,7 @@ class Splitter:
         yield wires[:1], rotation(0, -math.pi / 2)
         yield from self._multiplexed(wires, *after)
 
-    def _multiplexed(self, wires: Edge, first: Array, second: Array) -> Iterator[Part]:
+    def _multiplexed(self, wires: Edge, first: Array, second: Array) -> Iterator[Piece]:
         """One matrix or the other, as the first wire is 0 or 1."""
         basis, phases = self._eigen(first @ second.conj().T)
         before = np.exp(0.5j * phases)[:, None] * basis.conj().T @ second
@@ -166,21 +178,16 @@ class Splitter:
         yield from self._parities((*wires[1:], wires[0]), np.outer(phases, [0.5, -0.5]).ravel())
         yield from self._controlled({}, wires[1:], basis)
 
-    def _two_levels_at_a_time(self, matrix: Array, states: list[Controls]) -> Iterator[Part]:
-        rest = matrix.conj().T.copy()  # what is done to make this the identity is the matrix
-        for j, k in itertools.combinations(range(len(rest)), 2):
-            if self._unless_negligible(abs(rest[k, j])):
-                top, bottom = rest[[j, k], j] / np.linalg.norm(rest[[j, k], j])
-                turn = np.array([[top.conjugate(), bottom.conjugate()], [bottom, -top]])
-                rest[[j, k]] = turn @ rest[[j, k]]
-                yield from self._on_two_states(states[j], states[k], turn)
-        for state, entry in zip(states, rest.diagonal(), strict=True):
-            if self._unless_negligible(abs(entry - 1)):
-                *controls, (wire, level) = state.items()
-                own = np.where(np.arange(self._radices[wire]) == level, entry.conjugate(), 1)
+    def _two_levels_at_a_time(self, matrix: Array, states: list[Controls]) -> Iterator[Piece]:
+        for rows, turn in two_level_turns(matrix, self._unless_negligible):
+            if rows[1:]:
+                yield from self._on_two_states(states[rows[0]], states[rows[1]], turn)
+            else:
+                *controls, (wire, level) = states[rows[0]].items()
+                own = np.where(np.arange(self._radices[wire]) == level, turn, 1)
                 yield from self._controlled(dict(controls), (wire,), np.diag(own))
 
-    def _on_two_states(self, first: Controls, second: Controls, turn: Array) -> Iterator[Part]:
+    def _on_two_states(self, first: Controls, second: Controls, turn: Array) -> Iterator[Piece]:
         """The second state is brought next to the first, and taken back afterwards."""
         pivot, *others = [wire for wire in first if first[wire] != second[wire]]
 
@@ -190,7 +197,7 @@ class Splitter:
             return matrix
 
         moves = [
-            ((pivot, w), self._behind({pivot: second[pivot]}, on(w, _CX[2:, 2:]))) for w in others
+            ((pivot, w), self._behind({pivot: second[pivot]}, on(w, CX[2:, 2:]))) for w in others
         ]
         controls = {wire: level for wire, level in first.items() if wire != pivot}
         yield from [*moves, *self._controlled(controls, (pivot,), on(pivot, turn)), *moves]

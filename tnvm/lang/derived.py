@@ -1,0 +1,21 @@
+"""What is derived from a gate under `invert` and `control`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tnvm.circuit.gate import Gate
+from tnvm.support.recent import remembered
+
+
+def controlled(gate: Gate, radices: tuple[int, ...], levels: tuple[int, ...]) -> Gate:
+    return _derived(Gate.controlled, gate, gate.name, radices, levels) if radices else gate
+
+
+def dagger(gate: Gate) -> Gate:
+    return _derived(Gate.dagger, gate, gate.name)
+
+
+@remembered
+def _derived(method: Callable[..., Gate], gate: Gate, name: str, *arguments: Any) -> Gate:
+    """The name is in the key because gates of different names can be equal."""
+    return method(gate, *arguments)
