@@ -5,6 +5,7 @@ import math
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tnvm.compiler.fragments import PARTIALS, REVERSE, VALUE, Kind, Scheme
 from tnvm.compiler.graph import Graph, Structure
@@ -40,7 +41,7 @@ class Compilable(Protocol):
 def compile(
     source: Compilable,
     level: Level = Level.GRADIENT,
-    dtype: Any = np.complex128,
+    dtype: DTypeLike = np.complex128,
     *,
     optimize: str | bool = "auto",
     memory_limit: int | None = None,

@@ -6,19 +6,26 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.coupling import Edge, as_edges
+from tnvm.circuit.coupling import Coupling, Edge, as_edges
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.qudits import general_gate, sum_gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.support.checks import MAX_WIRES, as_int, as_items, show
+from tnvm.support.checks import MAX_WIRES, Integers, as_int, as_items, show
 
 __all__ = ["blocks", "grid", "layers"]
 
 _MAX_PLACES = 1_000_000
 
+_Parts = Gate | Circuit | Iterable[Gate | Circuit]
+
 
 def blocks(
-    radices: Any, count: int, coupling: Any = "line", *, entangler: Any = None, local: Any = None
+    radices: Integers,
+    count: int,
+    coupling: Coupling = "line",
+    *,
+    entangler: _Parts | None = None,
+    local: _Parts | None = None,
 ) -> Circuit:
     """A template for synthesis: a local gate on each wire, then `count` blocks.
 
@@ -46,7 +53,12 @@ def blocks(
 
 
 def layers(
-    radices: Any, count: int, coupling: Any = "line", *, entangler: Any = None, local: Any = None
+    radices: Integers,
+    count: int,
+    coupling: Coupling = "line",
+    *,
+    entangler: _Parts | None = None,
+    local: _Parts | None = None,
 ) -> Circuit:
     """A variational ansatz: a local gate on each wire, then `count` layers.
 

@@ -1,11 +1,14 @@
 """`Channel`: a stack of Kraus operators. Measurement, reset and ancillas are channels too."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tnvm.circuit.definitions import Definition, as_isometry, as_name, guarded, radices_for
+from tnvm.circuit.parameters import Value
 from tnvm.compiler.graph import Contraction, Graph, Leaf
 from tnvm.errors import InvalidTypeError, InvalidValueError, UndefinedError
 from tnvm.expr.tensor import AnyTensor, Constant
@@ -67,7 +70,7 @@ class Channel(Definition):
         body = Contraction((leaf,), ((0, 1, 2),), (0, 1, 2), tensor.shape)
         return Graph(body, tensor.shape, tensor.num_params)
 
-    def kraus(self, *values: Any) -> Array:
+    def kraus(self, *values: ArrayLike | Sequence[Value]) -> Array:
         """The stack of operators at these parameter values."""
         given = as_items(values[0]) if len(values) == 1 else values
         x = as_parameters(given, self._num_params, what=f"the values of {self._name}")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tnvm.circuit import evaluation
 from tnvm.circuit.barriers import Barrier, without_positions
@@ -16,12 +17,13 @@ from tnvm.circuit.gate import Gate, renamed
 from tnvm.circuit.library import global_phase_gate
 from tnvm.circuit.liveness import after_deletion
 from tnvm.circuit.operation import ALWAYS, Operation, as_condition, as_places, as_record, nested
-from tnvm.circuit.parameters import Parameter, Value, as_value, by_index, warn_of_arithmetic
+from tnvm.circuit.parameters import Parameter, Params, Value, as_value, by_index, warn_of_arithmetic
 from tnvm.circuit.sequences import final_measurements
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.pipeline import compile
 from tnvm.support.checks import (
     Array,
+    Integers,
     as_flag,
     as_float,
     as_index,
@@ -90,11 +92,11 @@ class Circuit(Contents):
     def append(
         self,
         gate: "Gate | Channel | Circuit | Operation",
-        wires: Any = None,
-        params: Any = None,
+        wires: Integers | None = None,
+        params: Params = None,
         *,
         when: Mapping[int, int] | None = None,
-        dit: Any = None,
+        dit: Integers | None = None,
     ) -> None:
         """Add a gate, a channel or another circuit's operations at the end.
 
@@ -125,11 +127,11 @@ class Circuit(Contents):
         self,
         position: int,
         gate: "Gate | Channel | Circuit | Operation",
-        wires: Any = None,
-        params: Any = None,
+        wires: Integers | None = None,
+        params: Params = None,
         *,
         when: Mapping[int, int] | None = None,
-        dit: Any = None,
+        dit: Integers | None = None,
     ) -> None:
         """Like `append`, before the operation at `position`. New parameters come last in x."""
         at_end = as_int(position, "a position") == len(self)
@@ -147,13 +149,18 @@ class Circuit(Contents):
         self._add(span, operation, None, None, None, None)
 
     def measure(
-        self, wire: int, dit: int | None = None, *, discard: bool = False, when: Any = None
+        self,
+        wire: int,
+        dit: int | None = None,
+        *,
+        discard: bool = False,
+        when: Mapping[int, int] | None = None,
     ) -> None:
         """Measure a wire, into `dit` if one is given. `discard` also ends the wire."""
         ends = as_flag(discard, "discard")
         self._append_builtin("discard" if ends else "measure", wire, when, dit)
 
-    def reset(self, wire: int, *, when: Any = None) -> None:
+    def reset(self, wire: int, *, when: Mapping[int, int] | None = None) -> None:
         """Measure a wire and set it to |0>."""
         self._append_builtin("reset", wire, when, None)
 
@@ -234,7 +241,7 @@ class Circuit(Contents):
         inverse._phase = 0.0 - self._phase
         return inverse
 
-    def bind(self, x: Any) -> "Circuit":
+    def bind(self, x: ArrayLike | Mapping[Any, float]) -> "Circuit":
         """A copy with its free parameters fixed at `x`. A dict by name or index fixes those."""
         if not isinstance(x, Mapping):
             values = as_parameters(x, self.num_params).tolist()
@@ -268,20 +275,20 @@ class Circuit(Contents):
 
     # Evaluating
 
-    def unitary(self, x: Any = ()) -> Array:
+    def unitary(self, x: ArrayLike = ()) -> Array:
         """The (D, D) matrix."""
         require_unitary(self, "unitary")
         return self.kraus(x)[..., 0, :, :]
 
-    def state(self, x: Any = ()) -> Array:
+    def state(self, x: ArrayLike = ()) -> Array:
         """The (D,) state that the circuit makes from |0...0>, if only one branch is possible."""
         return evaluation.state_of(self, x)
 
-    def density_matrix(self, x: Any = ()) -> Array:
+    def density_matrix(self, x: ArrayLike = ()) -> Array:
         """The (D, D) matrix that the circuit makes from |0...0>, averaged over all outcomes."""
         return evaluation.density_of(self, x)
 
-    def kraus(self, x: Any = ()) -> Array:
+    def kraus(self, x: ArrayLike = ()) -> Array:
         """The (K, out, in) branches: one for each combination of outcomes, the earliest slowest."""
         value = derived(self, "vm", lambda: compile(self, Level.FUNCTION)).value(x)
         return value if channels_in(self) else value[..., None, :, :]

@@ -16,7 +16,7 @@ from tnvm.circuit.registers import as_registers, as_wire_registers
 from tnvm.circuit.sequences import depth_of
 from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidValueError, OutOfRangeError
-from tnvm.support.checks import as_float, as_int, as_radices, show
+from tnvm.support.checks import Integers, as_float, as_int, as_radices, show
 
 T = TypeVar("T")
 
@@ -26,8 +26,8 @@ class Contents:
 
     def __init__(
         self,
-        radices: Any,
-        dits: Any = None,
+        radices: Integers,
+        dits: Integers | None = None,
         registers: Mapping[str, Sequence[int]] | None = None,
         wire_registers: Mapping[str, Sequence[int]] | None = None,
     ) -> None:

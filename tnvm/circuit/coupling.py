@@ -2,12 +2,20 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Set
-from typing import Any
+from typing import Any, Protocol
 
 from tnvm.errors import InvalidValueError
 from tnvm.support.checks import as_choice, as_items, as_wires, show
 
 Edge = tuple[int, ...]
+
+
+class HasEdges(Protocol):
+    @property
+    def edges(self) -> Iterable[Iterable[int]]: ...
+
+
+Coupling = str | Iterable[Iterable[int]] | HasEdges
 GRAPHS: dict[str, Callable[[int], Iterable[Edge]]] = {
     "line": lambda n: itertools.pairwise(range(n)),
     "ring": lambda n: itertools.pairwise([*range(n), 0] if n > 2 else range(n)),

@@ -2,15 +2,20 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.tensor import AnyTensor, Constant, Symbolic
-from tnvm.support.checks import as_array, as_items, as_radices, show
+from tnvm.support.checks import Integers, as_array, as_items, as_radices, show
 from tnvm.support.isometry import ROUNDED, isometry_error, nearest_isometry, rounding_limit
 from tnvm.support.recent import footprint, remembered
+
+if TYPE_CHECKING:
+    from sympy import Symbol
 
 _SYMBOLIC_TOLERANCE = 1e-9
 _SAMPLE_POINTS = 6
@@ -32,7 +37,7 @@ class Definition:
     def _of(cls, name: str, radices: tuple[int, ...], num_params: int, content: Any) -> Self:
         return object.__new__(cls)._define(name, radices, num_params, content)
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    def __init__(self, *arguments: object, **options: object) -> None:
         kind = type(self).__name__
         raise InvalidTypeError(f"make a {kind} with {kind}.from_qgl, from_sympy or from_matrix")
 
@@ -46,7 +51,11 @@ class Definition:
 
     @classmethod
     def from_sympy(
-        cls, matrix: Any, params: Any, radices: Any = None, name: str | None = None
+        cls,
+        matrix: ArrayLike,
+        params: Iterable["str | Symbol"],
+        radices: Integers | None = None,
+        name: str | None = None,
     ) -> Self:
         """From SymPy expressions in `params`, which are real. Their order is that of the values."""
         from tnvm.expr import symbolic
@@ -58,7 +67,9 @@ class Definition:
         )
 
     @classmethod
-    def from_matrix(cls, array: Any, radices: Any = None, name: str | None = None) -> Self:
+    def from_matrix(
+        cls, array: ArrayLike, radices: Integers | None = None, name: str | None = None
+    ) -> Self:
         """From numbers. If they were rounded, the nearest exact matrix is used."""
         return cls._from_tensor(Constant(as_array(array, "the matrix")), radices, name)
 

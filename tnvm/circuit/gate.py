@@ -2,20 +2,31 @@
 
 import itertools
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tnvm.bytecode.arguments import parameters_of
 from tnvm.circuit.definitions import Definition, as_isometry, as_name, radices_for
 from tnvm.circuit.factors import bound, check_powered_size, principal_power, trimmed
+from tnvm.circuit.parameters import Value
 from tnvm.compiler.graph import Factor, Graph, Part, part_of
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.cache import adjoint
 from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.pipeline import compile
-from tnvm.support.checks import Array, as_float, as_index, as_items, as_parameters, as_radices, show
+from tnvm.support.checks import (
+    Array,
+    Integers,
+    as_float,
+    as_index,
+    as_items,
+    as_parameters,
+    as_radices,
+    show,
+)
 from tnvm.support.host import require_memory
 from tnvm.vm.vm import Level
 
@@ -67,7 +78,7 @@ class Gate(Definition):
     def _graph(self) -> Graph:
         return Graph.of_chain(self._radices, self._factors, self._num_params)
 
-    def matrix(self, *values: Any) -> Array:
+    def matrix(self, *values: ArrayLike | Sequence[Value]) -> Array:
         """The unitary at these parameter values."""
         given = as_items(values[0]) if len(values) == 1 else values
         x = as_parameters(given, self._num_params, what=f"the values of {self._name}")
@@ -88,7 +99,7 @@ class Gate(Definition):
         name = self._name.removesuffix("†") if self._name.endswith("†") else f"{self._name}†"
         return Gate._of(name, self._radices, self._num_params, factors)
 
-    def bind(self, *values: Any) -> "Gate":
+    def bind(self, *values: float | Iterable[float | None] | None) -> "Gate":
         """This gate with some parameters fixed. There is a value for each, and None leaves it free.
 
         >>> from tnvm import gates
@@ -156,7 +167,9 @@ class Gate(Definition):
         factors = other._moved(self._num_params, 0) + self._factors
         return self._joined(other, "·", self._radices, factors)
 
-    def controlled(self, radices: Any = (2,), levels: Any = None) -> "Gate":
+    def controlled(
+        self, radices: Integers = (2,), levels: int | Iterable[Integers] | None = None
+    ) -> "Gate":
         """This gate behind new control wires, which come first.
 
         A control is active on its highest level, unless `levels` gives it a level or several.

@@ -1,8 +1,7 @@
 """Gates that are the exponential of a Hermitian operator."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tnvm.circuit.definitions import radices_for
 from tnvm.circuit.factors import trimmed
@@ -14,7 +13,7 @@ from tnvm.compiler.graph import Factor
 from tnvm.compiler.observables import constant_factor
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.waves import diagonal_of_waves
-from tnvm.support.checks import as_array, as_radices, show
+from tnvm.support.checks import Integers, as_array, as_radices, show
 from tnvm.support.recent import remembered
 
 _LEVELS = 16  # in one diagonal factor, which is written as a whole matrix
@@ -54,7 +53,7 @@ def _pauli_rotation(paulis: str) -> Gate:
     return Gate._of(f"R{paulis}" if len(paulis) <= 16 else "pauli_rotation", radices, 1, factors)
 
 
-def evolution(hermitian: Any, radices: Any = None) -> Gate:
+def evolution(hermitian: ArrayLike, radices: Integers | None = None) -> Gate:
     """exp(-i t H), exactly, with the one parameter t. It compiles nothing."""
     if isinstance(hermitian, str | dict | Observable) and not hasattr(hermitian, "tocsr"):
         raise InvalidTypeError("evolution takes a matrix; for a Pauli string, see pauli_rotation")

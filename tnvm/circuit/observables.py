@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tnvm.bytecode.sums import Sparse
 from tnvm.compiler.observables import PAULIS, Matrix, String, Term, matrix_in
@@ -55,6 +56,9 @@ class Observable:
     def __repr__(self) -> str:
         wires = {wire for term in self._terms for wire in term.wires}
         return f"<Observable: {len(self._terms):,} terms on {len(wires):,} wires>"
+
+
+ObservableLike = Observable | str | Mapping[str, complex] | ArrayLike  # or a sparse matrix
 
 
 def is_several(given: Any) -> bool:

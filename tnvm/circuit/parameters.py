@@ -6,9 +6,9 @@ import numbers
 import re
 import sys
 import warnings
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, SupportsFloat, TypeVar
 
 import numpy as np
 
@@ -76,6 +76,8 @@ class Expression:
 
 
 Value = float | Parameter | Expression
+Given = Value | str | SupportsFloat | None  # as `as_value` takes it; SymPy's support float
+Params = Given | Iterable[Given]
 
 
 def as_value(given: Any) -> Value:

@@ -12,7 +12,7 @@ from tnvm.circuit.decompose import u3_angles
 from tnvm.circuit.gate import Gate, renamed
 from tnvm.circuit.library import from_text, level_phases, library_gate, on_levels
 from tnvm.errors import InvalidValueError
-from tnvm.support.checks import Array, as_index, as_int, as_items, as_radices
+from tnvm.support.checks import Array, Integers, as_index, as_int, as_items, as_radices
 from tnvm.support.recent import remembered
 
 MAX_DIMENSION = 1024
@@ -72,7 +72,7 @@ def givens(d: int, j: int, k: int) -> Gate:
     return on_levels(f"givens({d},{j},{k})", [d], [(library_gate("R"), 0, (j, k))])
 
 
-def unitary(radices: Any) -> Gate:
+def unitary(radices: Integers) -> Gate:
     """Any unitary on wires of these radices, up to phase: D^2 - 1 parameters.
 
     It is `phase`, then `givens` on each pair of levels; for one qubit it is U3.

@@ -1,17 +1,20 @@
 """General tensor networks, written as einsum expressions."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from tnvm.compiler.graph import Contraction, Entries, Graph, Leaf
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.tensor import Constant
 from tnvm.support.checks import Array, as_array, as_int, as_items, refuse_qiskit, show
 from tnvm.support.host import require_memory
+
+if TYPE_CHECKING:
+    from sympy import Symbol
 
 
 class Variable:
@@ -66,7 +69,12 @@ class Network:
     (13+0j)
     """
 
-    def __init__(self, subscripts: Any, *operands: Any, params: Any = None) -> None:
+    def __init__(
+        self,
+        subscripts: str | ArrayLike | Variable,
+        *operands: object,
+        params: Iterable["str | Symbol"] | None = None,
+    ) -> None:
         if not isinstance(subscripts, str):
             subscripts, operands = _from_interleaved([subscripts, *operands])
         arrays = [_as_operand(operand, f"operand {k}") for k, operand in enumerate(operands)]

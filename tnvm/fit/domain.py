@@ -28,6 +28,9 @@ class Limits(NamedTuple):
     forces: Array  # towards zero: only L-BFGS feels them
 
 
+Sides = tuple[float | None, float | None]  # the bounds of one parameter
+
+
 class Domain(NamedTuple):
     """Solvers work on `circuit`, whose parameters are the user's over `units`, as is all below."""
 

@@ -2,10 +2,11 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from tnvm.circuit import lowering
 from tnvm.circuit.channel import is_branching
@@ -13,11 +14,20 @@ from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.circuit.cones import light_cones
 from tnvm.circuit.contents import channels_in, indices_of, remaining_wires
 from tnvm.circuit.evaluation import for_each
-from tnvm.circuit.observables import as_terms, is_several
+from tnvm.circuit.observables import ObservableLike, as_terms, is_several
 from tnvm.compiler.observables import Term
+from tnvm.devices.registry import Device
 from tnvm.errors import InvalidValueError
 from tnvm.fit.means.sources import Settings, from_zero, hessian_of, sources_for
-from tnvm.support.checks import FLOAT64, Array, as_array, as_parameters, as_precision, as_threads
+from tnvm.support.checks import (
+    FLOAT64,
+    Array,
+    as_array,
+    as_items,
+    as_parameters,
+    as_precision,
+    as_threads,
+)
 from tnvm.support.host import require_memory
 from tnvm.vm.vm import VM, Level, refuse_undefined
 
@@ -46,21 +56,16 @@ class Expectation:
     def __init__(
         self,
         circuit: Circuit,
-        observable: Any,
-        device: Any = "cpu",
-        dtype: Any = np.complex128,
+        observable: ObservableLike | Sequence[ObservableLike],
+        device: str | Device = "cpu",
+        dtype: DTypeLike = np.complex128,
         *,
         threads: int | None = None,
     ) -> None:
-        circuit, shape = (
-            require_circuit(circuit, "Expectation").copy(),
-            (len(observable),) if is_several(observable) else (),
-        )
-        remaining = remaining_wires(circuit)
-        terms = [
-            as_terms(own, circuit.radices, remaining)
-            for own in (observable if shape else [observable])
-        ]
+        circuit = require_circuit(circuit, "Expectation").copy()
+        each = as_items(observable) if is_several(observable) else [observable]
+        shape, remaining = (len(each),) * is_several(observable), remaining_wires(circuit)
+        terms = [as_terms(own, circuit.radices, remaining) for own in each]
         self.__setstate__((circuit, terms, shape, device, as_precision(dtype), as_threads(threads)))
 
     def __getstate__(self) -> _Saved:
@@ -84,18 +89,18 @@ class Expectation:
         """The shape S of the value: () for one observable, and (M,) for a list."""
         return self._shape
 
-    def value(self, x: Any = ()) -> Any:
+    def value(self, x: ArrayLike = ()) -> Any:
         """The expectation value."""
         return self._evaluate(self._points(x), np.empty((0, self._count)), (0,))[0]
 
     __call__ = value
 
-    def value_and_grad(self, x: Any = ()) -> tuple[Any, Array]:
+    def value_and_grad(self, x: ArrayLike = ()) -> tuple[Any, Array]:
         """The expectation value, and its gradient of shape (*S, P): a reverse pass for each row."""
         require_memory(8 * self._count**2, "the gradients of these observables, unlike vjp,")
         return self._evaluate(self._points(x), np.eye(self._count), self._shape)
 
-    def vjp(self, x: Any, weights: Any) -> Array:
+    def vjp(self, x: ArrayLike, weights: ArrayLike) -> Array:
         """The gradient of `weights @ value`, of shape (P,), in one reverse pass.
 
         With a batch, `weights` has shape S or (B, *S).
@@ -109,11 +114,11 @@ class Expectation:
         batch = weights.shape[: weights.ndim - len(self._shape)]
         return self._evaluate(x, weights.reshape(*batch, 1, self._count), ())[1]
 
-    def hessian(self, x: Any = ()) -> Array:
+    def hessian(self, x: ArrayLike = ()) -> Array:
         """The exact second derivatives, of shape (*S, P, P). It holds P^2 states at once."""
         return for_each(self._hessian, self._points(x), (*self._shape, *[self._num_params] * 2))
 
-    def metric(self, x: Any = ()) -> Array:
+    def metric(self, x: ArrayLike = ()) -> Array:
         """The Fubini-Study metric of the state, (P, P): Re(<di|dj> - <di|psi><psi|dj>).
 
         It is a quarter of the quantum Fisher information, and holds P states at once.

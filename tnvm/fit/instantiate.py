@@ -1,19 +1,21 @@
 """`instantiate`: fit a circuit's free parameters to a target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+from numpy.typing import ArrayLike
 
 from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.circuit.contents import derived, graph_of, is_template, output_radices
 from tnvm.fit.choice import Goal
-from tnvm.fit.domain import Domain, domain_of
+from tnvm.fit.domain import Domain, Sides, domain_of
 from tnvm.fit.freedom import freedom_of
 from tnvm.fit.mixed import mixed_if_cheaper
 from tnvm.fit.options import Options, as_key, as_options, check_callback
 from tnvm.fit.result import Result
 from tnvm.fit.scales import has_only_angles
 from tnvm.fit.search import Search
-from tnvm.fit.targets import as_target
+from tnvm.fit.targets import TargetLike, as_target
 from tnvm.support import clock
 from tnvm.support.checks import Seed, as_parameters
 from tnvm.vm.blas import one_blas_thread
@@ -23,11 +25,11 @@ _SMALL = 32  # the dimension up to which BLAS never thinks of threads
 
 def instantiate(
     circuit: Circuit,
-    target: Any,
+    target: TargetLike,
     starts: int | None = None,
     seed: Seed = None,
     tol: float = 1e-12,
-    x0: Any = None,
+    x0: ArrayLike | None = None,
     method: str = "auto",
     threads: int | None = 1,
     timeout: float | None = None,
@@ -35,8 +37,8 @@ def instantiate(
     callback: Callable[[Result], Any] | None = None,
     *,
     memory_limit: int | None = None,
-    bounds: Any = None,
-    penalty: Any = None,
+    bounds: Sides | Sequence[Sides] | Mapping[Any, Sides] | None = None,
+    penalty: ArrayLike | Mapping[Any, float] | None = None,
     up_to: str = "phase",
 ) -> Result:
     """Find parameters that bring `circuit` to `target`, up to a global phase.

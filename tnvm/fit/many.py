@@ -6,7 +6,7 @@ import itertools
 import math
 import queue
 from collections.abc import Iterable
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,9 @@ _CHECKED_APART = "callback", "x0", "bounds", "penalty"  # the last three against
 _Task = tuple[Any, int]  # a problem and its seed
 
 
-def instantiate_many(problems: Iterable[Any], executor: Any = None, **options: Any) -> list[Result]:
+def instantiate_many(
+    problems: Iterable[Any], executor: Executor | None = None, **options: Any
+) -> list[Result]:
     """Fit each (circuit, target) pair, and return the results in order.
 
     A problem that is refused, or whose worker is lost for good, gets a result of status INVALID

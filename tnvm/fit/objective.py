@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.evaluation import for_each
@@ -13,7 +14,7 @@ from tnvm.compiler.fragments import BY_OPERATOR, REVERSE, Scheme
 from tnvm.compiler.graph import Structure
 from tnvm.fit.mixed import mixed_if_cheaper
 from tnvm.fit.problem import COST, MAGNITUDE, ORTHOGONAL, PROBLEM, Problem, cost_at, gradient_here
-from tnvm.fit.targets import Target, as_target
+from tnvm.fit.targets import Target, TargetLike, as_target
 from tnvm.linking import is_linked, linked, suits_lanes
 from tnvm.pipeline import compile_graph
 from tnvm.support.checks import Array, as_parameters
@@ -41,7 +42,7 @@ class Objective:
     (0.4597, array([0.4207]))
     """
 
-    def __init__(self, circuit: Circuit, target: Any) -> None:
+    def __init__(self, circuit: Circuit, target: TargetLike) -> None:
         checked = as_target(circuit, target)
         self.__setstate__(
             mixed_if_cheaper(circuit, checked._replace(outputs=checked.outputs.copy()))
@@ -63,27 +64,27 @@ class Objective:
     def num_params(self) -> int:
         return self._count
 
-    def value(self, x: Any = ()) -> Any:
+    def value(self, x: ArrayLike = ()) -> Any:
         """The cost."""
         return self._costs(self._points(x), None)
 
     __call__ = value
 
-    def value_and_grad(self, x: Any = ()) -> tuple[Any, Array]:
+    def value_and_grad(self, x: ArrayLike = ()) -> tuple[Any, Array]:
         """The cost and its gradient, of shape (P,)."""
         x = self._points(x)
         gradient = np.empty(x.shape)
         return self._costs(x, gradient), gradient
 
-    def hessian(self, x: Any = ()) -> Array:
+    def hessian(self, x: ArrayLike = ()) -> Array:
         """The exact second derivatives of the cost, of shape (P, P)."""
         return for_each(self._hessian, self._points(x), (self._count,) * 2)
 
-    def residuals(self, x: Any = ()) -> Array:
+    def residuals(self, x: ArrayLike = ()) -> Array:
         """Real numbers whose squares sum to the cost."""
         return for_each(self._residuals, self._points(x), (self._num_residuals(),))
 
-    def jacobian(self, x: Any = ()) -> Array:
+    def jacobian(self, x: ArrayLike = ()) -> Array:
         """The derivatives of `residuals`, with a column for each parameter."""
         return for_each(self._jacobian, self._points(x), (self._num_residuals(), self._count))
 

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from tnvm.fit.freedom import Correction
 from tnvm.fit.misses import Miss
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Status(enum.Enum):
@@ -95,7 +98,7 @@ class Result:
         require_memory(16 * side * side, "the correction, as a matrix,")
         return np.eye(side, dtype=complex) if isinstance(own, int) else own.matrix()
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> Any:
         """Draw the convergence of each start with matplotlib (extra `plot`); returns the axes."""
         from tnvm.fit.plot import plot_history
 

@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tnvm.circuit.circuit import Circuit, require_circuit, require_unitary
 from tnvm.circuit.contents import channels_in, graph_of
@@ -30,7 +31,7 @@ class StateMap:
     <StateMap: 1 states, of dimension 2 to 2>
     """
 
-    def __init__(self, inputs: Any, outputs: Any) -> None:
+    def __init__(self, inputs: ArrayLike, outputs: ArrayLike) -> None:
         self._inputs = _as_states(inputs, "inputs")
         self._outputs = _as_states(outputs, "outputs")
         if self._inputs.shape[1] != self._outputs.shape[1]:
@@ -50,6 +51,9 @@ class StateMap:
     def __repr__(self) -> str:
         (before, count), after = self._inputs.shape, len(self._outputs)
         return f"<StateMap: {count} states, of dimension {before} to {after}>"
+
+
+TargetLike = ArrayLike | Gate | Circuit | StateMap
 
 
 class Target(NamedTuple):

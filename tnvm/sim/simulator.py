@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from tnvm.circuit import trajectory
 from tnvm.circuit.circuit import Circuit, require_circuit, split_final_measurements
 from tnvm.circuit.contents import derived, graph_of
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.observables import as_terms
+from tnvm.circuit.observables import ObservableLike, as_terms
 from tnvm.compiler.graph import Graph
 from tnvm.compiler.observables import Hermitian
 from tnvm.compiler.staging import TILE
@@ -24,6 +25,7 @@ from tnvm.sim import sampling
 from tnvm.sim.shots import Outcome, Shots
 from tnvm.support.checks import (
     Array,
+    Integers,
     Seed,
     as_array,
     as_generator,
@@ -65,10 +67,10 @@ class Simulator:
 
     def __init__(
         self,
-        radices: Any,
-        device: Any = "cpu",
+        radices: Integers,
+        device: str | Device = "cpu",
         seed: Seed = None,
-        dtype: Any = np.complex128,
+        dtype: DTypeLike = np.complex128,
         *,
         threads: int | None = None,
     ) -> None:
@@ -100,7 +102,7 @@ class Simulator:
     def dtype(self) -> np.dtype[Any]:
         return self._held.dtype
 
-    def reset(self, state: Any = None) -> None:
+    def reset(self, state: ArrayLike | None = None) -> None:
         """Start again in |0...0>, or in `state`: a flat unit vector."""
         if state is not None:
             state = as_array(state, "the state")
@@ -119,7 +121,12 @@ class Simulator:
             self._held.reset(state)
 
     def apply(
-        self, gate: Gate, wires: Any, params: Any = (), controls: Any = (), levels: Any = None
+        self,
+        gate: Gate,
+        wires: Integers,
+        params: ArrayLike = (),
+        controls: Integers = (),
+        levels: int | Iterable[Integers] | None = None,
     ) -> None:
         """Apply a gate where the `controls` are on their highest levels, or else on `levels`."""
         if not isinstance(gate, Gate):
@@ -138,7 +145,7 @@ class Simulator:
         with self._lock:
             self._state.evolve(graph, x)
 
-    def run(self, circuit: Circuit, x: Any = ()) -> Digits:
+    def run(self, circuit: Circuit, x: ArrayLike = ()) -> Digits:
         """Run a circuit on the current state, and return its dits.
 
         A discarded wire stays at the level it was measured in; an initialized one is reset.
@@ -147,7 +154,7 @@ class Simulator:
         with self._lock:
             return tuple(trajectory.follow(self._state, circuit, x, self._choose))
 
-    def counts(self, circuit: Circuit, shots: int, x: Any = ()) -> Counter[Digits]:
+    def counts(self, circuit: Circuit, shots: int, x: ArrayLike = ()) -> Counter[Digits]:
         """How often a circuit's dits hold each value, in `shots` runs from |0...0>.
 
         Shots share the work that they have in common. The state is left as some branch made it,
@@ -172,12 +179,12 @@ class Simulator:
         with self._lock:
             return self._state.read()
 
-    def probabilities(self, wires: Any = None) -> Array:
+    def probabilities(self, wires: Integers | None = None) -> Array:
         """The flat distribution of `wires` (by default all), the first most significant."""
         with self._lock:
             return self._state.probabilities(self._wires(wires))
 
-    def expectation(self, observable: Any) -> float:
+    def expectation(self, observable: ObservableLike) -> float:
         """The mean of an `Observable`, a Hermitian matrix, or Pauli terms such as `{"ZI": -1}`."""
         checked = Hermitian(
             self.radices, as_terms(observable, self.radices, range(len(self.radices)))
@@ -185,7 +192,7 @@ class Simulator:
         with self._lock:
             return self._state.expectation(checked)
 
-    def measure(self, wires: Any = None) -> Digits:
+    def measure(self, wires: Integers | None = None) -> Digits:
         """Measure `wires`, by default all, and collapse the state."""
         checked = self._wires(wires)
         with self._lock:
@@ -193,7 +200,7 @@ class Simulator:
             self._state.collapse(checked, digits)
         return digits
 
-    def sample(self, shots: int, wires: Any = None) -> Counter[Digits]:
+    def sample(self, shots: int, wires: Integers | None = None) -> Counter[Digits]:
         """How often `wires` show each value in `shots` measurements. The state does not change."""
         with self._lock:
             return sampling.sample(

@@ -17,6 +17,7 @@ from tnvm.support.host import MAX_THREADS, default_threads, require_memory
 
 Array = NDArray[Any]
 Seed = int | np.random.Generator | None
+Integers = int | Iterable[int]  # one wire, dit or radix, or several
 
 MAX_WIRES = 100_000
 MAX_RADIX = 1 << 16

@@ -130,5 +130,5 @@ def _operations(slots: list[Slot], gates: GateSet, radices: tuple[int, ...]) -> 
 def _is_idle(operation: Operation) -> bool:
     if not operation.params:
         return False
-    matrix = vm_of(operation.gate).value(operation.params)
+    matrix = vm_of(operation.gate).value(np.array(operation.params))
     return bool(np.abs(matrix - matrix[0, 0] * np.eye(len(matrix))).max() < 1e-14)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from tnvm.fit.result import Status
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 from tnvm.synthesis.output import Output
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False, repr=False)
@@ -80,7 +83,7 @@ class Synthesis:
         require_memory(16 * dim * dim, "the correction")
         return own.matrix() if own else np.eye(dim, dtype=complex)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> Any:
         """Draw the count against time with matplotlib (extra `plot`); returns the axes."""
         ax = as_axes(ax)
         ax.set(xscale="log", xlabel="seconds", ylabel="entanglers")

@@ -5,15 +5,14 @@ from concurrent.futures import Executor
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.coupling import Coupling
 from tnvm.circuit.gate import Gate
 from tnvm.fit.freedom import FREEDOMS
 from tnvm.fit.options import as_key
-from tnvm.fit.targets import StateMap
+from tnvm.fit.targets import TargetLike
 from tnvm.support import clock
-from tnvm.support.checks import as_choice
+from tnvm.support.checks import Integers, as_choice
 from tnvm.synthesis.budget import as_budget, is_by_depth
 from tnvm.synthesis.gateset import as_gateset
 from tnvm.synthesis.job import Aim, Job, as_aim
@@ -25,11 +24,11 @@ from tnvm.vm.blas import one_blas_thread
 
 
 def synthesize(
-    target: ArrayLike | Gate | Circuit | StateMap,
-    radices: int | Iterable[int] | None = None,
+    target: TargetLike,
+    radices: Integers | None = None,
     *,
     gateset: Iterable[Gate | str] | None = None,
-    coupling: Any = "all",
+    coupling: Coupling = "all",
     up_to: Literal["phase", "diagonal", "permutation"] = "phase",
     max_error: float | None = None,
     objective: Literal["count", "depth"] = "count",

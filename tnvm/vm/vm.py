@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 from numpy import empty, ndarray
+from numpy.typing import ArrayLike
 
 from tnvm.bytecode.program import Program
 from tnvm.errors import InvalidTypeError, InvalidValueError, UndefinedError
@@ -137,7 +138,7 @@ class VM:
     def dtype(self) -> np.dtype[Any]:
         return self._dtype
 
-    def value(self, x: Any = (), out: Array | None = None) -> Array:
+    def value(self, x: ArrayLike = (), out: Array | None = None) -> Array:
         """The value, of shape S."""
         routine = self._routines.get("value") or self._routine("value")
         # The usual call is spelled out here, since each Python call costs as much as a gate.
@@ -149,7 +150,7 @@ class VM:
         return self._evaluate(routine, x, None if out is None else [out])[0]
 
     def value_and_grad(
-        self, x: Any = (), out: tuple[Array, Array] | None = None
+        self, x: ArrayLike = (), out: tuple[Array, Array] | None = None
     ) -> tuple[Array, Array]:
         """The value and its partial derivatives, of shapes S and (P, *S)."""
         routine = self._routines.get("value_and_grad") or self._routine("value_and_grad")
@@ -164,11 +165,11 @@ class VM:
         value, gradient = self._evaluate(routine, x, out)
         return value, gradient
 
-    def hessian(self, x: Any = (), out: Array | None = None) -> Array:
+    def hessian(self, x: ArrayLike = (), out: Array | None = None) -> Array:
         """The second derivatives, of shape (P, P, *S)."""
         return self._evaluate(self._routine("hessian"), x, None if out is None else [out])[0]
 
-    def vjp(self, x: Any, cotangent: Any, out: Array | None = None) -> Array:
+    def vjp(self, x: ArrayLike, cotangent: ArrayLike, out: Array | None = None) -> Array:
         """The gradient of `Re vdot(cotangent, value)`, of shape (P,), by reverse mode.
 
         It serves at every level. With a batch, `cotangent` has shape S or (B, *S).

@@ -1,11 +1,13 @@
 """The plug-in: BQSKit's `Instantiater` interface, over `tnvm.instantiate`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from bqskit import ir
 from bqskit.ir.opt.instantiater import Instantiater as BqskitInstantiater
 from bqskit.qis import StateSystem, StateVector, UnitaryMatrix
+from numpy.typing import ArrayLike
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidValueError
@@ -13,6 +15,8 @@ from tnvm.fit.instantiate import instantiate
 from tnvm.fit.targets import StateMap
 from tnvm.interop.bqskit.forms import gate_form, template_form
 from tnvm.support.checks import Array, as_float, as_int, as_parameters
+
+_Target: TypeAlias = UnitaryMatrix | StateVector | StateSystem | ArrayLike
 
 
 class Instantiater(BqskitInstantiater):
@@ -41,12 +45,14 @@ class Instantiater(BqskitInstantiater):
         self.warm_start = bool(warm_start)
         self.seed = None if seed is None else as_int(seed, "seed", 0)
 
-    def instantiate(self, circuit: Any, target: Any, x0: Any) -> Array:
+    def instantiate(self, circuit: ir.Circuit, target: _Target, x0: ArrayLike) -> Array:
         """The parameters that one descent from `x0` reaches. The circuit is not changed."""
         x0 = as_parameters(x0, circuit.num_params, what="x0")
         return self._fit(circuit.radixes, list(circuit), target, x0, 1)
 
-    def multi_start_instantiate_inplace(self, circuit: Any, target: Any, num_starts: int) -> None:
+    def multi_start_instantiate_inplace(
+        self, circuit: ir.Circuit, target: _Target, num_starts: int
+    ) -> None:
         """Give the circuit the best parameters found. The starts end at the first success."""
         starts = max(as_int(num_starts, "multistarts", 1), self.starts)
         # BQSKit's iterator and set_params take several times as long as a small fit, so this
@@ -65,14 +71,14 @@ class Instantiater(BqskitInstantiater):
             op._params, start = fitted[start : start + len(op._params)], start + len(op._params)
 
     async def multi_start_instantiate_async(
-        self, circuit: Any, target: Any, num_starts: int
+        self, circuit: ir.Circuit, target: _Target, num_starts: int
     ) -> Any:
         """Fit in this process: sending a start to a worker would take longer than running it."""
         self.multi_start_instantiate_inplace(circuit, target, num_starts)
         return circuit
 
     def _fit(
-        self, radices: Sequence[int], operations: list[Any], target: Any, x0: Any, starts: int
+        self, radices: Sequence[int], operations: list[Any], target: _Target, x0: Any, starts: int
     ) -> Array:
         template, encode, decode = template_form(radices, operations)
         assert isinstance(template, Circuit)
@@ -83,11 +89,11 @@ class Instantiater(BqskitInstantiater):
         return decode(result.params)
 
     @staticmethod
-    def is_capable(circuit: Any) -> bool:
+    def is_capable(circuit: ir.Circuit) -> bool:
         return not violations(circuit)
 
     @staticmethod
-    def get_violation_report(circuit: Any) -> str:
+    def get_violation_report(circuit: ir.Circuit) -> str:
         if not (found := violations(circuit)):
             raise InvalidValueError("tnvm can instantiate this circuit, so there is no report")
         return f"tnvm cannot instantiate this circuit: {'; '.join(found)}."

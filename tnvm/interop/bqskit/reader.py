@@ -15,7 +15,7 @@ from tnvm.interop.bqskit.gates import short_name
 from tnvm.support.checks import show
 
 
-def from_bqskit(source: Any, free: bool = False) -> Any:
+def from_bqskit(source: ir.Circuit | ir.Gate, free: bool = False) -> Any:
     """Convert a BQSKit circuit, with its parameters fixed at the values that it holds.
 
     With `free`, they stay free, in the order of `source.params`; frozen ones are still fixed.

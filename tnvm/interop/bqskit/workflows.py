@@ -1,7 +1,7 @@
 """Put the plug-in into every pass of a BQSKit workflow that instantiates."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from bqskit.compiler import BasePass, Workflow
@@ -14,7 +14,9 @@ from tnvm.support.checks import as_items, show
 _OUR_COSTS = (cost.HilbertSchmidtCostGenerator, cost.HilbertSchmidtResidualsGenerator)
 
 
-def accelerate(workflow: Any, instantiater: Instantiater | None = None) -> Any:
+def accelerate(
+    workflow: BasePass | Iterable[BasePass], instantiater: Instantiater | None = None
+) -> Workflow:
     """A copy of a pass, a list of passes or a `Workflow`, as a `Workflow` that fits with tnvm.
 
     A circuit that tnvm cannot fit still goes to the pass's own method. A pass that minimises a

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from bqskit import ir
 from bqskit.ir import gates as bq
+from numpy.typing import ArrayLike
 
 from tnvm.circuit import recognition
 from tnvm.circuit.channel import Channel, builtin_kind
@@ -32,7 +33,7 @@ _QUDIT_FAMILIES = {
 }
 
 
-def to_bqskit(circuit: Circuit, x: Any = None) -> Any:
+def to_bqskit(circuit: Circuit, x: ArrayLike | None = None) -> Any:
     """A BQSKit circuit that holds the values `x`, or zeros.
 
     If `circuit` has free parameters, its fixed angles are frozen, so a fit leaves them alone.

@@ -1,7 +1,7 @@
 """From Cirq's circuits to tnvm's."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import cirq
@@ -23,7 +23,10 @@ from tnvm.support.checks import as_items, show
 _MAX_CHECKED = 1 << 22  # the dimension up to which a decomposition's phase can be checked
 
 
-def from_cirq(source: Any, qudits: Any = None) -> Circuit:
+def from_cirq(
+    source: cirq.AbstractCircuit | cirq.Operation | cirq.Gate,
+    qudits: Iterable[cirq.Qid] | None = None,
+) -> Circuit:
     """Convert a Cirq circuit, operation or gate. Wires are the qudits, sorted or as listed.
 
     Symbols become named parameters, in natural order. Each measurement key becomes a register.

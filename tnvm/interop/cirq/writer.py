@@ -1,11 +1,12 @@
 """From tnvm's circuits to Cirq's."""
 
 import cmath
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import cirq
 import sympy
+from numpy.typing import ArrayLike
 
 from tnvm.circuit import recognition
 from tnvm.circuit.channel import Channel, builtin_kind, ends_wires
@@ -24,7 +25,9 @@ from tnvm.support.checks import as_items, show
 _MAX_PLAIN = 5  # the qubits up to which a gate of several factors is written as one
 
 
-def to_cirq(circuit: Circuit, x: Any = None, qudits: Any = None) -> Any:
+def to_cirq(
+    circuit: Circuit, x: ArrayLike | None = None, qudits: Iterable[cirq.Qid] | None = None
+) -> Any:
     """A Cirq circuit on line qudits, or on the `qudits` listed; bound at `x` if that is given.
 
     Free parameters become symbols of their names; an unnamed one is x[k], for its place k in x.
@@ -163,6 +166,8 @@ def _gate_steps(gate: Gate, qudits: Sequence[Any], values: list[Any]) -> list[An
 
 
 def _step(step: Step, qubits: Sequence[Any], values: list[Any]) -> Any:
+    if step.name == "phase" and step.controls and step.controls[-1][1]:
+        step = Step("p", step.controls[-1][0], step.angle, step.controls[:-1])
     name, qubit, angles = step.name.upper(), qubits[step.wire], step.angles(values)
     if name == "PHASE":
         plain = _global_phase(*angles)

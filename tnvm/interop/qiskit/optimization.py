@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from qiskit import circuit as qc
+from qiskit.dagcircuit import DAGCircuit
 from qiskit.transpiler import CouplingMap, PassManager, Target, TransformationPass
 from qiskit.transpiler.preset_passmanagers.plugin import PassManagerStagePlugin
 
@@ -29,10 +30,10 @@ class TnvmOptimization(TransformationPass):
 
     def __init__(
         self,
-        target: Any = None,
+        target: Target | None = None,
         *,
         basis_gates: Iterable[str] | None = None,
-        coupling_map: Any = None,
+        coupling_map: CouplingMap | None = None,
         **search: Any,
     ) -> None:
         super().__init__()
@@ -51,7 +52,7 @@ class TnvmOptimization(TransformationPass):
             self._target = target_of(basis_gates) if basis_gates else None
             self._device = coupling_map or (None if target is None else target.build_coupling_map())
 
-    def run(self, dag: Any) -> Any:
+    def run(self, dag: DAGCircuit) -> Any:
         if not dag.qubits:
             return dag
         wire_of = {qubit: wire for wire, qubit in enumerate(dag.qubits)}

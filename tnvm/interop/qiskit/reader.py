@@ -27,7 +27,17 @@ from tnvm.support.checks import as_array, as_flag, show
 _MAX_MATRIX_QUBITS = 5  # a wider gate is quicker by its definition, if it has one
 
 
-def from_qiskit(source: Any, *, layout: bool | None = None) -> Any:
+def from_qiskit(
+    source: qc.QuantumCircuit
+    | qc.Operation
+    | qi.Operator
+    | qi.Statevector
+    | qi.SparsePauliOp
+    | qi.Pauli
+    | qi.SparseObservable,
+    *,
+    layout: bool | None = None,
+) -> Any:
     """Convert a Qiskit object to tnvm's wire order, in which wire k is qubit k.
 
     A circuit or a gate gives a `Circuit`, whose x is in the order of `source.parameters`.

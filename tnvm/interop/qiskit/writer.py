@@ -9,6 +9,7 @@ from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import sympy
+from numpy.typing import ArrayLike
 from qiskit import circuit as qc
 from qiskit.circuit import library
 from qiskit.quantum_info import Kraus
@@ -38,7 +39,7 @@ _REWRITTEN = {
 }
 
 
-def to_qiskit(circuit: Circuit, x: Any = None) -> Any:
+def to_qiskit(circuit: Circuit, x: ArrayLike | None = None) -> Any:
     """A `QuantumCircuit` in which qubit k is wire k, bound at `x` if that is given.
 
     Free parameters keep their names. An unnamed one becomes x[k], for its place k in x.

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.coupling import Coupling
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.sequences import entangling
 from tnvm.errors import InvalidTypeError
@@ -40,7 +41,7 @@ def optimize(
     circuit: Circuit,
     *,
     gateset: Iterable[Gate | str] | None = None,
-    coupling: Any = None,
+    coupling: Coupling | None = None,
     max_error: float | None = None,
     objective: Literal["count", "depth"] = "count",
     seed: int | np.random.Generator | None = None,
