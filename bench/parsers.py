@@ -1,35 +1,50 @@
-"""The time to read a text, and one ten times as long."""
+"""The time to read a text, beside Qiskit's, and the time for one ten times as long."""
 
+import contextlib
+import gc
 import random
 import tempfile
+import warnings
 from pathlib import Path
 
 import tnvm
 from bench.timing import seconds
 
+HEADS = {
+    2: 'OPENQASM 2.0;\ninclude "qelib1.inc";\nqreg q[100];\ncreg c[100];\ncreg d[2];\n',
+    3: 'OPENQASM 3.0;\ninclude "stdgates.inc";\nqubit[100] q;\nbit[100] c;\nbit[2] d;\n',
+}
+# One item of each kind of text. Each has its own number k, angles x, y, z, and qubits a, b.
+ITEMS = {
+    (2, "distinct angles"): "u3({x},-{y},{z}) q[{a}];",
+    (2, "formulas"): "crz({x}*pi-{k}/7) q[{a}],q[{b}];",
+    (2, "fixed gates"): "cx q[{a}],q[{b}];",
+    (2, "definitions"): "gate g{k}(t) a,b {{ rz(t*{x}) a; cx a,b; }} g{k}(1) q[{a}],q[{b}];",
+    (2, "measure and reset"): "measure q[{a}] -> c[{b}]; reset q[{a}];",
+    (2, "registers and if"): "creg e{k}[1]; if (e{k} == 1) rx({x}) q[{a}];",
+    (2, "barriers"): "barrier q[{a}],q[{b}];",
+    (3, "distinct angles"): "u3({x},-{y},{z}) q[{a}];",
+    (3, "fixed gates"): "cx q[{a}],q[{b}];",
+    (3, "definitions"): "gate g{k}(t) a,b {{ rz(t*{x}) a; cx a,b; }} g{k}(1) q[{a}],q[{b}];",
+    (3, "modifiers"): "negctrl @ inv @ rx({x}) q[{a}],q[{b}]; gphase({y});",
+    (3, "inputs"): "input float[64] t{k}; rz({x}*t{k}) q[{a}];",
+    (
+        3,
+        "measure, if and else",
+    ): "d[0] = measure q[{a}]; if (d == 1) {{ rx({x}) q[{b}]; }} else {{}}",
+    (3, "loops"): "for int i in [0:2] {{ rx({x}*i) q[{a}]; }}",
+    (3, "aliases, box and delay"): "let r{k} = q[{a}:{a}]; box {{ delay[{k}ns] r{k}; x r{k}; }}",
+    (3, "constants and switch"): "const int n{k} = 1; switch (d) {{ case n{k} {{ x q[{a}]; }} }}",
+}
+COUNT, COUNT_FOR_SLOW_PEER = 9000, 300
 
-def flat_qasm(count: int, rng: random.Random) -> str:
-    lines = (
-        f"u3({rng.random()},{rng.random()},pi/2) q[{k % 100}];\ncx q[{k % 97}],q[{97 + k % 3}];"
-        for k in range(count // 2)
-    )
-    return "qreg q[100];\n" + "\n".join(lines)
 
+def qasm_text(version: int, item: str, count: int, rng: random.Random) -> str:
+    def line(k: int) -> str:
+        a, b = rng.sample(range(100), 2)
+        return item.format(k=k, a=a, b=b, x=rng.random(), y=rng.random(), z=rng.random())
 
-def defined_qasm(count: int, rng: random.Random) -> str:
-    lines = (
-        f"gate g{k}(t) a,b {{ rz(t*{rng.random()}) a; cx a,b; }}\ng{k}(1) q[0],q[1];"
-        for k in range(count // 2)
-    )
-    return "qreg q[2];\n" + "\n".join(lines)
-
-
-def dynamic_qasm(count: int, rng: random.Random) -> str:
-    lines = (
-        f"creg c{k}[1]; measure q[0] -> c{k}[0];\nif (c{k} == 1) rx({rng.random()}) q[1];"
-        for k in range(count // 2)
-    )
-    return "qreg q[2];\n" + "\n".join(lines)
+    return HEADS[version] + "\n".join(map(line, range(count)))
 
 
 def long_qgl(count: int, rng: random.Random) -> str:
@@ -37,56 +52,59 @@ def long_qgl(count: int, rng: random.Random) -> str:
     return f"G(a) {{ [[1, 0], [0, e^(i*({terms}))]] }}"
 
 
-def read_qasm(path: Path) -> int:
-    return len(tnvm.qasm.load(path))
+def best_times(*jobs) -> list[float]:
+    """Each job is a reader and a maker of new input, so that no cache helps. They take turns."""
+
+    def once(read, make) -> float:
+        given = make()
+        gc.collect()
+        return seconds(lambda: read(given))
+
+    return [*map(min, zip(*[[once(*job) for job in jobs] for _ in range(5)], strict=True))]
 
 
-def read_json(path: Path) -> int:
-    return len(tnvm.load(path))
+def qiskit_reader(version: int, make, count: int):
+    """Its quickest reader that takes this text, and the number of items that it gets."""
+    from qiskit import qasm2, qasm3
+
+    readers = [(qasm3.loads_experimental, count), (qasm3.loads, min(count, COUNT_FOR_SLOW_PEER))]
+    for read, items in readers if version == 3 else [(qasm2.loads, count)]:
+        with contextlib.suppress(qasm3.QASM3ImporterError):
+            read(make(2))
+            return read, items
+    return None, 0
 
 
-def read_qgl(path: Path) -> int:
-    text = path.read_text()
-    return text.count("sin") * tnvm.Gate.from_qgl(text).num_params
-
-
-# The text's maker, its reader, and the operations or terms in the shorter one.
-CASES = {
-    "OpenQASM, gates": (flat_qasm, read_qasm, 20_000),
-    "OpenQASM, definitions": (defined_qasm, read_qasm, 5_000),
-    "OpenQASM, measure and if": (dynamic_qasm, read_qasm, 5_000),
-    "JSON, gates": (flat_qasm, read_json, 20_000),
-    "JSON, measure and if": (dynamic_qasm, read_json, 5_000),
-    "QGL, one long sum": (long_qgl, read_qgl, 400),
-}
-
-
-def measure(make, read, count: int, rng: random.Random) -> tuple[float, float]:
-    """Kilobytes and seconds. Each text is new, so that no cache of lark's or SymPy's helps."""
-    with tempfile.TemporaryDirectory() as folder:
-        path, found = Path(folder) / "text", []
-        path.write_text(make(count, rng))
-        if read is read_json:
-            tnvm.save(tnvm.qasm.load(path), path)
-        taken = seconds(lambda: found.append(read(path)))
-        assert found == [count]
-        return path.stat().st_size / 1000, taken
+def row(name: str, read, make, count: int, peer=None, peer_count: int = 0) -> dict:
+    read(make(4))  # builds the parser
+    jobs = [(read, lambda: make(count)), (read, lambda: make(10 * count))]
+    short, long, *others = best_times(*jobs, *[(peer, lambda: make(peer_count))] * bool(peer))
+    return {
+        "text": name,
+        "items": count,
+        "us an item": short / count * 1e6,
+        "time over Qiskit's": short / count / (others[0] / peer_count) if peer else "",
+        "ten times the items, time over this": long / short,
+    }
 
 
 def run(quick: bool = False) -> list[dict]:
-    rng, rows = random.Random(0), []
-    for name, (make, read, count) in CASES.items():
-        count //= 20 if quick else 1
-        measure(make, read, 4, rng)  # builds the parser
-        (size, short), (_, long) = (measure(make, read, n, rng) for n in (count, 10 * count))
-        rows.append(
-            {
-                "text": name,
-                "items": count,
-                "size (kB)": size,
-                "time (s)": short,
-                "ten times the items (s)": long,
-                "ratio": long / short,
-            }
-        )
-    return rows
+    rng, rows, count = random.Random(0), [], COUNT // (100 if quick else 1)
+    with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as folder:
+        for (version, kind), item in ITEMS.items():
+
+            def make(items: int, version=version, item=item) -> str:
+                return qasm_text(version, item, items, rng)
+
+            peer = qiskit_reader(version, make, count)
+            rows.append(row(f"OpenQASM {version}, {kind}", tnvm.qasm.loads, make, count, *peer))
+        for kind in "distinct angles", "registers and if":
+
+            def saved(items: int, item=ITEMS[2, kind]) -> Path:
+                path = Path(folder) / "circuit.json"
+                tnvm.save(tnvm.qasm.loads(qasm_text(2, item, items, rng)), path)
+                return path
+
+            rows.append(row(f"JSON, {kind}", tnvm.load, saved, count))
+    terms = count // 30
+    return [*rows, row("QGL, one long sum", tnvm.Gate.from_qgl, lambda n: long_qgl(n, rng), terms)]

@@ -26,6 +26,15 @@ gate g(t,u) a,b { u3(t/2, -u^2, sqrt(t)) a; barrier a; rzz(ln(t*pi)) b,a; }
 qreg q[2]; qreg r[2]; creg c[2];
 h q; g(1.5,2e-1) q[0],r; measure q -> c; if (c==2) cx q,r; reset r[1]; barrier q,r[0];
 """
+QASM_3 = """OPENQASM 3.0; include "stdgates.inc"; /* note */
+input float[64] t; const int n = 2; angle[8] w = pi / 4;
+gate g(u) a, b { gphase(u); for int i in [0:1] { ctrl @ rx(u * i) a, b; } pow(0.5) @ inv @ s b; }
+qubit[n] q; qubit r; bit[2] c; let both = q[{1, 0}] ++ r;
+negctrl @ g(w) both[0], both[1], both[-1]; pow(2) @ g(t / 3 + 1) q[0], r; c = measure q[0:1];
+if (c == 2 || !c[0]) { h r; } else if (int[2](c) < 0) reset r; else { box[9ns] { delay[1dt] q; } }
+switch (c) { case 0, 1 { x q; } default { rz(2 ** -1 % 3) r; } } int k = 1; k += 1 << n; barrier;
+"""
+SPELLED = {*tnvm.gates.__all__, "measure", "reset"}
 QGL = [
     "utry G<2>(θ, b) { [[cos(θ/2), ~e^(i*b)*sin(θ/2)], [sin(θ/2), exp(i*b)*cos(θ/2),]] } # note",
     "G(a) { ([[1, 1], [1, -1]] / sqrt(2))^3 * [[e^(i*(a^2 - tan(1)/ln(2))), 0], [0, 1e0]] }",
@@ -82,7 +91,9 @@ def survivors(read, inputs, runs=RUNS):
     assert runs / 50 < accepted < runs * 0.9
 
 
-def test_qasm():
+@pytest.mark.filterwarnings("ignore:OpenQASM 3 divides")
+@pytest.mark.parametrize(("sample", "version"), [(QASM, 2), (QASM_3, 3)], ids=["2", "3"])
+def test_qasm(sample, version):
     rng = random.Random(0)
 
     def read(text):
@@ -93,8 +104,15 @@ def test_qasm():
             assert error.column >= 1
             raise
 
-    for circuit in survivors(read, (mutate_text(QASM, rng) for _ in range(RUNS))):
-        assert list(qasm.loads(qasm.dumps(circuit))) == list(circuit)
+    for circuit in survivors(read, (mutate_text(sample, rng) for _ in range(RUNS))):
+        again = qasm.loads(qasm.dumps(circuit, version))
+        if version == 2 and all(op.gate.name in SPELLED for op in circuit):
+            assert list(again) == list(circuit)
+        elif len(circuit.radices) <= 5 and circuit.count_ops()["measure"] <= 4:
+            x = np.linspace(0.1, 0.9, circuit.num_params)
+            np.testing.assert_allclose(
+                again.density_matrix(x), circuit.density_matrix(x), atol=1e-9
+            )
 
 
 def test_qgl():

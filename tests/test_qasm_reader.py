@@ -190,7 +190,8 @@ def test_utf16_is_named(encoding, start, tmp_path):
         ("h r;", 3, "'r' is not a register of qubits"),
         ("h c;", 3, "'c' is not a register of qubits"),
         ("h q[2];", 3, "index 2 is out of range"),
-        ("h q[-1];", 4, r"unexpected '\['"),
+        ("h q[1.5];", 5, "must be an integer"),
+        ("h q[;", 5, "unexpected ';'; expected a number"),
         ("h q[0]\nh q[1];", 7, "expected ';'"),
         ("h q[0]", 7, "end of file"),
         ("cx q[0];", 1, "acts on 2 qubits, not 1"),
@@ -222,7 +223,7 @@ def test_utf16_is_named(encoding, start, tmp_path):
         ("gate g a { x a;", 12, "no closing"),
         ("gate g(t) a { rz(1/t) a; } g(0) q;", 28, "division by zero"),
         ("}", 1, "closes no definition"),
-        ("OPENQASM 3.0;", 10, "reads OpenQASM 2"),
+        ("OPENQASM 4.0;", 10, "reads 2.0, 3.0 and 3.1"),
         ('include "absent.inc";', 9, "'absent.inc' is not in the working folder"),
     ],
 )

@@ -71,6 +71,18 @@ def test_custom_gates_are_decomposed(dim, rng):
         assert_qiskit_agrees(holding(Gate.from_matrix(matrix)))
 
 
+def test_wide_gates_are_decomposed(rng):
+    dense = Gate.from_matrix(unitary_group.rvs(8, 1, rng))
+    for gate, angles in [
+        (gates.RY.controlled([2, 2, 2]), [0.3]),
+        (gates.X.controlled([2] * 6, [0, 1, 1, 0, 1, 1]), []),
+        (gates.pauli_rotation("XYZZY"), [0.7]),
+        (dense, []),
+        (dense.controlled(), []),
+    ]:
+        assert_qiskit_agrees(holding(gate, angles))
+
+
 @pytest.mark.parametrize("noise", [0, 1e-14, 1e-11, 1e-8, 1e-5])
 @pytest.mark.parametrize(
     ("eighths", "cx"),
@@ -158,13 +170,13 @@ def test_ancillas_become_resets_and_measurements():
 
 
 def test_refusals_name_the_remedy(rng):
-    wide = Gate.from_matrix(unitary_group.rvs(8, 1, rng), name="Wide")
+    wide = Gate.from_matrix(unitary_group.rvs(512, 1, rng), name="Wide")
     noise = Channel.from_matrix([0.6 * np.eye(2), 0.8 * np.eye(2)], name="Noise")
     for circuit, message in [
         (holding(gates.RX, None), r"bind.*tnvm\.save"),
         (Circuit([2, 3]), r"wire 1 has radix 3.*tnvm\.save"),
         (Circuit(1, [3]), "dit 0 has radix 3"),
-        (holding(wide), "'Wide' acts on 3 qubits"),
+        (holding(wide), "'Wide'.*the limit is 256"),
         (holding(noise), "channel 'Noise'"),
         ("a.qasm", "takes a tnvm.Circuit"),
     ]:

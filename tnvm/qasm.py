@@ -1,8 +1,8 @@
-"""Read and write OpenQASM 2. Wires are the qubits of its registers, in the order declared."""
+"""Read and write OpenQASM 2 and 3. Wires are the qubits of the registers, in the order declared."""
 
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.errors import InvalidTypeError
-from tnvm.support.checks import show
+from tnvm.support.checks import as_int, show
 from tnvm.support.paths import FilePath, as_path, read_bytes, write_text
 
 __all__ = ["dump", "dumps", "load", "loads"]
@@ -10,10 +10,10 @@ __all__ = ["dump", "dumps", "load", "loads"]
 
 def load(path: FilePath) -> Circuit:
     """The circuit in a file. The files that it includes are looked for beside it."""
-    from tnvm.formats.qasm import reader
+    from tnvm.formats.qasm import reader, syntax
 
     file = as_path(path)
-    return reader.read(reader.text_of(read_bytes(file)), file)
+    return reader.read(syntax.text_of(read_bytes(file)), file)
 
 
 def loads(text: str) -> Circuit:
@@ -30,14 +30,17 @@ def loads(text: str) -> Circuit:
     return reader.read(text)
 
 
-def dump(circuit: Circuit, path: FilePath) -> None:
-    """Write `dumps(circuit)` to a file. If that fails, an earlier file is left as it was."""
-    text = dumps(circuit)
+def dump(circuit: Circuit, path: FilePath, version: int = 2) -> None:
+    """Write the text of `dumps` to a file. If that fails, an earlier file is left as it was."""
+    text = dumps(circuit, version=version)
     write_text(as_path(path), text)
 
 
-def dumps(circuit: Circuit) -> str:
-    """A bound qubit circuit as text, up to a global phase. `tnvm.save` holds any circuit exactly.
+def dumps(circuit: Circuit, version: int = 2) -> str:
+    """A circuit on qubits as text. `tnvm.save` holds any circuit exactly.
+
+    Version 2 needs fixed angles, and loses the global phase. Version 3 keeps that, controls on any
+    gate, and free parameters as its inputs.
 
     >>> from tnvm import Circuit, gates, qasm
     >>> circuit = Circuit(2)
@@ -49,6 +52,8 @@ def dumps(circuit: Circuit) -> str:
     qreg q[2];
     rzz(0.5) q[0],q[1];
     """
-    from tnvm.formats.qasm import writer
+    from tnvm.formats.qasm.writer2 import Writer2
+    from tnvm.formats.qasm.writer3 import Writer3
 
-    return writer.write(circuit)
+    writer = Writer2 if as_int(version, "version", 2, 3) == 2 else Writer3
+    return writer(require_circuit(circuit, "the OpenQASM writer")).text()

@@ -146,9 +146,9 @@ class Contents:
         uses = self._uses
         for parameter in parameters_in(entering):
             uses.setdefault(parameter, 0)
-        for operation in operations:
-            for parameter in parameters_in(operation.params):
-                uses[parameter] = uses.get(parameter, 0) + 1
+        free = [v for operation in operations for v in operation.params if type(v) is not float]
+        for parameter in parameters_in(free):
+            uses[parameter] = uses.get(parameter, 0) + 1
         self._release(removed)
         if self._memo:
             self._memo = {}

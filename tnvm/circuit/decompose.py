@@ -11,6 +11,7 @@ from tnvm.errors import InvalidValueError
 from tnvm.support.checks import Array
 
 Layer = tuple[Array, Array]  # a matrix on each of the two qubits
+Elementary = tuple[tuple[int, ...], tuple[float, ...]]  # wires, and the angles of U3 or none for CX
 
 _NEGLIGIBLE = 1e-13
 _I, CX = np.eye(2), np.eye(4, dtype=complex)[[0, 1, 3, 2]]
@@ -70,11 +71,11 @@ def two_level_turns(
     yield from (([k], z.conjugate()) for k, z in enumerate(rest.diagonal()) if matters(abs(z - 1)))
 
 
-def u3_and_cx(matrix: Array) -> tuple[list[tuple[tuple[int, ...], tuple[float, ...]]], float]:
-    """On one or two qubits: the wires and angles of each gate, and the phase that they lack."""
+def u3_and_cx(matrix: Array) -> tuple[list[Elementary], float]:
+    """On one or two qubits, with the phase that they lack."""
     if len(matrix) == 2:
         return [((0,), angles := u3_angles(matrix))], u3_phase(matrix, angles)
-    steps, phase, product = list[tuple[tuple[int, ...], tuple[float, ...]]](), 0.0, np.eye(4)
+    steps, phase, product = list[Elementary](), 0.0, np.eye(4)
     for layer in layers_between_cx(matrix):
         for wire, own in enumerate(layer):
             steps.append(((wire,), angles := u3_angles(own)))

@@ -15,7 +15,8 @@ Operations = list[Operation]
 
 
 def starts_or_ends_wires(operation: Operation) -> bool:
-    return _starts(operation) or _ends(operation)
+    gate = operation.gate
+    return type(gate) is Channel and (starts_wires(gate) or ends_wires(gate))
 
 
 def follow_wires(operations: Iterable[Operation], before: Mapping[int, bool]) -> Live:

@@ -178,7 +178,7 @@ def affine_form(scalar: Symbolic) -> tuple[float, list[float]] | None:
     return form[0].real, form[1].real.tolist()
 
 
-def parameters_in(values: tuple[Value, ...]) -> Iterator[Parameter]:
+def parameters_in(values: Iterable[Value]) -> Iterator[Parameter]:
     """Each use of a free parameter, in order."""
     for value in values:
         if isinstance(value, Parameter):

@@ -2,11 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from tnvm.bytecode.arguments import parameters_of
 from tnvm.circuit.gate import Gate, renamed
 from tnvm.circuit.library import ROWS, TABLE, library_gate
 from tnvm.compiler.graph import Factor
@@ -62,6 +63,21 @@ def parts_of(factor: Factor, radices: Sequence[int]) -> Parts:
         rest, controls = factor.without_controls(radices, factor.wires[:-1])
     dim = math.prod([radices[wire] for wire in rest.wires])
     return Parts(controls, rest.wires, rest.levels or tuple(range(dim)), dim)
+
+
+def factors_as_gates(gate: Gate) -> Iterator[tuple[Parts, Gate, tuple[int, ...]]]:
+    """For each factor: where it acts, its gate on the targets, and which parameters it takes."""
+    for factor in gate._factors:
+        parts, taken = parts_of(factor, gate.radices), parameters_of(factor.arguments)
+        arguments = tuple([taken.index(k) for k in cast(tuple[int, ...], factor.arguments)])
+        levels = (
+            None
+            if parts.levels == tuple(range(min(parts.dim, len(parts.levels) + 1)))
+            else parts.levels
+        )
+        inner = Factor(factor.tensor, arguments, tuple(range(len(parts.targets))), levels)
+        radices = tuple([gate.radices[wire] for wire in parts.targets])
+        yield parts, Gate._of(gate.name, radices, len(taken), (inner,)), taken
 
 
 def first_control(gate: Gate) -> Control | None:

@@ -8,7 +8,14 @@ import numpy as np
 
 from tnvm.bytecode.arguments import parameters_of
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.decompose import CX, OutOfReachError, rotation, two_level_turns
+from tnvm.circuit.decompose import (
+    CX,
+    Elementary,
+    OutOfReachError,
+    rotation,
+    two_level_turns,
+    u3_and_cx,
+)
 from tnvm.circuit.factors import digits_of
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.recognition import parts_of
@@ -207,3 +214,16 @@ class Splitter:
             return value
         self.error += 2 * abs(value)
         return 0.0
+
+
+def as_u3_and_cx(gate: Gate, angles: Sequence[float]) -> tuple[list[Elementary], float]:
+    """A gate on qubits, with the phase that these lack."""
+    steps, phases = list[Elementary](), list[float]()
+    known: dict[bytes, tuple[list[Elementary], float]] = {CX.tobytes(): ([((0, 1), ())], 0.0)}
+    for wires, matrix in Splitter(gate.radices).pieces(gate, angles):
+        if (key := np.asarray(matrix + 0j).tobytes()) not in known:
+            known[key] = u3_and_cx(matrix)
+        own, phase = known[key]
+        steps += [(tuple([wires[k] for k in on]), x) for on, x in own if not x or any(x)]
+        phases.append(phase)
+    return steps, math.remainder(math.fsum(phases), math.tau)

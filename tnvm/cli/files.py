@@ -1,5 +1,6 @@
 """The files that commands read and write. An extension tells the format, or else the content."""
 
+import argparse
 import os
 import re
 import sys
@@ -16,13 +17,13 @@ from tnvm.support.paths import as_path, read_bytes, read_stream
 
 STREAM = "-"  # standard input, or standard output
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
-_QASM = re.compile(rb"\b(OPENQASM|qreg|include)\b")
+_QASM = re.compile(rb"\b(OPENQASM|qreg|qubit|include)\b")
 _COMMENTS = re.compile(rb"#.*")
 
 
 def read_circuit(path: str) -> Circuit:
     if _extension(path) in ARRAY_FILES:
-        raise InvalidValueError(f"{path}: expected a circuit, in OpenQASM 2 or as .json")
+        raise InvalidValueError(f"{path}: expected a circuit, in OpenQASM or as .json")
     return _circuit_in(_read(path), path)
 
 
@@ -43,9 +44,14 @@ def without_final_measurements(circuit: Circuit, path: str) -> Circuit:
     return body
 
 
-def check_output(path: str, sample: Circuit) -> None:
+def add_version(parser: argparse.ArgumentParser) -> None:
+    help_ = "of the OpenQASM written (default: 2, or 3 with free parameters)"
+    parser.add_argument("--qasm-version", type=int, choices=(2, 3), help=help_)
+
+
+def check_output(options: argparse.Namespace, sample: Circuit) -> None:
     """Refuse now what would lose the result of a long run: a circuit like `sample`."""
-    folder = Path(path).parent
+    folder = Path(path := options.output).parent
     if path != STREAM and (os.path.isdir(path or ".") or not os.path.isdir(folder)):
         raise FileError(f"cannot write {path!r}: name a file in a folder that exists")
     if path != STREAM and not os.access(path if os.path.exists(path) else folder, os.W_OK):
@@ -54,16 +60,22 @@ def check_output(path: str, sample: Circuit) -> None:
         raise InvalidValueError("the output is a circuit; name a .qasm or a .json file")
     if _extension(path) != ".json":
         try:
-            qasm.dumps(sample)
+            qasm.dumps(sample, _version(sample, options))
         except InvalidValueError as error:
             raise InvalidValueError(f"{error}; here, that is -o FILE.json") from None
 
 
-def write_circuit(circuit: Circuit, path: str) -> None:
-    if path == STREAM:
-        print(qasm.dumps(circuit), end="")
+def write_circuit(circuit: Circuit, options: argparse.Namespace) -> None:
+    if options.output == STREAM:
+        print(qasm.dumps(circuit, _version(circuit, options)), end="")
+    elif _extension(options.output) == ".json":
+        save(circuit, options.output)
     else:
-        (save if _extension(path) == ".json" else qasm.dump)(circuit, path)
+        qasm.dump(circuit, options.output, _version(circuit, options))
+
+
+def _version(circuit: Circuit, options: argparse.Namespace) -> int:
+    return int(options.qasm_version or (3 if circuit.num_params else 2))
 
 
 def report_stream(output: str | None) -> TextIO:
@@ -92,8 +104,8 @@ def _circuit_in(data: bytes, path: str) -> Circuit:
     try:
         if _extension(path) == ".json" or (path == STREAM and _JSON.match(data)):
             return decode(parse(data))
-        from tnvm.formats.qasm import reader
+        from tnvm.formats.qasm import reader, syntax
 
-        return reader.read(reader.text_of(data), None if path == STREAM else Path(path))
+        return reader.read(syntax.text_of(data), None if path == STREAM else Path(path))
     except ParseError as error:
         raise InvalidValueError(f"{_name(path)}: {error}") from None

@@ -9,7 +9,7 @@ from tnvm.cli.files import read_circuit, without_final_measurements
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, levels = parser.add_argument, [level.name.lower() for level in tnvm.Level]
-    add("file", help="OpenQASM 2, .json or -; without free parameters, all its angles are freed")
+    add("file", help="OpenQASM, .json or -; without free parameters, all its angles are freed")
     add("--level", type=str.lower, choices=levels, default=levels[0], help="default: %(default)s")
     add(
         "--dtype",

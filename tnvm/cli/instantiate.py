@@ -21,16 +21,15 @@ _PASSED_ON = ("starts", "seed", "tol", "method", "threads", "timeout")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "template", help="OpenQASM 2, .json or -; without free parameters, all its angles are freed"
-    )
+    add("template", help="OpenQASM, .json or -; without free parameters, all its angles are freed")
     add(
         "-t",
         "--target",
         required=True,
         help="a circuit, or a unitary or a state as .npy, .npz, .mat, .txt or .csv",
     )
-    add("-o", "--output", metavar="FILE", help="write the best circuit: OpenQASM 2, .json or -")
+    add("-o", "--output", metavar="FILE", help="write the best circuit: OpenQASM, .json or -")
+    files.add_version(parser)
     add(
         "--fix",
         type=integers,
@@ -60,7 +59,7 @@ def main(options: argparse.Namespace) -> Status:
         whole = template = files.without_final_measurements(whole, options.template)
     target = files.read_target(options.target)
     if options.output is not None:
-        files.check_output(options.output, whole.bind(np.full(whole.num_params, 0.5)))
+        files.check_output(options, whole.bind(np.full(whole.num_params, 0.5)))
     settings = {name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None}
 
     began = time.perf_counter()
@@ -70,7 +69,7 @@ def main(options: argparse.Namespace) -> Status:
     if options.output is not None:
         fitted = whole.bind(result.params)
         fitted.global_phase += result.phase
-        files.write_circuit(fitted, options.output)
+        files.write_circuit(fitted, options)
     stream = files.report_stream(options.output)
     if options.json:
         fields = {name: getattr(result, name) for name in ("cost", "phase", "starts", "iterations")}

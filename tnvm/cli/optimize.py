@@ -9,7 +9,7 @@ from tnvm.cli.console import Status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("circuit", help="OpenQASM 2, .json or -")
+    parser.add_argument("circuit", help="OpenQASM, .json or -")
     searching.add_arguments(parser, "the circuit's own", "the pairs that it already joins")
 
 

@@ -16,7 +16,7 @@ Digits = tuple[int, ...]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", help="OpenQASM 2, .json or -; if it records nothing, every wire is measured")
+    add("file", help="OpenQASM, .json or -; if it records nothing, every wire is measured")
     add("--shots", type=int, default=1024, metavar="N", help="default: %(default)s")
     add("--seed", type=int, metavar="S", help="makes the counts repeatable")
     add("--device", default="cpu", metavar="D", help="cpu (default), opencl, or a name or an index")

@@ -22,7 +22,8 @@ _EDGES = re.compile(r"[0-9]{1,6}(-[0-9]{1,6})+")
 def add_arguments(parser: argparse.ArgumentParser, gates: str, pairs: str) -> None:
     """`gates` and `pairs` describe the defaults."""
     add = parser.add_argument
-    add("-o", "--output", metavar="FILE", help="OpenQASM 2, .json or - (default: -, unless --json)")
+    add("-o", "--output", metavar="FILE", help="OpenQASM, .json or - (default: -, unless --json)")
+    files.add_version(parser)
     add("--gates", dest="gateset", type=names, metavar="NAME,...", help=f"default: {gates}")
     add("--coupling", type=coupling, metavar="all|line|0-1,1-2", help=f"default: {pairs}")
     add("--max-error", type=float, metavar="E", help="in the spectral norm (default: 1e-8)")
@@ -58,7 +59,7 @@ def run(
     if options.output is None and not options.json:
         options.output = files.STREAM
     if options.output is not None:
-        files.check_output(options.output, sample)
+        files.check_output(options, sample)
     settings = {name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None}
     began = time.perf_counter()
     try:
@@ -75,7 +76,7 @@ def _hand_over(
     result: tnvm.Synthesis, seconds: float, options: argparse.Namespace, before: tnvm.Circuit | None
 ) -> None:
     if options.output is not None:
-        files.write_circuit(result.circuit, options.output)
+        files.write_circuit(result.circuit, options)
     line = functools.partial(print, file=files.report_stream(options.output))
     status, circuits = result.status.value, [c for c in (before, result.circuit) if c is not None]
     *earlier, sizes = every = [_sizes(circuit) for circuit in circuits]

@@ -1,1 +1,1 @@
-"""Circuits as files: OpenQASM 2, and tnvm's own JSON format."""
+"""Circuits as files: OpenQASM, and tnvm's own JSON format."""

@@ -1,6 +1,8 @@
-"""Gate definitions in OpenQASM. They are macros: applying one gives library gates."""
+"""Gate definitions and modifiers in OpenQASM. Applying a definition gives the gates in it."""
 
 import cmath
+import enum
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,63 +12,45 @@ import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import TABLE, library_gate
+from tnvm.circuit.library import TABLE, level_phases, library_gate
+from tnvm.circuit.recognition import library_name
 from tnvm.errors import InvalidValueError
-from tnvm.formats.qasm import angles
+from tnvm.formats.qasm import formulas
+from tnvm.formats.qasm.cost import Cost
+from tnvm.formats.qasm.dialects import STANDARD
+from tnvm.formats.qasm.formulas import Term
 from tnvm.support.checks import Array, show
+from tnvm.support.recent import remembered
 
-MAX_OPERATIONS = 2_000_000  # gates applied, at every level of the definitions
-MAX_TERMS = 20_000_000  # the qubits, bits, numbers and operators in those
+MAX_POWERED = 6  # the qubits of a definition under a fractional power
 _MAX_COMPARED = 2000  # terms; no real definition of a library gate has more
-
-# The row of the gate table for each name that needs no definition.
-BUILT_IN = {row.qasm: row.name for row in TABLE if row.qasm} | {
-    "U": "U3",
-    "CX": "CX",
-    "c3sx": "C3SQRTX",
-    "rcccx": "RC3X",
-}
-_COMPARED = BUILT_IN | {row.name.lower(): row.name for row in TABLE if not row.qasm}
-
-# Where a gate or a callee is None, it is a barrier.
-Application = tuple[Gate | None, tuple[int, ...], tuple[float, ...]]
+_NEW_GATE = 50  # making one takes as long as so many operations
+_COMPARED = STANDARD | {row.name.lower(): row.name for row in TABLE if not row.qasm}
+_INVERSE = (-1,)
 
 
-@dataclass
-class Cost:
-    """How much a file or a definition holds, once every definition is written out."""
-
-    operations: int = 0
-    terms: int = 0
-
-    def add(self, operations: int, terms: int) -> None:
-        self.operations += operations
-        self.terms += terms
-        if self.operations > MAX_OPERATIONS:
-            raise InvalidValueError(
-                f"this expands to more than the limit of {MAX_OPERATIONS:,} operations"
-            )
-        if self.terms > MAX_TERMS:
-            raise InvalidValueError(
-                f"this expands to more than the limit of {MAX_TERMS:,} operands and terms"
-            )
-
-    def add_memory(self, items: int) -> None:
-        """Each part of a definition or a condition is kept, and weighs like an operation."""
-        self.add(items, 0)
-
-    def add_calls(self, callee: "Callee", count: int, terms: int) -> None:
-        inner = callee.cost if isinstance(callee, Macro) else _FREE
-        self.add(count * (1 + inner.operations), count * (terms + inner.terms))
-
-
-_FREE = Cost()
+class Mark(enum.Enum):
+    BARRIER = enum.auto()
+    PHASE = enum.auto()
 
 
 class Call(NamedTuple):
     callee: "Callee"
-    wires: tuple[int, ...]  # positions among the qubits of the definition
-    angles: tuple[angles.Angle, ...]
+    wires: tuple[int, ...]  # in a definition, positions among its qubits
+    angles: tuple[Term, ...]
+    levels: tuple[int, ...] = ()  # on which its first wires, the controls, are active
+    powers: tuple[Term, ...] = ()  # in the order taken
+
+    def charge(self, cost: Cost, count: int = 1) -> None:
+        callee, terms = self.callee, len(self.wires) + sum(map(formulas.size, self.angles))
+        inner = callee.cost if isinstance(callee, Macro) else _FREE
+        terms += (
+            inner.terms + len(self.levels) * inner.operations + sum(map(formulas.size, self.powers))
+        )
+        cost.add(count * (1 + inner.operations), count * terms)
+
+
+_FREE = Cost()
 
 
 @dataclass(eq=False, repr=False)
@@ -82,8 +66,11 @@ class Macro:
     phase: float = 0.0
 
     def append(self, call: Call) -> None:
-        self.cost.add_calls(call.callee, 1, len(call.wires) + sum(map(angles.size, call.angles)))
-        self.is_affine &= all(map(angles.is_affine, call.angles))
+        call.charge(self.cost)
+        self.is_affine &= all(map(formulas.is_affine, call.angles)) and call.powers in (
+            (),
+            _INVERSE,
+        )
         if isinstance(call.callee, Macro):
             self.is_affine &= call.callee.is_affine
         self.body.append(call)
@@ -101,7 +88,7 @@ class Macro:
             return
         points = np.random.default_rng(0).uniform(-9, 9, (3, gate.num_params)).tolist()
         try:
-            own = np.array([self._matrix(tuple(point)) for point in points])
+            own = np.array([self.matrix(tuple(point), Cost()) for point in points])
         except InvalidValueError:  # it is only an error to apply such a gate
             return
         known = np.array([gate.matrix(point) for point in points])
@@ -109,58 +96,133 @@ class Macro:
         if np.abs(own - cmath.exp(1j * phase) * known).max() < 1e-13:
             self.twin, self.phase = gate, 0.0 if math.isclose(phase, 0, abs_tol=1e-13) else phase
 
-    def _matrix(self, values: tuple[float, ...]) -> Array:
+    def matrix(self, angles: tuple[Term, ...], cost: Cost) -> Array:
         circuit = Circuit(len(self.qubits))
-        for gate, wires, own in expand(self, tuple(self.qubits.values()), values):
-            if gate:
-                circuit.append(gate, wires, own)
+        for callee, wires, own, *_ in expand(Call(self, (*self.qubits.values(),), angles), cost):
+            if isinstance(callee, Gate):
+                circuit.append(callee, wires, map(formulas.as_parameter, own))
+            elif callee is Mark.PHASE:
+                circuit.global_phase += formulas.real(*own)  # type: ignore[arg-type]
         return circuit.unitary()
 
-    def calls(
-        self, wires: tuple[int, ...], values: tuple[float, ...]
-    ) -> Iterator[tuple["Callee", tuple[int, ...], tuple[float, ...]]]:
+    def calls(self, call: Call, keeps_twins: bool) -> Iterator[Call]:
+        """Its body, under the call's controls. The call's power is 1 or -1."""
+        _, wires, angles, levels, inverse = call
+        controls, targets = wires[: len(levels)], wires[len(levels) :]
         if self.is_opaque:
             raise InvalidValueError(
                 f"the gate {show(self.name)} is opaque, so it has no matrix; define it with 'gate'"
             )
-        named = dict(zip(self.params, values, strict=True))
-        for callee, positions, own in self.body:
-            yield (
+        if self.twin and (not self.phase or (keeps_twins and not levels)):
+            yield from [Call(Mark.PHASE, (), (self.phase,), (), inverse)] * bool(self.phase)
+            yield Call(self.twin, wires, angles, levels, inverse)
+            return
+        named = dict(zip(self.params, angles, strict=True))
+        for callee, positions, own, inner, powers in self.body[::-1] if inverse else self.body:
+            yield Call(
                 callee,
-                tuple([wires[position] for position in positions]),
-                tuple([angles.evaluate(angle, named) for angle in own]),
+                controls + tuple([targets[position] for position in positions]),
+                own and tuple([formulas.evaluate(angle, named) for angle in own]),
+                levels + inner,
+                (*[formulas.evaluate(k, named) for k in powers], *inverse) if powers else inverse,
             )
 
 
-Callee = Gate | Macro | None
+Callee = Gate | Macro | Mark
 
 
-def signature(callee: Gate | Macro) -> tuple[int, int]:
+def signature(callee: Callee) -> tuple[int, int]:
     """The numbers of parameters and of qubits."""
-    if isinstance(callee, Macro):
-        return len(callee.params), len(callee.qubits)
-    return callee.num_params, len(callee.radices)
+    if isinstance(callee, Gate):
+        return callee.num_params, len(callee.radices)
+    return (len(callee.params), len(callee.qubits)) if isinstance(callee, Macro) else (1, 0)
 
 
-def expand(
-    macro: Macro,
-    wires: tuple[int, ...],
-    values: tuple[float, ...],
-    phases: list[float] | None = None,
-) -> Iterator[Application]:
-    """The library gates that a macro stands for. Given `phases`, twins may leave theirs in it."""
-    stack: list[Iterator[tuple[Callee, tuple[int, ...], tuple[float, ...]]]]
-    stack = [iter([(macro, wires, values)])]
+def expand(call: Call, cost: Cost, keeps_twins: bool = True) -> Iterator[Call]:
+    """The gates and marks that a call stands for, without modifiers.
+
+    With `keeps_twins`, a definition that is a library gate up to a phase gives those two.
+    """
+    stack = [iter([call])]
     while stack:
-        for callee, wires, values in stack[-1]:
-            if not isinstance(callee, Macro):
-                yield callee, wires, values
-            elif callee.twin and (phases is not None or not callee.phase):
-                if phases is not None:
-                    phases.append(callee.phase)
-                yield callee.twin, wires, values
-            else:
-                stack.append(callee.calls(wires, values))
+        for call in stack[-1]:
+            callee, wires, _, levels, powers = call
+            if callee is Mark.BARRIER:
+                yield Call(callee, wires[len(levels) :], ())
+            elif powers and powers != _INVERSE:
+                stack.append(_powered(call, cost))
                 break
+            elif isinstance(callee, Macro):
+                stack.append(callee.calls(call, keeps_twins))
+                break
+            else:
+                yield _plain(call) if levels or powers else call
         else:
             stack.pop()
+
+
+def _powered(call: Call, cost: Cost) -> Iterator[Call]:
+    """Calls whose power is 1 or -1."""
+    callee, _, angles, _, given = call
+    powers = [formulas.real(k) for k in given if isinstance(k, float | int)]
+    numbers = [formulas.real(a) for a in angles if isinstance(a, float | int)]
+    is_whole, is_fixed = all(k.is_integer() for k in powers), len(numbers) == len(angles)
+    if len(powers) < len(given) or not (is_whole or is_fixed):
+        raise InvalidValueError(
+            "a Circuit cannot hold a power that depends on an input, or a fractional power of a "
+            "gate that does; scale the gate's angle instead"
+        )
+    if callee is Mark.PHASE:
+        (angle,) = angles
+        for k in powers:
+            if not k.is_integer():  # the principal branch ends on pi, and not on -pi
+                angle = math.pi - (math.pi - angle) % math.tau  # type: ignore[operator]
+            angle = formulas.combine("*", angle, k)
+        yield call._replace(angles=(angle,), powers=())
+    elif is_whole and (isinstance(callee, Macro) or not is_fixed or abs(math.prod(powers)) <= 1):
+        times = math.prod(map(int, powers))
+        once = call._replace(powers=_INVERSE * (times < 0))
+        once.charge(cost, max(abs(times) - 1, 0))
+        yield from itertools.repeat(once, abs(times))
+    else:
+        gate = _as_gate(callee, numbers, cost)
+        for k in powers:
+            cost.add(_NEW_GATE, 0)
+            gate = gate.power(k)
+        yield call._replace(callee=_by_library_name(gate), angles=(), powers=())
+
+
+def _as_gate(callee: Callee, angles: list[float], cost: Cost) -> Gate:
+    if isinstance(callee, Gate):
+        return callee.bind(angles) if angles else callee
+    assert isinstance(callee, Macro)
+    if not 0 < len(callee.qubits) <= MAX_POWERED:
+        raise InvalidValueError(
+            f"a fractional power needs {show(callee.name)} as a matrix, and the limit for that is "
+            f"1 to {MAX_POWERED} qubits; take the power first, and then add controls"
+        )
+    cost.add(4 ** len(callee.qubits), 0)
+    return Gate.from_matrix(callee.matrix(tuple(angles), cost), name=callee.name)
+
+
+def _plain(call: Call) -> Call:
+    """A gate or a phase, with its controls and its inversion worked in."""
+    callee, wires, angles, levels, inverse = call
+    if isinstance(callee, Gate):
+        return Call(_modified(callee, callee.name, levels, bool(inverse)), wires, angles)
+    angles = (formulas.combine("-", 0.0, *angles),) if inverse else angles
+    if not levels:
+        return Call(callee, wires, angles)
+    phase = library_gate("P") if levels[-1] else level_phases("P0", [2], [0])
+    return _plain(Call(phase, wires, angles, levels[:-1]))
+
+
+@remembered
+def _modified(gate: Gate, name: str, levels: tuple[int, ...], is_inverse: bool) -> Gate:
+    """The name is in the key because gates of different names can be equal."""
+    gate = gate.dagger() if is_inverse else gate
+    return _by_library_name(gate.controlled([2] * len(levels), levels) if levels else gate)
+
+
+def _by_library_name(gate: Gate) -> Gate:
+    return library_gate(name) if (name := library_name(gate)) else gate

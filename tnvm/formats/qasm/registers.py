@@ -19,8 +19,8 @@ class Layout:
     def __init__(self, circuit: Circuit) -> None:
         conditions = {operation.when for operation in circuit if operation.when}
         tested = [range(min(when), max(when) + 1) for when in conditions]
-        self.names = named_runs(circuit.registers)
-        for runs in ([*tested, *self.names], tested):  # the second splits named registers
+        named = named_runs(circuit.registers)
+        for runs in ([*tested, *named], tested):  # the second splits named registers
             self.registers = cover(runs, len(circuit.dits))
             unwritable = [when for when in conditions if not self._can_test(when)]
             if not unwritable:
@@ -28,7 +28,8 @@ class Layout:
         raise InvalidValueError(
             f"OpenQASM 2 tests only whole registers, and when={show(dict(unwritable[0]))} would "
             f"need one above the limit of {MAX_TESTED:,} bits, or of {MAX_UNTESTED} that it does "
-            "not test; number the dits that are tested together consecutively, or use tnvm.save"
+            "not test; number the dits that are tested together consecutively, pass version=3, "
+            "or use tnvm.save"
         )
 
     def register_of(self, dit: int) -> range:

@@ -1,6 +1,7 @@
 """How to write each library gate with the gates of the original qelib1.inc.
 
 Readers differ in what else they know, so every other gate is defined in the file that uses it.
+Each definition has its gate's exact phase, and no `u3`, on whose phase readers differ.
 """
 
 import math
@@ -46,7 +47,7 @@ _FAN_OUT = "cx a,b; cx a,c; cx a,d;"
 _SIGNATURES_AND_BODIES = {
     "sx a": "h a; s a; h a;",
     "sxdg a": "h a; sdg a; h a;",
-    "r(theta,phi) a": "u3(theta,phi-pi/2,pi/2-phi) a;",
+    "r(theta,phi) a": "u1(-phi) a; rx(theta) a; u1(phi) a;",
     "cs a,b": "cu1(pi/2) a,b;",
     "csdg a,b": "cu1(-pi/2) a,b;",
     "csx a,b": "h b; cu1(pi/2) a,b; h b;",
@@ -72,12 +73,14 @@ _SIGNATURES_AND_BODIES = {
     "syc a,b": f"{_xx_and_yy('pi/2', 'pi/2')} cu1(-pi/6) a,b;",
     "sycdg a,b": f"{_xx_and_yy('-pi/2', '-pi/2')} cu1(pi/6) a,b;",
     "phased_xz(ex,ez,axis) a": "u1(-pi*axis) a; h a; u1(pi*ex) a; h a; u1(pi*(ez+axis)) a;",
-    "gpi(phi) a": "u3(pi,phi,pi-phi) a;",
-    "gpi2(phi) a": "u3(pi/2,phi-pi/2,pi/2-phi) a;",
+    "gpi(phi) a": "u1(-phi) a; x a; u1(phi) a;",
+    "gpi2(phi) a": "u1(-phi) a; rx(pi/2) a; u1(phi) a;",
     "ms(phi0,phi1,theta) a,b": (
         "u1(-phi0) a; u1(-phi1) b; cx a,b; rx(theta) a; cx a,b; u1(phi0) a; u1(phi1) b;"
     ),
-    "single_excitation(theta) a,b": "cx a,b; cu3(theta,0,0) b,a; cx a,b;",
+    "single_excitation(theta) a,b": (
+        "cx a,b; ry(theta/2) a; cx b,a; ry(-theta/2) a; cx b,a; cx a,b;"
+    ),
     "double_excitation(theta) a,b,c,d": f"{_FAN_OUT} x b; {_C3RY} x b; {_FAN_OUT}",
     "ccz a,b,c": "h c; ccx a,b,c; h c;",
     "cswap a,b,c": "cx c,b; ccx a,b,c; cx c,b;",
@@ -113,13 +116,15 @@ _INVERSE_ANGLES: dict[str, Callable[..., Angles]] = {
 def library_spelling(gate: Gate) -> Spelling | None:
     """How to write a gate that equals a library gate or its inverse, whatever it is called."""
     if name := library_name(gate):
-        return Spelling("id", lambda _: ()) if name == "U0" else Spelling(_name(name))
+        return Spelling("id", lambda _: ()) if name == "U0" else Spelling(spelled(name))
     if (name := library_name(gate.dagger())) and gate.num_params:
         own = _INVERSE_ANGLES.get(name)
-        return Spelling(_name(name), own or (lambda *x: inverse_angles(name, x, operator.neg) or x))
-    return Spelling(f"{_name(name)}dg") if name else None
+        return Spelling(
+            spelled(name), own or (lambda *x: inverse_angles(name, x, operator.neg) or x)
+        )
+    return Spelling(f"{spelled(name)}dg") if name else None
 
 
-def _name(row: str) -> str:
+def spelled(row: str) -> str:
     name = ROWS[row].qasm or row.lower()
     return _OLDER_NAMES.get(name, name)

@@ -1,91 +1,115 @@
-"""The grammar of OpenQASM 2.
+"""From text to statements, one at a time.
 
-Text is parsed one statement at a time, so no tree of the whole file is ever held, and a statement
-that comes again is parsed once. The head, each line and the end of a definition are statements.
+Statements that differ only in their names and numbers have one shape, which lark parses once. So a
+statement's parts hold the places of tokens, and not their text.
 """
 
 import functools
-import math
+import itertools
 import re
-from collections.abc import Iterator
+import string
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import lark
 
-from tnvm.errors import InvalidValueError
-from tnvm.formats.qasm import angles
+from tnvm.errors import InvalidValueError, ParseError
+from tnvm.formats.qasm.grammar import VERSION_2, VERSION_3
 from tnvm.support.checks import show
-from tnvm.support.recent import remembered
+from tnvm.support.recent import Cache
 
 MAX_STATEMENT = 1_000_000  # characters
-MAX_DIGITS = 4000
-CONSTANTS = {"pi": math.pi, "π": math.pi}
 
-_GRAMMAR = r"""
-    ?start: "OPENQASM" NUMBER ";" -> version
-          | "include" STRING ";" -> include
-          | "qreg" NAME INDEX ";" -> qreg
-          | "creg" NAME INDEX ";" -> creg
-          | "gate" NAME params names "{" -> gate
-          | "}" -> end
-          | "opaque" NAME params names ";" -> opaque
-          | "barrier" operands ";" -> barrier
-          | "if" "(" NAME "==" INTEGER ")" action ";" -> conditional
-          | action ";"
-          | ";" -> nothing
-
-    action: NAME arguments operands -> call
-          | "measure" operand "->" operand -> measure
-          | "reset" operand -> reset
-
-    params: ("(" _list{NAME}? ")")? -> items
-    names: _list{NAME} -> items
-    arguments: ("(" _list{sum}? ")")? -> items
-    operands: _list{operand}? -> items
-    operand: NAME INDEX?
-    _list{item}: item ("," item)* ","?
-
-    ?sum: product | sum SIGN product -> binary
-    ?product: signed | product SCALE signed -> binary
-    ?signed: power | SIGN signed -> sign
-    ?power: atom | atom CARET signed -> binary
-    ?atom: NUMBER -> number | NAME -> name | NAME "(" sum ")" -> function | "(" sum ")"
-
-    SIGN: /[-+]/
-    SCALE: /[*\/]/
-    CARET: "^"
-    NAME: /[^\W\d]\w*/
-    INDEX: /\[\s*[0-9]+\s*\]/
-    INTEGER: /[0-9]+/
-    NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
-    STRING: /"[^"\n]*"|'[^'\n]*'/
-    %ignore /\s+/
-"""
 _QUOTED = r"""(?:"[^"\n]*+"|'[^'\n]*+')"""
-_COMMENT = re.compile(rf"({_QUOTED})|//[^\n]*+")
-_STATEMENT = re.compile(rf"""(?=\S)(?:[^;{{}}"']++|{_QUOTED}|["'])*+[;{{}}]?""")
-_EXPECTED = {
-    "NAME": "a name",
-    "INDEX": "an index such as [0]",
-    "INTEGER": "an integer",
-    "NUMBER": "a number",
-    "STRING": "a file name in quotes",
-    "SIGN": "'+' or '-'",
-    "SCALE": "'*' or '/'",
+# Pragmas and annotations count as comments, but for those of Braket that add operations.
+_COMMENT = re.compile(rf"({_QUOTED})|//[^\n]*+|(/\*)(?s:.*?)(\*/|\Z)")
+_PRAGMA = re.compile(r"(?m)^[ \t]*+(?:@\w|#?pragma\b(?![ \t]++braket[ \t]++(unitary|noise))).*")
+_VERSION = re.compile(r"\s*+OPENQASM\s*+0*+([23])")
+_SET = r"\{\s*+[^;{}]++\}"  # a block has a semicolon, or is empty
+_STATEMENT = {
+    version: re.compile(rf"""(?=\S)(?:[^;{{}}"']++|{_QUOTED}|["']{sets})*+[;{{}}]?""")
+    for version, sets in {2: "", 3: f"|{_SET}"}.items()
 }
+_NAME, _REAL = r"[^\W\d]\w*+", r"(?:[0-9]{0}\.?{0}|\.[0-9]{0})(?:[eE][-+]?[0-9]++)?"
+_TOKEN = {
+    2: re.compile(rf"[][(),;]|{_NAME}|{_REAL.format('[0-9]*+')}|->|[<>=!]=|{_QUOTED}|\S"),
+    3: re.compile(
+        rf"[][(),;]|{_NAME}|0[xXoObB]\w++|{_REAL.format('[0-9_]*+')}|\$[0-9]++|->|\+\+|&&|\|\|"
+        rf"|(?:\*\*|<<|>>|[-+*/%&|^<>=!])=?|{_QUOTED}|\S"
+    ),
+}
+_ELSE = re.compile(r"else\b")
+
+_REFUSED = {
+    "while": "a 'while' loop; write it out, or use 'for' over a fixed range",
+    **{w: f"'{w}', which leaves at run time; use 'if'" for w in "break continue end".split()},
+    **{w: f"'{w}', which is for pulses; use gates" for w in "defcal defcalgrammar cal".split()},
+    "extern": "an 'extern' function; work its result out beforehand, or make it an 'input'",
+    "def": "a 'def' subroutine; write it out, or make it a 'gate'",
+    **{w: f"'{w}'; use plain numbers" for w in "array complex durationof".split()},
+    "pragma": "this 'pragma', which stands for an operation; write that as gates",
+}
+_KEYWORDS = "OPENQASM include qreg creg gate barrier if measure reset".split()
+_KEYWORDS_3 = "qubit bit input output const let else for in switch case default box delay".split()
+TYPES = "int uint float angle bool duration stretch".split()
+_MODIFIERS = "inv pow ctrl negctrl".split()
+RESERVED = {*_KEYWORDS, *_KEYWORDS_3, *TYPES, *_MODIFIERS, *_REFUSED}
+
+# What stands for a token in a shape: by its text, or else by its first character.
+_SIGNS = [*string.punctuation.replace("_", ""), "->", "==", "!=", "<=", ">="]
+_KINDS = {
+    2: {word: word for word in (*_SIGNS, *_KEYWORDS, "opaque")} | {"^": "**"},
+    3: {word: word for word in (*_SIGNS, *_KEYWORDS, *_KEYWORDS_3, *_REFUSED)}
+    | {sign: sign for sign in "** << >> && || ++".split()}
+    | {f"{sign}=": "+=" for sign in "** << >> + - * / % & | ^".split()}
+    | dict.fromkeys(TYPES, "int")
+    | dict.fromkeys(_MODIFIERS, "inv"),
+}
+_BY_START = dict.fromkeys(string.ascii_letters + "_", "n") | dict.fromkeys(string.digits + ".", "0")
+_BY_START |= {'"': '""', "'": '""', "$": "$0"}
+_EXPECTED = {"NAME": "a name", "NUMBER": "a number", "STRING": "text in quotes", "TYPE": "a type"}
 
 
 class Mistake(InvalidValueError):
-    """Something is wrong at `offset` in a statement. Without a token, that is its start."""
+    """Something is wrong at a token of the statement, or just after it."""
 
-    def __init__(self, message: str, at: object = None) -> None:
+    def __init__(self, message: str, at: int = 0, is_after: bool = False) -> None:
         super().__init__(message)
-        self.offset: int = at if isinstance(at, int) else getattr(at, "start_pos", None) or 0
+        self.at, self.is_after = at, is_after
+
+
+class Miscalculation(Mistake):
+    """The text is well formed, and its numbers are at fault."""
+
+
+class Unholdable(Mistake):
+    """The text is good OpenQASM 3."""
+
+    def __init__(self, what: str, at: int = 0) -> None:
+        super().__init__(f"a Circuit cannot hold {what}", at)
+
+
+class Step(NamedTuple):
+    """A leaf, an operator or a function, which takes so many of the values before it."""
+
+    kind: str
+    at: int
+    operands: int = 0
+
+
+class Program(tuple[Step, ...]):
+    """An expression in postfix order, so that no depth of brackets needs recursion."""
+
+
+class Span(NamedTuple):
+    start: Program | None
+    step: Program | None
+    end: Program | None  # which belongs to it
 
 
 class Operand(NamedTuple):
-    register: str
-    position: int | None  # None for the whole register
+    name: int
+    selector: Program | Span | list[Program] | None = None
 
 
 class Statement(NamedTuple):
@@ -93,112 +117,167 @@ class Statement(NamedTuple):
     parts: tuple[Any, ...]
 
 
+def text_of(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace")  # comments may be in any encoding
+
+
 def without_comments(text: str) -> str:
     """The same lines and columns, with plain newlines."""
-    return _COMMENT.sub(r"\1", text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", ""))
+
+    def blank(found: re.Match[str]) -> str:
+        if found[2] and not found[3]:
+            raise ParseError("this comment has no closing '*/'", *_place(text, found.start()))
+        return found[1] or (re.sub(".", " ", found[0]) if found[2] else "")
+
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+    return _COMMENT.sub(blank, text) if "/" in text else text
 
 
-def split(text: str) -> Iterator[tuple[int, str]]:
-    """The offset and the text of each statement."""
-    return ((found.start(), found.group()) for found in _STATEMENT.finditer(text))
+def version_of(text: str) -> int | None:
+    return int(found[1]) if (found := _VERSION.match(text)) else None
 
 
-def parse(text: str) -> Statement:
-    if len(text) > MAX_STATEMENT:
-        raise Mistake(f"this statement is longer than the limit of {MAX_STATEMENT:,} characters")
-    return _parse_short(text) if len(text) < 100 else _parse(text)
+class Source:
+    """The statements of some text without comments. `tokens` are those of the one last parsed."""
+
+    def __init__(self, text: str, version: int) -> None:
+        self._text = _PRAGMA.sub("", text) if version == 3 else text
+        self._version, self._shapes = version, _SHAPES[version]
+        self._kinds, self._tokenize = _KINDS[version], _TOKEN[version].findall
+        self.pieces: list[str] = _STATEMENT[version].findall(self._text)
+        self.done = 0  # how many are behind us
+        self.tokens: list[str] = []
+
+    def parse_next(self) -> Statement:
+        piece, kinds = self.pieces[self.done], self._kinds
+        self.done += 1
+        if len(piece) > MAX_STATEMENT:
+            raise Mistake(f"this statement is over the limit of {MAX_STATEMENT:,} characters")
+        self.tokens = tokens = self._tokenize(piece)
+        shape = [
+            kinds.get(t) or _BY_START.get(t[0]) or ("n" if t[0].isalpha() else "?") for t in tokens
+        ]
+        try:
+            return self._shapes["\n".join(shape)]
+        except lark.UnexpectedInput as error:
+            raise self._explain(error, piece) from None
+
+    def is_at_else(self) -> bool:
+        return self.done < len(self.pieces) and bool(_ELSE.match(self.pieces[self.done]))
+
+    def place_of(self, error: Exception) -> tuple[int, int]:
+        """The line and column of an error in the statement last taken."""
+        piece = next(
+            itertools.islice(_STATEMENT[self._version].finditer(self._text), self.done - 1, None)
+        )
+        mistake = error if isinstance(error, Mistake) else Mistake("")
+        tokens = _TOKEN[self._version].finditer(piece[0])
+        token = next(itertools.islice(tokens, mistake.at, None))
+        return _place(
+            self._text, piece.start() + (token.end() if mistake.is_after else token.start())
+        )
+
+    def _explain(self, error: Any, piece: str) -> Mistake:
+        if "\0" in piece or "\ufffd" in piece:
+            return Mistake("this is not UTF-8 text; if the file is UTF-16, save it as UTF-8")
+        if piece.startswith("{") and (self._version == 2 or '"' in piece):
+            return Mistake("unexpected '{'; if this is a circuit saved as JSON, use tnvm.load")
+        accepted = error.interactive_parser.accepts()
+        expected = "a statement" if "QREG" in accepted else _listed(accepted, self._version)
+        if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
+            return Mistake(
+                f"unexpected end of file; expected {expected}", len(self.tokens) - 1, True
+            )
+        at = error.line - 1
+        found, spans = (
+            show(self.tokens[at]),
+            [t.span() for t in _TOKEN[self._version].finditer(piece)],
+        )
+        if accepted == {"$END"}:
+            return Mistake("the statement in these braces lacks its ';'", at)
+        if "SEMICOLON" in accepted and at and "\n" in piece[spans[at - 1][1] : spans[at][0]]:
+            return Mistake(f"expected ';' before {found}", at - 1, True)
+        return Mistake(f"unexpected {found}; expected {expected}", at)
 
 
-def _parse(text: str) -> Statement:
-    try:
-        statement: Statement = _parser().parse(text)
-    except lark.UnexpectedInput as error:
-        raise _explain(error, text) from None
+def _place(text: str, offset: int) -> tuple[int, int]:
+    return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+
+
+def _listed(terminals: set[str], version: int) -> str:
+    def describe(name: str) -> str:
+        pattern = _parser(version).get_terminal(name).pattern
+        is_operator = pattern.type == "re" or pattern.value in ("**", "||", "&&", "|", "^", "&")
+        return _EXPECTED.get(name) or ("an operator" if is_operator else repr(pattern.value))
+
+    return " or ".join(sorted({*map(describe, terminals - {"$END", "HARDWARE"})}))
+
+
+def _parse(version: int, shape: str) -> Statement:
+    for at, kind in enumerate(shape.split("\n")):
+        if kind in _REFUSED:
+            raise Unholdable(_REFUSED[kind], at)
+    statement: Statement = _parser(version).parse(shape)
     return statement
 
 
-_parse_short = remembered(_parse)
+_SHAPES = {version: Cache(functools.partial(_parse, version)) for version in (2, 3)}
 
 
 @functools.cache
-def _parser() -> Any:
-    return lark.Lark(_GRAMMAR, parser="lalr", transformer=_Values())
+def _parser(version: int) -> Any:
+    return lark.Lark(VERSION_2 if version == 2 else VERSION_3, parser="lalr", transformer=_Parts())
 
 
-def _explain(error: Any, text: str) -> Mistake:
-    if "\0" in text or "\ufffd" in text:
-        return Mistake("this is not UTF-8 text; if the file is UTF-16, save it as UTF-8")
-    if text.startswith("{"):
-        return Mistake("unexpected '{'; if this is a circuit saved as JSON, use tnvm.load")
-    accepted = error.interactive_parser.accepts()
-    wanted = sorted(
-        _EXPECTED.get(name) or repr(_parser().get_terminal(name).pattern.value)
-        for name in accepted - {"$END"}
-    )
-    if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
-        found, offset = "end of file", len(text.rstrip())
-    else:
-        found = show(str(error.token) if isinstance(error, lark.UnexpectedToken) else error.char)
-        offset = error.pos_in_stream
-    before = text[:offset].rstrip()
-    if "SEMICOLON" in accepted and "\n" in text[len(before) : offset]:
-        return Mistake(f"expected ';' before {found}", len(before))
-    expected = "a statement" if "QREG" in accepted else " or ".join(wanted)
-    return Mistake(f"unexpected {found}; expected {expected}", offset)
+_Tree = tuple[Step, Sequence["_Tree"]]
 
 
-def _integer(token: str) -> int:
-    digits = token.strip("[]").strip()
-    if len(digits) > MAX_DIGITS:
-        raise Mistake(f"this integer is longer than the limit of {MAX_DIGITS:,} digits", token)
-    return int(digits)
+def _plain(children: list[Any]) -> tuple[Any, ...]:
+    """A shape has a line for each token."""
+    return tuple([(own.line or 1) - 1 if isinstance(own, lark.Token) else own for own in children])
 
 
-def _combine(token: Any, symbol: str, *operands: angles.Angle) -> angles.Angle:
-    try:
-        return angles.combine(symbol, *operands)
-    except InvalidValueError as error:
-        raise Mistake(str(error), token) from None
-
-
-class _Values(lark.Transformer[Any, Any]):
-    """Makes plain values while lark parses. Names stay tokens, which know their place."""
+class _Parts(lark.Transformer[Any, Any]):
+    """Makes plain values while lark parses."""
 
     def __default__(self, data: str, children: list[Any], meta: Any) -> Any:
-        is_fragment = data.startswith("_")  # lark splices these into their parents
-        return lark.Tree(data, children) if is_fragment else Statement(str(data), tuple(children))
+        if data.startswith("_"):  # lark splices these into their parents
+            return lark.Tree(data, children)
+        parts = _plain(children)
+        if data in ("number", "name", "unary", "function", "element", "cast"):
+            return Step(str(data), parts[0], len(parts) - 1), parts[1:]
+        return Statement(str(data), parts)
 
-    def items(self, items: list[Any]) -> tuple[Any, ...]:
-        return tuple(items)
+    def binary(self, children: list[Any]) -> _Tree:
+        return Step(str(children[1]), children[1].line - 1, 2), children[::2]
 
-    def operand(self, parts: list[str]) -> Operand:
-        return Operand(parts[0], _integer(parts[1]) if parts[1:] else None)
+    def duration(self, children: list[Any]) -> _Tree:
+        return Step("duration", children[1].line - 1), ()
 
-    def qreg(self, parts: list[str]) -> Statement:
-        return Statement("qreg", self.operand(parts))
+    def expression(self, trees: list[_Tree]) -> Program:
+        steps = []
+        while trees:
+            step, operands = trees.pop()
+            steps.append(step)
+            trees += operands
+        return Program(reversed(steps))
 
-    def creg(self, parts: list[str]) -> Statement:
-        return Statement("creg", self.operand(parts))
+    def literal(self, children: list[Any]) -> Program:
+        return Program([Step("number", *_plain(children))])
 
-    def conditional(self, parts: list[Any]) -> Statement:
-        return Statement("conditional", (parts[0], _integer(parts[1]), parts[2]))
+    def span(self, parts: list[Any]) -> Span:
+        return Span(parts[0], None, parts[1]) if parts[2] is None else Span(*parts)
 
-    def number(self, parts: list[str]) -> angles.Angle:
-        return _combine(parts[0], "+", 0.0, float(parts[0]))  # which refuses infinity
+    def operand(self, children: list[Any]) -> Operand:
+        return Operand(*_plain(children))
 
-    def name(self, parts: list[str]) -> angles.Angle:
-        return CONSTANTS.get(parts[0], parts[0])
+    hardware = operand
 
-    def sign(self, parts: list[Any]) -> angles.Angle:
-        return _combine(parts[0], str(parts[0]), 0.0, parts[1])
+    def items(self, children: list[Any]) -> tuple[Any, ...]:
+        return _plain(children)
 
-    def binary(self, parts: list[Any]) -> angles.Angle:
-        return _combine(parts[1], str(parts[1]), parts[0], parts[2])
+    def choice(self, children: list[Program]) -> list[Program]:
+        return children
 
-    def function(self, parts: list[Any]) -> angles.Angle:
-        name = str(parts[0])
-        if name not in angles.FUNCTIONS:
-            raise Mistake(
-                f"unknown function {show(name)}; use {', '.join(angles.FUNCTIONS)}", parts[0]
-            )
-        return _combine(parts[0], name, parts[1])
+    def first(self, children: list[Any]) -> Any:
+        return children[0]

@@ -1,99 +1,107 @@
-"""From a circuit to OpenQASM 2 that a reader of the original standard can load."""
+"""What writing either version of OpenQASM takes: names, registers, measurements and numbers."""
 
 import math
-import re
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.channel import Channel, builtin_kind
-from tnvm.circuit.circuit import Circuit, require_circuit
-from tnvm.circuit.decompose import u3_and_cx
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.decompose import OutOfReachError
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
+from tnvm.circuit.parameters import Value
 from tnvm.errors import InvalidValueError
-from tnvm.formats.qasm.angles import FUNCTIONS
-from tnvm.formats.qasm.macros import BUILT_IN
-from tnvm.formats.qasm.registers import Layout, cover, named_runs
-from tnvm.formats.qasm.spelling import DEFINITIONS, library_spelling
-from tnvm.support.checks import Array, show
+from tnvm.formats.qasm.registers import cover, named_runs
+from tnvm.support.checks import show
 
-_KEYWORDS = "include qreg creg gate opaque barrier measure reset if pi delay".split()
 _PARTS_OF_PI = 3 << 10
 
 
-def write(circuit: Circuit) -> str:
-    require_circuit(circuit, "the OpenQASM writer")
-    if circuit.num_params:
-        raise InvalidValueError(
-            f"OpenQASM 2 cannot hold free parameters, and this circuit has {circuit.num_params}; "
-            "fix them with bind, or write JSON with tnvm.save"
-        )
-    for what, radices in ("wire", circuit.radices), ("dit", circuit.dits):
-        for place, radix in enumerate(radices):
-            if radix != 2:
-                raise InvalidValueError(
-                    f"OpenQASM 2 holds only qubits and bits, and {what} {place} has radix {radix}; "
-                    "write JSON with tnvm.save"
-                )
-    return _Writer(circuit).text()
+class Writer(ABC):
+    version: int
+    measurement: str  # a template
 
-
-class _Writer:
-    def __init__(self, circuit: Circuit) -> None:
-        self.circuit, self.layout = circuit, Layout(circuit)
-        self.taken = {*_KEYWORDS, *FUNCTIONS, *BUILT_IN, *DEFINITIONS}
-        self.clashes: Counter[str] = Counter()
+    def __init__(self, circuit: Circuit, reserved: Iterable[str]) -> None:
+        for what, radices in ("wire", circuit.radices), ("dit", circuit.dits):
+            for place, radix in enumerate(radices):
+                if radix != 2:
+                    raise InvalidValueError(
+                        f"OpenQASM holds only qubits and bits, and {what} {place} has radix "
+                        f"{radix}; write JSON with tnvm.save"
+                    )
+        self.circuit, self.taken, self.clashes = circuit, {*reserved}, Counter[str]()
         self.definitions: dict[str, str] = {}
-        self.custom: dict[tuple[Gate, tuple[Any, ...]], str] = {}
-        own_bits, own_qubits = (  # the circuit's own names have the first choice
-            {run: self._new_name(given[run]) for run in sorted(given, key=lambda run: run.start)}
-            for given in (self.layout.names, named_runs(circuit.wire_registers))
-        )
-        self.registers = self._named(self.layout.registers, own_bits, "c")
-        self.qregs = self._named(cover(own_qubits, len(circuit.radices)), own_qubits, "q")
-        self.qubits = [f"{name}[{k}]" for run, name in self.qregs.items() for k in range(len(run))]
         self.unrecorded: str | None = None  # a bit for the measurements that have none
 
-    def text(self) -> str:
+    @abstractmethod
+    def text(self) -> str: ...
+
+    @abstractmethod
+    def calls(self, gate: Gate, params: Sequence[Value], qubits: list[str]) -> list[str]: ...
+
+    @abstractmethod
+    def under(self, when: Mapping[int, int], statements: list[str]) -> list[str]: ...
+
+    def name_registers(self, runs_of_bits: list[range]) -> None:
+        circuit = self.circuit
+        own_bits, own_qubits = (  # the circuit's own names have the first choice
+            {run: self.new_name(given[run]) for run in sorted(given, key=lambda run: run.start)}
+            for given in map(named_runs, (circuit.registers, circuit.wire_registers))
+        )
+        self.cregs = self._named(runs_of_bits, own_bits, "c")
+        self.qregs = self._named(cover(own_qubits, len(circuit.radices)), own_qubits, "q")
+        self.bits, self.qubits = (
+            [f"{name}[{k}]" for run, name in registers.items() for k in range(len(run))]
+            for registers in (self.cregs, self.qregs)
+        )
+
+    def bit_registers(self) -> list[tuple[str, int]]:
+        """Their names and sizes, once the statements are written."""
+        spare = [(self.unrecorded, 1)] if self.unrecorded else []
+        return [*[(name, len(run)) for run, name in self.cregs.items()], *spare]
+
+    def statements(self) -> list[str]:
         steps = interleaved(self.circuit, self.circuit.barriers)
-        statements = [line for step in steps for line in self._statements(step)]
-        lines = [
-            "OPENQASM 2.0;",
-            'include "qelib1.inc";',
-            *self.definitions.values(),
-            *(f"qreg {name}[{len(run)}];" for run, name in self.qregs.items()),
-            *(f"creg {name}[{len(run)}];" for run, name in self.registers.items()),
-            *([f"creg {self.unrecorded}[1];"] if self.unrecorded else []),
-            *statements,
-        ]
-        return "\n".join(lines) + "\n"
+        return [line for step in steps for line in self._lines(step)]
+
+    def new_name(self, wish: str) -> str:
+        """A name like `wish` that is legal and unused. Nothing else of a user's text is written."""
+        name = stem = self.legal(wish.replace("†", "_dg"))
+        while name in self.taken:
+            self.clashes[stem] += 1
+            name = f"{stem}_{self.clashes[stem]}"
+        self.taken.add(name)
+        return name
+
+    @abstractmethod
+    def legal(self, wish: str) -> str: ...
 
     def _named(self, runs: list[range], own: dict[range, str], stem: str) -> dict[range, str]:
         return {
-            run: own.get(run) or self._new_name(f"{stem}{run.start}" if runs[1:] else stem)
+            run: own.get(run) or self.new_name(f"{stem}{run.start}" if runs[1:] else stem)
             for run in runs
         }
 
-    def _statements(self, step: Operation | Barrier) -> Iterator[str]:
-        qubits = ",".join([self.qubits[wire] for wire in step.wires])
+    def _lines(self, step: Operation | Barrier) -> list[str]:
+        qubits = [self.qubits[wire] for wire in step.wires]
         if isinstance(step, Barrier):
-            is_whole = len(step.wires) == len(self.qubits) and step.wires == tuple(
-                sorted(step.wires)
-            )
-            yield f"barrier {','.join(self.qregs.values()) if is_whole else qubits};"
-            return
+            return [
+                f"barrier {','.join(self.qregs.values() if qubits == self.qubits else qubits)};"
+            ]
         gate, _, params, when, dit = step
         if isinstance(gate, Channel):
-            statement = self._channel(gate, qubits, dit)
+            statements = [self._channel(gate, qubits[0], dit)]
         else:
-            statement = f"{self._gate(gate, params)} {qubits};"
-        if not when:
-            yield statement
-            return
-        register = self.registers[self.layout.register_of(min(when))]
-        yield from (f"if ({register} == {value}) {statement}" for value in self.layout.values(when))
+            try:
+                statements = self.calls(gate, params, qubits)
+            except OutOfReachError as error:
+                raise InvalidValueError(
+                    f"OpenQASM {self.version} has no gate {show(gate.name)}, and {error}, or write "
+                    "JSON with tnvm.save"
+                ) from None
+        return self.under(when, statements) if when else statements
 
     def _channel(self, channel: Channel, qubit: str, dit: int | None) -> str:
         kind = builtin_kind(channel)
@@ -101,56 +109,25 @@ class _Writer:
             return f"reset {qubit};"
         if kind not in ("measure", "discard"):
             raise InvalidValueError(
-                f"OpenQASM 2 cannot hold the channel {show(channel.name)}; "
-                "write JSON with tnvm.save"
+                f"OpenQASM cannot hold the channel {show(channel.name)}; write JSON with tnvm.save"
             )
         if dit is None:
-            self.unrecorded = self.unrecorded or self._new_name("unrecorded")
-            return f"measure {qubit} -> {self.unrecorded}[0];"
-        register = self.layout.register_of(dit)
-        return f"measure {qubit} -> {self.registers[register]}[{dit - register.start}];"
-
-    def _gate(self, gate: Gate, params: tuple[Any, ...]) -> str:
-        if spelling := library_spelling(gate):
-            if spelling.name in DEFINITIONS:
-                self.definitions[spelling.name] = DEFINITIONS[spelling.name]
-            return _call(spelling.name, spelling.angles(*params))
-        if len(gate.radices) > 2:
-            raise InvalidValueError(
-                f"the gate {show(gate.name)} acts on {len(gate.radices)} qubits, and only gates on "
-                "one or two are decomposed for OpenQASM 2; fit a template to it, or write JSON "
-                "with tnvm.save"
-            )
-        if (gate, params) not in self.custom:
-            name = self.custom[gate, params] = self._new_name(gate.name)
-            self.definitions[name] = f"gate {name} {_decomposed(gate.matrix(params))}"
-        return self.custom[gate, params]
-
-    def _new_name(self, wish: str) -> str:
-        """A name like `wish` that is legal and unused. Nothing else of a user's text is written."""
-        stem = re.sub("[^A-Za-z0-9_]+", "_", wish.replace("†", "_dg"))[:64]
-        stem = stem if stem[:1].islower() else stem.lower()
-        name = stem = stem if stem[:1].islower() else f"n{stem}"
-        while name in self.taken:
-            self.clashes[stem] += 1
-            name = f"{stem}_{self.clashes[stem]}"
-        self.taken.add(name)
-        return name
+            self.unrecorded = self.unrecorded or self.new_name("unrecorded")
+        bit = f"{self.unrecorded}[0]" if dit is None else self.bits[dit]
+        return self.measurement.format(qubit=qubit, bit=bit)
 
 
-def _decomposed(matrix: Array) -> str:
-    """The qubits and the body of a definition."""
-    steps = [
-        f"{_call('u3', x)} {'ab'[on[0]]};" if x else "cx a,b;" for on, x in u3_and_cx(matrix)[0]
-    ]
-    return f"{'a' if len(matrix) == 2 else 'a,b'} {{ {' '.join(steps)} }}"
+def call(name: str, angles: Iterable[str], qubits: Iterable[str]) -> str:
+    arguments = ",".join(angles)
+    return f"{name}{f'({arguments})' if arguments else ''} {','.join(qubits)}".rstrip() + ";"
 
 
-def _call(name: str, angles: Sequence[float]) -> str:
-    return f"{name}({','.join(map(_number, angles))})" if angles else name
+def local_qubits(count: int) -> list[str]:
+    """Those of a definition."""
+    return [*"abcde"[:count]] if count <= 5 else [f"a{k}" for k in range(count)]
 
 
-def _number(angle: float) -> str:
+def number(angle: float) -> str:
     """Text that reads back as exactly this float."""
     if angle == 0:
         return "0"

@@ -1,0 +1,214 @@
+"""Tests, and what OpenQASM 3 adds: variables, modifiers and loops, all worked out on reading."""
+
+import itertools
+from collections.abc import Sequence
+
+from tnvm.circuit.parameters import Named
+from tnvm.formats.qasm import formulas
+from tnvm.formats.qasm.formulas import Bits, Term, reads_bits
+from tnvm.formats.qasm.scope import AT_RUN_TIME, Register, Type, Variable, as_width, converted
+from tnvm.formats.qasm.statements import Reader
+from tnvm.formats.qasm.syntax import Mistake, Operand, Program, Span, Statement, Step, Unholdable
+from tnvm.support.checks import MAX_WIRES, show
+
+_Type = tuple[int, Program | None]  # as it is parsed
+_TIMES = ("duration", "stretch")
+
+
+class FlowReader(Reader):
+    # Declarations
+
+    def _qubit(self, size: Program | None, name: int) -> None:
+        self._declare("qubit", name, size)
+
+    def _bit(self, size: Program | None, name: int, start: Program | Operand | None) -> None:
+        if isinstance(start, Program) and self.scope.value(start) != 0:
+            raise Unholdable("bits that start at anything but 0; measure them", start[0].at)
+        self._declare("bit", name, size)
+        if isinstance(start, Operand):
+            self._measure(start, Operand(name))
+
+    def _input(self, given: _Type, at: int) -> None:
+        name, type_ = self.scope.source.tokens[at], self._type(given)
+        if type_.name not in ("float", "angle", *_TIMES):
+            raise Unholdable(
+                f"an input of type {type_.name}; make it a float, or a const", given[0]
+            )
+        self.effects.clear()
+        self.inputs += [] if type_.name in _TIMES else [Named(name)]
+        self.scope.declare(at, Variable(type_, None if type_.name in _TIMES else Named(name)))
+
+    def _constant(self, given: _Type, at: int, start: Program) -> None:
+        self.scope.declare(at, self._holding(Variable(self._type(given), None), at, start))
+
+    def _variable(self, given: _Type, at: int, start: Program | None) -> None:
+        variable = Variable(self._type(given), None, len(self.output.tests))
+        self.scope.declare(at, variable if start is None else self._holding(variable, at, start))
+
+    def _assign(self, target: Operand, sign: int, program: Program) -> None:
+        tokens = self.scope.source.tokens
+        variable = self.scope.names.get(name := tokens[target.name])
+        if not isinstance(variable, Variable):
+            self.scope.select(target, "bit")
+            raise Unholdable(AT_RUN_TIME, sign)
+        if variable.depth is None or target.selector is not None:
+            raise Mistake(
+                f"{show(name)} cannot change; only a whole variable that is not const can"
+            )
+        if variable.depth != len(self.output.tests):
+            raise Unholdable(AT_RUN_TIME, sign)
+        if tokens[sign] != "=":
+            program = Program(
+                [Step("name", target.name), *program, Step(tokens[sign][:-1], sign, 2)]
+            )
+        self.scope.names[name] = self._holding(variable, target.name, program)
+
+    def _holding(self, variable: Variable, at: int, program: Program) -> Variable:
+        if variable.type.name in _TIMES:
+            return variable
+        value = self.scope.value(program, is_angle=variable.type.name in ("float", "angle"))
+        self.effects.clear()
+        if reads_bits(value):
+            self.copies.add(self.scope.source.tokens[at])
+        return variable._replace(value=converted(value, variable.type))
+
+    def _type(self, given: _Type) -> Type:
+        at, width = given
+        name = self.scope.source.tokens[at]
+        return Type(name, None if width is None else as_width(self.scope.value(width)))
+
+    def _alias(self, at: int, operands: Sequence[Operand]) -> None:
+        first = self.scope.names.get(self.scope.source.tokens[operands[0].name])
+        unit = first.unit if isinstance(first, Register) else "qubit"
+        parts = [self._members(operand, unit) for operand in operands]
+        self.cost.add_memory(sum(map(len, parts)))
+        members = tuple(itertools.chain(*parts))
+        if len(set(members)) < len(members):
+            raise Mistake(f"this names the same {unit} twice", at)
+        is_single = not operands[1:] and isinstance(self.scope.select(operands[0], unit), int)
+        self.scope.declare(at, Register(unit, members, is_single))
+
+    # Operations
+
+    def _record(self, bit: Operand, qubit: Operand) -> None:
+        self._measure(qubit, bit)
+
+    def _measure(self, qubit: Operand, bit: Operand | None) -> None:
+        super()._measure(qubit, bit)
+        written = set(self._members(bit, "bit")) if bit and self.copies else ()
+        for name in [*self.copies] if written else ():
+            variable = self.scope.names.get(name)
+            self.cost.add(0, 1)
+            if isinstance(variable, Variable) and variable.value is not None:
+                self.cost.add(0, formulas.size(variable.value) * len(written))
+                read = [own for own in formulas.unknowns(variable.value) if isinstance(own, Bits)]
+                if any(dit in bits.dits for bits in read for dit in written):
+                    self.scope.names[name] = variable._replace(value=None)
+
+    def _delay(self, duration: Program, operands: Sequence[Operand]) -> None:
+        if macro := self.scope.defining:
+            self._positions(macro, operands)
+        for operand in () if macro else operands:
+            self.cost.add(0, len(self._members(operand, "qubit")))
+
+    def _modified(self, modifiers: Sequence[tuple[int, Program | None]], call: Statement) -> None:
+        """Controls commute with powers, so they are kept apart."""
+        levels, powers = list[int](), list[Term]()
+        for at, argument in modifiers:
+            word = self.scope.source.tokens[at]
+            if word in ("ctrl", "negctrl"):
+                count = 1 if argument is None else self.scope.integer(argument)
+                if not 0 < count <= MAX_WIRES - len(levels):
+                    raise Mistake(f"{word} takes a number of controls from 1 to {MAX_WIRES:,}", at)
+                levels += [int(word == "ctrl")] * count
+            elif (word == "pow") != (argument is not None):
+                raise Mistake("pow takes an exponent in brackets, and inv takes none", at)
+            else:
+                powers.append(-1 if argument is None else self.scope.angle(argument))
+        name, arguments, operands = call.parts
+        self._call(name, arguments, operands, tuple(levels), tuple(powers[::-1]))
+
+    # Control flow
+
+    def _if_(self, program: Program, body: Statement) -> None:
+        test, source = self.scope.value(program), self.scope.source
+        with self.output.testing(test, program[0].at):
+            self._branch(test, True, body)
+            if self.version == 3 and source.is_at_else():
+                self._branch(test, False, *source.parse_next().parts)
+
+    def _else_(self, body: Statement) -> None:
+        raise Mistake("this 'else' follows no 'if'")
+
+    def _branch(self, test: Term, holds: bool, body: Statement) -> None:
+        if not isinstance(test, float | int):
+            with self.output.where(test, holds), self.scope.block():
+                self._run(body)
+        elif bool(test) == holds:
+            with self.scope.block():
+                self._run(body)
+        else:
+            self._skip(body)
+
+    def _switch(self, program: Program) -> None:
+        subject, earlier = self.scope.value(program), list[int]()
+        with self.output.testing(subject, program[0].at):
+            has_default = False
+            while statement := self._next_in_block():
+                labels = (
+                    [*map(self.scope.integer, statement.parts)]
+                    if statement.kind == "case"
+                    else None
+                )
+                if labels is None or has_default or {*labels} & {*earlier}:
+                    raise Mistake("a switch holds cases of different values, and then one default")
+                test, has_default = _is_among(subject, labels or earlier), not labels
+                self._branch(test, not has_default, Statement("block", ()))
+                earlier += labels
+
+    def _case(self, *labels: Program) -> None:
+        raise Mistake("this stands in no switch")
+
+    def _for_(
+        self, given: _Type | None, at: int, over: Span | list[Program], body: Statement
+    ) -> None:
+        scope, source = self.scope, self.scope.source
+        type_ = Type("int") if given is None else self._type(given)
+        if isinstance(over, Span):
+            values: Sequence[Term] = (span := scope.span(over))
+            count = max(0, -((span.start - span.stop) // span.step))  # `len` may overflow
+        else:
+            values, count = [scope.value(program) for program in over], len(over)
+        self.cost.add(count, 0)
+        start, before = (source.done, source.tokens), self.cost.copy()
+        for turn, value in enumerate(values):
+            source.done, source.tokens = start
+            if not isinstance(value, float | int):
+                raise Unholdable("a loop over values that are known only at run time", at)
+            self.cost.add(0, len(source.tokens))
+            with scope.block():
+                own = value if given is None else converted(value, type_)
+                scope.declare(at, Variable(type_, own, is_counter=True))
+                self._run(body)
+            self.cost.foresee(before, 0 if turn else count - 1)
+        if not count:
+            self._skip(body)
+
+    def _skip(self, statement: Statement) -> None:
+        """Pass over a statement and all that belongs to it, which need only be well formed."""
+        kind, parts = statement
+        if kind in ("if_", "else_", "for_"):
+            self._skip(parts[-1])
+            if kind == "if_" and self.scope.source.is_at_else():
+                self._skip(self.scope.source.parse_next())
+        elif kind in ("block", "gate", "switch", "case"):
+            while inner := self._next_in_block():
+                self._skip(inner)
+
+
+def _is_among(subject: Term, values: Sequence[int]) -> Term:
+    """By halves, which keeps the formula shallow."""
+    if len(values) < 2:
+        return formulas.combine("==", subject, values[0]) if values else False
+    halves = values[: len(values) // 2], values[len(values) // 2 :]
+    return formulas.combine("||", *[_is_among(subject, half) for half in halves])

@@ -1,0 +1,284 @@
+"""The names that a text has declared, and the values of its expressions and operands."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tnvm.errors import InvalidValueError
+from tnvm.formats.qasm import formulas
+from tnvm.formats.qasm.formulas import Bits, Formula, Term, combine, reads_bits
+from tnvm.formats.qasm.macros import Macro
+from tnvm.formats.qasm.syntax import (
+    Miscalculation,
+    Mistake,
+    Operand,
+    Program,
+    Source,
+    Span,
+    Unholdable,
+)
+from tnvm.support.checks import MAX_WIRES, show
+
+PI = dict.fromkeys(["pi", "π"], math.pi)
+_CONSTANTS: dict[int, dict[str, float]] = {
+    2: PI,
+    3: PI | {"tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e, "true": 1, "false": 0},
+}
+CONSTANT_NAMES = {*_CONSTANTS[3]}
+_ON_BITS = {"==", "!=", "<", "<=", ">", ">=", "&&", "||", "!", "&", "|", "^", ">>"}
+AT_RUN_TIME = "classical arithmetic at run time; measured bits can only be tested, in 'if'"
+
+
+class Register(NamedTuple):
+    unit: str  # "qubit" or "bit"
+    members: Sequence[int]
+    is_single: bool = False  # declared without a size, so it pairs with any register
+
+
+class Type(NamedTuple):
+    name: str
+    width: int | None = None
+
+
+class Variable(NamedTuple):
+    type: Type
+    value: Term | None  # None before it is given one, and once the bits that it copied change
+    depth: int | None = None  # how many run-time tests were around it; None if it cannot change
+    is_counter: bool = False
+
+
+class Scope:
+    def __init__(self, version: int) -> None:
+        self.version, self.source = version, Source("", version)
+        self.names: dict[str, Register | Variable] = {}
+        self.defining: Macro | None = None
+        self.num_physical = 0  # one more than the highest $k
+        self.truncation: str | None = None  # the first quotient of integers in an angle
+        self._hidden: list[dict[str, Register | Variable | None]] = []  # by each open block
+
+    def declare(self, at: int, meaning: Register | Variable) -> None:
+        name = self.source.tokens[at]
+        if name in (self._hidden[-1] if self._hidden else self.names):
+            raise Mistake(f"{show(name)} is declared twice", at)
+        if self._hidden:
+            self._hidden[-1][name] = self.names.get(name)
+        self.names[name] = meaning
+
+    @property
+    def depth(self) -> int:
+        return len(self._hidden)
+
+    @contextlib.contextmanager
+    def block(self) -> Iterator[None]:
+        self._hidden.append({})
+        yield
+        for name, earlier in self._hidden.pop().items():
+            del self.names[name]
+            self.names |= {name: earlier} if earlier else {}
+
+    # Operands
+
+    def select(self, operand: Operand, unit: str) -> Sequence[int] | int:
+        """One wire or dit, or several that a statement is repeated for."""
+        at, selector = operand
+        tokens = self.source.tokens
+        register = self.names.get(name := tokens[at])
+        if type(register) is not Register or register.unit != unit:
+            if name[0] == "$" and unit == "qubit":
+                return self._physical(at)
+            keyword = unit if self.version == 3 else "qreg" if unit == "qubit" else "creg"
+            raise Mistake(
+                f"{show(name)} is not a register of {unit}s; declare it first, with {keyword}", at
+            )
+        members = register.members
+        if selector is None:
+            return members[0] if register.is_single else members
+        if type(selector) is Program:
+            return members[self._position(self.integer(selector), members, at)]
+        if isinstance(selector, Span):
+            run = self.span(selector, members, at)
+            return members[run.start : run.stop if run.stop >= 0 else None : run.step]
+        assert isinstance(selector, list)
+        return tuple([members[self._position(self.integer(own), members, at)] for own in selector])
+
+    def span(self, span: Span, members: Sequence[int] | None = None, at: int = 0) -> range:
+        """Of a loop, or of positions among a register's members. Both ends belong to it."""
+        start, step, end = (None if part is None else self.integer(part) for part in span)
+        if step == 0:
+            raise Mistake("the step of a range cannot be 0", at)
+        step = step or 1
+        if members is not None:
+            first, last = (0, -1) if step > 0 else (-1, 0)
+            start = self._position(first if start is None else start, members, at)
+            end = self._position(last if end is None else end, members, at)
+        if start is None or end is None:
+            raise Mistake("the range of a loop needs both ends, as in [0:3]")
+        return range(start, end + (1 if step > 0 else -1), step)
+
+    def _position(self, index: int, members: Sequence[int], at: int) -> int:
+        if not -len(members) <= index < len(members):
+            name = show(self.source.tokens[at])
+            raise Mistake(
+                f"index {show(index)} is out of range for {name}, of size {len(members)}", at
+            )
+        return index % len(members)
+
+    def _physical(self, at: int) -> int:
+        digits = self.source.tokens[at][1:]
+        if len(digits) > 9 or int(digits) >= MAX_WIRES:
+            raise Mistake(f"this qubit is beyond the limit of {MAX_WIRES:,}", at)
+        self.num_physical = max(self.num_physical, int(digits) + 1)
+        return int(digits)
+
+    # Expressions
+
+    def integer(self, program: Program) -> int:
+        text = self.source.tokens[program[0].at]
+        if len(program) == 1 and len(text) < 10 and text.isdigit():
+            return int(text)
+        value = self.value(program)
+        if not isinstance(value, float | int):
+            raise Unholdable(
+                "an index, size or range that is known only at run time", program[0].at
+            )
+        if value != int(value):
+            raise Mistake(f"this must be an integer, not {value:g}", program[0].at)
+        return int(value)
+
+    def angle(self, program: Program) -> Term:
+        kind, at, _ = program[0]
+        try:
+            if len(program) == 1 and kind == "number":
+                if (plain := float(self.source.tokens[at])) < math.inf:
+                    return plain
+        except ValueError:  # such as 0x1f
+            pass
+        value = self.value(program, is_angle=True)
+        if isinstance(value, float | int):
+            return formulas.real(value)
+        if reads_bits(value):
+            raise Unholdable(AT_RUN_TIME, at)
+        return value
+
+    def value(self, program: Program, is_angle: bool = False) -> Term:
+        tokens, stack, at = self.source.tokens, list[Any](), 0
+        is_real = is_angle and self.version == 2
+        try:
+            for kind, at, count in program:
+                if kind == "number":
+                    stack.append((formulas.real if is_real else formulas.literal)(tokens[at]))
+                elif kind == "name":
+                    stack.append(self._named(tokens[at], is_angle))
+                else:
+                    start = len(stack) - count
+                    stack[start:] = [self._apply(kind, tokens[at], stack[start:], is_angle)]
+        except InvalidValueError as error:
+            mistake = error if isinstance(error, Mistake) else Miscalculation(str(error))
+            mistake.at = at
+            raise mistake from None
+        result: Term = stack[0]
+        return result
+
+    def _named(self, name: str, is_angle: bool) -> Term:
+        if self.defining and name in self.defining.params:
+            return name
+        match None if is_angle and self.version == 2 else self.names.get(name):
+            case None if name in _CONSTANTS[self.version]:
+                return _CONSTANTS[self.version][name]
+            case Variable(value=float() | int() as number, is_counter=is_counter):
+                # Qiskit writes and reads i/4 as a real quotient, for a loop's counter.
+                return formulas.real(number) if is_counter and is_angle else number
+            case Variable(value=None):
+                raise Mistake(f"{show(name)} has no number here, or copies bits that have changed")
+            case Variable(value=value) if value is not None and not self.defining:
+                return value
+            case Register("bit", members) if not self.defining:
+                return Bits(members if isinstance(members, range) else tuple(members))
+        if is_angle or self.defining:
+            raise Mistake(f"unknown name {show(name)} in an angle")
+        raise Mistake(f"{show(name)} is not a register of bits, or a number; declare it first")
+
+    def _apply(self, kind: str, text: str, operands: list[Any], is_angle: bool) -> Term:
+        if kind == "unary":
+            kind, operands = _unary(text, *operands)
+        elif kind == "function":
+            kind, count = formulas.FUNCTIONS.get(text, ("", None))
+            if count is None:
+                raise Mistake(f"unknown function {show(text)}; use {', '.join(formulas.FUNCTIONS)}")
+            if count != len(operands):
+                raise Mistake(f"{text} takes {count} values, not {len(operands)}")
+        elif kind == "cast":
+            return converted(operands[-1], Type(text, *map(as_width, operands[:-1])))
+        elif kind == "element":
+            return _element(self._named(text, False), operands)
+        elif kind == "duration":
+            raise Mistake(f"unexpected {show(text)} after a number; is a '*' missing?")
+        if self.version == 2:
+            return combine(kind, *operands)
+        if kind not in _ON_BITS and any(map(reads_bits, operands)):
+            raise Unholdable(AT_RUN_TIME)
+        if kind == "^" and not all(isinstance(own, int) or reads_bits(own) for own in operands):
+            raise Mistake("in OpenQASM 3, ^ is the XOR of integers; write a power as **")
+        if kind == "/" and isinstance(operands[0], int) and isinstance(operands[1], int):
+            result = combine("//", *operands)
+            if is_angle and operands[0] % operands[1] and not self.truncation:
+                self.truncation = f"{show(operands[0])}/{show(operands[1])} is {show(result)}"
+            return result
+        return combine(kind, *operands)
+
+
+def as_width(value: Term) -> int:
+    if not isinstance(value, float | int) or value != int(value) or not 0 < value <= MAX_WIRES:
+        raise Mistake(f"the width of a type must be an integer from 1 to {MAX_WIRES:,}")
+    return int(value)
+
+
+def converted(value: Term, type_: Type) -> Term:
+    """As a cast or a variable of this type holds it."""
+    name, width = type_
+    if name == "bool":
+        return combine("!=", value, 0)
+    if isinstance(value, Bits) and name in ("int", "uint"):
+        return Bits(value.dits[:width], name == "int" and (width or math.inf) <= len(value.dits))
+    if not isinstance(value, float | int):
+        if name in ("float", "angle") and not reads_bits(value):
+            return value
+        raise Unholdable(AT_RUN_TIME if reads_bits(value) else f"an input made into {name}")
+    if name == "float":
+        return formulas.real(value)
+    if name == "angle":
+        turns, steps = formulas.real(value) / math.tau % 1, 2 ** min(width or 64, 64)
+        return (
+            value % math.tau if steps > 1 << 52 else round(turns * steps) % steps / steps * math.tau
+        )
+    size = 1 << (width or 64)
+    lowest = -size // 2 if name == "int" else 0
+    return (int(value) - lowest) % size + lowest
+
+
+def _unary(sign: str, operand: Term) -> tuple[str, list[Term]]:
+    """As an operator of `combine`."""
+    if sign != "~":
+        return sign, [operand] if sign == "!" else [0, operand]
+    return "^", [operand, -1 if isinstance(operand, int) else (1 << _width_of(operand)) - 1]
+
+
+def _width_of(term: Term) -> int:
+    if isinstance(term, Formula) and term.operator in ("&", "|", "^", ">>"):
+        return max(map(_width_of, term.operands))
+    return len(term.dits) if isinstance(term, Bits) else 1
+
+
+def _element(whole: Term, ends: list[Any]) -> Term:
+    """One bit of a register or an integer, or a run of them."""
+    size = len(whole.dits) if isinstance(whole, Bits) else 64
+    if not isinstance(whole, Bits | int) or not all(isinstance(end, int) for end in ends):
+        raise Mistake("only bits and integers take an index, which must be a fixed integer")
+    for end in ends:
+        if not -size <= end < size:
+            raise Mistake(f"index {show(end)} is out of range for {size} bits")
+    run = slice(ends[0] % size, ends[-1] % size + 1)
+    if isinstance(whole, Bits):
+        return Bits(whole.dits[run])
+    return whole % (1 << run.stop) >> run.start

@@ -1,0 +1,351 @@
+"""What the statements that both versions of OpenQASM have do to a circuit."""
+
+import itertools
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tnvm.circuit.channel import builtin_channel
+from tnvm.circuit.circuit import Circuit, order_parameters, with_operations
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.operation import Operation
+from tnvm.circuit.parameters import Named
+from tnvm.errors import FileError, InvalidValueError, ParseError, ResourceError
+from tnvm.formats.qasm import dialects, formulas, syntax
+from tnvm.formats.qasm.cost import MAX_OPERATIONS
+from tnvm.formats.qasm.formulas import Term
+from tnvm.formats.qasm.macros import Call, Callee, Macro, Mark, signature
+from tnvm.formats.qasm.output import Output
+from tnvm.formats.qasm.scope import PI, Register, Scope
+from tnvm.formats.qasm.shortcut import Shortcut
+from tnvm.formats.qasm.syntax import Mistake, Operand, Program, Source, Statement, Unholdable
+from tnvm.support.checks import MAX_WIRES, show
+from tnvm.support.paths import MAX_BYTES, as_path, read_bytes
+
+MAX_INCLUDES, MAX_NESTING = 100, 100
+_IN_DEFINITIONS = {
+    "call",
+    "modified",
+    "barrier",
+    "nothing",
+    "delay",
+    "for_",
+    "if_",
+    "block",
+    "constant",
+}
+_VERSIONS = {2: (2,), 3: (3, 3.1)}
+_AT_THE_TOP = {"version", "include", "qreg", "qubit", "input", "gate", "opaque"}
+_REPEATABLE, _MOST_REMEMBERED = {"call", "modified", "measure", "record", "reset"}, 50_000
+
+
+def checked_length(text: str, earlier: int = 0) -> str:
+    if earlier + len(text) > MAX_BYTES:
+        raise ParseError(f"the text is longer than the limit of {MAX_BYTES:,} characters")
+    return text
+
+
+class Reader:
+    """Each kind of statement has a method, named after its rule in the grammar."""
+
+    def __init__(self, version: int, is_wary: bool) -> None:
+        self.version, self.is_wary = version, is_wary
+        self.scope, self.output = Scope(version), Output()
+        self.cost = self.output.cost
+        self.sizes = {"qubit": 0, "bit": 0}
+        self.registers: dict[str, dict[str, range]] = {"qubit": {}, "bit": {}}
+        self.inputs: list[Named] = []
+        self.copies: set[str] = set()  # variables whose values are measured bits
+        self.macros: dict[str, Macro] = {}
+        # By its text, what a statement added and cost. That holds while no name changes meaning.
+        self.effects: dict[str, tuple[list[Operation], int, int]] = {}
+        # After a mistake that may be none in the other version: its place, and if it is good text.
+        self.progress: tuple[int, bool, int] | None = None
+        self._callees: dict[str, tuple[Callee, tuple[int, int]]] = {}
+        self._marked: dict[tuple[Sequence[int], ...], tuple[int, ...]] = {}  # barriers share wires
+        self._characters = self._statements = self._includes = self._nesting = 0
+        self._open_files: list[Path | None] = []
+
+    def read(self, text: str, path: Path | None) -> None:
+        """Of text without comments."""
+        self._characters += len(text)
+        self._statements += text.count(";") + text.count("}")
+        if self._statements > MAX_OPERATIONS:
+            raise ParseError(f"the text has more than the limit of {MAX_OPERATIONS:,} statements")
+        outer, source = self.scope.source, Source(text, self.version)
+        self.scope.source = source
+        self._open_files.append(path)
+        try:
+            self._run_all(source)
+        except (InvalidValueError, ResourceError, RecursionError) as error:
+            line, column = source.place_of(error)
+            if type(error) in (Mistake, Unholdable):
+                self.progress = line, type(error) is Unholdable, column
+            message = "this nests too deeply" if isinstance(error, RecursionError) else str(error)
+            raise ParseError(message, line, column) from None
+        self._open_files.pop()
+        self.scope.source = outer
+
+    def _run_all(self, source: Source) -> None:
+        pieces, effects, cost, output = source.pieces, self.effects, self.cost, self.output
+        operations, barriers, phases = output.operations, output.barriers, output.phases
+        shortcut = Shortcut(self.scope.names, self._callees, output).add
+        while source.done < len(pieces):
+            if effect := effects.get(piece := pieces[source.done]):
+                source.done += 1
+                cost.add(effect[1], effect[2])
+                operations += () if self.only_counts() else effect[0]
+                continue
+            if not self.copies and (terms := shortcut(piece)):
+                source.done += 1
+                cost.add(1, terms)
+                continue
+            kind, parts = source.parse_next()
+            start, count, terms = len(operations), cost.operations, cost.terms
+            marks = len(barriers) + len(phases)
+            getattr(self, f"_{kind}")(*parts)
+            is_plain = kind in _REPEATABLE and marks == len(barriers) + len(phases)
+            if is_plain and len(effects) < _MOST_REMEMBERED and not self.copies:
+                effects[piece] = operations[start:], cost.operations - count, cost.terms - terms
+
+    def only_counts(self) -> bool:
+        """A short text that expands a lot is first read without building, to meet a limit early."""
+        return self.is_wary and self.cost.operations > 50_000 + 5 * self._statements
+
+    def circuit(self) -> Circuit:
+        declared, physical = self.sizes["qubit"], self.scope.num_physical
+        if declared and physical:
+            raise ParseError("declared qubits cannot be mixed with physical ones such as $0", 1, 1)
+        if not (declared or physical):
+            line = "qreg q[2];" if self.version == 2 else "qubit[2] q;"
+            raise ParseError(f"no qubits are declared; a circuit needs a line like '{line}'", 1, 1)
+        bits, qubits = self.registers["bit"], self.registers["qubit"]
+        empty = Circuit(declared or physical, self.sizes["bit"], bits, qubits)
+        circuit = with_operations(empty, self.output.operations, self.output.barriers)
+        circuit.global_phase = math.remainder(math.fsum(self.output.phases), math.tau)
+        order_parameters(circuit, self.inputs)
+        return circuit
+
+    def _run(self, statement: Statement) -> None:
+        """One that lies inside another."""
+        kind, parts = statement
+        if self.scope.defining and kind not in _IN_DEFINITIONS:
+            raise Mistake("a definition holds only gates and barriers; is a '}' missing?")
+        if kind in _AT_THE_TOP:
+            raise Mistake("this cannot stand inside a block or a loop; is a '}' missing?")
+        if self._nesting >= MAX_NESTING:
+            raise Mistake(f"blocks, loops and tests nest deeper than the limit of {MAX_NESTING}")
+        self._nesting += 1
+        getattr(self, f"_{kind}")(*parts)
+        self._nesting -= 1
+
+    def _next_in_block(self) -> Statement | None:
+        source = self.scope.source
+        if source.done == len(source.pieces):
+            macro = self.scope.defining
+            what = f"the definition of {show(macro.name)}" if macro else "a block"
+            raise Mistake(f"{what} has no closing '}}'")
+        statement = source.parse_next()
+        self.cost.add(0, len(source.tokens) * bool(self._nesting))  # a loop may repeat it
+        return None if statement.kind == "end" else statement
+
+    def _block(self, duration: Program | None = None) -> None:
+        with self.scope.block():
+            while statement := self._next_in_block():
+                self._run(statement)
+
+    def _end(self) -> None:
+        raise Mistake("this '}' closes no definition or block")
+
+    def _nothing(self) -> None:
+        """A lone semicolon."""
+
+    # Declarations
+
+    def _version(self, at: int) -> None:
+        number = self.scope.source.tokens[at]
+        if formulas.literal(number) not in _VERSIONS[self.version]:
+            raise Mistake(
+                f"this is OpenQASM {number[:10]}, and tnvm reads 2.0, 3.0 and 3.1, one to a file",
+                at,
+            )
+
+    def _include(self, at: int) -> None:
+        name = self.scope.source.tokens[at][1:-1]
+        if name in dialects.LIBRARIES[self.version]:
+            return
+        self._includes += 1
+        if self._includes > MAX_INCLUDES:
+            raise Mistake(f"more than the limit of {MAX_INCLUDES} files are included")
+        parent = self._open_files[-1]
+        path = (parent.parent if parent else Path()) / as_path(name)
+        if not os.path.isfile(path):  # a pipe or a device could keep us waiting
+            place = "beside the file that includes it" if parent else "in the working folder"
+            raise Mistake(f"the included file {show(name)} is not {place}", at)
+        if (path := path.resolve()) in self._open_files:
+            raise Mistake(f"{show(name)} includes itself")
+        try:
+            text = checked_length(syntax.text_of(read_bytes(path)), self._characters)
+            self.read(syntax.without_comments(text), path)
+        except (ParseError, FileError) as error:
+            raise Mistake(f"in the included file {show(name)}: {error}") from None
+
+    def _qreg(self, name: int, size: Program | None) -> None:
+        self._declare("qubit", name, size)
+
+    def _creg(self, name: int, size: Program | None) -> None:
+        self._declare("bit", name, size)
+
+    def _declare(self, unit: str, at: int, size: Program | None) -> None:
+        start, count = self.sizes[unit], 1 if size is None else self.scope.integer(size)
+        if count < 0:
+            raise Mistake(f"a register cannot have {show(count)} {unit}s", at)
+        if max(start + count, len(self.registers[unit])) > MAX_WIRES:
+            raise Mistake(f"the registers hold more than the limit of {MAX_WIRES:,} {unit}s")
+        members = range(start, start + count)
+        self.scope.declare(at, Register(unit, members, size is None))
+        self.sizes[unit] += count
+        if not self.scope.depth:
+            self.registers[unit][self.scope.source.tokens[at]] = members
+
+    def _gate(self, name: int, params: Sequence[int], qubits: Sequence[int]) -> None:
+        self.scope.defining = macro = self._new_macro(name, params, qubits)
+        self._block()
+        self.scope.defining = None
+        macro.find_twin()
+        self._define(macro)
+
+    def _opaque(self, name: int, params: Sequence[int], qubits: Sequence[int]) -> None:
+        macro = self._new_macro(name, params, qubits)
+        macro.is_opaque = macro.name != "delay"  # Qiskit's, which does nothing
+        self._define(macro)
+
+    def _new_macro(self, at: int, params: Sequence[int], qubits: Sequence[int]) -> Macro:
+        tokens, taken = self.scope.source.tokens, set(PI)
+        if tokens[at] in self.macros or tokens[at] in ("U", "CX")[: 4 - self.version]:
+            raise Mistake(f"the gate {show(tokens[at])} is already defined", at)
+        for local in (*params, *qubits):
+            if tokens[local] in taken:
+                raise Mistake(f"the name {show(tokens[local])} is already in use here", local)
+            taken.add(tokens[local])
+        self.cost.add_memory(len(taken))
+        own = ({tokens[at]: k for k, at in enumerate(names)} for names in (params, qubits))
+        return Macro(tokens[at], next(own), next(own))
+
+    def _define(self, macro: Macro) -> None:
+        self.macros[macro.name] = macro
+        if self._callees.pop(macro.name, None):
+            self.effects.clear()
+
+    # Operations
+
+    def _members(self, operand: Operand, unit: str) -> Sequence[int]:
+        chosen = self.scope.select(operand, unit)
+        return range(chosen, chosen + 1) if isinstance(chosen, int) else chosen
+
+    def _barrier(self, operands: Sequence[Operand]) -> None:
+        if macro := self.scope.defining:
+            marked = dict.fromkeys(self._positions(macro, operands) or macro.qubits.values())
+            self.cost.add_memory(1)
+            macro.append(Call(Mark.BARRIER, tuple(marked), ()))
+            return
+        everything = range(self.sizes["qubit"] or self.scope.num_physical)
+        chosen = tuple([self._members(operand, "qubit") for operand in operands] or [everything])
+        is_new = chosen not in self._marked
+        self.cost.add(0, sum([len(own) for own in chosen if is_new or type(own) is tuple]))
+        if is_new:
+            self._marked[chosen] = tuple(dict.fromkeys(itertools.chain(*chosen)))
+        self.output.mark(self._marked[chosen])
+
+    def _measure(self, qubit: Operand, bit: Operand | None) -> None:
+        wires = self._members(qubit, "qubit")
+        dits = [None] * len(wires) if bit is None else self._members(bit, "bit")
+        if len(wires) != len(dits):
+            raise Mistake(f"measure needs as many bits as qubits, not {len(dits)} for {len(wires)}")
+        self._add_channels("measure", wires, dits)
+
+    def _reset(self, qubit: Operand) -> None:
+        wires = self._members(qubit, "qubit")
+        self._add_channels("reset", wires, [None] * len(wires))
+
+    def _add_channels(self, name: str, wires: Sequence[int], dits: Sequence[int | None]) -> None:
+        self.cost.add(len(wires), len(wires))
+        channel = builtin_channel(name, 2)
+        for wire, dit in () if self.only_counts() else zip(wires, dits, strict=True):
+            self.output.add(channel, (wire,), (), dit)
+
+    def _call(
+        self,
+        at: int,
+        arguments: Sequence[Program],
+        operands: Sequence[Operand],
+        levels: tuple[int, ...] = (),
+        powers: tuple[Term, ...] = (),
+    ) -> None:
+        scope = self.scope
+        name = scope.source.tokens[at]
+        callee, counts = self._callees.get(name) or self._find(name, at)
+        if counts != (len(arguments), len(operands) - len(levels)):
+            if callee is Mark.PHASE and len(arguments) == 1 and len(operands) > len(levels):
+                operands = operands[: len(levels)]  # a phase is the same on any qubits
+            elif counts[0] != len(arguments):
+                raise Mistake(
+                    f"{show(name)} takes {counts[0]} parameters, not {len(arguments)}", at
+                )
+            else:
+                wanted = counts[1] + len(levels)
+                raise Mistake(f"{show(name)} acts on {wanted} qubits, not {len(operands)}", at)
+        angles = tuple([scope.angle(argument) for argument in arguments])
+        if macro := scope.defining:
+            self.cost.add_memory(
+                1 + sum([a.size for a in angles if isinstance(a, formulas.Formula)])
+            )
+            positions = _distinct(self._positions(macro, operands), name, at)
+            macro.append(Call(callee, positions, angles, levels, powers))
+            return
+        chosen: tuple[Any, ...] = tuple([scope.select(operand, "qubit") for operand in operands])
+        sizes = {len(own) for own in chosen if type(own) is not int}
+        if len(sizes) > 1:
+            raise Mistake(f"registers of different sizes, {show(sorted(sizes))}, cannot be paired")
+        is_plain = not (sizes or levels or powers) and {*map(type, angles)} <= {float}
+        if type(callee) is Gate and is_plain:
+            self.cost.add(1, len(chosen) + len(angles))
+            self.output.add(callee, _distinct(chosen, name, at), angles)  # type: ignore[arg-type]
+            return
+        call, count = Call(callee, chosen, angles, levels, powers), sizes.pop() if sizes else 1
+        call.charge(self.cost, count)
+        for k in range(0 if self.only_counts() else count):
+            wires = tuple([own if type(own) is int else own[k] for own in chosen])
+            self.output.apply(Call(callee, _distinct(wires, name, at), angles, levels, powers))
+
+    def _find(self, name: str, at: int) -> tuple[Callee, tuple[int, int]]:
+        if name in self.macros:
+            callee: Callee = self.macros[name]
+        elif name in dialects.BUILT_IN:
+            callee = dialects.built_in(name)
+        elif name == "gphase" and self.version == 3:
+            callee = Mark.PHASE
+        else:
+            is_near = name.lower() in dialects.BUILT_IN
+            hint = f"did you mean {name.lower()!r}?" if is_near else "define it first"
+            raise Mistake(f"unknown gate {show(name)}; {hint}", at)
+        return self._callees.setdefault(name, (callee, signature(callee)))
+
+    def _positions(self, macro: Macro, operands: Sequence[Operand]) -> tuple[int, ...]:
+        tokens = self.scope.source.tokens
+        for at, selector in operands:
+            if tokens[at] not in macro.qubits:
+                raise Mistake(
+                    f"{show(tokens[at])} is not one of the qubits of {show(macro.name)}", at
+                )
+            if selector is not None:
+                raise Mistake("the qubits of a definition take no index", at)
+        return tuple([macro.qubits[tokens[at]] for at, _ in operands])
+
+
+def _distinct(wires: tuple[int, ...], gate: str, at: int) -> tuple[int, ...]:
+    if len(set(wires)) != len(wires):
+        raise Mistake(f"{show(gate)} is given the same qubit twice", at)
+    return wires

@@ -1,0 +1,71 @@
+"""From a circuit to OpenQASM 2 that a reader of the original standard can load."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.splitting import as_u3_and_cx
+from tnvm.errors import InvalidValueError
+from tnvm.formats.qasm.dialects import STANDARD
+from tnvm.formats.qasm.registers import Layout
+from tnvm.formats.qasm.spelling import DEFINITIONS, library_spelling
+from tnvm.formats.qasm.writer import Writer, call, local_qubits, number
+
+_KEYWORDS = "include qreg creg gate opaque barrier measure reset if pi delay".split()
+_FUNCTIONS = "sin cos tan asin acos atan exp sqrt ln".split()
+
+
+class Writer2(Writer):
+    version, measurement = 2, "measure {qubit} -> {bit};"
+
+    def __init__(self, circuit: Circuit) -> None:
+        if circuit.num_params:
+            raise InvalidValueError(
+                f"OpenQASM 2 cannot hold free parameters, and this circuit has "
+                f"{circuit.num_params}; fix them with bind, pass version=3, or write "
+                "JSON with tnvm.save"
+            )
+        super().__init__(circuit, [*_KEYWORDS, *_FUNCTIONS, *STANDARD, *DEFINITIONS])
+        self._layout = Layout(circuit)
+        self._custom: dict[tuple[Gate, Sequence[float]], str] = {}
+        self.name_registers(self._layout.registers)
+
+    def text(self) -> str:
+        statements = self.statements()
+        lines = [
+            "OPENQASM 2.0;",
+            'include "qelib1.inc";',
+            *self.definitions.values(),
+            *(f"qreg {name}[{len(run)}];" for run, name in self.qregs.items()),
+            *(f"creg {name}[{size}];" for name, size in self.bit_registers()),
+            *statements,
+        ]
+        return "\n".join(lines) + "\n"
+
+    def legal(self, wish: str) -> str:
+        stem = re.sub("[^A-Za-z0-9_]+", "_", wish)[:64]
+        stem = stem if stem[:1].islower() else stem.lower()
+        return stem if stem[:1].islower() else f"n{stem}"
+
+    def under(self, when: Mapping[int, int], statements: list[str]) -> list[str]:
+        register = self.cregs[self._layout.register_of(min(when))]
+        return [
+            f"if ({register} == {value}) {statements[0]}" for value in self._layout.values(when)
+        ]
+
+    def calls(self, gate: Gate, params: Sequence[Any], qubits: list[str]) -> list[str]:
+        if spelling := library_spelling(gate):
+            if spelling.name in DEFINITIONS:
+                self.definitions[spelling.name] = DEFINITIONS[spelling.name]
+            return [call(spelling.name, map(number, spelling.angles(*params)), qubits)]
+        if (gate, params) not in self._custom:
+            own, name = local_qubits(len(qubits)), self.new_name(gate.name)
+            body = [
+                call("u3" if angles else "cx", map(number, angles), [own[k] for k in wires])
+                for wires, angles in as_u3_and_cx(gate, params)[0]
+            ]
+            self.definitions[name] = f"gate {name} {','.join(own)} {{ {' '.join(body)} }}"
+            self._custom[gate, params] = name
+        return [call(self._custom[gate, params], (), qubits)]

@@ -1,0 +1,211 @@
+"""From a circuit to OpenQASM 3, with its phase, its controls and its free parameters.
+
+Qiskit and the specification give `U` different phases. So it never stands under a control, where
+that would show.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.decompose import OutOfReachError
+from tnvm.circuit.gate import Gate
+from tnvm.circuit.library import global_phase_gate
+from tnvm.circuit.parameters import Expression, Parameter, Value, formula_of
+from tnvm.circuit.recognition import factors_as_gates, library_name
+from tnvm.circuit.rotations import lower, needs_numbers
+from tnvm.circuit.splitting import as_u3_and_cx
+from tnvm.errors import InvalidValueError
+from tnvm.formats.qasm.dialects import STANDARD
+from tnvm.formats.qasm.formulas import FUNCTIONS
+from tnvm.formats.qasm.registers import MAX_TESTED, cover, named_runs
+from tnvm.formats.qasm.scope import CONSTANT_NAMES
+from tnvm.formats.qasm.spelling import DEFINITIONS, spelled
+from tnvm.formats.qasm.syntax import RESERVED
+from tnvm.formats.qasm.writer import Writer, call, local_qubits, number
+
+_OTHER_WORDS = """gphase phase cphase return void readonly mutable nop sizeof popcount rotl rotr
+    real imag im dt ns us µs ms""".split()
+_IN_STDGATES = {"sx", "crx", "cry", "cu", "swap", "cswap"}
+_NEWER_NAMES = {"u1": "p", "cu1": "cp", "u3": "U", "cu3": "cu"}
+_FUNCTIONS = {name: name for name in "sin cos tan exp log".split()}
+_FUNCTIONS |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan")}
+_MOST_NESTED = 16  # tests of single bits
+
+Controls = Sequence[tuple[str, int]]  # each qubit, and the level on which it is active
+
+
+class Writer3(Writer):
+    version, measurement = 3, "{bit} = measure {qubit};"
+
+    def __init__(self, circuit: Circuit) -> None:
+        words = [*RESERVED, *_OTHER_WORDS, *CONSTANT_NAMES, *FUNCTIONS]
+        super().__init__(circuit, [*words, *STANDARD, *DEFINITIONS])
+        named = {p: self.new_name(p.name) for p in circuit.parameters if p.name}
+        self.name_registers(cover(named_runs(circuit.registers), len(circuit.dits)))
+        width = len(str(circuit.num_params - 1))  # since Qiskit sorts them as text
+        self._inputs = {
+            p: named.get(p) or self.new_name(f"x_{k:0{width}}")
+            for k, p in enumerate(circuit.parameters)
+        }
+        self._custom: dict[tuple[Gate, tuple[float, ...], bool], str] = {}
+
+    def text(self) -> str:
+        statements, phase = self.statements(), self.circuit.global_phase
+        lines = [
+            "OPENQASM 3.0;",
+            'include "stdgates.inc";',
+            *self.definitions.values(),
+            *(f"input float[64] {name};" for name in self._inputs.values()),
+            *(f"qubit[{len(run)}] {name};" for run, name in self.qregs.items()),
+            *(f"bit[{size}] {name};" for name, size in self.bit_registers()),
+            *([f"gphase({number(phase)});"] if phase else []),
+            *statements,
+        ]
+        return "\n".join(lines) + "\n"
+
+    def legal(self, wish: str) -> str:
+        stem = "".join(
+            [c if c.isalpha() or c in "0123456789" else "_" for c in wish.removesuffix("]")[:64]]
+        )
+        return stem if stem and not stem[0].isdigit() else f"n{stem}"
+
+    def under(self, when: Mapping[int, int], statements: list[str]) -> list[str]:
+        """Qiskit reads a test of one bit, or of a whole register."""
+        run = range(min(when), max(when) + 1)
+        if 1 < len(when) == len(run) <= MAX_TESTED and run in self.cregs:
+            tests = [f"{self.cregs[run]} == {sum([when[dit] << k for k, dit in enumerate(run)])}"]
+        else:
+            tests = ["!" * (1 - value) + self.bits[dit] for dit, value in when.items()]
+        while len(tests) > _MOST_NESTED:
+            tests = [f"({' && '.join(tests[k : k + 2])})" for k in range(0, len(tests), 2)]
+        return ["".join([f"if ({test}) " for test in tests]) + f"{{ {' '.join(statements)} }}"]
+
+    def calls(self, gate: Gate, params: Sequence[Value], qubits: list[str]) -> list[str]:
+        if gate == global_phase_gate(2):
+            return [call("gphase", map(self._value, params), ())]
+        if whole := self._library_call(gate, params, (), qubits):
+            return [whole]
+        statements = []
+        for parts, base, taken in factors_as_gates(gate):
+            controls = [(qubits[wire], level) for wire, level in parts.controls.items()]
+            own, targets = [params[k] for k in taken], [qubits[wire] for wire in parts.targets]
+            if statement := self._library_call(base, own, controls, targets):
+                statements.append(statement)
+            elif own and not needs_numbers(base):
+                statements += self._rotations(base, own, controls, targets)
+            else:
+                name = self._custom_name(base, tuple(own), bool(controls))
+                statements.append(_controlled(name, (), controls, targets))
+        return statements
+
+    def _library_call(
+        self, gate: Gate, params: Sequence[Value], controls: Controls, targets: list[str]
+    ) -> str | None:
+        is_inverse = not (row := library_name(gate))
+        if (row := row or library_name(gate.dagger())) is None:
+            return None
+        name, angles = "id" if row == "U0" else spelled(row), [*map(self._value, params)]
+        if controls and name in ("u2", "u3"):
+            return None
+        if name in DEFINITIONS and name not in _IN_STDGATES:
+            self.definitions[name] = _definition(name)
+        angles = [] if name == "id" else angles + ["0"] * (name == "cu3")
+        return _controlled(
+            "inv @ " * is_inverse + _NEWER_NAMES.get(name, name), angles, controls, targets
+        )
+
+    def _rotations(
+        self, gate: Gate, params: Sequence[Value], controls: Controls, targets: list[str]
+    ) -> Iterator[str]:
+        for name, wire, angle, own, is_undone in lower(gate, params):
+            active = [*(() if is_undone else controls), *[(targets[k], level) for k, level in own]]
+            angles = [] if angle is None else [number(angle.scale)]
+            if angle and angle.parameter is not None:
+                value = self._value(params[angle.parameter])
+                angles = [
+                    {1.0: value, -1.0: f"-({value})"}.get(angle.scale, f"{angles[0]}*({value})")
+                ]
+            on = [] if name == "phase" else [targets[wire]]
+            yield _controlled(name if on else "gphase", angles, active, on)
+
+    def _custom_name(self, gate: Gate, params: tuple[Any, ...], is_controlled: bool) -> str:
+        if not all(isinstance(value, float) for value in params):
+            raise OutOfReachError(
+                "its own matrix can be rewritten only at fixed angles; bind them, build it from "
+                "library gates"
+            )
+        if (key := (gate, params, is_controlled)) not in self._custom:
+            (steps, phase), own, body = (
+                as_u3_and_cx(gate, params),
+                local_qubits(len(gate.radices)),
+                [],
+            )
+            for wires, angles in steps:
+                turns = [("U" if angles else "cx", angles)]
+                if angles and is_controlled:
+                    turns = [("p", angles[2:]), ("ry", angles[:1]), ("p", angles[1:2])]
+                body += [call(name, map(number, x), [own[k] for k in wires]) for name, x in turns]
+            body += [call("gphase", [number(phase)], ())] if phase else []
+            name = self._custom[key] = self.new_name(gate.name)
+            self.definitions[name] = f"gate {name} {','.join(own)} {{ {' '.join(body)} }}"
+        return self._custom[key]
+
+    def _value(self, value: Value) -> str:
+        if not isinstance(value, Expression):
+            return self._inputs[value] if isinstance(value, Parameter) else number(value)
+        scalar, operands = formula_of(value)
+        texts, constants = list[str](), scalar.constant_nodes()
+        for place, (kind, *fields) in enumerate(scalar.nodes):
+            if place in constants and not constants[place].imag:
+                text = _real(constants[place].real)
+            elif kind == "param":
+                own = operands[fields[0]]
+                text = _real(own) if isinstance(own, float) else self._value(own)
+            elif kind in ("add", "mul"):
+                text = ("+" if kind == "add" else "*").join([texts[k] for k in fields])
+            elif kind == "pow":
+                text = _power(texts[fields[0]], texts[fields[1]], constants.get(fields[1]))
+            elif kind in _FUNCTIONS:
+                text = f"{_FUNCTIONS[kind]}({texts[fields[0]]})"
+            else:
+                raise InvalidValueError(
+                    f"OpenQASM 3 has no '{kind}', which the angle {value} uses; bind its "
+                    "parameters, or write JSON with tnvm.save"
+                )
+            is_last = place == scalar.entries.item()
+            texts.append(text if is_last or re.fullmatch(r"[\w.]+", text) else f"({text})")
+        return texts[scalar.entries.item()]
+
+
+def _definition(name: str) -> str:
+    """Qiskit binds a definition's parameters in the order of their names, so they are numbered."""
+    text = DEFINITIONS[name]
+    params = text.split()[1].removeprefix(name).strip("()").split(",")
+    words = {own: f"p{k}" for k, own in enumerate(params)} | {"u1": "p", "cu1": "cp"}
+    return re.sub(r"\w+", lambda word: words.get(word[0], word[0]), text)
+
+
+def _real(value: float) -> str:
+    """Never an integer, which would make a quotient one."""
+    return number(value) if value else "0.0"
+
+
+def _power(base: str, exponent: str, known: complex | None) -> str:
+    """Qiskit reads products and quotients, and no power."""
+    if known == 0.5:
+        return f"sqrt({base})"
+    if known not in (-3, -2, -1, 2, 3) or len(base) > 100:
+        return f"{base}**{exponent}"
+    times = int(known.real)
+    return "*".join([base] * times) if times > 0 else "/".join(["1.0", *[base] * -times])
+
+
+def _controlled(name: str, angles: Sequence[str], controls: Controls, targets: list[str]) -> str:
+    runs = [
+        (level, len([*run])) for level, run in itertools.groupby(level for _, level in controls)
+    ]
+    modifiers = [f"{'ctrl' if level else 'negctrl'}{f'({n})' * (n > 1)} @ " for level, n in runs]
+    return call("".join(modifiers) + name, angles, [*[qubit for qubit, _ in controls], *targets])
