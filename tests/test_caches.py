@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import oracle
 import processes
+import pytest
 import sympy
 
 import tnvm
@@ -30,9 +31,21 @@ print(list({"sympy", "lark", "opt_einsum", "tqdm", "scipy.linalg"} & sys.modules
 """
 
 
+def entries_in(cache):
+    return {path.name: path.read_bytes() for path in cache.glob("*.tnvmcache")}
+
+
 def use(cache, before="", folder=processes.ROOT, **environment):
     processes.run(before + RY_BY_ITS_WRITE_FUNCTION, folder, TNVM_CACHE_DIR=cache, **environment)
-    return {path.name: path.read_bytes() for path in cache.glob("*.tnvmcache")}
+    return entries_in(cache)
+
+
+@pytest.fixture(scope="module")
+def fresh(tmp_path_factory):
+    """The entries that one process leaves in an empty cache: a tensor, and its machine code."""
+    entries = use(tmp_path_factory.mktemp("fresh"))
+    assert len(entries) == 2
+    return entries
 
 
 def test_a_later_process_needs_no_compiler_and_no_sympy():
@@ -40,29 +53,36 @@ def test_a_later_process_needs_no_compiler_and_no_sympy():
     assert processes.run(FIRST_FIT) == ("[]\n", "")
 
 
-def test_eight_processes_on_an_empty_cache(tmp_path):
+def test_eight_processes_on_an_empty_cache(tmp_path, fresh):
     for process in [
         processes.start(RY_BY_ITS_WRITE_FUNCTION, TNVM_CACHE_DIR=tmp_path) for _ in range(8)
     ]:
         processes.finish(process)
-    assert len(use(tmp_path)) == len(list(tmp_path.iterdir())) == 2
+    assert entries_in(tmp_path) == fresh
+    assert len(list(tmp_path.iterdir())) == 2
 
 
-def test_damaged_entries_are_made_again(tmp_path):
-    (first, one), (second, other) = use(tmp_path).items()
-    for damaged in ([one[: len(one) // 2], b""], [other, one]):
-        (tmp_path / first).write_bytes(damaged[0])
-        (tmp_path / second).write_bytes(damaged[1])
-        assert not set(use(tmp_path).values()) & set(damaged) - {one, other}
-        assert use(tmp_path)[first] != damaged[0]
+def test_damaged_entries_are_made_again(tmp_path, fresh):
+    one, other = fresh.values()
+    flipped = [entry[:-1] + bytes([entry[-1] ^ 1]) for entry in (one, other)]
+    for damaged in [one[: len(one) // 2], b""], [other, one], flipped:
+        for name, entry in zip(fresh, damaged, strict=True):
+            (tmp_path / name).write_bytes(entry)
+        assert use(tmp_path) == fresh
 
 
-def test_a_process_stopped_while_it_writes(tmp_path):
+def test_sound_entries_are_not_made_again(tmp_path, fresh):
+    for name, entry in fresh.items():
+        (tmp_path / name).write_bytes(entry)
+    use(tmp_path, before="import tnvm.expr.disk\ntnvm.expr.disk.write = None\n")
+
+
+def test_a_process_stopped_while_it_writes(tmp_path, fresh):
     dying = "import os\nos.fsync = lambda file: (os.ftruncate(file, 40), os._exit(9))\n"
     process = processes.start(dying + RY_BY_ITS_WRITE_FUNCTION, TNVM_CACHE_DIR=tmp_path)
     process.communicate()
-    assert process.returncode == 9
-    assert len(use(tmp_path)) == 2
+    assert (process.returncode, entries_in(tmp_path)) == (9, {})
+    assert use(tmp_path) == fresh
 
 
 def test_nowhere_to_write(tmp_path):
