@@ -1,4 +1,5 @@
 import copy
+import itertools
 import pickle
 
 import numpy as np
@@ -123,6 +124,25 @@ def test_looking():
     assert circuit.count_ops() == {"H": 1, "RZ": 1, "measure": 1, "X": 1}
     assert (circuit[1].params, circuit[-1].when, circuit[2].dit) == ((0.5,), {0: 1}, 0)
     assert [operation.wires for operation in circuit[:2]] == [(0,), (2,)]
+
+
+def test_circuits_that_differ_in_one_thing_are_unequal():
+    """Tests of files, copies and edits lean on `==`."""
+
+    def make(radices=2, dits=2, registers=None, phase=0, names="ab", dit=0, **changes):
+        circuit = Circuit(radices, dits, registers)
+        circuit.global_phase = phase
+        circuit.append(gates.U3, 0, [None, *names])
+        circuit.append(**{"gate": gates.CRX, "wires": (0, 1), "params": [0.5]} | changes)
+        circuit.measure(0, dit)
+        return circuit
+
+    assert make() == make()
+    others = [make(radices=3), make(dits=3), make(registers={"c": [0]}), make(phase=1e-9)]
+    others += [make(names="ac"), make(dit=1), make(gate=gates.CRY), make(wires=(1, 0))]
+    others += [make(when={0: 1}), *(make(params=[p]) for p in (0.5 + 1e-9, None, a, b, 2 * a))]
+    for one, other in itertools.combinations([make(), *others], 2):
+        assert one != other
 
 
 def test_teleportation():
