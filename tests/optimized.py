@@ -34,7 +34,7 @@ def checked(circuit, **options):
     x = np.random.default_rng(0).uniform(-7, 7, circuit.num_params)
     rounding = 2e-15 * (len(circuit) + len(found.circuit))  # of the oracle
     assert distance(circuit, found.circuit, x) <= found.error + rounding
-    assert found.success
+    assert found.success and found.error <= (options.get("max_error") or 1e-8)
     assert found.entanglers == len(entanglers(found.circuit)) == found.history[-1][1]
     return found
 

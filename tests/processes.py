@@ -47,3 +47,4 @@ def dask_with_a_victim():
                 os.kill(victims.pop(), 9)
 
         yield client, stop_one
+        assert not victims, "the callback was never called"

@@ -108,7 +108,7 @@ def test_order_is_kept_and_a_bad_problem_stays_in_its_slot():
 
 @pytest.mark.parametrize("options", [{"stats": 3}, {"starts": 0}, {"executor": 2}, {"seed": -1}])
 def test_bad_options_are_refused_before_any_work(options):
-    with pytest.raises(tnvm.TnvmError):
+    with pytest.raises(tnvm.TnvmError, match=next(iter(options))):
         instantiate_many(problems(2), **options)
 
 

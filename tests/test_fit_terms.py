@@ -25,6 +25,7 @@ def fitted(circuit, target, seed=0, **options):
     result = instantiate(circuit, target, seed=seed, **options)
     value = np.exp(1j * result.phase) * result.correction @ oracle.unitary(circuit, result.params)
     assert result.success
+    assert "up_to" in options or np.array_equal(result.correction, np.eye(len(value)))
     assert_allclose(value[:, 0] if np.ndim(target) == 1 else value, target, atol=2e-5)
     return result
 
@@ -50,7 +51,7 @@ def test_results_lie_within_their_bounds(bounds, method, rng):
     target = oracle.unitary(circuit, rng.uniform(0, 2, circuit.num_params))
     options = {"bounds": bounds, "method": method, "callback": lambda r: seen.append(r.params)}
     points = np.array([fitted(circuit, target, **options).params, *seen])
-    assert np.array_equal(points, points.clip(*bounds))
+    assert seen and np.array_equal(points, points.clip(*bounds))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -80,7 +81,7 @@ def test_bounds_by_name_index_and_symbol_in_physical_units():
     circuit = with_angles(2e9 * t)
     for key in "t", t, 6, np.int64(6), circuit.parameters[6]:
         time = fitted(circuit, CX, bounds={key: (0, 1e-9)}).params[6]
-        assert time == pytest.approx(np.pi / 4e9, rel=1e-5)
+        assert time == pytest.approx(np.pi / 4e9, rel=1e-5, abs=0)
     assert not instantiate(circuit, CX, bounds={"t": (0, 0.7e-9)}, seed=0).success
     x = fitted(with_angles(g * t), CX, bounds={"g": (1e7, 1e8), "t": (0, 2e-8)}).params
     assert x[6] * x[7] == pytest.approx(np.pi / 2, rel=1e-5)
@@ -105,7 +106,9 @@ def test_equal_bounds_fix_a_parameter(method):
 
 def test_bounds_too_far_out_for_double_precision_are_a_miss():
     result = instantiate(circuit_of(1, (gates.RZ, 0)), gates.T, bounds=(1e15, 2e15), seed=0)
-    assert result.success == (result.cost <= 1e-12) and 1e15 <= result.params[0] <= 2e15
+    assert not result.success and 1e15 <= result.params[0] <= 2e15
+    reached = oracle.matrix(gates.RZ, result.params)
+    assert result.cost == pytest.approx(oracle.cost(oracle.matrix(gates.T), reached))
 
 
 def test_small_rotations_within_bounds():
@@ -148,7 +151,7 @@ def test_the_cheaper_interaction_does_it_all(method):
 def test_penalties_weigh_parameters_in_their_own_units():
     circuit = with_angles(1e9 * t, 3e9 * g)
     x = fitted(circuit, CX, penalty={"t": 1e-20, "g": 1e-20}, starts=16).params
-    assert (x[6], abs(x[13])) == (0, pytest.approx(np.pi / 6e9, rel=1e-4))
+    assert (x[6], abs(x[13])) == (0, pytest.approx(np.pi / 6e9, rel=1e-4, abs=0))
 
 
 def test_three_interactions_add_up_to_the_canonical_angles():

@@ -220,10 +220,10 @@ def test_descents_in_double_precision_give_the_same_on_any_threads():
     circuit, target = blocks(2, 2), expm(1e-4j * K)  # out of reach, but only just
     first, *others = [instantiate(circuit, target, 100, 0, threads=n) for n in (1, 2, 3)]
     assert first.starts == 100 > restarts.FIRST_PACKED
-    assert first.cost == pytest.approx(0.3e-4**2 / 2, rel=1e-3)
+    assert first.cost == pytest.approx(0.3e-4**2 / 2, rel=1e-3, abs=0)
     for other in others:
         assert np.array_equal(other.params, first.params)
-        assert all(map(np.array_equal, other.history, first.history))
+        np.testing.assert_equal(other.history, first.history)
 
 
 @pytest.mark.parametrize("decimals", [3, 4])
@@ -258,6 +258,7 @@ def test_a_timeout_ends_a_deep_fit_within_its_first_start(method, rng):
     circuit, target = blocks(6, 400), oracle.haar(64, rng)
     result = instantiate(circuit, target, timeout=0.1, method=method, seed=0)
     assert (result.status, result.starts) == (Status.TIMED_OUT, 1)
+    assert "still falling" in result.explanation  # so it did not run to its end first
     assert result.cost == pytest.approx(oracle.cost(target, circuit.unitary(result.params)))
 
 

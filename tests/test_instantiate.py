@@ -147,7 +147,7 @@ def test_starts_in_lanes_give_the_same_on_any_threads(blocks, rng):
     others.append(instantiate(circuit, target, 333, 5, callback=lambda _: False))
     for result in others:
         assert np.array_equal(result.params, first.params)
-        assert all(map(np.array_equal, result.history, first.history))
+        np.testing.assert_equal(result.history, first.history)
     assert (first.starts, first.iterations) == (333, sum(len(c) - 1 for c in first.history))
     assert first.cost == pytest.approx(oracle.cost(target, oracle.unitary(circuit, first.params)))
 
@@ -183,7 +183,7 @@ def test_a_long_descent_moves_to_a_thread_and_gives_the_same(method, rng, monkey
     monkeypatch.setattr(search, "Crew", lambda *a, c=search.Crew: crews.append(a) or c(*a))
     result = instantiate(circuit, target, **options)
     assert crews and np.array_equal(result.params, expected.params)
-    assert all(map(np.array_equal, result.history, expected.history))
+    np.testing.assert_equal(result.history, expected.history)
 
 
 def test_targets_in_any_memory_order(rng):
@@ -201,8 +201,9 @@ def test_rounding_in_lanes_is_never_taken_for_a_success(angle, rng):
         target = oracle.haar(4, rng)
         least = instantiate(circuit, target, FIRST_PACKED, seed=0).cost
         result = instantiate(circuit, target, seed=0, tol=least - 1e-8)
-        assert result.success == (result.cost <= least - 1e-8)
-        assert result.cost < least + 1e-7
+        cost = oracle.cost(target, oracle.unitary(circuit, result.params))
+        assert result.success == (cost <= least - 1e-8)
+        assert result.cost == pytest.approx(cost, abs=1e-12) and cost < least + 1e-7
 
 
 def test_an_edit_of_the_target_does_not_reach_a_running_fit(rng):
@@ -323,6 +324,7 @@ def test_a_timeout_cuts_a_long_descent_short(rng):
     circuit, target = oracle.line(8, 400), oracle.haar(256, rng)
     result = instantiate(circuit, target, timeout=0.05, method="lbfgs", seed=0)
     assert (result.status, result.starts) == (Status.TIMED_OUT, 1)
+    assert "still falling" in result.explanation  # so it did not run to its end first
     assert result.cost == pytest.approx(oracle.cost(target, circuit.unitary(result.params)))
 
 

@@ -107,7 +107,7 @@ def test_the_cost_has_no_floor(rng):
     x = oracle.angles(circuit, rng)
     x_near = x + 1e-10 * np.eye(len(x))[0]
     assert tnvm.Objective(circuit, circuit.unitary(x)).value(x_near) == pytest.approx(
-        1e-20 / 8, rel=1e-3
+        1e-20 / 8, rel=1e-3, abs=0
     )
 
 

@@ -1,5 +1,6 @@
 """Observables of every kind, several at once, light cones and the metric."""
 
+import functools
 import pickle
 
 import numpy as np
@@ -85,11 +86,12 @@ def test_a_batch_is_its_points(count, dtype, rng):
     points, weights = rng.normal(size=(count, f.num_params)), rng.normal(size=(count, 2))
     values, jacobians = f.value_and_grad(points)
     assert (values.shape, jacobians.shape) == ((count, 2), (count, 2, f.num_params))
-    assert_allclose(f.value(points), values, atol=1e-5)
-    assert_allclose(f.vjp(points, weights), np.einsum("bm,bmp->bp", weights, jacobians), atol=1e-5)
-    assert_allclose(f.vjp(points, [1, 1]), jacobians.sum(axis=1), atol=1e-5)
-    for x, jacobian in zip(points, jacobians, strict=True):
-        assert_allclose(f.value_and_grad(x)[1], jacobian, atol=1e-5)
+    close = functools.partial(assert_allclose, rtol=0, atol=100 * np.finfo(dtype).eps)
+    close(f.value(points), values)
+    close(f.vjp(points, weights), np.einsum("bm,bmp->bp", weights, jacobians))
+    close(f.vjp(points, [1, 1]), jacobians.sum(axis=1))
+    for x, value, jacobian in zip(points, values, jacobians, strict=True):
+        close(np.append(*f.value_and_grad(x)), np.append(value, jacobian))
 
 
 @pytest.mark.parametrize("width", [3, 9, 14])
@@ -192,7 +194,9 @@ def test_the_cones_of_random_shallow_circuits(seed):
         gate = rng.choice([gates.U3, gates.U3, gates.RZ, gates.CP, gates.RZZ, gates.CX])
         circuit.append(gate, ((rng.integers(12) + np.arange(2)) % 12)[: len(gate.radices)])
     terms, x = [*random_terms(circuit.radices, rng, 2)][::2], oracle.angles(circuit, rng)
-    assert Expectation(circuit, Observable(terms))(x) == pytest.approx(mean(terms, circuit, x))
+    f = Expectation(circuit, Observable(terms))
+    assert max(len(cone.radices) for cone in f._cones) < 12
+    assert f(x) == pytest.approx(mean(terms, circuit, x))
 
 
 def test_a_cone_follows_conditions_and_noise():

@@ -59,7 +59,8 @@ def test_annealing_keeps_the_unitary_and_the_coupling(seed):
     ((body, _),) = Errand([Task(ways.annealed, plan, steps, 1 + 5 * seed, seed, 0, 1e-10)], 600)()
     assert_stands_for(plan, body, steps)
     assert count_of(body.steps) < count_of(steps)
-    assert all(plan.allows(step.wires) for step in body.steps if step.kind == CZ)
+    used = {frozenset(step.wires) for step in body.steps if step.kind == CZ}
+    assert pairs is None or used <= {*map(frozenset, pairs)}
 
 
 def test_rotations_merge_across_the_circuit_unless_another_is_in_the_way():
@@ -95,8 +96,9 @@ def test_stretches_keep_to_their_sizes_and_join_again(is_backwards, rng):
     circuit = clifford_t(rng, 7, 200)
     circuit.insert(90, gates.ISWAP, (5, 2))
     plan, steps = prepared(circuit, ["u3", "cx", "iswap"])
-    joined = []
-    for part in cut(steps, [CZ], 4, itertools.repeat(3), is_backwards):
+    joined, parts = [], list(cut(steps, [CZ], 4, itertools.repeat(3), is_backwards))
+    assert [part.wires for part in parts if not isinstance(part, Stretch)] == [(5, 2)]
+    for part in parts:
         if isinstance(part, Stretch):
             assert len(part.wires) <= 4 and count_of(part.steps) <= 3
         joined += placed(part.steps, part.wires) if isinstance(part, Stretch) else [part]

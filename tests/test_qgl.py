@@ -204,7 +204,7 @@ def test_text_that_openqudit_accepts_means_the_same(text, theirs):
     ],
 )
 def test_scalars(text, value):
-    assert value_of(f"[[{text}]]").item() == pytest.approx(value, rel=1e-14)
+    assert value_of(f"[[{text}]]").item() == pytest.approx(value, rel=1e-14, abs=0)
 
 
 def test_arrays():

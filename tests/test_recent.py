@@ -95,7 +95,7 @@ def test_threads():
     caches = [Cache(lambda key: bytes([key]) * (TENTH // 4)) for _ in range(3)]
 
     def work(seed):
-        keys = np.random.default_rng(seed).integers(60, size=3000).tolist()
+        keys = np.random.default_rng(seed).integers(200, size=3000).tolist()
         return all(caches[key % 3][key][0] == key for key in keys)
 
     interval = sys.getswitchinterval()

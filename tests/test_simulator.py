@@ -118,7 +118,8 @@ def test_dynamic_circuits(device, seed):
     for state, dits in branches:
         probabilities[dits] += np.vdot(state, state).real
     sim = tnvm.Simulator(circuit.radices, device, seed=seed)
-    assert_counts_match(sim.counts(circuit, 100_000, x), probabilities)
+    assert_counts_match(counts := sim.counts(circuit, 100_000, x), probabilities)
+    assert counts.total() == 100_000
     for _ in range(5):
         sim.reset()
         found, state = sim.run(circuit, x), sim.state()

@@ -31,10 +31,11 @@ def test_the_tries_are_spent_exactly():
     assert synthesize(TOFFOLI, seed=0).tries == 512
 
 
-def test_a_timeout_alone_lifts_the_limit_on_tries():
+def test_a_timeout_alone_lifts_the_limit_on_tries(monkeypatch):
+    monkeypatch.setattr(sys.modules[synthesize.__module__], "_default_tries", lambda _: 1)
+    assert synthesize(TOFFOLI, seed=0).tries == 1
     found = synthesize(TOFFOLI, seed=0, timeout=1.5)
-    assert (found.status, found.success) == (Status.TIMED_OUT, True)
-    assert found.tries > 512
+    assert (found.status, found.success, found.tries > 1) == (Status.TIMED_OUT, True, True)
 
 
 @pytest.mark.parametrize("budget", [{"tries": 3}, {"timeout": 0}])
