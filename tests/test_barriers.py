@@ -77,17 +77,17 @@ def test_one_register_q_counts_as_none():
 
 
 @pytest.mark.parametrize(
-    "mistake",
+    ("mistake", "message"),
     [
-        lambda: Circuit(2).barrier([]),
-        lambda: Circuit(2).barrier([0, 0]),
-        lambda: Circuit(2).barrier(2),
-        lambda: Circuit(2, wire_registers=["a"]),
-        lambda: Circuit(2, wire_registers={"a": [2]}),
+        (lambda: Circuit(2).barrier([]), "at least one wire"),
+        (lambda: Circuit(2).barrier([0, 0]), "wires"),
+        (lambda: Circuit(2).barrier(2), "out of range"),
+        (lambda: Circuit(2, wire_registers=["a"]), "must map names"),
+        (lambda: Circuit(2, wire_registers={"a": [2]}), "out of range"),
     ],
 )
-def test_refusals(mistake):
-    with pytest.raises(tnvm.TnvmError):
+def test_refusals(mistake, message):
+    with pytest.raises(tnvm.TnvmError, match=message):
         mistake()
 
 

@@ -85,7 +85,6 @@ TAKES = {  # by the argument's name, unless its call says otherwise
 UNCHECKED = [
     ("callback", "callable"),  # what a callback raises is its own affair
     ("device", "3"),  # some machines have one
-    ("max_error", "True"),  # it is read as 1, and ought to be refused
 ]
 
 
@@ -227,7 +226,7 @@ def calls():
         call(sim.probabilities, {"wires": 0}, wires=SOME_WIRES),
         call(sim.measure, {"wires": 0}, wires=SOME_WIRES),
         call(tnvm.qasm.loads, {"text": "qreg q[1];"}),
-        call(tnvm.qasm.dumps, {"circuit": bound}, circuit="circuit"),
+        call(tnvm.qasm.dumps, {"circuit": bound, "version": 2}, circuit="circuit", version="3"),
     ]
     for name in "shift", "clock", "fourier", "swap", "csum", "phase":
         yield call(getattr(gates, name), {"d": 3})

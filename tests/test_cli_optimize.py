@@ -46,14 +46,26 @@ def test_json_report(cli):
     assert report["before"] == {"entanglers": 2, "depth": 2, "gates": {"CX": 2, "H": 2, "X": 1}}
 
 
-def test_an_output_that_cannot_hold_the_result_is_refused_first(cli):
+def test_an_output_that_cannot_hold_the_result_is_refused_first(cli, monkeypatch):
     circuit = tnvm.Circuit(1)
     circuit.append(gates.RX, 0)
     tnvm.save(circuit, "free.json")
-    status, _, notes = cli("optimize", "free.json", "--timeout", 600, "-o", "out.qasm")
-    assert (status, "-o FILE.json" in notes) == (2, True)
     assert cli("optimize", "free.json", "-o", "out.json")[0] == 0
     assert tnvm.load("out.json") == circuit
+    monkeypatch.setattr(tnvm, "optimize", lambda *_, **__: pytest.fail("the search began"))
+    status, _, notes = cli("optimize", "free.json", "--qasm-version", 2, "-o", "out.qasm")
+    assert (status, "--qasm-version 3 or -o FILE.json" in notes) == (2, True)
+
+
+def test_openqasm_3_with_inputs(cli):
+    Path("in3.qasm").write_text(
+        "input float a; qubit[2] q; rz(a) q[0]; cz q[0],q[1]; cz q[1],q[0];"
+    )
+    assert cli("optimize", "in3.qasm", "-o", "out.qasm")[0] == 0
+    assert qasm.load("out.qasm").unitary([0.3]) == pytest.approx(
+        qasm.load("in3.qasm").unitary([0.3])
+    )
+    assert cli("optimize", "in.qasm", "--qasm-version", 3)[1].startswith("OPENQASM 3.0;")
 
 
 def test_a_circuit_off_the_coupling_is_refused(cli):

@@ -11,7 +11,7 @@ from qiskit.quantum_info import Operator, random_statevector
 
 import tnvm
 from tnvm import Circuit, gates, qasm
-from tnvm.interop.qiskit import to_qiskit
+from tnvm.interop.qiskit import from_qiskit, to_qiskit
 
 FOLDER = os.environ.get("TNVM_QASM_CORPUS")
 FILES = sorted(Path(FOLDER).glob("*.qasm")) if FOLDER else []
@@ -38,8 +38,8 @@ def test_files_mean_what_they_do_to_qiskit(path, rng):
     if not is_unitary(body):
         if width <= 5:
             assert_same_channel(circuit, theirs, rng)
-        return
-    if width > 10:
+        else:
+            assert list(circuit) == list(from_qiskit(theirs))
         return
     theirs.data = [step for step in theirs.data if step.name != "measure"]
     if width <= 8:
@@ -48,7 +48,10 @@ def test_files_mean_what_they_do_to_qiskit(path, rng):
     else:  # Qiskit is slow to build these matrices, and a random state tells matrices apart
         state = random_statevector(2**width, seed=0)
         before, after = (s.reverse_qargs().data for s in (state, state.evolve(theirs)))
-        np.testing.assert_allclose(body.unitary() @ before, after, atol=1e-12, rtol=0)
+        simulator = tnvm.Simulator(width)
+        simulator.reset(before)
+        simulator.run(body)
+        np.testing.assert_allclose(simulator.state(), after, atol=1e-12, rtol=0)
 
 
 @for_each(VALID)

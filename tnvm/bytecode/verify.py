@@ -1,4 +1,4 @@
-"""The verifier. Kernels check no bounds, so every program passes here before it runs."""
+"""The verifier. Kernels check no bounds, so every plan and fragment passes here first."""
 
 import math
 
@@ -12,7 +12,7 @@ _MAX_TURNS = 1 << 40
 
 
 def verify(program: Program) -> None:
-    """Raise BytecodeError unless every access of `program` stays within a buffer of its arena."""
+    """Raise BytecodeError unless the operands that `program` declares lie within its buffers."""
     _verify_buffers(program)
     for name, section in program.sections.items():
         num_params = 0 if name == CONSTANT else program.num_params

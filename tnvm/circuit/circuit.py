@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tnvm.circuit import evaluation
 from tnvm.circuit.barriers import Barrier, without_positions
-from tnvm.circuit.channel import Channel, builtin_channel, is_bounded
+from tnvm.circuit.channel import Channel, builtin_channel, is_bounded, starts_wires
 from tnvm.circuit.contents import Contents, channels_in, derived, put_first
 from tnvm.circuit.drawing_svg import as_svg
 from tnvm.circuit.drawing_text import as_text
@@ -399,9 +399,12 @@ def split_final_measurements(
 
 def require_unitary(circuit: Circuit, method: str) -> None:
     for gate, wires, *_ in channels_in(circuit)[:1]:
+        assert isinstance(gate, Channel)
         raise InvalidValueError(
             f"{method} needs a unitary circuit, and this one has '{gate.name}' on {wires}; use "
-            "kraus() for its branches, or without_final_measurements() to drop measurements"
+            "kraus() for its branches"
+            + ", or without_final_measurements() to drop measurements"
+            * (not starts_wires(gate))
         )
 
 

@@ -92,7 +92,7 @@ def lay_out(circuit: Contents) -> Layout:
         else:
             columns[column].append(dict(zip(places, _marks(step, indices), strict=True)))
             hidden -= 1
-    notes = [f"global phase: {_number(circuit._phase)}"] if circuit._phase else []
+    notes = [f"global phase: {_number(circuit._phase)}"] if abs(circuit._phase) > _ROUNDING else []
     if hidden:
         notes.append(f"not shown: {hidden:,} of {len(circuit._operations):,} operations")
     return Layout(rows, columns, notes)
@@ -188,7 +188,10 @@ def _value(value: Value, indices: Mapping[Parameter, int]) -> str:
 
         symbols = {p: sympy.Symbol(_value(p, indices)) for p in value.parameters}
         expression = value.to_sympy(symbols)
-        short = {number: sympy.Float(number, 3) for number in expression.atoms(sympy.Float)}
+        noise = {
+            n for n in expression.args if expression.is_Add and n.is_Float and abs(n) <= _ROUNDING
+        }
+        short = {n: 0 if n in noise else sympy.Float(n, 3) for n in expression.atoms(sympy.Float)}
         return _tidy(sympy.sstr(expression.xreplace(short), full_prec=False))
     return _number(value)
 

@@ -62,7 +62,8 @@ def check_output(options: argparse.Namespace, sample: Circuit) -> None:
         try:
             qasm.dumps(sample, _version(sample, options))
         except InvalidValueError as error:
-            raise InvalidValueError(f"{error}; here, that is -o FILE.json") from None
+            flag = "--qasm-version 3 or " * ("version=3" in str(error))
+            raise InvalidValueError(f"{error}; here, that is {flag}-o FILE.json") from None
 
 
 def write_circuit(circuit: Circuit, options: argparse.Namespace) -> None:

@@ -13,7 +13,7 @@ from tnvm.circuit.definitions import radices_for
 from tnvm.circuit.gate import Gate, part_in
 from tnvm.circuit.qudits import general_gate
 from tnvm.compiler.graph import Graph
-from tnvm.errors import InvalidValueError
+from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.fit.editing import Piece, Sketch
 from tnvm.fit.freedom import Freedom, freedom_of
 from tnvm.fit.targets import StateMap, Target, as_target
@@ -73,7 +73,7 @@ def as_aim(given: Any, radices: Any, up_to: str, max_error: Any) -> Aim:
         rounding = given.reshape(outputs.shape) - outputs if isinstance(given, np.ndarray) else 0
         is_rounded = np.linalg.norm(rounding) > DEFAULT_ERROR / 3
         max_error = max(DEFAULT_ERROR, 3 * np.linalg.norm(rounding, 2) if is_rounded else 0)
-    max_error = as_float(max_error, "max_error", LEAST_ERROR)
+    max_error = as_max_error(max_error)
     freedom = None if up_to == "phase" else freedom_of(up_to, radices, target.shape)
     return Aim(radices, inputs, outputs, freedom, max_error)
 
@@ -232,3 +232,9 @@ class Job:
             for wire in wires:
                 reached[wire] = level
         return max(reached)
+
+
+def as_max_error(given: float) -> float:
+    if isinstance(given, bool | np.bool_):  # True would allow an error of 1
+        raise InvalidTypeError(f"max_error must be a number such as 1e-6, not {given}")
+    return as_float(given, "max_error", LEAST_ERROR)

@@ -26,7 +26,8 @@ class Synthesis:
 
     Attributes:
         entanglers: its number of gates on two or more wires.
-        status: CONVERGED where no circuit can have fewer; or else why the search ended.
+        status: CONVERGED where the count is proven minimal, which for `optimize` holds between its
+            fences; or else why the search ended.
         tries: the descents that the search made.
         history: the seconds and the entanglers at each improvement.
     """
@@ -92,4 +93,9 @@ class Synthesis:
         if self.history:
             seconds, counts = zip(*self.history, (self._seconds, self.history[-1][1]), strict=True)
             ax.step(seconds, counts, where="post", marker="o", markevery=slice(-1))
+            first, last = np.log10([max(seconds[0], 1e-6), seconds[-1]])
+            ax.set_xlim(10 ** np.floor(first - 0.05), 10 ** np.ceil(last + 0.05))
+            ax.tick_params("x", which="minor", labelbottom=False)  # they would overlap
+        else:
+            ax.set_title("no circuit was found")
         return ax

@@ -18,11 +18,11 @@ from tnvm.fit.options import as_key
 from tnvm.fit.progress import Progress
 from tnvm.fit.result import Status
 from tnvm.support import clock
-from tnvm.support.checks import as_float, refuse_qiskit, show
+from tnvm.support.checks import refuse_qiskit, show
 from tnvm.synthesis.anytime import Anytime, Callback
 from tnvm.synthesis.budget import Budget, as_budget, is_by_depth
 from tnvm.synthesis.crew import Crew
-from tnvm.synthesis.job import DEFAULT_ERROR, LEAST_ERROR
+from tnvm.synthesis.job import DEFAULT_ERROR, as_max_error
 from tnvm.synthesis.optimizer.cancel import cancelled
 from tnvm.synthesis.optimizer.finish import Finisher
 from tnvm.synthesis.optimizer.plan import Plan, plan_for
@@ -83,7 +83,7 @@ def optimize(
             "tnvm.synthesize for a matrix"
         )
     budget = as_budget(tries, timeout, threads, executor, progress, callback)
-    error = DEFAULT_ERROR if max_error is None else as_float(max_error, "max_error", LEAST_ERROR)
+    error = DEFAULT_ERROR if max_error is None else as_max_error(max_error)
     with one_blas_thread():
         plan = plan_for(circuit, gateset, coupling, is_by_depth(objective), as_key(seed))
         if budget.timeout == math.inf or len(circuit) <= _SHORT:
