@@ -145,6 +145,8 @@ def test_targets_as_numpy_and_scipy_save_them(name, save, target, cli):
         "0;−1j;\n1j;0;\n".encode(),
         b"  0.0000 + 0.0000i   0.0000 - 1.0000i\n  0.0000 + 1.0000i   0.0000 + 0.0000i\n",
         b"  0\t-1j\n\n  1j\t0  # Y\n",
+        b"sep=;\r\n0,0;-1,0j\r\n1,0j;0,0\r\n",
+        b"qubit q; y q;",
         b"// as text\nqreg q[1]; y q;",
     ],
 )

@@ -23,7 +23,8 @@ _DAMAGE = (
     *(ValueError, TypeError, OverflowError, SyntaxError, RecursionError, tokenize.TokenError),
     *(EOFError, IndexError, KeyError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error),
 )
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])[^\r\n]*")  # a spreadsheet's errors are none
+# A spreadsheet's errors are no comments, and its note of the delimiter is one.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])[^\r\n]*|\Asep=.")
 _SPACED_SIGN = re.compile(r"(?<=[0-9.]) ([-+]) (?=[-+0-9.e]{1,40}j)")  # as in 1 + 2j
 _IN_BRACKETS = re.compile(r"\([0-9.]+\)")
 
@@ -112,6 +113,8 @@ def _from_table(data: bytes) -> Array:
     if not lines:
         raise ValueError("it has no numbers")
     delimiter = next((mark for mark in ";," if mark in lines[0]), None)
+    if delimiter == ";" and lines[1:]:  # decimal commas, unless this is MATLAB's 1,0;0,1
+        lines = [line.replace(",", ".") for line in lines]
     return np.loadtxt(lines, complex, None, delimiter, quotechar='"')
 
 
