@@ -36,9 +36,11 @@ from tnvm.lang import (
 )
 
 
-@pytest.fixture(params=DEVICES)
-def jit(request):
-    return qjit(device=device_named(request.param), seed=7)
+@pytest.fixture(params=[*DEVICES, "qir with loops"])
+def jit(request, monkeypatch):
+    if request.param == "qir with loops":
+        monkeypatch.setattr("tnvm.lang.qir.emitter.MAX_FLAT_SIZE", -1)
+    return qjit(device=device_named(request.param.split()[0]), seed=7)
 
 
 def draw(n):

@@ -32,7 +32,7 @@ from tnvm.lang import (
 
 pytest.importorskip("qirrunner")
 
-ACCEPTED = "h x y z s t sx rx ry rz rxx ryy rzz cx cy cz swap ccx mz reset".split()
+ACCEPTED = "h x y z s t rx ry rz rzz cnot cz mz reset".split()
 TILT = Gate.from_qgl("Tilt(a) { [[cos(a^2), ~sin(a^2)], [sin(a^2), cos(a^2)]] }")
 
 
@@ -47,7 +47,7 @@ def matrix_of(text, width):
     total = int(re.search(r'"required_num_qubits"="(\d+)"', text)[1])
     circuit = tnvm.Circuit(total)
     for name, kind, arguments in re.findall(r'call void @"__quantum__qis__(\w+)__(\w+)"(.*)', text):
-        gate = getattr(gates, name.upper() + "DG" * (kind == "adj"))
+        gate = getattr(gates, name.upper().replace("CNOT", "CX") + "DG" * (kind == "adj"))
         bits = [int(word, 16) for word in re.findall(r"double +(0x\w+)", arguments)]
         wires = [int(word) for word in re.findall(r"i64 (\d+) to", arguments)]
         circuit.append(gate, wires, np.array(bits, np.uint64).view(float))
@@ -108,7 +108,7 @@ def test_library_gates_take_measured_angles(name, rng):
     assert function.sample(angles, shots=50) == {0: 50}
 
 
-def test_loops_and_branches_are_real():
+def test_long_programs_keep_their_loops(monkeypatch):
     @qjit
     def function(n):
         q = QFT(QuantumVariable(n))
@@ -116,7 +116,9 @@ def test_loops_and_branches_are_real():
             x(q[1])
         return measure(q[:2])
 
-    small, large = checked(function.to_qir(4)), checked(function.to_qir(100))
+    assert '"backwards_branching", i2 0' in function.to_qir(20)
+    monkeypatch.setattr("tnvm.lang.qir.builder.MAX_FLAT_SIZE", 500)
+    small, large = checked(function.to_qir(20)), checked(function.to_qir(100))
     assert len(small.splitlines()) == len(large.splitlines())
     assert '"entry_point"' in large and '"required_num_qubits"="100"' in large
     assert '"backwards_branching", i2 1' in large and "llvm.pow" not in large

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from tnvm.errors import TnvmError
+from tnvm.lang.arithmetic import INT_LIMIT
 from tnvm.lang.program import Kind
 
 Operand = Any  # a Python number where the value is known now, and otherwise an LLVM value
 Failure = Callable[..., TnvmError]  # makes an error from the values that a failed run recorded
 
+SCALE = "*2^"  # in the label of a float that is recorded as an integer, before its exponent
+MAX_FLAT_SIZE = 200_000  # instructions and rounds
 BOOL, INT, FLOAT = ir.IntType(1), ir.IntType(64), ir.DoubleType()
 _TYPES: dict[Kind, Any] = {bool: BOOL, int: INT, float: FLOAT}
 _RECORDERS = {bool: "bool", int: "int", float: "double"}
@@ -24,6 +27,17 @@ class Module(NamedTuple):
 
     text: str
     failures: list[Failure]
+
+
+class Scaled(NamedTuple):
+    """A float that is `integer` times 2^`exponent`."""
+
+    integer: Operand
+    exponent: int
+
+
+class NotFlatError(Exception):
+    """The program needs a loop: a measurement decides its length, or it is too long to unroll."""
 
 
 def kind_of(value: Operand) -> Kind:
@@ -40,6 +54,12 @@ def in_llvm(value: Operand) -> Any:
     return _TYPES[type(value)](value) if is_known(value) else value
 
 
+def _has_effect(instruction: Any) -> bool:
+    if isinstance(instruction, ir.CallInstr):
+        return not instruction.callee.name.startswith("llvm.")
+    return isinstance(instruction, ir.Terminator)
+
+
 class _Attributes(ir.FunctionAttributes):
     """llvmlite knows no string attributes, and refuses them in its own `add`."""
 
@@ -48,7 +68,12 @@ class _Attributes(ir.FunctionAttributes):
 
 
 class Builder:
-    def __init__(self) -> None:
+    """If `is_flat`, it writes no loops and no arrays, as hardware often has none."""
+
+    def __init__(self, is_flat: bool) -> None:
+        self.is_flat, self._size = is_flat, 0
+        self.ranges: dict[Operand, tuple[int, int]] = {}  # the least and greatest of some ints
+        self.scaled: dict[Operand, Scaled] = {}  # some floats
         self._module = ir.Module("tnvm", ir.Context())
         self._module.triple = ""  # qirrunner crashes on llvmlite's default
         self._main = ir.Function(self._module, ir.FunctionType(INT, []), "main")
@@ -60,6 +85,18 @@ class Builder:
         self._failures: list[Failure] = []
         self._loop_kinds = 0
         self.call("__quantum__rt__initialize", _TEXT(None))
+
+    def range_of(self, integer: Operand) -> tuple[int, int]:
+        if is_known(integer):
+            return integer, integer
+        return self.ranges.get(integer, (-INT_LIMIT, INT_LIMIT - 1))
+
+    def scaled_of(self, value: Operand) -> Scaled | None:
+        if type(value) is not float:
+            return None if is_known(value) else self.scaled.get(value)
+        top, bottom = value.as_integer_ratio()
+        zeros = max((top & -top).bit_length() - 1, 0)
+        return Scaled(top >> zeros, zeros + 1 - bottom.bit_length())
 
     def call(self, name: str, *arguments: Operand, returns: Any = None) -> Any:
         values = [in_llvm(argument) for argument in arguments]
@@ -98,13 +135,15 @@ class Builder:
         self.llvm.cbranch(condition, sides[0][0], sides[1][0] if otherwise else join)
         for block, side in sides:
             self._enter(block)
-            ends.append(([in_llvm(value) for value in side() or ()], self.llvm.block))
+            ends.append((side() or (), self.llvm.block))
             self.llvm.branch(join)
         self._enter(join)
-        merged = [self.llvm.phi(value.type) for value in ends[0][0]]
-        for values, block in ends:
-            for phi, value in zip(merged, values, strict=True):
-                phi.add_incoming(value, block)
+        merged = []
+        for values in zip(*[values for values, _ in ends], strict=True):
+            merged.append(self.llvm.phi(in_llvm(values[0]).type))
+            for value, (_, block) in zip(values, ends, strict=True):
+                merged[-1].add_incoming(in_llvm(value), block)
+            self._note_one_of(merged[-1], values)
         return merged
 
     def repeat(
@@ -115,6 +154,16 @@ class Builder:
         is_measured: bool,
     ) -> list[Operand]:
         """`while test(*values): values = step(*values)`. `is_measured` if outcomes can end it."""
+        if self.is_flat:
+            values = list(initial)
+            while is_known(goes_on := test(*values)):
+                if not goes_on:
+                    return values
+                values = list(step(*values))
+                self._size += 1
+                if self._size + len(self.llvm.block.instructions) > MAX_FLAT_SIZE:
+                    break
+            raise NotFlatError
         self._loop_kinds |= _CONDITIONAL_LOOPS if is_measured else _ITERATIONS
         before = self.llvm.block
         head, body, done = map(self._block, ("loop", "body", "done"))
@@ -145,10 +194,13 @@ class Builder:
         first, last = (stop, start) if backwards else (start, stop)
 
         def test(counter: Operand, *_: Operand) -> Operand:
-            return self.llvm.icmp_signed(">" if backwards else "<", counter, in_llvm(last))
+            if is_known(counter, last):
+                return counter > last if backwards else counter < last
+            return self.llvm.icmp_signed(">" if backwards else "<", in_llvm(counter), in_llvm(last))
 
         def advance(counter: Operand, *values: Operand) -> list[Operand]:
-            following = self.llvm.add(counter, INT(-1 if backwards else 1))
+            change = -1 if backwards else 1
+            following = counter + change if self.is_flat else self.llvm.add(counter, INT(change))
             return [following, *(step(following if backwards else counter, *values) or ())]
 
         return self.repeat([first, *initial], test, advance, is_measured)[1:]
@@ -156,13 +208,14 @@ class Builder:
     def pick(self, table: Sequence[Operand], index: Operand) -> Operand:
         if is_known(index):
             return table[index] if 0 <= index < len(table) else table[0]  # past a failed check
-        if is_known(*table):
+        if is_known(*table) and not self.is_flat:
             stored = self._global("table", ir.Constant.literal_array(list(map(in_llvm, table))))
             return self.llvm.load(self.llvm.gep(stored, [INT(0), index], inbounds=True))
-        picked = in_llvm(table[0])
+        picked = table[0]
         for position, value in enumerate(table[1:], 1):
             is_it = self.llvm.icmp_signed("==", index, INT(position))
-            picked = self.llvm.select(is_it, in_llvm(value), picked)
+            picked = self.llvm.select(is_it, in_llvm(value), in_llvm(picked))
+        self._note_one_of(picked, table)
         return picked
 
     def require(self, condition: Operand, failure: Failure, *shown: Operand) -> None:
@@ -189,8 +242,29 @@ class Builder:
         }
         pairs = [f'"{key}"="{value}"' for key, value in settings.items()]
         self._main.attributes = _Attributes(['"entry_point"', *pairs])
+        self._drop_unused()
         self._add_flags()
         return Module(f"{self._module}\n", self._failures)
+
+    def _note_one_of(self, result: Operand, values: Sequence[Operand]) -> None:
+        if kind_of(result) is int and not is_known(result):
+            lows, highs = zip(*map(self.range_of, values), strict=True)
+            self.ranges[result] = min(lows), max(highs)
+
+    def _drop_unused(self) -> None:
+        """Keep calls and jumps, and what they need."""
+        blocks, used = self._main.blocks, set[Any]()
+        pending = [own for block in blocks for own in block.instructions if _has_effect(own)]
+        while pending:
+            own = pending.pop()
+            if isinstance(own, ir.Instruction) and own not in used:
+                used.add(own)
+                pending += [*own.operands, *[value for value, _ in getattr(own, "incomings", ())]]
+        for block in blocks:
+            block.instructions = [own for own in block.instructions if own in used]
+        called = {own.callee for own in used if isinstance(own, ir.CallInstr)}
+        for function in set(self._module.functions) - called - {self._main}:
+            del self._module.globals[function.name]
 
     def _add_flags(self) -> None:
         module, number = self._module, ir.IntType(32)
@@ -212,8 +286,11 @@ class Builder:
 
     def _record(self, label: str, values: Sequence[Operand]) -> None:
         for position, value in enumerate(values):
+            name = f"{label}.{position}"
+            if scaled := self.scaled_of(value):
+                value, name = scaled.integer, f"{name}{SCALE}{scaled.exponent}"
             recorder = f"__quantum__rt__{_RECORDERS[kind_of(value)]}_record_output"
-            self.call(recorder, value, self._label(f"{label}.{position}"))
+            self.call(recorder, value, self._label(name))
 
     def _label(self, text: str) -> Any:
         letters = bytearray(f"{text}\0", "ascii")
@@ -235,5 +312,6 @@ class Builder:
 
     def _enter(self, block: Any) -> None:
         """Blocks join the function as they are entered, so the text reads in order."""
+        self._size += len(self.llvm.block.instructions)
         self._main.blocks.append(block)
         self.llvm.position_at_end(block)

@@ -1,4 +1,4 @@
-"""A program, with values for its arguments, as QIR. Loops and branches stay loops and branches."""
+"""A program, with values for its arguments, as QIR: without loops, where that is possible."""
 
 import functools
 import itertools
@@ -8,7 +8,7 @@ from typing import Any
 from tnvm.circuit.rotations import needs_numbers
 from tnvm.errors import DeviceError, InvalidValueError, ResourceError
 from tnvm.lang import program as ir
-from tnvm.lang.qir.builder import Builder, Module, Operand, is_known
+from tnvm.lang.qir.builder import MAX_FLAT_SIZE, Builder, Module, NotFlatError, Operand, is_known
 from tnvm.lang.qir.gates import Controls, GateWriter
 from tnvm.lang.qir.numbers import Numbers
 from tnvm.lang.running.interpreter import MAX_ROUNDS, NOT_ZERO, too_many_repeats, too_many_rounds
@@ -32,9 +32,11 @@ def emit(program: ir.Program, arguments: list[ir.Number], max_repeats: int) -> t
             "QIR must state its number of qubits, and here a variable's size depends on a "
             "measurement; make it as large as it can get, and use a slice of it"
         )
-    emitter = _Emitter(program, arguments, survey)
-    emitter.block(program.body)
-    module = emitter.builder.finish(emitter.read(program.results), emitter.gates.num_qubits)
+    is_short = survey.rounds + survey.tally.counts.total() <= MAX_FLAT_SIZE
+    try:
+        module = _Emitter(program, arguments, survey, is_flat=is_short).module()
+    except NotFlatError:
+        module = _Emitter(program, arguments, survey, is_flat=False).module()
     return module, survey.tally.width if survey.misses_wires else len(survey.tally.touched)
 
 
@@ -61,13 +63,19 @@ def _idle(program: ir.Program, doubtful: set[int]) -> set[int]:
 
 
 class _Emitter:
-    def __init__(self, program: ir.Program, arguments: list[ir.Number], survey: Survey) -> None:
-        self.builder = Builder()
+    def __init__(
+        self, program: ir.Program, arguments: list[ir.Number], survey: Survey, is_flat: bool
+    ) -> None:
+        self._program, self.builder = program, Builder(is_flat)
         self.gates = GateWriter(self.builder, survey.tally.width)
         self._slots: list[Operand] = program.slots(arguments)
         self._plain, self._checked = Numbers(self.builder, False), Numbers(self.builder, True)
         self._doubtful, self._max_repeats = survey.doubtful, survey.max_repeats
         self._idle, self._unrolled = _idle(program, survey.doubtful), 0
+
+    def module(self) -> Module:
+        results = self.block(self._program.body, self._program.results)
+        return self.builder.finish(results, self.gates.num_qubits)
 
     def read(self, slots: Sequence[ir.Slot]) -> list[Operand]:
         return [self._slots[slot] for slot in slots]
@@ -115,9 +123,9 @@ class _Emitter:
             case ir.Branch(condition, then, otherwise, merges):
                 first = functools.partial(self.block, then, [merge.then for merge in merges])
                 second = functools.partial(self.block, otherwise, [m.otherwise for m in merges])
-                return builder.branch(
-                    slots[condition], first, second if otherwise or merges else None
-                )
+                if merges:
+                    return self._plain.fixed.branch(slots[condition], first, second)
+                builder.branch(slots[condition], first, second if otherwise else None)
             case ir.Loop():
                 return self._loop(instruction)
             case ir.While():
@@ -148,7 +156,7 @@ class _Emitter:
             [loop.start, loop.stop, *[c.initial for c in loop.carries]]
         )
         gates = [inner.gate for inner in ir.walk(loop) if isinstance(inner, ir.Apply)]
-        if is_known(start, stop) and any(map(needs_numbers, gates)):
+        if not self.builder.is_flat and is_known(start, stop) and any(map(needs_numbers, gates)):
             self._unrolled += max(stop - start, 0)
             if self._unrolled > MAX_UNROLLED_ROUNDS:
                 raise ResourceError(

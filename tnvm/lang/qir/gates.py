@@ -1,6 +1,7 @@
 """Write controlled gates with the instructions that runtimes accept. Many controls use ancillas."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,12 @@ from tnvm.errors import DeviceError
 from tnvm.lang.qir.builder import Builder, Operand, is_known
 from tnvm.lang.qir.numbers import Numbers
 
-_NATIVE = "H X Y Z S SDG T TDG SX RX RY RZ RXX RYY RZZ CX CY CZ SWAP CCX".split()
+_NATIVE = "H X Y Z S SDG T TDG RX RY RZ RZZ CX CZ".split()
+# Other gates in those. Each digit is one of the gate's qubits.
+_SPELLED = {
+    "cy": "sdg:1 cx:01 s:1",
+    "ccx": "h:2 cx:12 tdg:2 cx:02 t:2 cx:12 tdg:2 cx:02 t:1 t:2 h:2 cx:01 t:0 tdg:1 cx:01",
+}
 _MAX_UNROLLED = 64  # controls of one register
 
 
@@ -29,7 +35,7 @@ class GateWriter:
 
     def __init__(self, builder: Builder, width: int) -> None:
         self.num_qubits = self._width = self._next_ancilla = width
-        self._builder, self._gate, self._number = builder, builder.gate, Numbers(builder, False)
+        self._builder, self._number = builder, Numbers(builder, False)
 
     def apply(
         self, gate: Gate, qubits: list[Operand], values: list[Operand], controls: list[Controls]
@@ -47,6 +53,20 @@ class GateWriter:
                 active = self._join(active, 1, undo)
             for step in steps:
                 self._step(step, qubits, values, [] if step.is_undone else active)
+
+    def _gate(self, name: str, *qubits: Operand, angle: Operand = None) -> None:
+        if name not in _SPELLED:
+            self._builder.gate("cnot" if name == "cx" else name, *qubits, angle=angle)
+            return
+        for part, places in (word.split(":") for word in _SPELLED[name].split()):
+            self._gate(part, *[qubits[int(place)] for place in places])
+
+    def _and(self, first: Operand, second: Operand, ancilla: Operand) -> None:
+        """A Toffoli gate at half the cost, for an ancilla that holds 0 or the result."""
+        for sign, control in ((1, second), (1, first), (-1, second)):
+            self._gate("ry", ancilla, angle=sign * math.pi / 4)
+            self._gate("cx", control, ancilla)
+        self._gate("ry", ancilla, angle=-math.pi / 4)
 
     def _step(
         self, step: Step, qubits: list[Operand], values: list[Operand], outer: list[Operand]
@@ -97,7 +117,7 @@ class GateWriter:
 
         def climb(k: Operand) -> None:
             flip_if_on_zero(k)
-            self._gate("ccx", *[self._number("add", own, k) for own in (ladder, first, ladder + 1)])
+            self._and(*[self._number("add", own, k) for own in (ladder, first, ladder + 1)])
             flip_if_on_zero(k)
 
         ladder = undo.enter_context(self._ancillas(self._width + 1))
@@ -114,8 +134,8 @@ class GateWriter:
         joined = list(qubits)
         while len(joined) > most:
             toffoli = joined.pop(), joined.pop(), undo.enter_context(self._ancillas(1))
-            self._gate("ccx", *toffoli)
-            undo.callback(self._gate, "ccx", *toffoli)
+            self._and(*toffoli)
+            undo.callback(self._and, *toffoli)
             joined.append(toffoli[2])
         return joined
 

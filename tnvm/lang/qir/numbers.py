@@ -5,7 +5,8 @@ from typing import Any
 
 from tnvm.errors import InvalidValueError, TnvmError
 from tnvm.lang.arithmetic import FUNCTIONS, INT_LIMIT, OPERATORS, evaluate, unchanged_operand
-from tnvm.lang.qir.builder import FLOAT, INT, Builder, Operand, in_llvm, is_known, kind_of
+from tnvm.lang.qir.builder import FLOAT, INT, Builder, Operand, Scaled, in_llvm, is_known, kind_of
+from tnvm.lang.qir.fixed import FixedPoint
 
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _LOGICAL = {"and": "and_", "or": "or_", "xor": "xor"}
@@ -31,18 +32,29 @@ class Numbers:
     def __init__(self, builder: Builder, checked: bool) -> None:
         self._builder, self._llvm, self._checked = builder, builder.llvm, checked
         self._plain = Numbers(builder, False) if checked else self
+        self.fixed = FixedPoint(builder, self._plain)
 
     def __call__(self, name: str, *operands: Operand) -> Operand:
-        kind = kind_of(operands[0])
         if is_known(*operands):
             try:
                 return evaluate(name, operands)
             except TnvmError:  # only some runs, or none, get here
                 self._builder.require(False, functools.partial(_failure, name), *operands)
-                return (OPERATORS[name].result or kind)(0)
+                return (OPERATORS[name].result or kind_of(operands[0]))(0)
         if (unchanged := unchanged_operand(name, operands)) is not None:
             return unchanged
-        values = list(map(in_llvm, operands))
+        exact, bounds = self.fixed.compute(name, operands), self.fixed.bounds(name, operands)
+        if exact is not None and not isinstance(exact, Scaled):
+            return exact
+        result = (self._plain if exact or bounds else self)._write(name, *operands)
+        if exact:
+            self._builder.scaled[result] = exact
+        elif bounds and not is_known(result):
+            self._builder.ranges[result] = bounds
+        return result
+
+    def _write(self, name: str, *operands: Operand) -> Operand:
+        kind, values = kind_of(operands[0]), list(map(in_llvm, operands))
         if name in _LOGICAL:
             return getattr(self._llvm, _LOGICAL[name])(*values)
         if name in _COMPARISONS:
@@ -86,9 +98,9 @@ class Numbers:
     def _mul(self, a: Operand, b: Operand) -> Operand:
         product = self._llvm.mul(in_llvm(a), in_llvm(b))
 
-        def fits(n: Numbers) -> Operand:  # a product that wrapped is off by 2^64 or more
-            error = n("sub", n("mul", n("float", a), n("float", b)), n("float", product))
-            return n("lt", n("abs", error), float(INT_LIMIT))
+        def fits(n: Numbers) -> Operand:
+            is_undone = n("eq", n._quotient(product, n._select(n("eq", b, 0), 1, b)), a)
+            return n("and", n("or", n("eq", b, 0), is_undone), _can_divide(n, a, b))
 
         self._require(fits, "mul", a, b)
         return product
@@ -112,7 +124,7 @@ class Numbers:
         if kind_of(a) is float:
             quotient = self("rint", self("truediv", self("sub", a, rest), b))
         else:
-            quotient = self._llvm.sdiv(in_llvm(a), in_llvm(b))
+            quotient = self._quotient(a, b)
         return self._plain("sub", quotient, self(kind_of(a).__name__, is_short))
 
     def _truncated_remainder(self, name: str, a: Operand, b: Operand) -> tuple[Operand, Operand]:
@@ -120,12 +132,21 @@ class Numbers:
         kind, n = kind_of(a), self._plain
         self._require(lambda n: n("ne", b, kind(0)), name, a, b)
         if kind is int and name == "floordiv":
-            self._require(lambda n: n("or", n("ne", b, -1), n("ne", a, -INT_LIMIT)), name, a, b)
-        elif kind is int:
-            b = self._select(n("eq", b, -1), 1, b)  # the same remainder, and srem cannot trap
-        rest = (self._llvm.srem if kind is int else self._llvm.frem)(in_llvm(a), in_llvm(b))
+            self._require(lambda n: _can_divide(n, a, b), name, a, b)
+        if kind is int:
+            rest = n("sub", a, n("mul", self._quotient(a, b), b))
+        else:
+            rest = self._llvm.frem(in_llvm(a), in_llvm(b))
         differ = n("xor", n("lt", rest, kind(0)), n("lt", b, kind(0)))
         return rest, n("and", differ, n("ne", rest, kind(0)))
+
+    def _quotient(self, a: Operand, b: Operand) -> Operand:
+        """C's quotient. Hardware has only the unsigned one."""
+        n = self._plain
+        size = self._llvm.udiv(
+            *[INT(abs(own)) if is_known(own) else n("abs", own) for own in (a, b)]
+        )
+        return self._select(n("lt", n("xor", a, b), 0), n("neg", size), size)
 
     def _rshift(self, a: Operand, places: Operand) -> Operand:
         self._require(lambda n: n("ge", places, 0), "rshift", a, places)
@@ -172,12 +193,17 @@ class Numbers:
 
     def _int(self, a: Operand) -> Operand:
         if kind_of(a) is not float:
-            return self._llvm.zext(a, INT)
+            return a if kind_of(a) is int else self._llvm.zext(a, INT)
         self._require(lambda n: n("lt", n("abs", a), float(INT_LIMIT)), "int", a)
         return self._llvm.fptosi(a, INT)
 
     def _float(self, a: Operand) -> Operand:
         return self._llvm.sitofp(self("int", a), FLOAT) if kind_of(a) is not float else a
+
+
+def _can_divide(n: Numbers, a: Operand, b: Operand) -> Operand:
+    """The least integer, times or over -1, wraps round to itself."""
+    return n("or", n("ne", b, -1), n("ne", a, -INT_LIMIT))
 
 
 def _is_power_of_two(value: Operand) -> bool:

@@ -1,5 +1,6 @@
 """Run QIR on qirrunner, and read its output."""
 
+import math
 import threading
 from collections import Counter
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from tnvm.errors import DeviceError
 from tnvm.lang.program import Number, Program
+from tnvm.lang.qir.builder import SCALE
 from tnvm.lang.qir.emitter import emit
 from tnvm.support.checks import as_int
 from tnvm.support.extras import require
@@ -16,7 +18,7 @@ from tnvm.support.host import require_memory
 MAX_SHOTS = 100_000_000
 _SHOTS_AT_ONCE = 10_000  # Ctrl-C is heard between batches
 _BYTES_PER_AMPLITUDE = 256  # in its sparse state, with room for a copy
-_READERS = {"BOOL": lambda text: text == "true", "INT": int, "DOUBLE": float}
+_READERS: dict[str, Any] = {"BOOL": lambda text: text == "true", "INT": int, "DOUBLE": float}
 _RUNNING = threading.Lock()
 
 
@@ -43,9 +45,14 @@ def sample(
         except RuntimeError as error:
             raise DeviceError(f"qirrunner could not run this function's QIR: {error}") from error
         for shot, count in Counter("".join(map(str, pieces)).split("START\n")[1:]).items():
-            records = [line.split("\t")[1:3] for line in shot.splitlines() if line[:6] == "OUTPUT"]
-            values = [_READERS[kind](text) for kind, text in records if kind != "TUPLE"]
+            records = [line.split("\t")[1:4] for line in shot.splitlines() if line[:6] == "OUTPUT"]
+            values: list[Any] = [_value(*record) for record in records if record[0] != "TUPLE"]
             if records[0][0] != "TUPLE":
                 raise module.failures[values[0]](*values[1:])
             found[tuple(values)] += count
     return found
+
+
+def _value(kind: str, text: str, label: str) -> Number:
+    value, (_, _, exponent) = _READERS[kind](text), label.partition(SCALE)
+    return math.ldexp(value, int(exponent)) if exponent else value
