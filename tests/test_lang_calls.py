@@ -190,16 +190,18 @@ def test_discarded_wires_branch_only_where_they_are_entangled():
 
 
 def test_an_exact_expectation_with_too_many_branches_is_refused(monkeypatch):
-    @RUS
-    def zero():
-        number = QuantumVariable(2)
+    @qjit
+    def function():
+        number = QuantumVariable(9)
         h(number)
-        return measure(number) == 0, 1
+        value = measure(number)
+        h(number)
+        return value >= 0
 
     monkeypatch.setattr("tnvm.lang.running.branches.MAX_EXACT_MEASUREMENTS", 300)
     with pytest.raises(tnvm.ResourceError, match="shots="):
-        qjit(zero).expectation()
-    assert qjit(zero).expectation(shots=10) == pytest.approx(1)
+        function.expectation()
+    assert function.expectation(shots=10) == pytest.approx(1)
 
 
 def test_new_angles_compile_nothing(monkeypatch):

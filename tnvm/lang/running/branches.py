@@ -17,17 +17,22 @@ import numpy as np
 from tnvm.devices.state import State
 from tnvm.errors import ResourceError
 from tnvm.lang import program as ir
+from tnvm.lang.running import chain
+from tnvm.lang.running.chain import Ends, Results
+from tnvm.lang.running.checkpoints import Checkpoint, Leg, stops_of
 from tnvm.lang.running.interpreter import Digits, Interpreter, Machine, Wire
 from tnvm.lang.running.simulation import NewState, Simulation
 from tnvm.lang.running.survey import Survey
 from tnvm.sim import sampling
 
 Split = Callable[[State, Digits, Any], Mapping[Digits, Any]]  # shares a weight among outcomes
-Results = Counter[tuple[ir.Number, ...]]
 
 MAX_EXACT_MEASUREMENTS = 100_000
 MAX_EXACT_OUTCOMES = 1 << 20
-_NEGLIGIBLE = 1e-15
+MAX_EXACT_BRANCHES = 10_000  # from the first while loop on
+_MAX_WORK, _FEW_BRANCHES = 1_000_000, 128  # instructions of those branches, unless they are few
+_NUMBERS_PER_INSTRUCTION = 64  # that are copied and compared in the same time
+_MAX_HELD = 1 << 22  # numbers, in the checkpoints at which shots wait for each other
 _FEW_OUTCOMES = 256
 _MAX_EXAMINED = 1 << 20  # amplitudes
 _UNENTANGLED = 1e-12
@@ -55,7 +60,7 @@ def _split_probability(state: State, axes: Digits, weight: float) -> dict[Digits
     """The probability of each outcome that is not negligible."""
     shares = state.probabilities(axes)
     shares *= weight / shares.sum()
-    kept = np.flatnonzero(shares >= _NEGLIGIBLE)
+    kept = np.flatnonzero(shares >= chain.NEGLIGIBLE)
     if len(kept) > MAX_EXACT_OUTCOMES:
         raise _too_much(f"{MAX_EXACT_OUTCOMES:,} outcomes of one measurement")
     digits = np.transpose(np.unravel_index(kept, [state.radices[axis] for axis in axes]))
@@ -72,26 +77,86 @@ def distribution(
 ) -> Results:
     """The count of each result, or without `shots` its probability."""
     split: Split = functools.partial(_split_shots, generator) if shots else _split_probability
-    head, tail = _head_and_tail(program.body)
-    found: Results = Counter()
-    branches, num_measurements = [_Branch(None, shots or 1.0, split)], 0
-    while branches:
-        branch, slots = branches.pop(), program.slots(arguments)
-        simulation = Simulation(new_state, branch.choose, branch.choose_unseen)
-        with contextlib.suppress(_NegligibleError):
-            Interpreter(slots, simulation, max_repeats).run(head)
-            wires = _wires_read(tail, slots, simulation, max_repeats)
-            axes = simulation.axes_of(wires)
-            shares = split(simulation.state(), axes, branch.weight) if axes else {(): branch.weight}
-            for digits, weight in shares.items():
-                final = Machine(dict(zip(wires, digits, strict=True)))
-                Interpreter(slots, final, max_repeats).run(tail)
-                found[tuple([slots[slot] for slot in program.results])] += weight
-        branches += branch.forks
-        num_measurements += branch.num_measurements
-        if not shots and num_measurements > MAX_EXACT_MEASUREMENTS:
-            raise _too_much(f"{MAX_EXACT_MEASUREMENTS:,} measurements before gates")
+    legs = _Legs(program, arguments, new_state, split, max_repeats, is_exact=not shots)
+    if not shots:
+        return chain.probabilities(lambda start: legs.follow(start, 1.0), max_repeats)
+    found, waiting = legs.follow(None, shots)
+    while waiting:
+        starts, waiting = waiting, Counter()
+        for start, count in starts.items():
+            legs.follow(start, count, (found, waiting))
     return found
+
+
+class _Legs:
+    """Follows every branch from a checkpoint to the next ones, and keeps count of the work."""
+
+    def __init__(
+        self,
+        program: ir.Program,
+        arguments: list[ir.Number],
+        new_state: NewState,
+        split: Split,
+        max_repeats: int,
+        is_exact: bool,
+    ) -> None:
+        self._slots, self._results = program.slots(arguments), program.results
+        self._head, self._tail = _head_and_tail(program.body)
+        self._stops = stops_of(self._head)
+        self._new_state, self._split, self._max_repeats = new_state, split, max_repeats
+        self._is_exact = is_exact
+        self._num_measurements = self._num_in_loops = self._work = 0
+
+    def follow(self, start: Checkpoint | None, weight: Any, ends: Ends | None = None) -> Ends:
+        """Share a weight among the results and the checkpoints that come next."""
+        ends = ends or (Counter(), Counter())
+        branches = [_Branch(None, weight, self._split)]
+        while branches:
+            branch, work = branches.pop(), 0
+            with contextlib.suppress(_NegligibleError):
+                work = self._run(start, branch, ends)
+            branches += branch.forks
+            if self._is_exact:
+                self._count(branch, work, is_in_loop=start is not None)
+        return ends
+
+    def _run(self, start: Checkpoint | None, branch: "_Branch", ends: Ends) -> int:
+        """Add one branch to `ends`. It returns its work, in instructions or their equivalent."""
+        (results, checkpoints), slots = ends, self._slots.copy()
+        simulation = Simulation(self._new_state, branch.choose, branch.choose_unseen)
+
+        def may_stop() -> bool:
+            held = (len(checkpoints) + 1) * (simulation.size + len(slots))
+            return self._is_exact or held <= _MAX_HELD
+
+        leg = Leg(slots, simulation, self._max_repeats, self._stops, may_stop)
+        stop = leg.follow(self._head, start)
+        work = leg.num_steps + (simulation.size + len(slots)) // _NUMBERS_PER_INSTRUCTION
+        if stop:
+            repeats = 0 if self._is_exact else leg.repeats  # the chain counts its own
+            checkpoint = Checkpoint(stop, slots, simulation.snapshot(), repeats)
+            checkpoints[checkpoint] += branch.weight
+            return work
+        wires = _wires_read(self._tail, slots, simulation, self._max_repeats)
+        axes, weight = simulation.axes_of(wires), branch.weight
+        shares = self._split(simulation.state(), axes, weight) if axes else {(): weight}
+        for digits, weight in shares.items():
+            final = Machine(dict(zip(wires, digits, strict=True)))
+            Interpreter(slots, final, self._max_repeats).run(self._tail)
+            results[tuple([slots[slot] for slot in self._results])] += weight
+        return work + len(shares) * len(self._tail)
+
+    def _count(self, branch: "_Branch", work: int, is_in_loop: bool) -> None:
+        """Forks count as they are found, so a program with too many is refused early."""
+        self._num_measurements += branch.num_measurements
+        if self._num_measurements > MAX_EXACT_MEASUREMENTS:
+            raise _too_much(f"{MAX_EXACT_MEASUREMENTS:,} measurements before gates")
+        if is_in_loop:
+            self._num_in_loops += len(branch.forks) + (not branch.is_fork)
+            self._work += work
+        is_costly = self._work > _MAX_WORK and self._num_in_loops > _FEW_BRANCHES
+        if is_costly or self._num_in_loops > MAX_EXACT_BRANCHES:
+            raise _too_much(f"{MAX_EXACT_BRANCHES:,} short branches through while loops")
 
 
 def _too_much(limit: str) -> ResourceError:
@@ -128,7 +193,7 @@ class _Branch:
     def __init__(self, history: Any, weight: Any, split: Split) -> None:
         self.weight, self.forks, self.num_measurements = weight, list[_Branch](), 0
         self._history = history  # the last outcome and the history before it, which forks share
-        self._split = split
+        self._split, self.is_fork = split, history is not None
         self._replay: list[Digits] = []
 
     def choose(self, state: State, axes: Digits) -> Digits:

@@ -43,7 +43,7 @@ class Machine:
 
 def too_many_repeats(limit: int) -> ResourceError:
     return ResourceError(
-        f"while loops have repeated {limit:,} times in one run; if they do end, "
+        f"while loops repeat more than {limit:,} times in one run; if they do end, "
         "raise the limit with @qjit(max_repeats=...)"
     )
 
@@ -78,6 +78,9 @@ class Interpreter:
     def outcome(self, wires: list[Wire]) -> Any:
         """Measure, and give the integer that the digits spell."""
         return number_of(self.machine.measure(wires), wires)
+
+    def start_round(self, loop: ir.While) -> None:
+        self.run(loop.test)
 
     def goes_on(self, loop: ir.While) -> bool:
         return bool(self.slots[loop.condition])
@@ -144,14 +147,14 @@ class Interpreter:
 
     def _while(self, loop: ir.While) -> None:
         self._carry(loop, "initial", "slot")
-        self.run(loop.test)
+        self.start_round(loop)
         while self.goes_on(loop):
             self.repeats += 1
             if self.repeats > self.max_repeats:
                 raise too_many_repeats(self.max_repeats)
             self.run(loop.body)
             self._carry(loop, "next", "slot")
-            self.run(loop.test)
+            self.start_round(loop)
         self._carry(loop, "slot", "result")
 
     def _carry(self, loop: ir.Loop | ir.While, source: str, target: str) -> None:

@@ -15,6 +15,7 @@ from tnvm.devices.state import State
 from tnvm.errors import InvalidValueError
 from tnvm.lang.derived import controlled
 from tnvm.lang.running.interpreter import NOT_ZERO, Digits, Machine, Wire
+from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 from tnvm.support.recent import recent
 
@@ -30,6 +31,11 @@ _STRAY_PROBABILITY = 1e-9
 class _Stretch(NamedTuple):
     graph: Graph
     nbytes: int
+
+
+class Snapshot(NamedTuple):
+    wires: tuple[Wire, ...]  # in ascending order; the others are in |0>
+    amplitudes: Array
 
 
 class Simulation(Machine):
@@ -95,6 +101,29 @@ class Simulation(Machine):
             self._state.evolve(stretch.graph, np.array(self._angles, float))
             self._steps, self._angles = [], []
         return self._state
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._radices)
+
+    def snapshot(self) -> Snapshot:
+        """The state, in a form that does not depend on which wire has which axis."""
+        if not self.axes:
+            return Snapshot((), np.ones(1, complex))
+        if self._discarded:
+            self._clear_discarded()
+        wires = tuple(sorted(self.axes))
+        amplitudes = self.state().read().reshape(self._radices)
+        ordered = amplitudes.transpose([*self._idle, *[self.axes[wire] for wire in wires]])
+        kept = ordered[(0,) * len(self._idle)].ravel()
+        return Snapshot(wires, kept / np.linalg.norm(kept))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Start from a snapshot, before anything else."""
+        self.axes = {wire: axis for axis, wire in enumerate(snapshot.wires)}
+        self._radices = [radix for radix, _ in snapshot.wires]
+        if self.axes:
+            self.state().reset(snapshot.amplitudes)
 
     def _axis(self, wire: Wire) -> int:
         if wire not in self.axes:
