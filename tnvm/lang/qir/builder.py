@@ -13,7 +13,7 @@ Operand = Any  # a Python number where the value is known now, and otherwise an 
 Failure = Callable[..., TnvmError]  # makes an error from the values that a failed run recorded
 
 SCALE = "*2^"  # in the label of a float that is recorded as an integer, before its exponent
-MAX_FLAT_SIZE = 200_000  # instructions and rounds
+MAX_FLAT_SIZE = 100_000  # instructions and rounds
 BOOL, INT, FLOAT = ir.IntType(1), ir.IntType(64), ir.DoubleType()
 _TYPES: dict[Kind, Any] = {bool: BOOL, int: INT, float: FLOAT}
 _RECORDERS = {bool: "bool", int: "int", float: "double"}
@@ -83,6 +83,7 @@ class Builder:
             for name in ("Qubit", "Result")
         )
         self._failures: list[Failure] = []
+        self._addresses: dict[int, Any] = {}
         self._loop_kinds = 0
         self.call("__quantum__rt__initialize", _TEXT(None))
 
@@ -304,7 +305,9 @@ class Builder:
 
     def _pointer(self, qubit: Operand) -> Any:
         if is_known(qubit):
-            return INT(qubit).inttoptr(self._qubit)
+            if qubit not in self._addresses:  # llvmlite is slow to make one
+                self._addresses[qubit] = INT(qubit).inttoptr(self._qubit)
+            return self._addresses[qubit]
         return self.llvm.inttoptr(qubit, self._qubit)
 
     def _block(self, name: str) -> Any:
