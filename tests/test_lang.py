@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 
 import numpy as np
 import oracle
@@ -30,6 +31,7 @@ from tnvm.lang import (
     mcx,
     mcz,
     measure,
+    p,
     q_cond,
     q_fori_loop,
     qjit,
@@ -301,3 +303,34 @@ def test_wide_registers_cost_only_the_wires_that_gates_touch():
         return measure(number[:]), number
 
     assert function(62) == (2**62 + 1, float(1 - 2**62))
+
+
+def test_classical_controls_take_any_number_and_invert():
+    @qjit
+    def function(n):
+        q = QuantumVariable(3)
+        with control(n & 8):
+            x(q[0])
+        with control(n & 8, invert=True):
+            x(q[1])
+        with control([n > 0, n > 8], ctrl_state=1, invert=True):
+            x(q[2])
+        return q
+
+    assert [function(n) for n in (0, 7, 8, 9)] == [0b110, 0b010, 0b001, 0b101]
+
+
+def test_what_the_refusals_of_invert_and_addition_advise_works():
+    @qjit
+    def function(start, k):
+        q, out = QuantumVariable(3), QuantumVariable(1)
+        q[:] = start
+        with conjugate(QFT)(q):
+            for j in jrange(q.size):
+                p(2 * math.pi * k * 2.0 ** (j - q.size), q[j])
+        flag = QuantumBool()
+        with conjugate(mcx)(q, flag), control(flag, ctrl_state=0):
+            x(out)
+        return q, out
+
+    assert [function(6, k) for k in (1, 3, -2)] == [(7, 0), (1, 1), (4, 1)]

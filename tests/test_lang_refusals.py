@@ -5,6 +5,7 @@ import gc
 import inspect
 import itertools
 import math
+import operator
 import pickle
 import subprocess
 import sys
@@ -124,7 +125,11 @@ MISTAKES = [
     (lambda q, n: within(control([q, q[1]]), int), "control twice"),
     (lambda q, n: within(control(q, 8), int), "too large"),
     (lambda q, n: within(control(q, "10"), int), "2 digits, for 3"),
-    (lambda q, n: within(control(n), int), "0 or 1, not 3"),
+    (lambda q, n: within(control(n, ctrl_state=1), int), "0 or 1, not 3"),
+    (lambda q, n: within(control(q[0], invert=True), int), "ctrl_state=0"),
+    (lambda q, n: within(control([n > 1, q], invert=True), int), r"conjugate\(mcx\)"),
+    (lambda q, n: operator.iadd(q, 1), r"conjugate\(QFT\)"),
+    (lambda q, n: operator.isub(q, n), r"conjugate\(QFT\)"),
     (lambda q, n: within(control(q == 3), int), "measure it first"),
     (lambda q, n: within(invert(), lambda: measure(q)), "inside invert"),
     (lambda q, n: within(invert(), lambda: [reset(q) for _ in jrange(n)]), "inside invert"),
@@ -166,6 +171,19 @@ def test_mistakes_are_named(mistake, message):
     assert qjit(lambda: QuantumBool().flip())() is True
 
 
+@pytest.mark.parametrize(
+    "name", "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()
+)
+def test_operators_on_quantum_variables_are_refused(name):
+    for use in (getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")):
+        for function in (
+            lambda use: use(QuantumFloat(2), 1),
+            lambda use: use(1, QuantumFloat(2)),
+        ):
+            with pytest.raises(tnvm.TnvmError, match=r"measure it first|no quantum arithmetic"):
+                qjit(function)(use)
+
+
 def test_values_end_with_their_function():
     kept = []
     qjit(lambda n, values: kept.extend([n, QuantumVariable(2), values]))(1, np.zeros(2))
@@ -200,6 +218,7 @@ def usual_arguments(function, q):
     functions = dict.fromkeys(("function", "true_fun", "false_fun"), lambda *_: None)
     functions |= {"cond_fun": lambda _: False, "body_fun": lambda *a: a[-1], "items": [1]}
     known = wires | functions | {"trial_function": lambda: True, "radix": 2, "signed": False}
+    known |= {"invert": False}
     return {name: known.get(name, 1) for name in inspect.signature(function).parameters}
 
 

@@ -5,17 +5,18 @@ import inspect
 import sys
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Union, overload
 
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.devices.registry import find_device, new_state
+from tnvm.devices.registry import Device, find_device, new_state
 from tnvm.devices.state import State
 from tnvm.errors import DeviceError, InvalidValueError
 from tnvm.lang.listing import listing
 from tnvm.lang.program import Number, Program
 from tnvm.lang.running import branches
+from tnvm.lang.running.chain import Results
 from tnvm.lang.running.interpreter import Interpreter, Machine
 from tnvm.lang.running.pennylane import PennyLaneState, is_pennylane_device
 from tnvm.lang.running.simulation import Simulation
@@ -35,6 +36,10 @@ from tnvm.lang.tracing.trees import (
 )
 from tnvm.support.checks import COMPLEX128, Seed, as_generator, as_int, as_threads
 
+if TYPE_CHECKING:
+    from pennylane.devices import Device as PennyLaneDevice
+
+Target = Union[str, Device, "PennyLaneDevice"]
 MAX_SIGNATURES = 64  # the programs that one function keeps
 MAX_REPEATS = 100_000
 
@@ -52,7 +57,7 @@ class QJit:
     """
 
     def __init__(
-        self, function: Callable[..., Any], device: Any, seed: Seed, max_repeats: int
+        self, function: Callable[..., Any], device: Target, seed: Seed, max_repeats: int
     ) -> None:
         require_callable(function, "what qjit decorates")
         functools.update_wrapper(self, function, updated=())
@@ -165,7 +170,7 @@ class QJit:
         interpreter.run(call.program.body)
         return tuple(interpreter.read(call.program.results))
 
-    def _results(self, call: _Call, shots: int | None) -> branches.Results:
+    def _results(self, call: _Call, shots: int | None) -> Results:
         """The count of each result, or without `shots` its probability."""
         program, arguments, _ = call
         if shots == 0:
@@ -183,16 +188,16 @@ class QJit:
 
 @overload
 def qjit(
-    function: Callable[..., Any], *, device: Any = ..., seed: Seed = ..., max_repeats: int = ...
+    function: Callable[..., Any], *, device: Target = ..., seed: Seed = ..., max_repeats: int = ...
 ) -> QJit: ...
 @overload
 def qjit(
-    *, device: Any = ..., seed: Seed = ..., max_repeats: int = ...
+    *, device: Target = ..., seed: Seed = ..., max_repeats: int = ...
 ) -> Callable[[Callable[..., Any]], QJit]: ...
 def qjit(
     function: Callable[..., Any] | None = None,
     *,
-    device: Any = "cpu",
+    device: Target = "cpu",
     seed: Seed = None,
     max_repeats: int = MAX_REPEATS,
 ) -> Any:

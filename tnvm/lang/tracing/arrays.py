@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,7 @@ class TracedArray(np.ndarray[Any, Any]):
         return call_ufunc(ufunc, method, inputs, options)
 
 
-def array(items: Any) -> TracedArray:
+def array(items: Sequence[Any] | Array) -> TracedArray:
     """An array that traced indices can pick from, of numbers or traced values, nested or not."""
     current_trace("array")
     return _as_array(items)

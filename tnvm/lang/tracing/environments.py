@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -13,6 +13,8 @@ from tnvm.lang.tracing.loops import require_callable
 from tnvm.lang.tracing.registers import Register, require_apart
 from tnvm.lang.tracing.trace import current_trace
 from tnvm.lang.tracing.values import (
+    Integer,
+    Real,
     Value,
     as_integer,
     as_number,
@@ -23,10 +25,16 @@ from tnvm.lang.tracing.values import (
     kind_of,
     slot_of,
 )
-from tnvm.lang.tracing.variables import digits_of
+from tnvm.lang.tracing.variables import as_flag, digits_of
 from tnvm.support.checks import show
 
+ControlState = Integer | str
 _HIGHEST = -1  # in any radix, every digit of -1 is the highest
+_INVERTED_QUBITS = (
+    "control takes invert=True only for bools. For one qubit, write control(qubit, ctrl_state=0); "
+    "for several, make flag = QuantumBool() and write "
+    "`with conjugate(mcx)(qubits, flag), control(flag, ctrl_state=0):`"
+)
 
 
 @contextlib.contextmanager
@@ -58,18 +66,26 @@ def conjugate(function: Callable[..., Any]) -> Callable[..., AbstractContextMana
 
 
 @contextlib.contextmanager
-def control(controls: Any, ctrl_state: Any = _HIGHEST) -> Iterator[None]:
+def control(
+    controls: Register | Real | Sequence[Register | Real],
+    ctrl_state: ControlState = _HIGHEST,
+    *,
+    invert: bool = False,
+) -> Iterator[None]:
     """Apply the block only where the controls are in `ctrl_state`: by default, all 1 or true.
 
     Args:
         controls: a qubit, a quantum variable, a bool such as a measured one, or a list of these.
+            Without `ctrl_state`, any number but 0 is true.
         ctrl_state: an integer, which may be traced, whose least significant digit is for the first
             control; or a string of digits, the first for the first. Qudits default to their
             highest level.
+        invert: apply the block where bools are not in `ctrl_state`. Qubits do not take it.
     """
     trace = current_trace("control")
-    items = list(controls) if isinstance(controls, list | tuple) else [controls]
-    items = [item if isinstance(item, Register) else _as_bit(item) for item in items]
+    items: list[Any] = list(controls) if isinstance(controls, list | tuple) else [controls]
+    has_state = not (type(ctrl_state) is int and ctrl_state == _HIGHEST)
+    items = [item if isinstance(item, Register) else _as_bit(item, has_state) for item in items]
     registers, quantum, condition = list[Register](), list[Control](), None
     for item, state in zip(items, _states(items, ctrl_state), strict=True):
         if isinstance(item, Register):
@@ -78,6 +94,10 @@ def control(controls: Any, ctrl_state: Any = _HIGHEST) -> Iterator[None]:
         else:
             holds = item if converted(state, bool) is True else compute("xor", item, state == 0)
             condition = holds if condition is None else condition & holds
+    if as_flag(invert, "invert"):
+        if registers:
+            raise InvalidValueError(_INVERTED_QUBITS)
+        condition = False if condition is None else compute("xor", condition, True)
     outer = trace.frame
     for first, second in itertools.chain(
         itertools.combinations(registers, 2), itertools.product(registers, outer.off_limits)
@@ -93,14 +113,14 @@ def control(controls: Any, ctrl_state: Any = _HIGHEST) -> Iterator[None]:
     trace.emit(*(frame.block if condition is None else [Branch(slot_of(condition), frame.block)]))
 
 
-def _as_bit(value: Any) -> Value:
+def _as_bit(value: Any, has_state: bool) -> Value:
     if not is_number(value):
         raise InvalidTypeError(
             f"control takes qubits, quantum variables, bools or a list of them, not {show(value)}"
         )
     value = as_number(value, "a control")
-    if kind_of(value) is not bool:
-        message = "a classical control is 0 or 1, not {}; compare it, as in control(value == 2)"
+    if has_state and kind_of(value) is not bool:
+        message = "with ctrl_state, a number is 0 or 1, not {}; compare, as in control(value == 2)"
         check((value == 0) | (value == 1), message, value)
     return converted(value, bool)
 

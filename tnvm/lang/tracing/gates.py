@@ -5,167 +5,166 @@ Where a function takes a qubit it also takes a register or a list, and acts on e
 
 import contextlib
 import math
-from typing import Any
 
 from tnvm.circuit.library import global_phase_gate, library_gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.lang.tracing.environments import conjugate, control, invert, state_of
+from tnvm.lang.tracing.environments import ControlState, conjugate, control, invert, state_of
 from tnvm.lang.tracing.loops import jrange
 from tnvm.lang.tracing.operations import broadcast
-from tnvm.lang.tracing.registers import Register, as_registers
+from tnvm.lang.tracing.registers import Qubits, Register, as_registers
 from tnvm.lang.tracing.trace import current_trace
-from tnvm.lang.tracing.values import as_integer, check, compute
+from tnvm.lang.tracing.values import Real, as_integer, check, compute
 from tnvm.lang.tracing.variables import as_flag
 from tnvm.support.checks import show
 
 
-def _apply(name: str, operands: list[Any], *angles: Any) -> None:
+def _apply(name: str, operands: list[Qubits], *angles: Real) -> None:
     current_trace(f"the gate {name}")
     broadcast(library_gate(name), operands, angles)
 
 
-def h(qubits: Any) -> None:
+def h(qubits: Qubits) -> None:
     """Hadamard."""
     _apply("H", [qubits])
 
 
-def x(qubits: Any) -> None:
+def x(qubits: Qubits) -> None:
     """Pauli X."""
     _apply("X", [qubits])
 
 
-def y(qubits: Any) -> None:
+def y(qubits: Qubits) -> None:
     """Pauli Y."""
     _apply("Y", [qubits])
 
 
-def z(qubits: Any) -> None:
+def z(qubits: Qubits) -> None:
     """Pauli Z."""
     _apply("Z", [qubits])
 
 
-def s(qubits: Any) -> None:
+def s(qubits: Qubits) -> None:
     """diag(1, i)."""
     _apply("S", [qubits])
 
 
-def s_dg(qubits: Any) -> None:
+def s_dg(qubits: Qubits) -> None:
     """The inverse of `s`."""
     _apply("SDG", [qubits])
 
 
-def t(qubits: Any) -> None:
+def t(qubits: Qubits) -> None:
     """diag(1, e^(iπ/4))."""
     _apply("T", [qubits])
 
 
-def t_dg(qubits: Any) -> None:
+def t_dg(qubits: Qubits) -> None:
     """The inverse of `t`."""
     _apply("TDG", [qubits])
 
 
-def sx(qubits: Any) -> None:
+def sx(qubits: Qubits) -> None:
     """The square root of X."""
     _apply("SX", [qubits])
 
 
-def sx_dg(qubits: Any) -> None:
+def sx_dg(qubits: Qubits) -> None:
     """The inverse of `sx`."""
     _apply("SXDG", [qubits])
 
 
-def rx(phi: Any, qubits: Any) -> None:
+def rx(phi: Real, qubits: Qubits) -> None:
     """exp(-iφX/2)."""
     _apply("RX", [qubits], phi)
 
 
-def ry(phi: Any, qubits: Any) -> None:
+def ry(phi: Real, qubits: Qubits) -> None:
     """exp(-iφY/2)."""
     _apply("RY", [qubits], phi)
 
 
-def rz(phi: Any, qubits: Any) -> None:
+def rz(phi: Real, qubits: Qubits) -> None:
     """exp(-iφZ/2)."""
     _apply("RZ", [qubits], phi)
 
 
-def p(phi: Any, qubits: Any) -> None:
+def p(phi: Real, qubits: Qubits) -> None:
     """diag(1, e^(iφ))."""
     _apply("P", [qubits], phi)
 
 
-def u3(theta: Any, phi: Any, lam: Any, qubits: Any) -> None:
+def u3(theta: Real, phi: Real, lam: Real, qubits: Qubits) -> None:
     """Any one-qubit gate, up to phase."""
     _apply("U3", [qubits], theta, phi, lam)
 
 
-def gphase(phi: Any, qubits: Any) -> None:
+def gphase(phi: Real, qubits: Qubits) -> None:
     """Multiply by e^(iφ) for each qubit. It shows only under `control`."""
     broadcast(global_phase_gate(2), [qubits], [phi])
 
 
-def cx(control: Any, target: Any) -> None:
+def cx(control: Qubits, target: Qubits) -> None:
     """Controlled X."""
     _apply("CX", [control, target])
 
 
-def cy(control: Any, target: Any) -> None:
+def cy(control: Qubits, target: Qubits) -> None:
     """Controlled Y."""
     _apply("CY", [control, target])
 
 
-def cz(control: Any, target: Any) -> None:
+def cz(control: Qubits, target: Qubits) -> None:
     """Controlled Z."""
     _apply("CZ", [control, target])
 
 
-def cp(phi: Any, qubits_0: Any, qubits_1: Any) -> None:
+def cp(phi: Real, qubits_0: Qubits, qubits_1: Qubits) -> None:
     """Controlled `p`."""
     _apply("CP", [qubits_0, qubits_1], phi)
 
 
-def crz(phi: Any, qubits_0: Any, qubits_1: Any) -> None:
+def crz(phi: Real, qubits_0: Qubits, qubits_1: Qubits) -> None:
     """`rz` on the second, controlled by the first."""
     _apply("CRZ", [qubits_0, qubits_1], phi)
 
 
-def swap(qubits_0: Any, qubits_1: Any) -> None:
+def swap(qubits_0: Qubits, qubits_1: Qubits) -> None:
     """Exchange two qubits."""
     _apply("SWAP", [qubits_0, qubits_1])
 
 
-def rxx(phi: Any, qubits_0: Any, qubits_1: Any) -> None:
+def rxx(phi: Real, qubits_0: Qubits, qubits_1: Qubits) -> None:
     """exp(-iφXX/2)."""
     _apply("RXX", [qubits_0, qubits_1], phi)
 
 
-def ryy(phi: Any, qubits_0: Any, qubits_1: Any) -> None:
+def ryy(phi: Real, qubits_0: Qubits, qubits_1: Qubits) -> None:
     """exp(-iφYY/2)."""
     _apply("RYY", [qubits_0, qubits_1], phi)
 
 
-def rzz(phi: Any, qubits_0: Any, qubits_1: Any) -> None:
+def rzz(phi: Real, qubits_0: Qubits, qubits_1: Qubits) -> None:
     """exp(-iφZZ/2)."""
     _apply("RZZ", [qubits_0, qubits_1], phi)
 
 
-def xxyy(phi: Any, beta: Any, qubits_0: Any, qubits_1: Any) -> None:
+def xxyy(phi: Real, beta: Real, qubits_0: Qubits, qubits_1: Qubits) -> None:
     """A rotation by φ between 01 and 10, about an axis at angle β."""
     _apply("XX_PLUS_YY", [qubits_0, qubits_1], phi, beta)
 
 
-def mcx(controls: Any, target: Any, *, ctrl_state: Any = -1) -> None:
+def mcx(controls: Qubits, target: Qubits, *, ctrl_state: ControlState = -1) -> None:
     """X on the target where the controls are in `ctrl_state`, which is as for `control`."""
     with control(as_registers(controls, "mcx"), ctrl_state):
         x(target)
 
 
-def mcz(qubits: Any, *, ctrl_state: Any = -1) -> None:
+def mcz(qubits: Qubits, *, ctrl_state: ControlState = -1) -> None:
     """Turn the sign of the part in which the qubits are in `ctrl_state`."""
     mcp(math.pi, qubits, ctrl_state=ctrl_state)
 
 
-def mcp(phi: Any, qubits: Any, *, ctrl_state: Any = -1) -> None:
+def mcp(phi: Real, qubits: Qubits, *, ctrl_state: ControlState = -1) -> None:
     """Multiply the part in which the qubits are in `ctrl_state` by e^(iφ)."""
     registers = as_registers(qubits, "mcp")
     if not registers:
@@ -185,7 +184,7 @@ def mcp(phi: Any, qubits: Any, *, ctrl_state: Any = -1) -> None:
         p(phi, last[-1])
 
 
-def _flip_if(condition: Any, qubit: Register) -> None:
+def _flip_if(condition: Real, qubit: Register) -> None:
     with control(condition):
         x(qubit)
 

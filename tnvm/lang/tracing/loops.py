@@ -13,6 +13,8 @@ from tnvm.lang.program import Block, Branch, Carry, Kind, Loop, Merge, Slot, Whi
 from tnvm.lang.tracing.trace import Frame, current_trace
 from tnvm.lang.tracing.trees import Structure, flatten, unflatten
 from tnvm.lang.tracing.values import (
+    Integer,
+    Real,
     Traced,
     Value,
     as_integer,
@@ -28,7 +30,7 @@ from tnvm.support.checks import show
 _ROUND = "one round of a loop"
 
 
-def jrange(*bounds: Any) -> Iterator[Any]:
+def jrange(*bounds: Integer) -> Iterator[Any]:
     """Like `range`, with bounds that may be traced. The loop is not unrolled.
 
     Its body is traced twice, and must do the same both times: only the counter may change from
@@ -81,7 +83,7 @@ def _contents(value: Any, depth: int = 2) -> Any:
     return value if isinstance(value, bytes) or (is_number(value) and value == value) else None
 
 
-def q_fori_loop(lower: Any, upper: Any, body_fun: Callable[..., Any], init_val: Any) -> Any:
+def q_fori_loop(lower: Integer, upper: Integer, body_fun: Callable[..., Any], init_val: Any) -> Any:
     """`for i in range(lower, upper): value = body_fun(i, value)`, starting from `init_val`."""
     trace = current_trace("q_fori_loop")
     bounds = [slot_of(as_integer(bound, "a bound of q_fori_loop")) for bound in (lower, upper)]
@@ -115,7 +117,7 @@ def q_while_loop(cond_fun: Callable[..., Any], body_fun: Callable[..., Any], ini
 
 
 def q_cond(
-    pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any
+    pred: Real, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any
 ) -> Any:
     """`true_fun(*operands) if pred else false_fun(*operands)`."""
     trace = current_trace("q_cond")

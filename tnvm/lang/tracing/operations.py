@@ -9,13 +9,24 @@ import numpy as np
 from tnvm.circuit.gate import Gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.lang.program import Loop, Measure, Reset
-from tnvm.lang.tracing.registers import Qubit, Register, as_registers, place_gate
+from tnvm.lang.tracing.registers import Qubit, Qubits, Register, as_registers, place_gate
 from tnvm.lang.tracing.trace import Trace, current_trace
-from tnvm.lang.tracing.values import Traced, Value, as_number, check, compute, converted, slot_of
-from tnvm.support.checks import show
+from tnvm.lang.tracing.values import (
+    Real,
+    Traced,
+    Value,
+    as_number,
+    check,
+    compute,
+    converted,
+    slot_of,
+)
+from tnvm.support.checks import Array, show
 
 
-def apply(gate: Gate, wires: Any, params: Any = ()) -> None:
+def apply(
+    gate: Gate, wires: Register | Sequence[Qubits], params: Real | Sequence[Real] | Array = ()
+) -> None:
     """Apply any `tnvm.Gate`, with `params` that may be traced.
 
     `wires` has an entry for each of the gate's wires, most significant first, or is a register of
@@ -25,17 +36,19 @@ def apply(gate: Gate, wires: Any, params: Any = ()) -> None:
     if not isinstance(gate, Gate):
         raise InvalidTypeError(f"apply takes a Gate, not {show(gate)}; see Gate.from_matrix")
     width = len(gate.radices)
+    operands: Any = wires
     if width == 1:
-        wires = [wires]
+        operands = [wires]
     elif isinstance(wires, Register):
         check(wires.size == width, "this gate acts on {} wires, not {}", width, wires.size)
-        wires = [wires._at(position) for position in range(width)]
-    if not isinstance(wires, list | tuple) or len(wires) != width:
+        operands = [wires._at(position) for position in range(width)]
+    if not isinstance(operands, list | tuple) or len(operands) != width:
         raise InvalidValueError(f"{gate.name} needs a list of {width} wires, not {show(wires)}")
     is_several = isinstance(params, list | tuple) or (
         isinstance(params, np.ndarray) and params.ndim
     )
-    broadcast(gate, wires, params if is_several else [params])
+    angles: Any = params if is_several else [params]
+    broadcast(gate, operands, angles)
 
 
 def broadcast(gate: Gate, operands: Sequence[Any], params: Sequence[Any]) -> None:
@@ -78,7 +91,7 @@ def _is_lone(register: Register) -> bool:
     return isinstance(register, Qubit) or (type(register.size) is int and register.size == 1)
 
 
-def measure(qubits: Any) -> Any:
+def measure(qubits: Qubits) -> Any:
     """Measure and collapse. A qubit or `QuantumBool` gives a bool, and a `QuantumFloat` a float.
 
     Anything else gives an integer, with the first wire as its least significant digit.
@@ -100,7 +113,7 @@ def measure(qubits: Any) -> Any:
     return total
 
 
-def reset(qubits: Any) -> None:
+def reset(qubits: Qubits) -> None:
     """Measure wires, and set them to |0>."""
     trace = _non_unitary("reset")
     trace.emit(*[Reset(register._span()) for register in as_registers(qubits, "reset")])

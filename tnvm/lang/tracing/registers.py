@@ -11,6 +11,7 @@ from tnvm.lang.program import Apply, Span
 from tnvm.lang.tracing.loops import rounds
 from tnvm.lang.tracing.trace import Scope, current_trace
 from tnvm.lang.tracing.values import (
+    Integer,
     Traced,
     Value,
     as_integer,
@@ -38,8 +39,10 @@ class Allocation:
 class Register:
     """Some wires of a quantum variable. Indices, slices and loops over it may all be traced."""
 
-    def __init__(self, allocation: Allocation, offset: Value, size: Value) -> None:
-        self._allocation, self._offset, self._size = allocation, offset, size
+    def __init__(self, allocation: Allocation, offset: Integer, size: Integer) -> None:
+        self._allocation = allocation
+        self._offset: Value = offset
+        self._size: Value = size
 
     @property
     def size(self) -> Any:
@@ -65,7 +68,7 @@ class Register:
             return rounds(0, self._size, lambda k: self._at(self._size - 1 - k))
         return map(self._at, reversed(range(self._size)))
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Integer | slice) -> Any:
         self._allocation.require_live()
         if isinstance(key, slice):
             return self._slice(key)
@@ -84,10 +87,21 @@ class Register:
             "or act on it with gates and `with control(variable, ctrl_state=...):`"
         )
 
-    __bool__ = __index__ = __float__ = __invert__ = __neg__ = _refuse
+    def _refuse_addition(self, _: Any) -> NoReturn:
+        raise InvalidTypeError(
+            "there is no quantum arithmetic; to add k steps to qubits q, modulo 2^size, write "
+            "`with conjugate(QFT)(q):` around "
+            "`for j in jrange(q.size): p(2 * math.pi * k * 2.0 ** (j - q.size), q[j])`; "
+            "to set a fresh variable, write q[:] = value"
+        )
+
+    __iadd__ = __isub__ = _refuse_addition
+    __bool__ = __index__ = __float__ = __invert__ = __neg__ = __pos__ = __abs__ = _refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _refuse
-    __and__ = __or__ = __xor__ = _refuse
+    __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = _refuse
+    __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __matmul__ = __rmatmul__ = _refuse
+    __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _refuse
     __hash__ = object.__hash__
 
     def _at(self, position: Value) -> "Qubit":
@@ -128,6 +142,9 @@ class Qubit(Register):
 
     def _decode(self, outcome: Value) -> Value:
         return compute("bool", outcome) if self.radix == 2 else outcome
+
+
+Qubits = Register | Sequence[Register]
 
 
 def as_registers(value: Any, what: str) -> list[Register]:

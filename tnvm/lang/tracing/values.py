@@ -117,6 +117,8 @@ class Traced:
 
 
 Value = Any  # a Number or a Traced
+Integer = int | np.integer[Any] | Traced
+Real = float | np.floating[Any] | np.bool_ | Integer
 _KIND_OF_DTYPE: dict[str, Kind] = {"b": bool, "i": int, "u": int, "f": float}
 
 

@@ -13,6 +13,8 @@ from tnvm.lang.tracing.loops import q_fori_loop
 from tnvm.lang.tracing.registers import Allocation, Qubit, Register, place_gate
 from tnvm.lang.tracing.trace import current_trace
 from tnvm.lang.tracing.values import (
+    Integer,
+    Real,
     Traced,
     Value,
     as_integer,
@@ -33,18 +35,18 @@ _DOES_NOT_FIT = "{} does not fit in this variable of {} wires; make it larger, o
 class QuantumVariable(Register):
     """`size` fresh wires in |0>. Measuring it gives an integer."""
 
-    def __init__(self, size: Any, *, radix: int = 2, name: str | None = None) -> None:
+    def __init__(self, size: Integer, *, radix: int = 2, name: str | None = None) -> None:
         trace = current_trace(type(self).__name__)
         radix = as_int(radix, "radix", 2, _MAX_RADIX)
-        size = as_integer(size, "a variable's size")
-        check((size >= 0) & (size <= MAX_WIRES), f"a size is 0 to {MAX_WIRES:,}, not {{}}", size)
-        span = Span(trace.new_slot(), slot_of(0), slot_of(size), radix)
+        count = as_integer(size, "a variable's size")
+        check((count >= 0) & (count <= MAX_WIRES), f"a size is 0 to {MAX_WIRES:,}, not {{}}", count)
+        span = Span(trace.new_slot(), slot_of(0), slot_of(count), radix)
         trace.emit(Allocate(span))
         trace.frame.scope.variables[span.variable] = span
-        super().__init__(Allocation(span, trace.frame.scope), 0, size)
+        super().__init__(Allocation(span, trace.frame.scope), 0, count)
         self.name = name
 
-    def encode(self, value: Any) -> None:
+    def encode(self, value: Real | str) -> None:
         """Take a fresh variable to `value`; `variable[:] = value` does the same.
 
         The value is an integer, or a string with the digit of each wire, wire 0 first.
@@ -60,7 +62,7 @@ class QuantumVariable(Register):
         check(number == value, "{} is not an integer; use a QuantumFloat", value)
         self._write(number, value)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: slice, value: Real | str) -> None:
         if not isinstance(key, slice) or any(
             b is not None for b in (key.start, key.stop, key.step)
         ):
@@ -121,7 +123,7 @@ class QuantumFloat(QuantumVariable):
     """
 
     def __init__(
-        self, size: Any, exponent: Any = 0, *, signed: bool = False, name: str | None = None
+        self, size: Integer, exponent: Integer = 0, *, signed: bool = False, name: str | None = None
     ) -> None:
         current_trace("QuantumFloat")
         self.signed = as_flag(signed, "signed")
@@ -133,7 +135,7 @@ class QuantumFloat(QuantumVariable):
             check(self.msize >= 0, "a size cannot be {}", self.msize)
         super().__init__(self.msize + 1 if signed else self.msize, name=name)
 
-    def encode(self, value: Any, rounding: bool = False) -> None:
+    def encode(self, value: Real | str, rounding: bool = False) -> None:
         """Take a fresh variable to `value`, or with `rounding` to the nearest that it can hold."""
         value = steps = as_number(value, "a value to encode")
         if kind_of(value) is float or isinstance(self.exponent, Traced) or self.exponent:
@@ -149,7 +151,7 @@ class QuantumFloat(QuantumVariable):
             raise InvalidValueError("this QuantumFloat has no sign qubit; make it with signed=True")
         return self._at(self.msize)
 
-    def significant(self, k: Any) -> Qubit:
+    def significant(self, k: Integer) -> Qubit:
         """The qubit that weighs 2^k."""
         k = as_integer(k, "k")
         position = k - self.exponent
