@@ -101,6 +101,7 @@ def test_powers_are_taken_in_order_on_the_principal_branch():
         ("pow(0.5) @ inv @ z q;", np.diag([1, 1j])),
         ("inv @ g(0.5) q;", np.diag([1, -1j])),
         ("pow(0.5) @ gphase(3 * pi);", 1j * np.eye(2)),
+        ("pow(0.5) @ pow(3) @ inv @ gphase(11 * pi);", 1j * np.eye(2)),
         ("pow(0.3) @ rx(7) q;", fractional_matrix_power(gates.RX.matrix(7), 0.3)),
     ]:
         assert np.abs(qasm.loads(text + statement).unitary() - matrix).max() < 1e-12
@@ -130,11 +131,13 @@ def test_inputs_are_free_parameters_in_the_order_declared():
         ("arccos(1) + log(euler) + pow(2, 3) + floor(2.5) + ceiling(0.1) + abs(-1)", 13),
         ("n / 2.0 + float(n) / 2 + int(2.9) + n[0] + (n > 2 && true)", 7),
         ("6 / 3 + half", 3),
+        ("nine[-1] + ~nine + (nine << 1) + ~true + nine[0:2]", 1 + 6 + 2 + 0 + 1),
         ("quarter", 3 * math.pi / 2),
     ],
 )
 def test_expressions(text, value):
     declared = "const int n = 3; const uint half = n / 2; const angle[2] quarter = -1.5;"
+    declared += "uint[4] nine = 9;"
     assert read(f"{declared} rz({text}) q[0];")[0].params == (value,)
 
 
@@ -166,9 +169,26 @@ def test_loops_and_variables():
     ]
 
 
+def test_names_inside_definitions_and_loops():
+    circuit = read("""
+        gate g(i) a { const float half = i / 2; rx(half) a; for int i in [1:2] rx(i) a; rx(i) a; }
+        g(0.5) q[0]; uint[2] two = 2; for int i in [0:1] rx(two[i] + (i ^ 1) / 4) q[0];
+    """)
+    assert [op.params[0] for op in circuit] == [0.25, 1, 2, 0.5, 0.25, 1]
+
+
+def test_wide_tests():
+    cases = "".join(f"case {37 * k} {{ x q[0]; }}" for k in range(100))
+    circuit = read(
+        f"bit[12] d; bit[99] e; if (1 == e) h q[0]; switch (d) {{ {cases} default {{ z q[0]; }} }}"
+    )
+    assert len(circuit[0].when) == 99 and circuit.count_ops()["X"] == 100
+    assert sum(2 ** (12 - len(op.when)) for op in circuit[1:]) == 2**12
+
+
 def test_measurements_timing_and_notes():
     circuit = qasm.loads("""
-        #pragma anything goes; {
+        #pragma anything/*goes; {
         qubit a; qubit[2] b; output bit[2] c = "00"; stretch s; duration d = 2 * s + 10 ns;
         @note on what follows
         c = measure b; measure b[0] -> c[1]; measure a; bit e = measure a;
@@ -202,6 +222,11 @@ def test_measurements_timing_and_notes():
         ("int[3](c) < -2", [4, 5]),
         ("int[3](c) == -1 || int[3](c) == 6", [6, 7]),
         ("bool(c >> 2)", [4, 5, 6, 7]),
+        ("6 == int[3](c) || int[3](c) == 1.0", [1, 6]),
+        ("int[8](int[2](c)) == -1", [3, 7]),
+        ("c << 1 == 2", [1, 5]),
+        ("uint[1](c >> 1) == 1", [2, 3, 6, 7]),
+        ("int(c & 3) > 2", [3, 7]),
     ],
 )
 def test_conditions(test, values):
@@ -235,6 +260,10 @@ def test_a_branch_keeps_its_phase():
         ("int k = c; c[0] = measure q[0]; if (k == 1) x q;", 37, "bits that have changed"),
         ("if (c[0]) { c[0] = measure q[0]; x q; }", 34, "changes a bit while it is tested"),
         ("if (c[0]) c[0] = measure q[0]; else x q;", 32, "changes a bit while it is tested"),
+        ("bool b = c[0]; { int b; c = measure q[0:2]; } if (b) x q;", 51, "bits that have changed"),
+        ("if (c[1:0] == 0) x q;", 5, "range of bits is empty"),
+        ("uint[4] a = 8; if (a[7]) x q;", 20, "out of range for 4 bits"),
+        ("gphase(1) nothing;", 11, "not a register"),
         ("input int n;", 7, "an input of type int"),
         ("input float t; if (t > 0) x q;", 20, "only bits can be tested"),
         ("input float t; pow(0.5) @ rx(t) q[0];", 16, "fractional power"),

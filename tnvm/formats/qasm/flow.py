@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from tnvm.circuit.parameters import Named
 from tnvm.formats.qasm import formulas
-from tnvm.formats.qasm.formulas import Bits, Term, reads_bits
-from tnvm.formats.qasm.scope import AT_RUN_TIME, Register, Type, Variable, as_width, converted
+from tnvm.formats.qasm.formulas import Term, reads_bits
+from tnvm.formats.qasm.scope import Register, Variable
 from tnvm.formats.qasm.statements import Reader
 from tnvm.formats.qasm.syntax import Mistake, Operand, Program, Span, Statement, Step, Unholdable
+from tnvm.formats.qasm.types import AT_RUN_TIME, Type, as_width, converted, typed
 from tnvm.support.checks import MAX_WIRES, show
 
 _Type = tuple[int, Program | None]  # as it is parsed
@@ -39,11 +40,11 @@ class FlowReader(Reader):
         self.scope.declare(at, Variable(type_, None if type_.name in _TIMES else Named(name)))
 
     def _constant(self, given: _Type, at: int, start: Program) -> None:
-        self.scope.declare(at, self._holding(Variable(self._type(given), None), at, start))
+        self.scope.declare(at, self._holding(Variable(self._type(given), None), start))
 
     def _variable(self, given: _Type, at: int, start: Program | None) -> None:
         variable = Variable(self._type(given), None, len(self.output.tests))
-        self.scope.declare(at, variable if start is None else self._holding(variable, at, start))
+        self.scope.declare(at, variable if start is None else self._holding(variable, start))
 
     def _assign(self, target: Operand, sign: int, program: Program) -> None:
         tokens = self.scope.source.tokens
@@ -61,16 +62,17 @@ class FlowReader(Reader):
             program = Program(
                 [Step("name", target.name), *program, Step(tokens[sign][:-1], sign, 2)]
             )
-        self.scope.names[name] = self._holding(variable, target.name, program)
+        self.scope.names[name] = self._holding(variable, program)
 
-    def _holding(self, variable: Variable, at: int, program: Program) -> Variable:
+    def _holding(self, variable: Variable, program: Program) -> Variable:
         if variable.type.name in _TIMES:
             return variable
         value = self.scope.value(program, is_angle=variable.type.name in ("float", "angle"))
         self.effects.clear()
-        if reads_bits(value):
-            self.copies.add(self.scope.source.tokens[at])
-        return variable._replace(value=converted(value, variable.type))
+        self.has_copies |= reads_bits(value)
+        return variable._replace(
+            value=converted(value, variable.type), born=len(self.scope.measured)
+        )
 
     def _type(self, given: _Type) -> Type:
         at, width = given
@@ -95,21 +97,11 @@ class FlowReader(Reader):
 
     def _measure(self, qubit: Operand, bit: Operand | None) -> None:
         super()._measure(qubit, bit)
-        written = set(self._members(bit, "bit")) if bit and self.copies else ()
-        for name in [*self.copies] if written else ():
-            variable = self.scope.names.get(name)
-            self.cost.add(0, 1)
-            if isinstance(variable, Variable) and variable.value is not None:
-                self.cost.add(0, formulas.size(variable.value) * len(written))
-                read = [own for own in formulas.unknowns(variable.value) if isinstance(own, Bits)]
-                if any(dit in bits.dits for bits in read for dit in written):
-                    self.scope.names[name] = variable._replace(value=None)
+        if bit and self.has_copies:
+            self.scope.measured += self._members(bit, "bit")
 
     def _delay(self, duration: Program, operands: Sequence[Operand]) -> None:
-        if macro := self.scope.defining:
-            self._positions(macro, operands)
-        for operand in () if macro else operands:
-            self.cost.add(0, len(self._members(operand, "qubit")))
+        self._check_unused(operands)
 
     def _modified(self, modifiers: Sequence[tuple[int, Program | None]], call: Statement) -> None:
         """Controls commute with powers, so they are kept apart."""
@@ -151,7 +143,7 @@ class FlowReader(Reader):
             self._skip(body)
 
     def _switch(self, program: Program) -> None:
-        subject, earlier = self.scope.value(program), list[int]()
+        subject, earlier = self.scope.value(program), set[int]()
         with self.output.testing(subject, program[0].at):
             has_default = False
             while statement := self._next_in_block():
@@ -160,11 +152,16 @@ class FlowReader(Reader):
                     if statement.kind == "case"
                     else None
                 )
-                if labels is None or has_default or {*labels} & {*earlier}:
+                if (
+                    labels is None
+                    or has_default
+                    or {*labels} & earlier
+                    or len({*labels}) < len(labels)
+                ):
                     raise Mistake("a switch holds cases of different values, and then one default")
-                test, has_default = _is_among(subject, labels or earlier), not labels
+                test, has_default = _is_among(subject, labels or sorted(earlier)), not labels
                 self._branch(test, not has_default, Statement("block", ()))
-                earlier += labels
+                earlier.update(labels)
 
     def _case(self, *labels: Program) -> None:
         raise Mistake("this stands in no switch")
@@ -187,7 +184,9 @@ class FlowReader(Reader):
                 raise Unholdable("a loop over values that are known only at run time", at)
             self.cost.add(0, len(source.tokens))
             with scope.block():
-                own = value if given is None else converted(value, type_)
+                own = (
+                    value if given is None and isinstance(value, float) else converted(value, type_)
+                )
                 scope.declare(at, Variable(type_, own, is_counter=True))
                 self._run(body)
             self.cost.foresee(before, 0 if turn else count - 1)
@@ -209,6 +208,6 @@ class FlowReader(Reader):
 def _is_among(subject: Term, values: Sequence[int]) -> Term:
     """By halves, which keeps the formula shallow."""
     if len(values) < 2:
-        return formulas.combine("==", subject, values[0]) if values else False
+        return typed("==", subject, values[0]) if values else False
     halves = values[: len(values) // 2], values[len(values) // 2 :]
     return formulas.combine("||", *[_is_among(subject, half) for half in halves])

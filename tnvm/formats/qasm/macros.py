@@ -176,7 +176,8 @@ def _powered(call: Call, cost: Cost) -> Iterator[Call]:
         (angle,) = angles
         for k in powers:
             if not k.is_integer():  # the principal branch ends on pi, and not on -pi
-                angle = math.pi - (math.pi - angle) % math.tau  # type: ignore[operator]
+                angle = math.remainder(angle, math.tau)  # type: ignore[arg-type]
+                angle += math.tau * (angle < 1e-12 - math.pi)
             angle = formulas.combine("*", angle, k)
         yield call._replace(angles=(angle,), powers=())
     elif is_whole and (isinstance(callee, Macro) or not is_fixed or abs(math.prod(powers)) <= 1):

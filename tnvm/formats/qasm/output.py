@@ -113,8 +113,10 @@ class Output:
 
     def _both(self, first: Cases, second: Cases) -> Cases:
         size = len(second) * sum(map(len, first)) + len(first) * sum(map(len, second))
-        self.cost.add_memory(size + len(first) * len(second))
-        return conditions.both(first, second)
+        self.cost.add(0, 2 * size + len(first) * len(second))
+        cases = conditions.both(first, second)
+        self.cost.add_memory(sum(map(len, cases)))
+        return cases
 
     def _cases(self, test: Term, holds: bool) -> Cases:
         if (test, holds) not in self._known:
@@ -126,7 +128,9 @@ class Output:
         match test:
             case Bits():
                 return self._equal(test, 0, not holds)
-            case Formula("==" | "!=" as sign, (Bits() as bits, other)) if isinstance(other, int):
+            case Formula("==" | "!=" as sign, (Bits(_, False) as bits, other)) if isinstance(
+                other, int
+            ):
                 return self._equal(bits, other, holds == (sign == "=="))
             case Formula("!", (inner,)) | Formula("==", (inner, 0)):
                 return self._cases(inner, not holds)
@@ -147,12 +151,10 @@ class Output:
         return conditions.cases_where(is_wanted, dits)
 
     def _equal(self, bits: Bits, number: int, holds: bool) -> Cases:
-        """A signed number may be given either way, as the specification's examples do."""
-        size, radices = len(bits.dits), _BITS
+        size = len(bits.dits)
         self.cost.add_memory(size if holds else size * (size + 1) // 2)
-        is_negative = bits.is_signed and number < 0 and (~number).bit_length() < size
-        cases = conditions.cases_equal(bits.dits, radices, number + (is_negative << size))
-        return cases if holds else conditions.otherwise(cases, radices)
+        cases = conditions.cases_equal(bits.dits, _BITS, number)
+        return cases if holds else conditions.otherwise(cases, _BITS)
 
 
 _BITS = bytes([2]) * MAX_WIRES  # the radix of every dit

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from tnvm.errors import InvalidValueError
 from tnvm.formats.qasm import formulas
-from tnvm.formats.qasm.formulas import Bits, Formula, Term, combine, reads_bits
+from tnvm.formats.qasm.cost import Cost
+from tnvm.formats.qasm.formulas import Bits, Term, combine, reads_bits
 from tnvm.formats.qasm.macros import Macro
 from tnvm.formats.qasm.syntax import (
     Miscalculation,
@@ -18,16 +19,16 @@ from tnvm.formats.qasm.syntax import (
     Span,
     Unholdable,
 )
+from tnvm.formats.qasm.types import AT_RUN_TIME, Type, as_width, converted, element, typed, unary
 from tnvm.support.checks import MAX_WIRES, show
 
 PI = dict.fromkeys(["pi", "π"], math.pi)
 _CONSTANTS: dict[int, dict[str, float]] = {
     2: PI,
-    3: PI | {"tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e, "true": 1, "false": 0},
+    3: PI
+    | {"tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e, "true": True, "false": False},
 }
 CONSTANT_NAMES = {*_CONSTANTS[3]}
-_ON_BITS = {"==", "!=", "<", "<=", ">", ">=", "&&", "||", "!", "&", "|", "^", ">>"}
-AT_RUN_TIME = "classical arithmetic at run time; measured bits can only be tested, in 'if'"
 
 
 class Register(NamedTuple):
@@ -36,25 +37,23 @@ class Register(NamedTuple):
     is_single: bool = False  # declared without a size, so it pairs with any register
 
 
-class Type(NamedTuple):
-    name: str
-    width: int | None = None
-
-
 class Variable(NamedTuple):
     type: Type
-    value: Term | None  # None before it is given one, and once the bits that it copied change
+    value: Term | None  # None before it is given one
     depth: int | None = None  # how many run-time tests were around it; None if it cannot change
     is_counter: bool = False
+    born: int = 0  # the measurements before it got its value
 
 
 class Scope:
-    def __init__(self, version: int) -> None:
+    def __init__(self, version: int, cost: Cost) -> None:
         self.version, self.source = version, Source("", version)
         self.names: dict[str, Register | Variable] = {}
         self.defining: Macro | None = None
         self.num_physical = 0  # one more than the highest $k
         self.truncation: str | None = None  # the first quotient of integers in an angle
+        self.measured: list[int] = []  # the dits written since a variable first copied any
+        self._cost, self._has_counter = cost, False
         self._hidden: list[dict[str, Register | Variable | None]] = []  # by each open block
 
     def declare(self, at: int, meaning: Register | Variable) -> None:
@@ -163,7 +162,7 @@ class Scope:
 
     def value(self, program: Program, is_angle: bool = False) -> Term:
         tokens, stack, at = self.source.tokens, list[Any](), 0
-        is_real = is_angle and self.version == 2
+        is_real, self._has_counter = is_angle and self.version == 2, False
         try:
             for kind, at, count in program:
                 if kind == "number":
@@ -181,17 +180,24 @@ class Scope:
         return result
 
     def _named(self, name: str, is_angle: bool) -> Term:
-        if self.defining and name in self.defining.params:
+        is_local = self.defining and any(name in hidden for hidden in self._hidden)
+        if self.defining and name in self.defining.params and not is_local:
             return name
         match None if is_angle and self.version == 2 else self.names.get(name):
-            case None if name in _CONSTANTS[self.version]:
+            case None if name in _CONSTANTS[self.version] and (is_angle or self.version == 3):
                 return _CONSTANTS[self.version][name]
             case Variable(value=float() | int() as number, is_counter=is_counter):
-                # Qiskit writes and reads i/4 as a real quotient, for a loop's counter.
-                return formulas.real(number) if is_counter and is_angle else number
+                self._has_counter |= is_counter
+                return number
             case Variable(value=None):
-                raise Mistake(f"{show(name)} has no number here, or copies bits that have changed")
-            case Variable(value=value) if value is not None and not self.defining:
+                raise Mistake(f"{show(name)} has no number here")
+            case Variable(value=value, born=born) if value is not None and (
+                is_local or not self.defining
+            ):
+                if reads_bits(value) and self._has_changed(value, born):
+                    raise Mistake(
+                        f"{show(name)} copies bits that have changed; measure into others"
+                    )
                 return value
             case Register("bit", members) if not self.defining:
                 return Bits(members if isinstance(members, range) else tuple(members))
@@ -201,7 +207,7 @@ class Scope:
 
     def _apply(self, kind: str, text: str, operands: list[Any], is_angle: bool) -> Term:
         if kind == "unary":
-            kind, operands = _unary(text, *operands)
+            kind, operands = unary(text, *operands)
         elif kind == "function":
             kind, count = formulas.FUNCTIONS.get(text, ("", None))
             if count is None:
@@ -211,74 +217,23 @@ class Scope:
         elif kind == "cast":
             return converted(operands[-1], Type(text, *map(as_width, operands[:-1])))
         elif kind == "element":
-            return _element(self._named(text, False), operands)
+            return element(self._named(text, False), operands)
         elif kind == "duration":
             raise Mistake(f"unexpected {show(text)} after a number; is a '*' missing?")
         if self.version == 2:
             return combine(kind, *operands)
-        if kind not in _ON_BITS and any(map(reads_bits, operands)):
-            raise Unholdable(AT_RUN_TIME)
-        if kind == "^" and not all(isinstance(own, int) or reads_bits(own) for own in operands):
-            raise Mistake("in OpenQASM 3, ^ is the XOR of integers; write a power as **")
         if kind == "/" and isinstance(operands[0], int) and isinstance(operands[1], int):
-            result = combine("//", *operands)
-            if is_angle and operands[0] % operands[1] and not self.truncation:
-                self.truncation = f"{show(operands[0])}/{show(operands[1])} is {show(result)}"
-            return result
-        return combine(kind, *operands)
+            # Qiskit writes and reads i/4 as a real quotient, for a loop's counter.
+            kind = "/" if is_angle and self._has_counter else "//"
+            if is_angle and kind == "//" and operands[1] and operands[0] % operands[1]:
+                quotient = f"{show(int(operands[0]))}/{show(int(operands[1]))}"
+                self.truncation = (
+                    self.truncation or f"{quotient} is {show(combine(kind, *operands))}"
+                )
+        return typed(kind, *operands)
 
-
-def as_width(value: Term) -> int:
-    if not isinstance(value, float | int) or value != int(value) or not 0 < value <= MAX_WIRES:
-        raise Mistake(f"the width of a type must be an integer from 1 to {MAX_WIRES:,}")
-    return int(value)
-
-
-def converted(value: Term, type_: Type) -> Term:
-    """As a cast or a variable of this type holds it."""
-    name, width = type_
-    if name == "bool":
-        return combine("!=", value, 0)
-    if isinstance(value, Bits) and name in ("int", "uint"):
-        return Bits(value.dits[:width], name == "int" and (width or math.inf) <= len(value.dits))
-    if not isinstance(value, float | int):
-        if name in ("float", "angle") and not reads_bits(value):
-            return value
-        raise Unholdable(AT_RUN_TIME if reads_bits(value) else f"an input made into {name}")
-    if name == "float":
-        return formulas.real(value)
-    if name == "angle":
-        turns, steps = formulas.real(value) / math.tau % 1, 2 ** min(width or 64, 64)
-        return (
-            value % math.tau if steps > 1 << 52 else round(turns * steps) % steps / steps * math.tau
-        )
-    size = 1 << (width or 64)
-    lowest = -size // 2 if name == "int" else 0
-    return (int(value) - lowest) % size + lowest
-
-
-def _unary(sign: str, operand: Term) -> tuple[str, list[Term]]:
-    """As an operator of `combine`."""
-    if sign != "~":
-        return sign, [operand] if sign == "!" else [0, operand]
-    return "^", [operand, -1 if isinstance(operand, int) else (1 << _width_of(operand)) - 1]
-
-
-def _width_of(term: Term) -> int:
-    if isinstance(term, Formula) and term.operator in ("&", "|", "^", ">>"):
-        return max(map(_width_of, term.operands))
-    return len(term.dits) if isinstance(term, Bits) else 1
-
-
-def _element(whole: Term, ends: list[Any]) -> Term:
-    """One bit of a register or an integer, or a run of them."""
-    size = len(whole.dits) if isinstance(whole, Bits) else 64
-    if not isinstance(whole, Bits | int) or not all(isinstance(end, int) for end in ends):
-        raise Mistake("only bits and integers take an index, which must be a fixed integer")
-    for end in ends:
-        if not -size <= end < size:
-            raise Mistake(f"index {show(end)} is out of range for {size} bits")
-    run = slice(ends[0] % size, ends[-1] % size + 1)
-    if isinstance(whole, Bits):
-        return Bits(whole.dits[run])
-    return whole % (1 << run.stop) >> run.start
+    def _has_changed(self, value: Term, born: int) -> bool:
+        since = self.measured[born:]
+        self._cost.add(0, formulas.size(value) * (1 + len(since)))
+        read = [own.dits for own in formulas.unknowns(value) if isinstance(own, Bits)]
+        return any(dit in dits for dits in read for dit in since)

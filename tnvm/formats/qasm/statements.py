@@ -52,12 +52,12 @@ class Reader:
 
     def __init__(self, version: int, is_wary: bool) -> None:
         self.version, self.is_wary = version, is_wary
-        self.scope, self.output = Scope(version), Output()
-        self.cost = self.output.cost
+        self.output = Output()
+        self.scope, self.cost = Scope(version, self.output.cost), self.output.cost
         self.sizes = {"qubit": 0, "bit": 0}
         self.registers: dict[str, dict[str, range]] = {"qubit": {}, "bit": {}}
         self.inputs: list[Named] = []
-        self.copies: set[str] = set()  # variables whose values are measured bits
+        self.has_copies = False  # whether any variable has held measured bits
         self.macros: dict[str, Macro] = {}
         # By its text, what a statement added and cost. That holds while no name changes meaning.
         self.effects: dict[str, tuple[list[Operation], int, int]] = {}
@@ -98,7 +98,7 @@ class Reader:
                 cost.add(effect[1], effect[2])
                 operations += () if self.only_counts() else effect[0]
                 continue
-            if not self.copies and (terms := shortcut(piece)):
+            if not self.has_copies and (terms := shortcut(piece)):
                 source.done += 1
                 cost.add(1, terms)
                 continue
@@ -107,7 +107,7 @@ class Reader:
             marks = len(barriers) + len(phases)
             getattr(self, f"_{kind}")(*parts)
             is_plain = kind in _REPEATABLE and marks == len(barriers) + len(phases)
-            if is_plain and len(effects) < _MOST_REMEMBERED and not self.copies:
+            if is_plain and len(effects) < _MOST_REMEMBERED and not self.has_copies:
                 effects[piece] = operations[start:], cost.operations - count, cost.terms - terms
 
     def only_counts(self) -> bool:
@@ -245,6 +245,12 @@ class Reader:
         chosen = self.scope.select(operand, unit)
         return range(chosen, chosen + 1) if isinstance(chosen, int) else chosen
 
+    def _check_unused(self, operands: Sequence[Operand]) -> None:
+        if macro := self.scope.defining:
+            self._positions(macro, operands)
+        else:
+            self.cost.add(0, sum([len(self._members(operand, "qubit")) for operand in operands]))
+
     def _barrier(self, operands: Sequence[Operand]) -> None:
         if macro := self.scope.defining:
             marked = dict.fromkeys(self._positions(macro, operands) or macro.qubits.values())
@@ -289,7 +295,8 @@ class Reader:
         callee, counts = self._callees.get(name) or self._find(name, at)
         if counts != (len(arguments), len(operands) - len(levels)):
             if callee is Mark.PHASE and len(arguments) == 1 and len(operands) > len(levels):
-                operands = operands[: len(levels)]  # a phase is the same on any qubits
+                self._check_unused(operands[len(levels) :])  # a phase is the same on any qubits
+                operands = operands[: len(levels)]
             elif counts[0] != len(arguments):
                 raise Mistake(
                     f"{show(name)} takes {counts[0]} parameters, not {len(arguments)}", at

@@ -21,9 +21,10 @@ from tnvm.support.recent import Cache
 MAX_STATEMENT = 1_000_000  # characters
 
 _QUOTED = r"""(?:"[^"\n]*+"|'[^'\n]*+')"""
+_COMMENT = rf"({_QUOTED})|//[^\n]*+|(/\*)(?s:.*?)(\*/|\Z)"
 # Pragmas and annotations count as comments, but for those of Braket that add operations.
-_COMMENT = re.compile(rf"({_QUOTED})|//[^\n]*+|(/\*)(?s:.*?)(\*/|\Z)")
-_PRAGMA = re.compile(r"(?m)^[ \t]*+(?:@\w|#?pragma\b(?![ \t]++braket[ \t]++(unitary|noise))).*")
+_PRAGMA = r"(?:#pragma|pragma(?!.*;))[ \t]++(?!braket[ \t]++(?:unitary|noise))"
+_NOTE = rf"|(?m:^)[ \t]*+(?:@\w|{_PRAGMA}).*"
 _VERSION = re.compile(r"\s*+OPENQASM\s*+0*+([23])")
 _SET = r"\{\s*+[^;{}]++\}"  # a block has a semicolon, or is empty
 _STATEMENT = {
@@ -42,11 +43,14 @@ _ELSE = re.compile(r"else\b")
 
 _REFUSED = {
     "while": "a 'while' loop; write it out, or use 'for' over a fixed range",
-    **{w: f"'{w}', which leaves at run time; use 'if'" for w in "break continue end".split()},
+    **{
+        w: f"'{w}', which leaves at run time; use 'if'" for w in "break continue return end".split()
+    },
     **{w: f"'{w}', which is for pulses; use gates" for w in "defcal defcalgrammar cal".split()},
     "extern": "an 'extern' function; work its result out beforehand, or make it an 'input'",
     "def": "a 'def' subroutine; write it out, or make it a 'gate'",
     **{w: f"'{w}'; use plain numbers" for w in "array complex durationof".split()},
+    "nop": "'nop'; leave it out",
     "pragma": "this 'pragma', which stands for an operation; write that as gates",
 }
 _KEYWORDS = "OPENQASM include qreg creg gate barrier if measure reset".split()
@@ -130,7 +134,7 @@ def without_comments(text: str) -> str:
         return found[1] or (re.sub(".", " ", found[0]) if found[2] else "")
 
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
-    return _COMMENT.sub(blank, text) if "/" in text else text
+    return re.sub(_COMMENT + _NOTE * ("pragma" in text or "@" in text), blank, text)
 
 
 def version_of(text: str) -> int | None:
@@ -141,7 +145,7 @@ class Source:
     """The statements of some text without comments. `tokens` are those of the one last parsed."""
 
     def __init__(self, text: str, version: int) -> None:
-        self._text = _PRAGMA.sub("", text) if version == 3 else text
+        self._text = text
         self._version, self._shapes = version, _SHAPES[version]
         self._kinds, self._tokenize = _KINDS[version], _TOKEN[version].findall
         self.pieces: list[str] = _STATEMENT[version].findall(self._text)

@@ -26,7 +26,7 @@ from tnvm.formats.qasm.spelling import DEFINITIONS, spelled
 from tnvm.formats.qasm.syntax import RESERVED
 from tnvm.formats.qasm.writer import Writer, call, local_qubits, number
 
-_OTHER_WORDS = """gphase phase cphase return void readonly mutable nop sizeof popcount rotl rotr
+_OTHER_WORDS = """gphase phase cphase void readonly mutable sizeof popcount rotl rotr
     real imag im dt ns us µs ms""".split()
 _IN_STDGATES = {"sx", "crx", "cry", "cu", "swap", "cswap"}
 _NEWER_NAMES = {"u1": "p", "cu1": "cp", "u3": "U", "cu3": "cu"}
