@@ -1,6 +1,7 @@
 """Choosing a device, the OpenCL device's refusals, and the paths that only its kernels have."""
 
 import dataclasses
+import functools
 import math
 import os
 import pickle
@@ -20,6 +21,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tnvm
 from tnvm import gates
 from tnvm.devices import registry
+from tnvm.devices.opencl import runtime
 
 PRECISIONS = [(np.complex128, 1e-12), (np.complex64, 2e-5)]
 PRELUDE = """
@@ -289,6 +291,39 @@ def test_a_state_of_several_batches(rng):
     assert np.abs(sim.state() - state).max() < 1e-15
     assert_allclose(sim.probabilities(range(20)[::-1]), weights.T.ravel(), atol=1e-18)
     assert_allclose(sim.probabilities([0]), weights.reshape(3, -1).sum(axis=1), rtol=1e-13)
+
+
+def test_long_ranges_are_split(monkeypatch, rng):
+    import pyopencl
+
+    limit, radices = 7, [3, 2, 2, 3, 2, 2, 2, 2, 2, 2, 2]
+    circuit = oracle.random_circuit(rng, radices, 12)
+    for wires in ([1], [2, 4], [0, 3], [0, 1, 3]):  # a size for each kernel that applies a matrix
+        own = [radices[wire] for wire in wires]
+        circuit.append(tnvm.Gate.from_matrix(oracle.haar(math.prod(own), rng), own), wires)
+    x, terms = oracle.angles(circuit, rng), {"IZXIIYIIIIZ": 1.0, "IIIIZIIIIII": 0.5}
+
+    def results():
+        sim = tnvm.Simulator(radices, "opencl", seed=0)
+        for gate, wires, params, *_ in circuit.bind(x):
+            sim.apply(gate, wires, params)
+        found = [sim.state(), sim.probabilities([4, 0]), sim.measure([3, 1]), sim.state()]
+        return np.hstack([*found, *tnvm.Expectation(circuit, terms, "opencl").value_and_grad(x)])
+
+    def recorded(kernel, queue, size, group, first, *arguments):
+        assert size[0] < limit + group[0]
+        if first:
+            split.add(kernel.function_name)
+        return kernel(queue, size, group, first, *arguments)
+
+    whole, split = results(), set()
+    device = registry._opencl_devices()[registry.find_device("opencl", np.complex128)]
+    shared = runtime.runtime_for(device, np.dtype(np.complex128))
+    for name, (kernel, group) in shared._kernels.items():
+        monkeypatch.setitem(shared._kernels, name, (functools.partial(recorded, kernel), group))
+    monkeypatch.setattr(runtime, "_MAX_ITEMS", limit)
+    assert_array_equal(results(), whole)
+    assert split == set(shared._program.get_info(pyopencl.program_info.KERNEL_NAMES).split(";"))
 
 
 @pytest.mark.parametrize("radix", [3, 5, 31, 33, 256, 257, 4097, 65_535])

@@ -14,6 +14,11 @@ typedef float2 cplx;
 
 typedef __global const ulong *Table;
 
+// A long range takes several launches, each of the items from `first_item` up to `end_item`.
+// A global offset would not do, since it may be held in 32 bits too.
+#define RANGE ulong first_item, ulong end_item
+#define ITEM (first_item + get_global_id(0))
+
 #define ZERO ((cplx)(0, 0))
 #define ONE ((cplx)(1, 0))
 #define INLINE static inline __attribute__((always_inline))

@@ -1,14 +1,14 @@
 // Kernels that change the state in place.
 
-__kernel void prepare_zero(ulong items, __global cplx *state) {
-    ulong i = get_global_id(0);
-    if (i < items) state[i] = i ? ZERO : ONE;
+__kernel void prepare_zero(RANGE, __global cplx *state) {
+    ulong i = ITEM;
+    if (i < end_item) state[i] = i ? ZERO : ONE;
 }
 
 // `outcomes` is the walk that takes an amplitude's index to its outcome.
-__kernel void collapse(ulong items, __global cplx *state, Table outcomes, ulong kept, real scale) {
-    ulong i = get_global_id(0);
-    if (i < items) state[i] = offset_on(outcomes, i) == kept ? state[i] * scale : ZERO;
+__kernel void collapse(RANGE, __global cplx *state, Table outcomes, ulong kept, real scale) {
+    ulong i = ITEM;
+    if (i < end_item) state[i] = offset_on(outcomes, i) == kept ? state[i] * scale : ZERO;
 }
 
 INLINE cplx entry(__global const cplx *matrix, ulong dim, ulong row, ulong column, bool adjoint) {
@@ -56,12 +56,12 @@ INLINE void apply_to_column(
 // One work-item for each column.
 #define APPLY_UP_TO(most)                                                                    \
     __kernel void apply_##most(                                                              \
-        ulong items, __global cplx *restrict state, Table tables, ulong site_start,          \
+        RANGE, __global cplx *restrict state, Table tables, ulong site_start,                \
         __global const cplx *matrices, ulong matrix_start, ulong adjoint                     \
     ) {                                                                                      \
-        if (get_global_id(0) >= items) return;                                               \
+        if (ITEM >= end_item) return;                                                        \
         Site site = site_at(tables + site_start);                                            \
-        __global cplx *column = state + offset_on(site.columns, get_global_id(0));           \
+        __global cplx *column = state + offset_on(site.columns, ITEM);                       \
         cplx old[most];                                                                      \
         apply_to_column(column, site, matrices + matrix_start, adjoint, old, most);          \
     }
@@ -73,11 +73,11 @@ APPLY_UP_TO(16)
 // A larger matrix takes two kernels, with one work-item for each amplitude. This one copies a
 // batch of columns aside, starting from column `first`...
 __kernel void copy_columns(
-    ulong items, __global const cplx *state, Table tables, ulong site_start, ulong adjoint,
+    RANGE, __global const cplx *state, Table tables, ulong site_start, ulong adjoint,
     ulong first, __global cplx *old
 ) {
-    ulong i = get_global_id(0), column = i;
-    if (i >= items) return;
+    ulong i = ITEM, column = i;
+    if (i >= end_item) return;
     Site site = site_at(tables + site_start);
     ulong k = take_digit(&column, site.dim);
     state += offset_on(site.columns, first + column);
@@ -86,12 +86,12 @@ __kernel void copy_columns(
 
 // ...and this one writes the matrix times them back.
 __kernel void apply_to_copies(
-    ulong items, __global cplx *state, Table tables, ulong site_start,
+    RANGE, __global cplx *state, Table tables, ulong site_start,
     __global const cplx *matrices, ulong matrix_start, ulong adjoint, ulong first,
     __global const cplx *old
 ) {
-    ulong i = get_global_id(0), column = i;
-    if (i >= items) return;
+    ulong i = ITEM, column = i;
+    if (i >= end_item) return;
     Site site = site_at(tables + site_start);
     __global const cplx *matrix = matrices + matrix_start;
     ulong row = take_digit(&column, site.dim);

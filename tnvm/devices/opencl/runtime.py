@@ -18,6 +18,7 @@ TILE = 4  # the side of the part of an environment that one work-item sums
 _LANES = 8  # neighbouring work-items that read neighbouring amplitudes
 _SOURCES = ("common.cl", "gates.cl", "sums.cl")
 _GROUP_SIZE = 128  # fixed, because PoCL builds a kernel again for each size of work-group
+_MAX_ITEMS = 1 << 31  # in one launch; many drivers count work-items in 32 bits
 _GROUPS_FOR_A_UNIT = 4  # work-groups that keep one compute unit busy
 
 
@@ -60,9 +61,12 @@ class Runtime:
         """Queue a kernel on `items` work-items. An int is passed as ulong, and a float as real."""
         with self._lock:
             if name not in self._kernels:
-                self._kernels[name] = self._load(name, (items, *arguments))
+                self._kernels[name] = self._load(name, (0, items, *arguments))
             kernel, group = self._kernels[name]
-            kernel(self._queue, (items + -items % group,), (group,), items, *arguments)
+            for base in range(0, items, _MAX_ITEMS):
+                count = min(items - base, _MAX_ITEMS)
+                size = (count + -count % group,)
+                kernel(self._queue, size, (group,), base, base + count, *arguments)
 
     def finish(self) -> None:
         self._queue.finish()

@@ -15,11 +15,11 @@ INLINE Slice slice_of(ulong number, ulong length, ulong run) {
 
 // Each row of the output is the sum of `run` rows of the input. All rows are `width` long.
 __kernel void fold(
-    ulong items, __global const real *input, ulong input_start, ulong num_rows, ulong run,
+    RANGE, __global const real *input, ulong input_start, ulong num_rows, ulong run,
     ulong width, __global real *output, ulong output_start
 ) {
-    ulong i = get_global_id(0), row = i;
-    if (i >= items) return;
+    ulong i = ITEM, row = i;
+    if (i >= end_item) return;
     ulong k = take_digit(&row, width);
     Slice slice = slice_of(row, num_rows, run);
     real sum = 0;
@@ -30,11 +30,11 @@ __kernel void fold(
 // The probabilities of `count` outcomes from `first` on. `walks` holds the walk over the outcomes,
 // then that over the other wires.
 __kernel void marginal(
-    ulong items, __global real *slices, ulong length, ulong run, __global const cplx *state,
+    RANGE, __global real *slices, ulong length, ulong run, __global const cplx *state,
     Table walks, ulong first, ulong count
 ) {
-    ulong i = get_global_id(0), number = i;
-    if (i >= items) return;
+    ulong i = ITEM, number = i;
+    if (i >= end_item) return;
     state += offset_on(walks, first + take_digit(&number, count));
     Slice slice = slice_of(number, length, run);
     real sum = 0;
@@ -48,11 +48,11 @@ __kernel void marginal(
 // The columns of `left` times the conjugates of those of `right`: the derivative with respect to
 // a step's matrix. A work-item keeps a TILE x TILE corner of the result in registers.
 __kernel void environment(
-    ulong items, __global cplx *slices, ulong length, ulong run, __global const cplx *left,
+    RANGE, __global cplx *slices, ulong length, ulong run, __global const cplx *left,
     __global const cplx *right, Table tables, ulong site_start
 ) {
-    ulong number = get_global_id(0);
-    if (number >= items) return;
+    ulong number = ITEM;
+    if (number >= end_item) return;
     Site site = site_at(tables + site_start);
     ulong num_tiles = (site.dim + TILE - 1) / TILE;
     ulong top = TILE * take_digit(&number, num_tiles), side = TILE * take_digit(&number, num_tiles);
@@ -103,12 +103,12 @@ INLINE cplx term_times_state(
 // The expectation of `count` terms, which lie one after another. Unless `product` is null, they
 // are also applied to the state and added to it; the first batch of terms overwrites it.
 __kernel void observe(
-    ulong items, __global real *slices, ulong length, ulong run, __global const cplx *state,
+    RANGE, __global real *slices, ulong length, ulong run, __global const cplx *state,
     Table tables, ulong terms_start, ulong count, __global const cplx *entries,
     __global const long *moves, __global cplx *product, ulong accumulate
 ) {
-    if (get_global_id(0) >= items) return;
-    Slice slice = slice_of(get_global_id(0), length, run);
+    if (ITEM >= end_item) return;
+    Slice slice = slice_of(ITEM, length, run);
     real sum = 0;
     FOR_EACH(i, slice) {
         cplx element = ZERO;
@@ -118,5 +118,5 @@ __kernel void observe(
         sum += dot(state[i], element);
         if (product) product[i] = accumulate ? product[i] + element : element;
     }
-    slices[get_global_id(0)] = sum;
+    slices[ITEM] = sum;
 }
