@@ -65,6 +65,20 @@ def random_circuit(seed, radices=(2, 2, 2, 2), shared=True):
     return circuit
 
 
+def wide_gates():
+    """Gates of small parts, on more qubits than the writers put in one matrix."""
+    rotation, dense = gates.pauli_rotation("XYZIZY"), tnvm.Gate.from_matrix(haar(4))
+    return {
+        "rotation": rotation,
+        "one factor": gates.pauli_rotation("IZIIXI"),
+        "inverse": rotation.dagger(),
+        "constant": gates.pauli_rotation("XYZIZYX").bind(0.7),
+        "controlled": rotation.controlled(levels=[0]),
+        "phases": dense.kron(gates.CU).kron(gates.T).kron(gates.H).controlled(levels=[0]),
+        "custom": tnvm.Gate.from_qgl(CUSTOM).kron(gates.pauli_rotation("XYZZY")),
+    }
+
+
 def values_by_name(circuit, x):
     return {p.name or f"x[{k}]": x[k] for k, p in enumerate(circuit.parameters)}
 

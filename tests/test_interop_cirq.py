@@ -12,6 +12,7 @@ from adapter_checks import (
     records,
     single,
     values_by_name,
+    wide_gates,
 )
 
 import tnvm
@@ -186,7 +187,9 @@ def test_refusals():
     conditional = tnvm.Circuit(1, 1)
     conditional.measure(0, 0)
     conditional.measure(0, 0, when={0: 1})
-    endless = cirq.CircuitOperation(cirq.FrozenCircuit(cirq.X(Q[0])), repetitions=10**9)
+    endless = cirq.CircuitOperation(
+        cirq.FrozenCircuit(cirq.X(Q[0])), repetitions=10**9, use_repetition_ids=False
+    )
     for call, message in [
         (lambda: from_cirq("X"), "takes a circuit"),
         (lambda: from_cirq(cirq.X(Q[0]), [Q[1]]), "qudits must list"),
@@ -206,3 +209,27 @@ def test_googles_gates_come_back_as_themselves():
     source = cirq.Circuit(phased(a), cirq.SQRT_ISWAP(a, b), (cirq.SQRT_ISWAP**-1)(b, a))
     check(source)
     assert to_cirq(from_cirq(source)) == source
+
+
+@pytest.mark.parametrize("name", wide_gates())
+def test_wide_gates_go_by_their_parts(name):
+    gate = wide_gates()[name]
+    circuit, x = tnvm.Circuit(gate.radices), np.linspace(0.4, 2, gate.num_params)
+    circuit.append(gate, np.roll(range(len(gate.radices)), 2))
+    bound = to_cirq(circuit, x)
+    assert max(len(step.qubits) for step in bound.all_operations()) <= 3
+    close(bound.unitary(), circuit.unitary(x))
+    resolved = cirq.resolve_parameters(to_cirq(circuit), values_by_name(circuit, x))
+    close(resolved.unitary(), circuit.unitary(x))
+
+
+@pytest.mark.parametrize("is_free", [False, True])
+def test_a_rotation_of_thirty_qubits(is_free):
+    """A quarter turn about P is a Clifford gate, which takes Q to iQP where they anticommute."""
+    circuit, qubits = single(gates.pauli_rotation("XYZ" * 10)), cirq.LineQubit.range(30)
+    found = to_cirq(circuit, None if is_free else [np.pi / 2])
+    steps = list(cirq.resolve_parameters(found, {"x[0]": np.pi / 2}).all_operations())
+    assert max(len(step.qubits) for step in steps) == 2
+    axis = cirq.DensePauliString("XYZ" * 10).on(*qubits)
+    for own in (cirq.Z(qubits[0]), cirq.Y(qubits[1]), cirq.X(qubits[29])):
+        assert own.after(steps) == (own if cirq.commutes(own, axis) else 1j * own * axis)

@@ -12,17 +12,19 @@ from adapter_checks import (
     records,
     single,
     values_by_name,
+    wide_gates,
 )
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, transpile
 from qiskit import quantum_info as qi
 from qiskit.circuit import Gate, Parameter, ParameterVector, library
 from qiskit.circuit.classical import expr
 from qiskit.circuit.random import random_circuit as random_qiskit_circuit
+from scipy.linalg import expm
 
 import tnvm
 from tnvm import gates
 from tnvm.circuit.library import ROWS
-from tnvm.interop.qiskit import from_qiskit, to_qiskit
+from tnvm.interop.qiskit import angles, from_qiskit, to_qiskit
 
 A, B = Parameter("a"), Parameter("b")
 STANDARD = {
@@ -79,7 +81,6 @@ OTHERS = {
     "diagonal": lambda: library.DiagonalGate(np.exp(1j * np.arange(4))),
     "clifford": lambda: qi.random_clifford(3, seed=1),
     "commuting": lambda: library.PauliEvolutionGate(qi.SparsePauliOp(["ZY", "II"], [1, 2]), A),
-    "not commuting": lambda: library.PauliEvolutionGate(qi.SparsePauliOp(["XZ", "IY"]), 2 * A),
     "hamiltonian": lambda: library.HamiltonianGate(haar(4) + haar(4).conj().T, A),
 }
 
@@ -87,6 +88,13 @@ OTHERS = {
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_operations(name):
     check(OTHERS[name]())
+
+
+def test_an_evolution_whose_terms_do_not_commute_is_exact():
+    terms = qi.SparsePauliOp(["XZ", "IY"])
+    generator = qi.Operator(terms).reverse_qargs().data
+    circuit = from_qiskit(library.PauliEvolutionGate(terms, 2 * A))
+    check_matrix_and_gradient(circuit, lambda x: expm(-2j * x[0] * generator))
 
 
 @pytest.mark.parametrize("name", ROWS)
@@ -137,6 +145,58 @@ def test_many_controls_need_no_matrix():
     assert from_qiskit(to_qiskit(circuit)) == circuit
 
 
+@pytest.mark.parametrize("name", wide_gates())
+def test_wide_gates_go_by_their_parts(name):
+    gate = wide_gates()[name]
+    circuit, x = tnvm.Circuit(gate.radices), np.linspace(0.4, 2, gate.num_params)
+    circuit.append(gate, np.roll(range(len(gate.radices)), 2))
+    bound = to_qiskit(circuit, x)
+    assert max(step.operation.num_qubits for step in bound) <= 3
+    close(matrix(bound), circuit.unitary(x))
+    close(matrix(to_qiskit(circuit), x), circuit.unitary(x))
+
+
+def test_a_wide_dense_gate_stays_one_matrix():
+    assert to_qiskit(single(tnvm.Gate.from_matrix(haar(64)))).count_ops() == {"unitary": 1}
+
+
+@pytest.mark.parametrize("is_free", [False, True])
+def test_a_rotation_of_thirty_qubits(is_free):
+    """A quarter turn about P is a Clifford gate, which takes Q to iQP where they anticommute."""
+    circuit, x = single(gates.pauli_rotation("XYZ" * 10)), [np.pi / 2]
+    qc = to_qiskit(circuit).assign_parameters(x) if is_free else to_qiskit(circuit, x)
+    assert max(step.operation.num_qubits for step in qc) == 2
+    axis, turn = qi.Pauli("ZYX" * 10), qi.Clifford(qc)
+    for own in (qi.Pauli("I" * k + letter + "I" * (29 - k)) for k in range(30) for letter in "XZ"):
+        assert own.evolve(turn, frame="s") == (own if own.commutes(axis) else 1j * own.dot(axis))
+
+
+ANGLES = {
+    "s - 2t": lambda s, t: s - 2 * t,
+    "s / (t + 1)": lambda s, t: s / (t + 1),
+    "s ** (t + 1)": lambda s, t: s ** (t + 1),
+    "2 ** s": lambda s, t: 2**s + t,
+    "numbers first": lambda s, t: 1 - s.sin() + 2 / (t + 3),
+    "two branches": lambda s, t: (s.exp() - t) / (t.cos() - s * t + 4),
+    "inverses": lambda s, t: s.arcsin() - 2 * t.arccos() + 3 * (s * t).arctan(),
+    "others": lambda s, t: (s - 2).abs() * t.log() - s.tan(),
+    "t vanishes": lambda s, t: s + 0 * t,
+    "s vanishes": lambda s, t: t + (s - s),
+    "s cancels": lambda s, t: s + t - s,
+    "both cancel": lambda s, t: (s - s) + (t - t) + 0.5,
+    "substituted": lambda s, t: (A - 2 * t).subs({A: s / 3}),
+    "partly bound": lambda s, t: (s - A * t).bind({A: 3}),
+}
+
+
+@pytest.mark.parametrize("name", ANGLES)
+def test_expressions_keep_their_operands_in_order(name):
+    qc, (s, t) = QuantumCircuit(1), ParameterVector("v", 2)
+    qc.ry(ANGLES[name](s, t), 0)
+    qc.r(s, t, 0)
+    close(from_qiskit(qc).unitary([0.3, 0.8]), matrix(qc, [0.3, 0.8]))
+
+
 def test_x_follows_qiskits_order_both_ways():
     vector, qc = ParameterVector("t", 12), QuantumCircuit(2, global_phase=A * B)
     for k in reversed(range(12)):
@@ -152,11 +212,33 @@ def test_x_follows_qiskits_order_both_ways():
 
 def test_expressions_export():
     a, circuit = sympy.Symbol("a"), tnvm.Circuit(1)
-    for value in (sympy.tanh(a) + sympy.pi, 2**a / sympy.sqrt(a), sympy.atan(a) * abs(a - 1)):
+    hyperbolic = [sympy.tanh(a) + sympy.pi, sympy.cosh(a), sympy.sinh(2 * a), sympy.asinh(a)]
+    for value in (*hyperbolic, 2**a / sympy.sqrt(a), sympy.atan(a) * abs(a - 1)):
         circuit.append(gates.R, 0, [value, 0.3])
     close(matrix(to_qiskit(circuit), [0.4]), circuit.bind([0.4]).unitary())
     circuit.append(gates.RX, 0, [sympy.atan2(a, a - 1)])
     with pytest.raises(tnvm.TnvmError, match="no atan2"):
+        to_qiskit(circuit)
+
+
+@pytest.mark.parametrize("text", ["exp(a) + exp(-a)", "1 / (exp(a) + exp(-a))", "a**c - b**c - 1"])
+def test_an_expression_that_some_versions_spoil_is_right_or_refused(text):
+    circuit = tnvm.Circuit(1)
+    circuit.append(gates.RY, 0, [sympy.sympify(text)])
+    x = np.linspace(0.4, 2, circuit.num_params)
+    try:
+        qc = to_qiskit(circuit)
+    except tnvm.TnvmError as error:
+        assert "wrongly simplifies" in str(error)
+    else:
+        close(matrix(qc, values_by_name(circuit, x)), circuit.unitary(x))
+
+
+def test_an_expression_that_qiskit_spoils_is_refused(monkeypatch):
+    circuit = tnvm.Circuit(1)
+    circuit.append(gates.RY, 0, [sympy.sin(sympy.Symbol("a"))])
+    monkeypatch.setitem(angles._METHODS, sympy.sin, "cos")
+    with pytest.raises(tnvm.TnvmError, match=r"simplifies sin\(a\) to cos\(a\); pass x"):
         to_qiskit(circuit)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import qiskit
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import Parameter, library
 from qiskit.providers.fake_provider import GenericBackendV2
@@ -83,7 +84,11 @@ def test_options_come_from_the_config():
         transpiled(TOFFOLI, **options)
 
 
-def test_qiskit_takes_what_is_out_of_reach():
+@pytest.mark.skipif(qiskit.__version__.startswith("2.0."), reason="Qiskit 2.0 has no way to do it")
+def test_qiskit_takes_a_discrete_basis():
     found = transpiled(np.diag([1, 1, 1, -1]), basis_gates=["h", "s", "t", "tdg", "sdg", "cx"])
     assert found.num_nonlocal_gates() == 1
+
+
+def test_qiskit_takes_one_qubit():
     assert transpiled(haar(2, 0), basis_gates=["u", "cx"]).count_ops() == {"u": 1}

@@ -16,13 +16,12 @@ from tnvm.circuit.library import global_phase_gate, library_gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value, parameter_names
 from tnvm.circuit.qudits import clock, shift
-from tnvm.circuit.rotations import Step, lower, needs_numbers
+from tnvm.circuit.rotations import Step, lower
 from tnvm.errors import InvalidValueError
 from tnvm.interop.building import MAX_DENSE
 from tnvm.interop.cirq.gates import CONSTANTS, ROTATIONS, TnvmGate
+from tnvm.interop.wide import steps_of_wide
 from tnvm.support.checks import as_items, show
-
-_MAX_PLAIN = 5  # the qubits up to which a gate of several factors is written as one
 
 
 def to_cirq(
@@ -157,9 +156,9 @@ def _gate_steps(gate: Gate, qudits: Sequence[Any], values: list[Any]) -> list[An
     if (inverse := recognition.undaggered(gate)) and recognition.library_name(inverse):
         if (steps := cirq.inverse(_gate_steps(inverse, qudits, values), None)) is not None:
             return list(steps)
-    is_wide = len(qudits) > _MAX_PLAIN and set(gate.radices) == {2}
-    if values and (name or (is_wide and not needs_numbers(gate))):
-        return [_step(step, qudits, values) for step in lower(gate, values)]
+    parts = lower(gate, values) if values and name else steps_of_wide(gate, values)
+    if parts is not None:
+        return [_step(step, qudits, values) for step in parts]
     if cirq.is_parameterized(values):
         return [TnvmGate(gate, values).on(*qudits)]
     return [cirq.MatrixGate(gate.matrix(values), name=gate.name, qid_shape=gate.radices)(*qudits)]

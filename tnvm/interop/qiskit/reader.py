@@ -19,6 +19,7 @@ from tnvm.circuit.library import library_gate
 from tnvm.circuit.parameters import Named
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.interop import building
+from tnvm.interop.qiskit.angles import angle_of
 from tnvm.interop.qiskit.conditions import cases_of
 from tnvm.interop.qiskit.gates import NAMES, TnvmGate, is_symbolic, reverse_wires
 from tnvm.interop.qiskit.observables import as_observable, pauli_terms
@@ -82,8 +83,18 @@ def from_qiskit(
         raise InvalidValueError("the circuit's definitions nest too deeply to unroll") from None
     for pair in moves:
         circuit.append(library_gate("SWAP"), pair)
-    order_parameters(circuit, [Named(parameter.name) for parameter in source.parameters])
+    unrolled = _counters(source) - set(circuit.parameters)  # Qiskit 2.3 and older list them
+    listed = [Named(parameter.name) for parameter in source.parameters]
+    order_parameters(circuit, [parameter for parameter in listed if parameter not in unrolled])
     return circuit
+
+
+def _counters(body: Any) -> set[Named]:
+    """The parameters of its for loops."""
+    flows = [step.operation for step in body.data if step.is_control_flow()]
+    own = [flow.params[1] for flow in flows if isinstance(flow, qc.ForLoopOp)]
+    inner = [_counters(block) for flow in flows for block in flow.blocks]
+    return {Named(counter.name) for counter in own if counter is not None}.union(*inner)
 
 
 def _undone_layout(source: Any, layout: bool | None) -> tuple[list[int], list[tuple[int, int]]]:
@@ -113,18 +124,10 @@ def _undone_layout(source: Any, layout: bool | None) -> tuple[list[int], list[tu
     return wires, moves
 
 
-def _angle(value: Any) -> Any:
-    if isinstance(value, qc.Parameter):
-        return value.name
-    if isinstance(value, qc.ParameterExpression):
-        return value.sympify() if value.parameters else value.numeric()  # it reads no text
-    return value
-
-
 def _add_body(circuit: Circuit, body: Any, wires: Sequence[int], dits: Sequence[int]) -> None:
     wire_of = dict(zip(body.qubits, wires, strict=True))
     dit_of = dict(zip(body.clbits, dits, strict=True))
-    building.add_phase(circuit, _angle(body.global_phase))
+    building.add_phase(circuit, angle_of(body.global_phase))
     for step in body.data:
         check_length(len(circuit))
         operation = step.operation
@@ -161,11 +164,11 @@ def _branches(
 def _add(circuit: Circuit, operation: Any, wires: Sequence[int], dits: Sequence[int]) -> None:
     kind = getattr(operation, "base_class", None)
     if isinstance(operation, TnvmGate):
-        circuit.append(operation.gate, wires, [_angle(value) for value in operation.params])
+        circuit.append(operation.gate, wires, [angle_of(value) for value in operation.params])
     elif kind in NAMES and all(_control_levels(operation)):
-        circuit.append(library_gate(NAMES[kind]), wires, [_angle(v) for v in operation.params])
+        circuit.append(library_gate(NAMES[kind]), wires, [angle_of(v) for v in operation.params])
     elif kind is library.GlobalPhaseGate:
-        building.add_phase(circuit, _angle(operation.params[0]))
+        building.add_phase(circuit, angle_of(operation.params[0]))
     elif isinstance(operation, qc.Measure):
         circuit.measure(wires[0], dits[0])
     elif isinstance(operation, qc.Reset):
@@ -238,7 +241,7 @@ def _is_only_controlled(gate: Any) -> bool:
 def _modified(base: Any, modifiers: Sequence[Any]) -> Circuit:
     if isinstance(base, library.GlobalPhaseGate) and modifiers and _control_levels(modifiers[0]):
         levels, modifiers = _control_levels(modifiers[0]), modifiers[1:]
-        part = building.controlled_phase(_angle(base.params[0]), [2] * len(levels), levels)
+        part = building.controlled_phase(angle_of(base.params[0]), [2] * len(levels), levels)
     else:
         part = Circuit(base.num_qubits)
         _add(part, base, range(base.num_qubits), ())
@@ -276,7 +279,7 @@ def _evolution(gate: Any) -> Circuit:
             )
         matrix, time = terms.to_matrix(), gate.time
     return building.as_circuit(
-        evolution(reverse_wires(np.asarray(matrix), radices)), [_angle(time)]
+        evolution(reverse_wires(np.asarray(matrix), radices)), [angle_of(time)]
     )
 
 

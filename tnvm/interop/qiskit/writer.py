@@ -1,14 +1,11 @@
 """From tnvm's circuits to Qiskit's."""
 
 import contextlib
-import functools
 import itertools
-import operator
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
-import sympy
 from numpy.typing import ArrayLike
 from qiskit import circuit as qc
 from qiskit.circuit import library
@@ -22,21 +19,12 @@ from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import global_phase_gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value, parameter_names
+from tnvm.circuit.rotations import Step
 from tnvm.errors import InvalidValueError
+from tnvm.interop.qiskit.angles import expression_for
 from tnvm.interop.qiskit.gates import CLASSES, TnvmGate, reverse_wires
+from tnvm.interop.wide import MAX_PLAIN, steps_of_wide
 from tnvm.support.checks import show
-
-_MAX_PLAIN = 5  # the qubits up to which a controlled custom gate is written as one matrix
-_METHODS = {
-    **{getattr(sympy, name): name for name in ("sin", "cos", "tan", "exp", "log", "sign")},
-    **{getattr(sympy, f"a{name}"): f"arc{name}" for name in ("sin", "cos", "tan")},
-    sympy.Abs: "abs",
-}
-_OPERATORS = {sympy.Add: operator.add, sympy.Mul: operator.mul, sympy.Pow: operator.pow}
-_REWRITTEN = {
-    **dict.fromkeys((sympy.sinh, sympy.cosh, sympy.tanh), sympy.exp),
-    **dict.fromkeys((sympy.asinh, sympy.acosh, sympy.atanh), sympy.log),
-}
 
 
 def to_qiskit(circuit: Circuit, x: ArrayLike | None = None) -> Any:
@@ -91,7 +79,7 @@ class _Writer:
             if isinstance(gate, Channel):
                 self._add_channel(gate, wires, values, dit)
             elif gate != global_phase_gate(2):
-                self.result.append(_gate(gate, values), wires, copy=False)
+                self._add_gate(gate, wires, values)
             elif when:
                 self.result.append(library.GlobalPhaseGate(*values))
             else:
@@ -103,6 +91,21 @@ class _Writer:
             if set(dits) == set(when):
                 return [(register, sum(when[dit] << place for place, dit in enumerate(dits)))]
         return [(self.result.clbits[dit], value) for dit, value in when.items()]
+
+    def _add_gate(self, gate: Gate, wires: tuple[int, ...], values: list[Any]) -> None:
+        if (standard := _standard(gate, values)) is not None:
+            self.result.append(standard, wires, copy=False)
+        elif (steps := steps_of_wide(gate, values)) is None:
+            self.result.append(_custom(gate, values), wires, copy=False)
+        else:
+            for step in steps:
+                self._add_step(step, wires, values)
+
+    def _add_step(self, step: Step, wires: tuple[int, ...], values: list[Any]) -> None:
+        kind = library.GlobalPhaseGate if step.name == "phase" else CLASSES[step.name.upper()]
+        base, controls = kind(*step.angles(values)), dict(step.controls)
+        qubits = [wires[wire] for wire in [*controls, *[step.wire] * base.num_qubits]]
+        self.result.append(_controlled(base, [*controls.values()]), qubits, copy=False)
 
     def _add_channel(
         self, channel: Channel, wires: tuple[int, ...], values: list[Any], dit: int | None
@@ -122,29 +125,9 @@ class _Writer:
             self.result.append(Kraus(stack).to_instruction(), wires)
 
     def _value(self, value: Value) -> Any:
-        if not isinstance(value, Expression):
-            return self.parameters[value] if isinstance(value, Parameter) else value
-        symbols = {parameter: sympy.Dummy(real=True) for parameter in value.parameters}
-        leaves = {symbol: self.parameters[parameter] for parameter, symbol in symbols.items()}
-
-        def build(node: Any) -> Any:
-            if node in leaves:
-                return leaves[node]
-            if node.is_number:
-                return (
-                    int(node) if node.is_Integer else float(node) if node.is_real else complex(node)
-                )
-            if node.func in _OPERATORS:
-                return functools.reduce(_OPERATORS[node.func], map(build, node.args))
-            if node.func in _METHODS:
-                return getattr(build(node.args[0]), _METHODS[node.func])()
-            if node.func in _REWRITTEN:
-                return build(node.rewrite(_REWRITTEN[node.func], deep=False))
-            raise InvalidValueError(
-                f"Qiskit's expressions have no {node.func.__name__}, which {value} uses; pass x"
-            )
-
-        return build(value.to_sympy(symbols))
+        if isinstance(value, Expression):
+            return expression_for(value, self.parameters)
+        return self.parameters[value] if isinstance(value, Parameter) else value
 
 
 def _unused(name: str, taken: Container[str]) -> str:
@@ -184,9 +167,7 @@ def _are_numbers(values: list[Any]) -> bool:
     return all(isinstance(value, float) for value in values)
 
 
-def _gate(gate: Gate, values: list[Any]) -> Any:
-    if (standard := _standard(gate, values)) is not None:
-        return standard
+def _custom(gate: Gate, values: list[Any]) -> Any:
     if not _are_numbers(values):
         return TnvmGate(gate, values)
     return library.UnitaryGate(reverse_wires(gate.matrix(values), gate.radices), label=gate.name)
@@ -203,10 +184,16 @@ def _standard(gate: Gate, values: list[Any]) -> Any:
         base = CLASSES[name](*values)
     elif (inverse := recognition.undaggered(gate)) and (found := _standard(inverse, values)):
         base = found.inverse()
-    elif levels and (len(levels) + len(gate.radices) > _MAX_PLAIN or not _are_numbers(values)):
-        base = _gate(gate, values)
+    elif levels and (len(levels) + len(gate.radices) > MAX_PLAIN or not _are_numbers(values)):
+        if steps_of_wide(gate, values) is not None:
+            return None
+        base = _custom(gate, values)
     else:
         return None
+    return _controlled(base, levels)
+
+
+def _controlled(base: Any, levels: Sequence[int]) -> Any:
     if not levels:
         return base
     state = sum(level << place for place, level in enumerate(levels))
