@@ -9,6 +9,7 @@ import pytest
 from adapter_checks import close, haar
 from bqskit import passes
 from bqskit.compiler.compile import build_workflow
+from bqskit.compiler.registry import register_workflow
 from bqskit.ir import Circuit
 from bqskit.ir import gates as bq
 from bqskit.ir.opt.cost import HilbertSchmidtCostGenerator
@@ -242,6 +243,22 @@ def test_a_whole_compilation_of_a_state(compiler):
     assert (
         abs(np.vdot(state, compiler.compile(Circuit(2), workflow).get_unitary()[:, 0])) > 1 - 1e-8
     )
+
+
+def test_compile_takes_a_registered_workflow(compiler):
+    """The workers import the plug-in afresh, so only its settings can show that it ran."""
+    source = circuit_of([2, 2], (bq.CZGate(), (0, 1)))
+
+    def angles(seed):
+        model = bqskit.MachineModel(2)
+        if seed is not None:
+            workflow = build_workflow(source, model, 1, seed=0)
+            register_workflow(model, accelerate(workflow, Instantiater(seed=seed)), 1)
+        result = bqskit.compile(source, model, seed=0, compiler=compiler)
+        assert miss(result, source.get_unitary()) < 1e-8
+        return result.params.round(6).tolist()
+
+    assert angles(None) != angles(1) == angles(1) != angles(2)
 
 
 def test_a_pass_falls_back_where_tnvm_is_not_capable(compiler):
