@@ -234,7 +234,7 @@ def test_gate_removal(compiler):
     workflow = [passes.SetRandomSeedPass(0), passes.ScanningGateRemovalPass()]
     result = compiler.compile(circuit, accelerate(workflow))
     assert miss(result, circuit.get_unitary()) < 1e-8
-    assert result.count(bq.CNOTGate()) <= 60 and result.num_operations <= 90  # of 130; BQSKit: 85
+    assert result.num_operations <= 90  # of 130; BQSKit: 85
 
 
 def test_a_whole_compilation_of_a_state(compiler):

@@ -110,8 +110,9 @@ def unary(sign: str, operand: Term) -> tuple[str, list[Term]]:
 def _width_of(term: Term) -> int:
     if isinstance(term, Formula) and term.operator in _BITWISE:
         widths = [_width_of(own) for own in term.operands if reads_bits(own)]
-        masks = [k.bit_length() for k in term.operands if isinstance(k, int)]
-        return max(widths + masks * (term.operator in "|^"), default=1)
+        for own in term.operands if term.operator in ("|", "^") else ():
+            widths += [own.bit_length()] if isinstance(own, int) else []
+        return max(widths, default=1)
     return len(term.dits) if isinstance(term, Bits) else 1
 
 
