@@ -1,6 +1,7 @@
 """The time to read a text, beside Qiskit's, and the time for one ten times as long."""
 
 import contextlib
+import functools
 import gc
 import random
 import tempfile
@@ -36,7 +37,7 @@ ITEMS = {
     (3, "aliases, box and delay"): "let r{k} = q[{a}:{a}]; box {{ delay[{k}ns] r{k}; x r{k}; }}",
     (3, "constants and switch"): "const int n{k} = 1; switch (d) {{ case n{k} {{ x q[{a}]; }} }}",
 }
-COUNT, COUNT_FOR_SLOW_PEER = 9000, 300
+COUNT, COUNT_FOR_SLOW_PEER = 5000, 100
 
 
 def qasm_text(version: int, item: str, count: int, rng: random.Random) -> str:
@@ -60,7 +61,7 @@ def best_times(*jobs) -> list[float]:
         gc.collect()
         return seconds(lambda: read(given))
 
-    return [*map(min, zip(*[[once(*job) for job in jobs] for _ in range(5)], strict=True))]
+    return [*map(min, zip(*[[once(*job) for job in jobs] for _ in range(3)], strict=True))]
 
 
 def qiskit_reader(version: int, make, count: int):
@@ -100,8 +101,9 @@ def run(quick: bool = False) -> list[dict]:
             rows.append(row(f"OpenQASM {version}, {kind}", tnvm.qasm.loads, make, count, *peer))
         for kind in "distinct angles", "registers and if":
 
+            @functools.cache
             def saved(items: int, item=ITEMS[2, kind]) -> Path:
-                path = Path(folder) / "circuit.json"
+                path = Path(folder) / f"{items}.json"
                 tnvm.save(tnvm.qasm.loads(qasm_text(2, item, items, rng)), path)
                 return path
 

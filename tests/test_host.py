@@ -1,9 +1,11 @@
 """The limits that a container sets on memory and on cores."""
 
+import gc
 import os
 
 import pytest
 
+import tnvm
 from tnvm.support import host
 
 LAYOUTS = {
@@ -42,3 +44,12 @@ def test_limits_on_nested_groups_are_kept(layout, tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}".strip() + "\n")
     assert (host.available_memory(), host.default_threads.__wrapped__()) == (0, 3)
+
+
+def test_reading_leaves_the_collector_as_it_was():
+    with pytest.raises(tnvm.ParseError):
+        tnvm.qasm.loads("qreg q[1]; w q;")
+    assert gc.isenabled()
+    with host.no_collection():
+        tnvm.qasm.loads("qreg q[1]; x q;")
+        assert not gc.isenabled()

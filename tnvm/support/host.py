@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import math
 import os
 import sys
@@ -79,3 +80,15 @@ def _cgroup_limits(controller: str, files: list[str]) -> Iterator[list[int]]:
                     texts = [(_CGROUPS / controllers / group / name).read_text() for name in files]
                     if min(numbers := [*map(int, " ".join(texts).split())]) > 0:
                         yield numbers
+
+
+@contextlib.contextmanager
+def no_collection() -> Iterator[None]:
+    """While many lasting objects are made, Python's collector would only visit them over again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -19,6 +19,7 @@ from tnvm.formats.json import FORMAT, VERSION
 from tnvm.formats.json.fields import as_list, as_number, as_record, each, pick
 from tnvm.formats.json.tensors import decode_tensor
 from tnvm.support.checks import as_index, as_int, as_radices, as_wires, show
+from tnvm.support.host import no_collection
 from tnvm.support.isometry import isometry_error
 
 MAX_CONTAINERS = 4_000_000
@@ -61,6 +62,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
+@no_collection()
 def decode(document: Any) -> Circuit:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ParseError(f'this is not a circuit from tnvm.save: it has no "format": "{FORMAT}"')

@@ -8,8 +8,10 @@ from tnvm.errors import ParseError
 from tnvm.formats.qasm import syntax
 from tnvm.formats.qasm.flow import FlowReader
 from tnvm.formats.qasm.statements import checked_length
+from tnvm.support.host import no_collection
 
 
+@no_collection()
 def read(text: str, path: Path | None = None) -> Circuit:
     """The circuit of some text. Includes lie beside `path`, or else in the working folder."""
     failures = []
@@ -31,7 +33,7 @@ def read(text: str, path: Path | None = None) -> Circuit:
             warnings.warn(
                 f"OpenQASM 3 divides integers as integers, so in an angle {quotient}; "
                 "for a fraction, write one of them with a point",
-                stacklevel=3,
+                stacklevel=4,
             )
         return circuit
     raise max(failures, key=lambda failure: failure[0])[1]  # of the version that read further
