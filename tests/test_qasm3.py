@@ -264,6 +264,7 @@ def test_a_branch_keeps_its_phase():
         ("if (c[1:0] == 0) x q;", 5, "range of bits is empty"),
         ("uint[4] a = 8; if (a[7]) x q;", 20, "out of range for 4 bits"),
         ("gphase(1) nothing;", 11, "not a register"),
+        ("int k = 0; if (c[0]) k = c; x q[k];", 33, "only in a branch"),
         ("input int n;", 7, "an input of type int"),
         ("input float t; if (t > 0) x q;", 20, "only bits can be tested"),
         ("input float t; pow(0.5) @ rx(t) q[0];", 16, "fractional power"),

@@ -168,6 +168,8 @@ def test_qiskits_loops_switches_and_physical_qubits():
         theirs.rx(turn / 4, 0)
         theirs.cry(turn, 0, 1)
     theirs.measure([0, 1], [0, 1])
+    with theirs.if_test((0, True)), theirs.switch(theirs.clbits[1]) as case, case(True):
+        theirs.t(0)
     with theirs.switch(theirs.cregs[0]) as case:
         with case(0, 3):
             theirs.h(1)

@@ -56,13 +56,17 @@ class FlowReader(Reader):
             raise Mistake(
                 f"{show(name)} cannot change; only a whole variable that is not const can"
             )
-        if variable.depth != len(self.output.tests):
-            raise Unholdable(AT_RUN_TIME, sign)
         if tokens[sign] != "=":
             program = Program(
                 [Step("name", target.name), *program, Step(tokens[sign][:-1], sign, 2)]
             )
-        self.scope.names[name] = self._holding(variable, program)
+        changed, depth = self._holding(variable, program), len(self.output.tests)
+        if variable.depth != depth:  # Qiskit copies bits so, for a switch inside a branch
+            if changed.value is None or not reads_bits(changed.value):
+                raise Unholdable(AT_RUN_TIME, sign)
+            self.scope.names[name] = variable._replace(value=None)
+            self.scope.declare(target.name, variable)
+        self.scope.names[name] = changed._replace(depth=depth)
 
     def _holding(self, variable: Variable, program: Program) -> Variable:
         if variable.type.name in _TIMES:
@@ -147,21 +151,13 @@ class FlowReader(Reader):
         with self.output.testing(subject, program[0].at):
             has_default = False
             while statement := self._next_in_block():
-                labels = (
-                    [*map(self.scope.integer, statement.parts)]
-                    if statement.kind == "case"
-                    else None
-                )
-                if (
-                    labels is None
-                    or has_default
-                    or {*labels} & earlier
-                    or len({*labels}) < len(labels)
-                ):
+                kind, parts = statement
+                labels = {*map(self.scope.integer, parts)} if kind == "case" else earlier
+                if kind != "case" or has_default or labels & earlier:
                     raise Mistake("a switch holds cases of different values, and then one default")
-                test, has_default = _is_among(subject, labels or sorted(earlier)), not labels
+                test, has_default = _is_among(subject, sorted(labels or earlier)), not labels
                 self._branch(test, not has_default, Statement("block", ()))
-                earlier.update(labels)
+                earlier |= labels
 
     def _case(self, *labels: Program) -> None:
         raise Mistake("this stands in no switch")
@@ -184,9 +180,8 @@ class FlowReader(Reader):
                 raise Unholdable("a loop over values that are known only at run time", at)
             self.cost.add(0, len(source.tokens))
             with scope.block():
-                own = (
-                    value if given is None and isinstance(value, float) else converted(value, type_)
-                )
+                is_plain = given is None and isinstance(value, float)
+                own = value if is_plain else converted(value, type_)
                 scope.declare(at, Variable(type_, own, is_counter=True))
                 self._run(body)
             self.cost.foresee(before, 0 if turn else count - 1)

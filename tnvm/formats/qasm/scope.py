@@ -190,7 +190,9 @@ class Scope:
                 self._has_counter |= is_counter
                 return number
             case Variable(value=None):
-                raise Mistake(f"{show(name)} has no number here")
+                raise Mistake(
+                    f"{show(name)} has no number here: it got none, or one only in a branch"
+                )
             case Variable(value=value, born=born) if value is not None and (
                 is_local or not self.defining
             ):

@@ -25,18 +25,9 @@ from tnvm.support.checks import MAX_WIRES, show
 from tnvm.support.paths import MAX_BYTES, as_path, read_bytes
 
 MAX_INCLUDES, MAX_NESTING = 100, 100
-_IN_DEFINITIONS = {
-    "call",
-    "modified",
-    "barrier",
-    "nothing",
-    "delay",
-    "for_",
-    "if_",
-    "block",
-    "constant",
-}
+_IN_DEFINITIONS = {*"call modified barrier nothing delay for_ if_ block constant".split()}
 _VERSIONS = {2: (2,), 3: (3, 3.1)}
+_OWN_GATES = {2: ("U", "CX"), 3: ("U",)}  # of the language itself
 _AT_THE_TOP = {"version", "include", "qreg", "qubit", "input", "gate", "opaque"}
 _REPEATABLE, _MOST_REMEMBERED = {"call", "modified", "measure", "record", "reset"}, 50_000
 
@@ -224,7 +215,7 @@ class Reader:
 
     def _new_macro(self, at: int, params: Sequence[int], qubits: Sequence[int]) -> Macro:
         tokens, taken = self.scope.source.tokens, set(PI)
-        if tokens[at] in self.macros or tokens[at] in ("U", "CX")[: 4 - self.version]:
+        if tokens[at] in self.macros or tokens[at] in _OWN_GATES[self.version]:
             raise Mistake(f"the gate {show(tokens[at])} is already defined", at)
         for local in (*params, *qubits):
             if tokens[local] in taken:
