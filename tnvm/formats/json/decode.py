@@ -34,6 +34,7 @@ def check_size(data: bytes) -> None:
         raise ParseError(f"there are more than the limit of {MAX_CONTAINERS:,} lists and objects")
 
 
+@no_collection()
 def parse(data: bytes) -> Any:
     check_size(data)
     try:
