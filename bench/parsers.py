@@ -108,5 +108,5 @@ def run(quick: bool = False) -> list[dict]:
                 return path
 
             rows.append(row(f"JSON, {kind}", tnvm.load, saved, count))
-    terms = count // 30
+    terms = 20 if quick else 400
     return [*rows, row("QGL, one long sum", tnvm.Gate.from_qgl, lambda n: long_qgl(n, rng), terms)]

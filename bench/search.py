@@ -29,8 +29,8 @@ def ours(target: np.ndarray, pairs: list, blocks: int, costs: list):
 
     def run() -> None:
         with walker_for(job) as walker:
-            walker.editor.descent.patience = 2  # the peer's rule
-            walker.begin(len(costs), start, blocks, TRIES)
+            walker.begin(len(costs), TRIES, patience=2, least_gain=0.04)  # the peer's rule
+            walker.stand(start, job.real)
             walker.restart(1)
             walker.wander(TRIES)
             costs.append(walker.best().cost)
