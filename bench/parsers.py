@@ -54,14 +54,18 @@ def long_qgl(count: int, rng: random.Random) -> str:
 
 
 def best_times(*jobs) -> list[float]:
-    """Each job is a reader and a maker of new input, so that no cache helps. They take turns."""
+    """Each job is a reader, a maker of new input, so that no cache helps, and a number of readings
+    to average. They take turns."""
 
     def once(read, make) -> float:
         given = make()
         gc.collect()
         return seconds(lambda: read(given))
 
-    return [*map(min, zip(*[[once(*job) for job in jobs] for _ in range(3)], strict=True))]
+    def mean(read, make, readings: int) -> float:
+        return sum(once(read, make) for _ in range(readings)) / readings
+
+    return [*map(min, zip(*[[mean(*job) for job in jobs] for _ in range(3)], strict=True))]
 
 
 def qiskit_reader(version: int, make, count: int):
@@ -78,8 +82,9 @@ def qiskit_reader(version: int, make, count: int):
 
 def row(name: str, read, make, count: int, peer=None, peer_count: int = 0) -> dict:
     read(make(4))  # builds the parser
-    jobs = [(read, lambda: make(count)), (read, lambda: make(10 * count))]
-    short, long, *others = best_times(*jobs, *[(peer, lambda: make(peer_count))] * bool(peer))
+    # Both sizes run for as long, or the short one alone could fall within a quiet moment.
+    jobs = [(read, lambda: make(count), 10), (read, lambda: make(10 * count), 1)]
+    short, long, *others = best_times(*jobs, *[(peer, lambda: make(peer_count), 1)] * bool(peer))
     return {
         "text": name,
         "items": count,
