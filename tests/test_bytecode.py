@@ -44,7 +44,7 @@ def sample_ops(n, overlay=2):
     yield from (ops.Read(n % 2, 2), ops.Read(n % 2, 1, True))
     rng, size = np.random.default_rng(n), 1 << n % 10
     yield sums.Sparse(
-        sparse.random_array((n, 5), density=0.4, format="csr", dtype=complex, rng=rng)
+        sparse.random_array((n, 5), density=0.4, format="csr", dtype=complex, random_state=rng)
     )
     strings = (
         rng.integers(size, size=3).repeat(n),

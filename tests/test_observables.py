@@ -114,7 +114,7 @@ def test_a_long_pauli_sum_against_qiskit(width, rng):
 
 
 def test_a_sparse_observable_on_16_qubits_stays_sparse(rng):
-    half = sparse.random_array((1 << 16,) * 2, density=1e-5, rng=rng, dtype=complex)
+    half = sparse.random_array((1 << 16,) * 2, density=1e-5, random_state=rng, dtype=complex)
     matrix, circuit = half + half.conj().T, tnvm.templates.layers(16, 1)
     state = circuit.state(x := oracle.angles(circuit, rng))
     expected = np.vdot(state, matrix @ state).real
