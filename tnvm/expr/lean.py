@@ -4,7 +4,6 @@ Left to itself, numba optimises each helper and generates its machine code, and 
 again in every caller. Here a helper stays as LLVM IR until the function that uses it is compiled.
 """
 
-import gc
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,6 +15,8 @@ from numba.core.compiler_machinery import PassManager
 from numba.core.cpu_options import FastMathOptions
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+
+from tnvm.support.host import no_collection
 
 _PASSES = (
     untyped_passes.TranslateByteCode,
@@ -85,14 +86,9 @@ def compile_entry(function: Callable[..., Any], signature: Any, for_python: bool
     library = kind(cpu_target.target_context.codegen(), function.__name__)
     library.enable_object_caching()
     flags = dict.fromkeys(("no_cpython_wrapper", "forceinline"), not for_python)
-    was_collecting = gc.isenabled()
-    gc.disable()  # the compiler's many objects stay alive, so looking through them only costs time
-    try:
+    with no_collection():
         result = signature.return_type
         return _compile(function, signature.args, result, library, release_gil=True, **flags)
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def helper(function: Callable[..., Any], is_inlined: bool) -> Any:
