@@ -284,6 +284,7 @@ def test_a_branch_keeps_its_phase():
         ("if (c[0]) { x q;", 13, "no closing"),
         ("gate g a { x a }", 12, "lacks its ';'"),
         ("switch (c) { case 1 { } case 1 { } }", 25, "different values"),
+        ("switch (c) { case 1, 1 { } }", 14, "different values"),
         ("x q; /* and", 6, r"no closing '\*/'"),
     ],
 )

@@ -152,8 +152,8 @@ class FlowReader(Reader):
             has_default = False
             while statement := self._next_in_block():
                 kind, parts = statement
-                labels = {*map(self.scope.integer, parts)} if kind == "case" else earlier
-                if kind != "case" or has_default or labels & earlier:
+                labels = {*map(self.scope.integer, parts)} if kind == "case" else set()
+                if kind != "case" or has_default or len(labels - earlier) < len(parts):
                     raise Mistake("a switch holds cases of different values, and then one default")
                 test, has_default = _is_among(subject, sorted(labels or earlier)), not labels
                 self._branch(test, not has_default, Statement("block", ()))
