@@ -11,7 +11,8 @@ import pytest
 from optimized import checked, clifford_t, distance, entanglers, program
 from qiskit.transpiler import CouplingMap
 
-from tnvm import Status, gates, optimize
+from tnvm import Circuit, Gate, Status, gates, optimize
+from tnvm.circuit.qudits import general_gate
 
 SHORT = clifford_t(np.random.default_rng(1), 5, 80)
 LONG = clifford_t(np.random.default_rng(2), 6, 1200)  # several stretches
@@ -35,6 +36,17 @@ def test_the_tries_are_spent_exactly():
 def test_a_timeout_ends_it():
     found = checked(SHORT, tries=None, timeout=0.7, threads=2)
     assert found.status is Status.TIMED_OUT
+
+
+def test_a_timeout_ends_the_translation_of_an_entangler_on_qudits():
+    def translated(radix):
+        circuit, csum = Circuit([radix] * 2), gates.csum(radix)
+        circuit.append(Gate.from_matrix(csum.matrix().T, radices=[radix] * 2), (0, 1))
+        return checked(circuit, gateset=[csum, general_gate((radix,))], tries=None, timeout=0)
+
+    assert translated(3).entanglers == 1
+    with pytest.raises(ValueError, match="cannot be translated: the timeout ended its synthesis"):
+        translated(6)
 
 
 @pytest.mark.parametrize("gateset", [None, ["rz", "sx", "ecr"], ["u3", "iswap"]])

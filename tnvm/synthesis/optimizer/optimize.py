@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -33,6 +34,7 @@ from tnvm.synthesis.output import Output
 from tnvm.synthesis.result import Synthesis
 from tnvm.vm.blas import one_blas_thread
 
+_LEAST_PATIENCE = 1.0  # seconds for syntheses, so that timeout=0 still translates small qudits
 _GRACE = 0.1  # seconds for an errand to hand in its work
 _SHORT = 2000  # operations, which take no time to speak of to translate and to write
 
@@ -86,6 +88,7 @@ def optimize(
     error = DEFAULT_ERROR if max_error is None else as_max_error(max_error)
     with one_blas_thread():
         plan = plan_for(circuit, gateset, coupling, is_by_depth(objective), as_key(seed))
+        plan = replace(plan, deadline=begun + max(budget.timeout, _LEAST_PATIENCE))
         if budget.timeout == math.inf or len(circuit) <= _SHORT:
             optimization = _Optimization(plan, circuit, error, budget, begun, math.inf)
             _warn_of_kept(plan, optimization.first)

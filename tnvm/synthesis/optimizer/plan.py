@@ -35,6 +35,7 @@ class Plan:
     pairs: frozenset[Edge] | None  # in each direction that is allowed; None for all
     is_by_depth: bool
     key: int
+    deadline: float = math.inf  # for the syntheses that translate entanglers on qudits
 
     def allows(self, wires: Edge) -> bool:
         """A wide gate needs all of its pairs, in either direction."""

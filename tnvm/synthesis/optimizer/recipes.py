@@ -1,9 +1,12 @@
 """A matrix on a few wires as steps: in closed form on two qubits, and else by synthesis."""
 
+import math
+
 import numpy as np
 
 from tnvm.circuit.decompose import Layer, OutOfReachError, layers_between_cx
 from tnvm.circuit.library import library_gate
+from tnvm.fit.result import Status
 from tnvm.support import clock
 from tnvm.support.checks import Array
 from tnvm.support.recent import recent
@@ -29,10 +32,16 @@ def recipe_for(plan: Plan, matrix: Array) -> Body:
         plan.entanglers,
         plan.like_cx,
         plan.pairs,
+        _deadline(plan),  # a recipe found in haste must not serve a later call
         matrix.astype(complex).tobytes(),
     )
     recipe: Body = recent.fetch(key, lambda: _measured(plan, matrix))
     return recipe
+
+
+def _deadline(plan: Plan) -> float:
+    """Qubits need only one small synthesis, that of CX, and it may come late in a long circuit."""
+    return math.inf if plan.radices == (2, 2) else plan.deadline
 
 
 def _measured(plan: Plan, matrix: Array) -> Body:
@@ -75,9 +84,14 @@ def _synthesized(plan: Plan, matrix: Array) -> list[Step]:
             + ("cx" if plan.radices == (2, 2) else "csum")
         ) from None
     for tries in _TRIES:
-        found = Search(job, Budget(tries), clock.now()).run(None)
+        begun = clock.now()
+        found = Search(job, Budget(tries, max(_deadline(plan) - begun, 0)), begun).run(None)
         if found.success:
             return steps_of(plan, found.circuit)
+        if found.status is Status.TIMED_OUT:
+            raise OutOfReachError(
+                "the timeout ended its synthesis; give a longer one, or add it to the gate set"
+            )
     raise OutOfReachError(
         "no circuit was found for it; add it, or a stronger gate, to the gate set"
     )
