@@ -24,8 +24,8 @@ def turns_of(matrix: Array, earlier: float, negligible: float) -> tuple[list[Tur
     They are Euler's three, unless a few T gates between two turns about Z make the same.
     """
     phase, error, (first, tilt, last) = nearest_euler(matrix, negligible)
-    for word, before, own, after in _t_words().get(_key(tilt), ()) if _is_odd(tilt) else ():
-        if abs(tilt - own) <= negligible and not _is_odd(earlier + first - before):
+    for word, before, own, after in _t_words().get(_key(tilt), ()) if is_odd(tilt) else ():
+        if abs(tilt - own) <= negligible and not is_odd(earlier + first - before):
             turns = [(Z, first - before), *word, (Z, last - after)]
             return turns, phase, error + abs(tilt - own) + ROUNDING * (1 + len(word))
     return [(Z, first), (Y, tilt), (Z, last)], phase, error + ROUNDING
@@ -81,5 +81,5 @@ def _rotations_in(matrix: Array) -> int:
     return sum([abs(math.remainder(angle, QUARTER)) > _NEAR for angle in angles])
 
 
-def _is_odd(angle: float) -> bool:
+def is_odd(angle: float) -> bool:
     return abs(math.remainder(angle, EIGHTH)) > _NEAR
