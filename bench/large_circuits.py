@@ -5,6 +5,7 @@ Goals: the published counts in five minutes; a gain on the widest within a minut
 No simulator can check 100 qubits. The peak is that of the whole process, with the input.
 """
 
+import functools
 import re
 import time
 from pathlib import Path
@@ -105,12 +106,30 @@ def _workers(seconds: float) -> list[dict]:
 
 
 def _timeouts() -> list[dict]:
-    rows = []
+    rows, rng = [], np.random.default_rng(0)
     for file in public("main")[9], *public("large")[2:]:
-        circuit, row = tnvm.qasm.load(file.path), {"seconds taken": file.path.stem}
-        for timeout in (0, 1, 3, 10):
-            began = time.perf_counter()
-            tnvm.optimize(circuit, **OPTIONS, timeout=timeout)
-            row[f"timeout {timeout}"] = time.perf_counter() - began
-        rows.append(row)
+        rows.append(_taken(file.path.stem, functools.partial(tnvm.qasm.load, file.path), OPTIONS))
+    options = OPTIONS | {"gateset": ["rz", "sx", "cz"]}
+    for entangler in gates.CX, gates.RZZ, gates.CU3:
+        make = functools.partial(_with_distinct_angles, entangler, rng)
+        tnvm.optimize(make(2100), **options, timeout=1)  # loads the kernels
+        rows.append(_taken(f"U3 and {entangler.name}", make, options))
     return rows
+
+
+def _with_distinct_angles(entangler: tnvm.Gate, rng, length: int = 40_000) -> tnvm.Circuit:
+    circuit = tnvm.Circuit(20)
+    for k, wire in enumerate(rng.integers(19, size=length).tolist()):
+        gate, wires = (gates.U3, wire) if k % 4 else (entangler, (wire, wire + 1))
+        circuit.append(gate, wires, rng.uniform(-3, 3, gate.num_params))
+    return circuit
+
+
+def _taken(name: str, make, options: dict) -> dict:
+    """Each call gets a new circuit, since translations of earlier angles are remembered."""
+    row = {"seconds taken": name}
+    for timeout in (0, 1, 3, 10):
+        circuit, began = make(), time.perf_counter()
+        tnvm.optimize(circuit, **options, timeout=timeout)
+        row[f"timeout {timeout}"] = time.perf_counter() - began
+    return row
