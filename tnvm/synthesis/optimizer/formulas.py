@@ -51,9 +51,10 @@ def by_formula(
     x = np.array([use.params for use in uses.values()])[:, [value is None for value in pattern]]
     source = Circuit(first.gate.radices)
     source.append(first.gate, range(len(first.wires)), pattern)
+    wanted = _values(source, x)
     for formula in _guesses(plan.within(first.wires), source):
         template, y = formula.template, formula.angles(x)
-        phases, errors = _compared(_values(template, y), _values(source, x))
+        phases, errors = _compared(_values(template, y), wanted)
         is_right = errors <= max(tolerance, _LEAST_TOLERANCE)
         for phase, error in zip(phases[is_right].tolist(), errors[is_right].tolist(), strict=True):
             charges.charge(phase, error + ROUNDING * (1 + len(template)))
@@ -62,7 +63,7 @@ def by_formula(
         found.update(zip(served, parts, strict=False))
         if is_right.all():
             break
-        x, positions = x[~is_right], positions[~is_right]
+        x, wanted, positions = x[~is_right], wanted[~is_right], positions[~is_right]
     return found
 
 

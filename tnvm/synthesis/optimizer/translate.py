@@ -23,7 +23,7 @@ from tnvm.synthesis.job import MAX_RADIX
 from tnvm.synthesis.optimizer.forms import as_cz
 from tnvm.synthesis.optimizer.free import as_rotations
 from tnvm.synthesis.optimizer.matrices import matrix_of
-from tnvm.synthesis.optimizer.output import operations_of
+from tnvm.synthesis.optimizer.output import Writer
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.recipes import recipe_for
 from tnvm.synthesis.optimizer.steps import FENCE, LOCAL, Body, Builder, Step, count_of, sizes_of
@@ -86,11 +86,16 @@ class Translator(Builder):
             self._add_free(gate, step)
         _check_size(len(self.steps))
 
+    @functools.cached_property
+    def _writer(self) -> Writer:
+        """One for all conditioned gates, since its tables take longer to fill than to use."""
+        return Writer(self._plan, 0.0)
+
     def _add_conditioned(self, operation: Operation) -> None:
         """Its phase is dropped: no measurement can show the phase of a branch."""
         inner = Translator(self._plan)
         inner.add(operation._replace(when={}))
-        written = operations_of(self._plan, inner.body(), 0.0)
+        written = self._writer.written(inner.body())
         self.error += written.error
         for step in written.steps:
             self.steps.append(step._replace(value=step.value._replace(when=operation.when)))
