@@ -2,10 +2,12 @@
 
 import multiprocessing
 import pickle
+import signal
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+import oracle
 import processes
 import pytest
 from optimized import checked, clifford_t, distance, entanglers, program
@@ -13,6 +15,9 @@ from qiskit.transpiler import CouplingMap
 
 from tnvm import Circuit, Gate, Status, gates, optimize
 from tnvm.circuit.qudits import general_gate
+from tnvm.support import clock
+from tnvm.synthesis.optimizer import translate
+from tnvm.synthesis.optimizer.finish import Finisher
 
 SHORT = clifford_t(np.random.default_rng(1), 5, 80)
 LONG = clifford_t(np.random.default_rng(2), 6, 1200)  # several stretches
@@ -65,6 +70,47 @@ def test_a_long_circuit_with_no_time_is_translated_gate_by_gate(gateset):
         assert {operation.wires for operation in entanglers(found.circuit)} == {(0, 1), (1, 2)}
 
 
+@pytest.fixture
+def slow(monkeypatch):
+    """Makes each call of a function put the clock on, and gives a list of the calls."""
+    skipped, now = [], clock.now
+    monkeypatch.setattr(clock, "now", lambda: now() + sum(skipped))
+
+    def slow_down(owner, name, seconds):
+        function = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a: skipped.append(seconds) or function(*a))
+        return skipped
+
+    return slow_down
+
+
+@pytest.mark.parametrize("when", [None, {0: 0}])
+def test_the_set_up_of_even_one_wide_gate_is_broken_off(when, slow, rng):
+    circuit, calls = Circuit(4, [2]), slow(translate, "recipe_for", 400)
+    circuit.append(Gate.from_matrix(oracle.haar(16, rng)), range(4), when=when)
+    found = checked(circuit, gateset=["u3", "cx"], tries=None, timeout=1000)
+    assert (found.status, found.tries, len(calls)) == (Status.TIMED_OUT, 0, 3)
+
+
+def test_a_result_is_not_tidied_if_there_is_no_time_to_write_it_again(slow):
+    writings = slow(Finisher, "_written", 400)
+    checked(SHORT, gateset=["u3", "iswap"], tries=300, timeout=1300)
+    assert len(writings) == 2  # the input and the best
+    checked(SHORT, gateset=["u3", "iswap"], tries=300, timeout=1900)
+    assert len(writings) == 2 + 3
+
+
+def test_ctrl_c_in_the_set_up_keeps_the_translation(monkeypatch):
+    monkeypatch.setattr(
+        Finisher, "_written", lambda *_: signal.default_int_handler(signal.SIGINT, None)
+    )
+    with pytest.raises(KeyboardInterrupt) as caught:
+        optimize(SHORT, gateset=["u3", "cz"], timeout=1000)
+    found = caught.value.result
+    assert (found.status, {*found.circuit.count_ops()}) == (Status.STOPPED, {"U3", "CZ"})
+    assert distance(SHORT, found.circuit) < 1e-12
+
+
 @pytest.mark.parametrize("entangler", ["rzz", "iswap"])
 def test_a_gate_set_without_cx_gains_what_only_the_annealer_finds(entangler):
     """Two ladders over 8 wires undo each other around a T that commutes with them."""
@@ -75,8 +121,8 @@ def test_a_gate_set_without_cx_gains_what_only_the_annealer_finds(entangler):
 
 
 def test_a_result_that_rounding_would_spoil_leaves_no_trace():
-    found = checked(program("cx q[0],q[1];" * 400), max_error=1e-12)
-    assert (found.status, found.entanglers) == (Status.OUT_OF_STARTS, 400)
+    found = checked(program("cx q[0],q[1];" * 800), max_error=1e-12)
+    assert (found.status, found.entanglers) == (Status.OUT_OF_STARTS, 800)
 
 
 def test_a_callback_gets_each_better_circuit():

@@ -1,6 +1,7 @@
 """`Operation`: one step of a circuit, and the checks of its classical parts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from tnvm.circuit.channel import Channel
@@ -53,6 +54,14 @@ class Operation(NamedTuple):
     params: tuple[Value, ...] = ()
     when: Mapping[int, int] = ALWAYS
     dit: int | None = None
+
+
+def operations_at(
+    gate: Gate, wires: Iterable[tuple[int, ...]], params: Iterable[tuple[Value, ...]]
+) -> Iterator[Operation]:
+    """One for each of the wires and parameters, without a Python call for each."""
+    rows = zip(repeat(gate), wires, params, repeat(ALWAYS), repeat(None), strict=False)
+    return map(tuple.__new__, repeat(Operation), rows)
 
 
 def as_condition(when: Any, dits: tuple[int, ...]) -> Mapping[int, int]:

@@ -17,8 +17,8 @@ def now() -> float:
 
 def until(deadline: float, items: Iterable[T]) -> Iterator[T]:
     """Raises `TimeoutError` once the deadline has passed."""
-    for count, item in enumerate(items):
-        if not count % 64 and now() > deadline:
+    for item in items:
+        if now() > deadline:
             raise TimeoutError
         yield item
 

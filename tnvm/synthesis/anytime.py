@@ -47,9 +47,6 @@ class Anytime(abc.ABC):
     @abc.abstractmethod
     def _seconds_for_workers(self) -> float: ...
 
-    def _has_time(self) -> bool:
-        return clock.now() < self._deadline
-
     def _note(self, entanglers: int) -> None:
         self._history.append((clock.now() - self._begun, entanglers))
 

@@ -91,7 +91,7 @@ class Span(NamedTuple):
 @remembered
 def vm_of(gate: Gate) -> VM:
     """`Gate.matrix` would compile it each time."""
-    return compile(gate, Level.GRADIENT)
+    return compile(gate, Level.GRADIENT, threads=1)
 
 
 def angles(rng: random.Random, count: int) -> list[float]:

@@ -73,6 +73,9 @@ class Search(Anytime):
         operations = cleaned(self._job, sketch, tries, self._has_time)
         return output_of(self._job.aim, operations)
 
+    def _has_time(self) -> bool:
+        return clock.now() < self._deadline
+
     def _is_proven(self) -> bool:
         job, pieces = self._job, self._best.pieces
         is_shallowest = (job.depth(pieces) - 1) * job.width < max(self._least, 1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tnvm.circuit.gate import Gate
 from tnvm.fit.domain import Limits
+from tnvm.support.checks import Array
 from tnvm.synthesis.job import DEFAULT_ERROR
 from tnvm.synthesis.knobs import angles, knobs_of
 from tnvm.synthesis.tidier import Slot, Tidier, with_angles
@@ -50,6 +51,17 @@ def wrapped(angle: float, period: float, turn: float) -> float:
         common = math.gcd(parts, _FINEST)
         angle = turn * (parts // common) / (_FINEST // common)
     return -angle if angle == -period / 2 else angle + 0.0
+
+
+def each_wrapped(angles: Array, period: float, turn: float) -> Array:
+    """Only those that are near to simple ones need the full care."""
+    if math.inf in (period, turn):
+        return np.array([wrapped(angle, period, turn) for angle in angles.tolist()])
+    angles = angles - period * np.round(angles / period)
+    is_near = np.abs(np.sin(angles * (math.pi * _FINEST / turn))) < _NEAR
+    near, places = np.unique(angles[is_near], return_inverse=True)
+    angles[is_near] = np.array([wrapped(angle, period, turn) for angle in near.tolist()])[places]
+    return angles
 
 
 class _Snapper:

@@ -43,6 +43,12 @@ def compared(made: Array, wanted: Array) -> tuple[float, float]:
     return phase, math.sqrt(np.vdot(gap, gap).real)
 
 
+def each_compared(made: Array, wanted: Array) -> tuple[Array, Array]:
+    """The same for stacks."""
+    phases = np.angle(np.einsum("kij,kij->k", made.conj(), wanted))
+    return phases, np.linalg.norm(np.exp(1j * phases)[:, None, None] * made - wanted, axis=(1, 2))
+
+
 def generator(gate: Gate, angles: Sequence[float], index: int) -> Array:
     """The H for which a small step t in one angle puts exp(i t H) before the gate."""
     value, partials = vm_of(gate).value_and_grad(angles)

@@ -35,8 +35,8 @@ from tnvm.synthesis.result import Synthesis
 from tnvm.vm.blas import one_blas_thread
 
 _LEAST_PATIENCE = 1.0  # seconds for syntheses, so that timeout=0 still translates small qudits
-_GRACE = 0.1  # seconds for an errand to hand in its work
-_SHORT = 2000  # operations, which take no time to speak of to translate and to write
+_GRACE = 0.1  # seconds for an errand to hand in its work, or to set up a short circuit
+_SHORT = 2000  # operations
 
 
 def optimize(
@@ -89,18 +89,27 @@ def optimize(
     with one_blas_thread():
         plan = plan_for(circuit, gateset, coupling, is_by_depth(objective), as_key(seed))
         plan = replace(plan, deadline=begun + max(budget.timeout, _LEAST_PATIENCE))
-        if budget.timeout == math.inf or len(circuit) <= _SHORT:
+        if budget.timeout == math.inf:
             optimization = _Optimization(plan, circuit, error, budget, begun, math.inf)
             _warn_of_kept(plan, optimization.first)
             return optimization.run(callback)
         _warn_of_kept(plan, quickest := verbatim(plan, circuit, min(error, DEFAULT_ERROR) / 2))
         count, seconds = entangling(quickest.circuit)[0], clock.now() - begun
+
+        def unsearched(status: Status) -> Synthesis:
+            taken = clock.now() - begun
+            return Synthesis(count, status, 0, [(seconds, count)], error, taken, quickest)
+
+        # The set-up overruns by one step at most, and none is slower than the whole translation.
+        soonest = seconds + _GRACE * (len(quickest.circuit) <= _SHORT)
+        ready_by = begun + max(budget.timeout - seconds, soonest)
         try:
-            optimization = _Optimization(plan, circuit, error, budget, begun, budget.timeout)
+            optimization = _Optimization(plan, circuit, error, budget, begun, ready_by)
         except TimeoutError:
-            return Synthesis(
-                count, Status.TIMED_OUT, 0, [(seconds, count)], error, seconds, quickest
-            )
+            return unsearched(Status.TIMED_OUT)
+        except KeyboardInterrupt as interrupt:
+            interrupt.result = unsearched(Status.STOPPED)  # type: ignore[attr-defined]
+            raise
         return optimization.run(callback)
 
 
@@ -116,7 +125,7 @@ def _warn_of_kept(plan: Plan, output: Output) -> None:
 
 
 class _Optimization(Anytime):
-    """It raises `TimeoutError` if it cannot be set up within `patience` seconds of its start."""
+    """It raises `TimeoutError` if it cannot be set up by the time `ready_by`."""
 
     def __init__(
         self,
@@ -125,11 +134,11 @@ class _Optimization(Anytime):
         max_error: float,
         budget: Budget,
         begun: float,
-        patience: float,
+        ready_by: float,
     ) -> None:
-        body = cancelled(plan, translated(plan, circuit, begun + patience))
+        body = cancelled(plan, translated(plan, circuit, ready_by))
         super().__init__(budget.with_default(default_tries(plan, body)), max_error, begun)
-        self._finisher = Finisher(plan, circuit, body, max_error, begun + patience)
+        self._finisher = Finisher(plan, circuit, body, max_error, ready_by)
         self._rounds = Rounds(plan, body, max_error, self._budget, self._seconds_left)
         self._plan, self._circuit, self.first = plan, circuit, self._finisher.first
         self._note(self._rounds.entanglers)
@@ -169,7 +178,7 @@ class _Optimization(Anytime):
             super()._note(entanglers)
 
     def _result(self, status: Status) -> Synthesis:
-        output = self._finisher.later(self._rounds.best, self._has_time)
+        output = self._finisher.later(self._rounds.best, lambda: self._seconds_left() > 0)
         return self._synthesis(self._rounds.entanglers, status, self._rounds.tries, output)
 
     def _final(self, status: Status) -> Synthesis:

@@ -78,7 +78,7 @@ class Writer(Builder):
     def _flush(self, wires: tuple[int, ...]) -> None:
         for wire in wires:
             if (matrix := self._pending.pop(wire, None)) is not None:
-                spelling = self._speller(len(matrix))(matrix)
+                spelling = self.speller(len(matrix))(matrix)
                 self._write(wire, spelling.calls)
                 self.charge(spelling.phase, spelling.error)
 
@@ -86,7 +86,7 @@ class Writer(Builder):
         on = (wire,)
         self.steps += [Step(FENCE, on, Operation(gate, on, x)) for gate, x in calls]
 
-    def _speller(self, radix: int) -> Speller:
+    def speller(self, radix: int) -> Speller:
         if radix not in self._spellers:
             gates = tuple([gate for gate in self._plan.local if gate.radices == (radix,)])
             self._spellers[radix] = Speller(gates, radix, self._plan.is_own, self._tolerance)
@@ -130,7 +130,7 @@ class Writer(Builder):
         """The weight of a remainder, and which. Of equals, it is the one that passes on least."""
         passed = [k // 4 + abs(math.remainder(angles[2] - k * QUARTER, math.tau)) for k in range(8)]
         weights = [
-            self._speller(2).weight(self._leg(gate, place, angles, k).calls) for k in range(8)
+            self.speller(2).weight(self._leg(gate, place, angles, k).calls) for k in range(8)
         ]
         return min([(weights[k] + passed[k] / 1000, k) for k in range(8)])
 
@@ -141,7 +141,7 @@ class Writer(Builder):
             form.after[place].conj().T,
             rotation(Y, tilt) @ rotation(Z, first),
         )
-        spelling = self._speller(2)(before.conj().T @ _REMAINDERS[remainder] @ start)
+        spelling = self.speller(2)(before.conj().T @ _REMAINDERS[remainder] @ start)
         passing = rotation(Z, last) @ start @ (before @ spelling.matrix).conj().T
         is_kept = _X.real == (flips := remainder >= 4)  # only rounding is in the other entries
         error, passing = np.abs(passing[~is_kept]).max() + 4 * ROUNDING, passing * is_kept

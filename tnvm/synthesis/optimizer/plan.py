@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -45,6 +45,10 @@ class Plan:
 
     def joins(self, a: int, b: int) -> bool:
         return a != b and (self.allows((a, b)) or self.allows((b, a)))
+
+    def joints(self, wires: Edge) -> tuple[bool, ...]:
+        """The same for wires that are joined alike."""
+        return tuple(map(self.allows, itertools.permutations(wires, 2)))
 
     def radices_of(self, wires: Sequence[int]) -> tuple[int, ...]:
         return tuple([self.radices[wire] for wire in wires])
@@ -108,9 +112,9 @@ class Plan:
 
 
 def plan_for(circuit: Circuit, gateset: Any, coupling: Any, is_by_depth: bool, key: int) -> Plan:
-    placed = [(gate, wires) for gate, wires, *_ in circuit if isinstance(gate, Gate)]
+    placed = [operation for operation in circuit if isinstance(operation.gate, Gate)]
     if gateset is None:
-        own = [gate for gate, _ in Counter(gate for gate, _ in placed).most_common()]
+        own = [gate for gate, _ in Counter(cast(Gate, o.gate) for o in placed).most_common()]
         local = [gate for gate in own if len(gate.radices) == 1]
         entanglers = [gate for gate in own if len(gate.radices) > 1 and _fits_a_window(gate)]
         del entanglers[_MAX_KINDS:]
@@ -121,7 +125,7 @@ def plan_for(circuit: Circuit, gateset: Any, coupling: Any, is_by_depth: bool, k
     if isinstance(coupling, str) and coupling == "all":
         pairs = None
     elif coupling is None:
-        pairs = _pairs_in({wires for _, wires in placed}, binds=False)
+        pairs = _pairs_in({operation.wires for operation in placed}, binds=False)
     else:
         pairs = _pairs_in(as_edges(coupling, len(circuit.radices)), is_directed(coupling))
     like_cx = [gate for gate in entanglers if gate.radices == (2, 2) and is_like(gate, CX)]

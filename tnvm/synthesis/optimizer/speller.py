@@ -1,5 +1,6 @@
 """Write one-wire matrices in given gates, quickly: from a table, in closed form, or by a fit."""
 
+import functools
 import itertools
 import math
 import operator
@@ -9,15 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.decompose import OutOfReachError, euler_angles, rotation
+from tnvm.circuit.decompose import OutOfReachError, rotation
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.qudits import general_angles, general_gate
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.job import LEAST_ERROR
 from tnvm.synthesis.knobs import knobs_of
-from tnvm.synthesis.optimizer.free import turners_of
+from tnvm.synthesis.optimizer.free import Turner, turners_of
 from tnvm.synthesis.optimizer.matrices import compared, matrix_of
+from tnvm.synthesis.optimizer.turns import Column, Pattern, Turns, as_turns, column_of
 from tnvm.synthesis.output import ROUNDING
 from tnvm.synthesis.snapping import parameters_from
 from tnvm.synthesis.spelling import Word, spelled, words_of
@@ -43,7 +45,9 @@ class Speller:
         self, gates: tuple[Gate, ...], radix: int, may_add: bool, tolerance: float
     ) -> None:
         self._gates, self._radix, self._known = gates, radix, dict[bytes, list[Call]]()
-        self._tolerance = max(tolerance, LEAST_ERROR)
+        self.tolerance, self._asked = max(tolerance, LEAST_ERROR), frozenset(gates)
+        self._general = _pattern_of([general_gate((radix,))])
+        self._form = functools.cache(self._find_form)
         try:
             self._words, self._table = words_of(gates, radix), {}
         except OutOfReachError:
@@ -51,12 +55,14 @@ class Speller:
                 raise
             self._words, self._table = _short_words(gates), _constant_words(gates, radix)
 
-    def __call__(self, matrix: Array) -> Spelling:
+    def __call__(self, matrix: Array, in_haste: bool = False) -> Spelling:
+        """In haste, it goes straight to the word that makes everything, if there is one."""
         if (known := self._known.get(key := _key(matrix))) is not None:
-            if (spelling := self._checked(known, matrix)).error <= self._tolerance:
+            if (spelling := self._checked(known, matrix)).error <= self.tolerance:
                 return spelling
-        for calls in self._candidates(matrix, key):
-            if (spelling := self._checked(calls, matrix)).error <= self._tolerance:
+        words = self._words[-1:] if in_haste and not self._table else self._words
+        for calls in self._candidates(words, matrix, key):
+            if (spelling := self._checked(calls, matrix)).error <= self.tolerance:
                 break
         self._known[key] = spelling.calls
         return spelling
@@ -65,33 +71,61 @@ class Speller:
         """Gates that were not asked for count most, and then all gates, and then odd angles."""
         odd = [abs(math.remainder(angle, math.pi / 96)) > 1e-12 for _, x in calls for angle in x]
         return (
-            len(calls) + 100 * sum([gate not in self._gates for gate, _ in calls]) + sum(odd) / 20
+            len(calls) + 100 * sum([gate not in self._asked for gate, _ in calls]) + sum(odd) / 20
         )
 
-    def _candidates(self, matrix: Array, key: bytes) -> Iterator[list[Call]]:
+    @functools.cached_property
+    def closed_forms(self) -> list[Pattern]:
+        """Those that need no fit, the shortest first. The last ones may be longer than a fit's."""
+        if self._table:
+            return []
+        forms = [*map(self._form, self._words)]
+        closed = [pattern for pattern, turns in forms if turns or pattern == self._general]
+        if self._radix > 2 or closed[-1] == forms[-1][0]:
+            return closed
+        turners = [turner for gate in self._gates for turner in turners_of(gate)]
+        return closed + (self._about_one_axis(turners[0]) if turners else [])
+
+    def _about_one_axis(self, turner: Turner) -> list[Pattern]:
+        """One turn; and three with the axis tilted by a right angle between, which make all."""
+        gate, place, _, _, basis = turner
+        turn = gate, tuple([None if k == place else 0.0 for k in range(gate.num_params)])
+        undo = (matrix_of(gate, [0.0] * gate.num_params) @ basis).conj().T
+        tilts = [self(basis @ rotation(axis, math.pi / 2) @ undo).calls for axis in (0, 1)]
+        tilt = min(tilts, key=len)
+        return [(turn,), (turn, *tilt, turn, *tilt, turn)]
+
+    def _candidates(self, words: list[Word], matrix: Array, key: bytes) -> Iterator[list[Call]]:
         """The shortest first."""
         constant = self._table.get(key)
-        for word in self._words:
+        column = column_of(matrix.tolist()) if self._radix == 2 else (1, 0)
+        for word in words:
             if constant is not None and len(word) >= len(constant):
                 yield [(gate, ()) for gate in constant]
-            gates = tuple([self._gates[k] for k in word])
-            if (x := self._angles(gates, word, matrix)) is not None:
-                yield _calls(gates, x)
+            if (x := self._angles(word, matrix, column)) is not None:
+                yield _calls([self._gates[k] for k in word], x)
         if constant is not None:
             yield [(gate, ()) for gate in constant]
         if self._table:
             yield _calls([general_gate((self._radix,))], general_angles(matrix))
 
-    def _angles(self, gates: tuple[Gate, ...], word: Word, matrix: Array) -> Sequence[float] | None:
-        if gates == (general_gate((self._radix,)),):
+    def _angles(self, word: Word, matrix: Array, column: Column) -> Sequence[float] | None:
+        is_last, (pattern, turns) = word is self._words[-1], self._form(word)
+        if pattern == self._general:
             return general_angles(matrix)
-        if not any(gate.num_params for gate in gates):
+        if turns:
+            angles, gap = turns.solved(column, math.atan2)
+            return angles if gap <= self.tolerance or is_last else None
+        units = [unit for gate, _ in pattern for unit in knobs_of(gate).units]
+        if not units:
             return []
-        if (turns := _as_turns(gates)) is not None:
-            return _solved(turns, matrix, self._tolerance, word is self._words[-1])
-        more = () if word is self._words[-1] and not self._table else (_TRIES,)
+        more = () if is_last and not self._table else (_TRIES,)
         x = spelled(self._gates, word, matrix, random.Random(0), *more).x
-        return np.multiply(x, [unit for gate in gates for unit in knobs_of(gate).units]).tolist()
+        return np.multiply(x, units).tolist()
+
+    def _find_form(self, word: Word) -> tuple[Pattern, Turns | None]:
+        pattern = _pattern_of([self._gates[k] for k in word])
+        return pattern, as_turns(pattern) if self._radix == 2 else None
 
     def _checked(self, calls: list[Call], matrix: Array) -> Spelling:
         made = np.eye(self._radix, dtype=complex)
@@ -99,6 +133,10 @@ class Speller:
             made = matrix_of(gate, x) @ made
         phase, error = compared(made, matrix)
         return Spelling(calls, made, phase, error + ROUNDING * len(calls))
+
+
+def _pattern_of(gates: Sequence[Gate]) -> Pattern:
+    return tuple([(gate, (None,) * gate.num_params) for gate in gates])
 
 
 def _calls(gates: Sequence[Gate], x: Sequence[float]) -> list[Call]:
@@ -112,52 +150,6 @@ def _key(matrix: Array) -> bytes:
     entries = matrix.ravel()
     lead = next(entry for entry in entries.tolist() if abs(entry) ** 2 * len(matrix) > 0.13)
     return bytes(((entries * (1e9 * abs(lead) / lead)).view(float).round() + 0.0).tobytes())
-
-
-class _Turns(NamedTuple):
-    """A word as constants with a turn about Z between each two, in the order applied."""
-
-    constants: list[Array]
-    speeds: list[float]
-
-
-@remembered
-def _as_turns(gates: tuple[Gate, ...]) -> _Turns | None:
-    """For qubit gates that are constant or turn about one axis, and at most three that turn."""
-    if gates[0].radices != (2,) or sum([gate.num_params for gate in gates]) > 3:
-        return None
-    constants, speeds = [np.eye(2, dtype=complex)], list[float]()
-    for gate in gates:
-        at_zero = matrix_of(gate, [0.0] * gate.num_params)
-        if not gate.num_params:
-            constants[-1] = at_zero @ constants[-1]
-            continue
-        if gate.num_params > 1 or not (turners := turners_of(gate)):
-            return None
-        basis = turners[0].basis[:, ::-1]
-        constants[-1:] = basis.conj().T @ constants[-1], at_zero @ basis
-        speeds.append(2 * turners[0].speed)
-    return _Turns(constants, speeds)
-
-
-def _solved(turns: _Turns, matrix: Array, tolerance: float, is_last: bool) -> list[float] | None:
-    """The tilt of a matrix, which no outer turn changes, decides whether the word can make it."""
-    (opening, *inner, closing), middle = turns.constants, list[float]()
-    _, first, tilt, last = euler_angles(closing.conj().T @ matrix @ opening.conj().T)
-    if not inner:
-        return [(first + last) / turns.speeds[0]] if tilt <= 2 * tolerance or is_last else None
-    if inner[1:]:
-        (_, _, early, before), (_, after, late, _) = map(euler_angles, inner)
-        apart = math.sin(tilt / 2) ** 2 - math.sin((early - late) / 2) ** 2
-        together = math.cos(tilt / 2) ** 2 - math.cos((early + late) / 2) ** 2
-        angle = 2 * math.atan2(math.sqrt(max(together, 0)), math.sqrt(max(apart, 0)))
-        middle = [angle - before - after]
-        inner = [inner[1] @ rotation(2, middle[0]) @ inner[0]]
-    _, own_first, own_tilt, own_last = euler_angles(inner[0])
-    if abs(tilt - own_tilt) > 2 * tolerance and not is_last:
-        return None
-    angles = first - own_first, *middle, last - own_last
-    return [angle / speed for angle, speed in zip(angles, turns.speeds, strict=True)]
 
 
 @remembered

@@ -41,7 +41,7 @@ def is_plain(held: object) -> TypeGuard[Operation]:
     """Whether it is a gate with fixed angles and no condition."""
     if not isinstance(held, Operation) or not isinstance(held.gate, Gate):
         return False
-    return not held.when and all(isinstance(value, float) for value in held.params)
+    return not held.when and {float}.issuperset(map(type, held.params))
 
 
 def count_of(steps: Iterable[Step]) -> int:

@@ -33,7 +33,7 @@ MAX_STEPS = 5_000_000
 
 
 def translated(plan: Plan, circuit: Circuit, deadline: float = math.inf) -> Body:
-    translator = Translator(plan)
+    translator = Translator(plan, deadline)
     for step in clock.until(deadline, interleaved(circuit, circuit.barriers)):
         translator.add(step)
     return translator.body()
@@ -63,9 +63,11 @@ def from_cz(plan: Plan, body: Body) -> Body:
 
 
 class Translator(Builder):
-    def __init__(self, plan: Plan) -> None:
+    """Within a wide gate, it raises `TimeoutError` once the deadline has passed."""
+
+    def __init__(self, plan: Plan, deadline: float = math.inf) -> None:
         super().__init__()
-        self._plan = plan
+        self._plan, self._deadline = plan, deadline
         self._local = functools.lru_cache(1024)(_with_defect)
         self._recipes: dict[tuple[Gate, Sequence[float], object], Body] = {}
 
@@ -84,7 +86,7 @@ class Translator(Builder):
             self._add_fixed(gate, step.wires, step.params)  # type: ignore[arg-type]
         else:
             self._add_free(gate, step)
-        _check_size(len(self.steps))
+        check_size(len(self.steps))
 
     @functools.cached_property
     def _writer(self) -> Writer:
@@ -93,9 +95,9 @@ class Translator(Builder):
 
     def _add_conditioned(self, operation: Operation) -> None:
         """Its phase is dropped: no measurement can show the phase of a branch."""
-        inner = Translator(self._plan)
+        inner = Translator(self._plan, self._deadline)
         inner.add(operation._replace(when={}))
-        written = self._writer.written(inner.body())
+        written = self._writer.written(inner.body(), self._deadline)
         self.error += written.error
         for step in written.steps:
             self.steps.append(step._replace(value=step.value._replace(when=operation.when)))
@@ -126,14 +128,14 @@ class Translator(Builder):
             self.extend(as_cz(gate), wires)
         elif gate in plan.kinds and plan.allows(wires):
             self.steps.append(Step(plan.kinds[gate], wires, angles))
-        elif gate in plan.kinds and plan.allows(wires[::-1]) and _is_symmetric(gate, angles):
+        elif gate in plan.kinds and plan.allows(wires[::-1]) and is_symmetric(gate, angles):
             self.steps.append(Step(plan.kinds[gate], wires[::-1], angles))
         else:
             self._check_joined(gate, wires)
             own = plan.within(wires)
             if (key := (gate, angles, own.pairs)) not in self._recipes:
                 try:
-                    self._recipes[key] = Translator(own)._whole(gate, angles)
+                    self._recipes[key] = Translator(own, self._deadline)._whole(gate, angles)
                 except OutOfReachError as error:
                     raise OutOfReachError(
                         f"{show(gate.name)} cannot be translated: {error}"
@@ -144,9 +146,8 @@ class Translator(Builder):
         """A gate on all the wires."""
         wires, splitter = tuple(range(len(gate.radices))), Splitter(gate.radices)
         is_pair = len(wires) == 2
-        for on, matrix in (
-            [(wires, matrix_of(gate, angles))] if is_pair else splitter.pieces(gate, angles)
-        ):
+        pieces = [(wires, matrix_of(gate, angles))] if is_pair else splitter.pieces(gate, angles)
+        for on, matrix in clock.until(self._deadline, pieces):
             self._add_part(on, matrix, wires)
         self.error += splitter.error
         return self.body()
@@ -188,7 +189,7 @@ class Translator(Builder):
                 )
 
 
-def _is_symmetric(gate: Gate, angles: tuple[float, ...]) -> bool:
+def is_symmetric(gate: Gate, angles: tuple[float, ...]) -> bool:
     """Whether it is on two wires, and the same either way round."""
     if len(gate.radices) != 2 or gate.radices[0] != gate.radices[1]:
         return False
@@ -203,6 +204,6 @@ def _with_defect(gate: Gate, angles: tuple[float, ...]) -> tuple[Array, float]:
     return matrix, math.sqrt(np.vdot(defect, defect).real)
 
 
-def _check_size(count: int) -> None:
+def check_size(count: int) -> None:
     if count >= MAX_STEPS:
         raise ResourceError(f"in this gate set the circuit passes the limit of {MAX_STEPS:,} gates")
