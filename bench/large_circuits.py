@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from qiskit import qasm2
+from scipy.stats import unitary_group
 
 import tnvm
 from bench.optimization import OPTIONS, optimized, public
@@ -98,10 +99,14 @@ def _workers(seconds: float) -> list[dict]:
         with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
             tries(circuit, 3, executor=client)  # the workers load tnvm
             ways = {}, {"threads": 2}, {"executor": client}
-            turns = [[tries(circuit, **way) for way in ways] for _ in range(3)]
-        alone, threads, dask = np.mean(turns, axis=0).tolist()
+            turns = [
+                [*[tries(circuit, **way) for way in ways], sum(client.run(tries, circuit).values())]
+                for _ in range(3)
+            ]
+        alone, *shared = np.mean(turns, axis=0).tolist()
+        names = "x, two threads", "x, two Dask workers", "x, two separate calls"
         row = {"file": file.path.stem, f"tries in {seconds:g} s": alone}
-        rows.append(row | {"x, two threads": threads / alone, "x, two Dask workers": dask / alone})
+        rows.append(row | {name: own / alone for name, own in zip(names, shared, strict=True)})
     return rows
 
 
@@ -110,18 +115,33 @@ def _timeouts() -> list[dict]:
     for file in public("main")[9], *public("large")[2:]:
         rows.append(_taken(file.path.stem, functools.partial(tnvm.qasm.load, file.path), OPTIONS))
     options = OPTIONS | {"gateset": ["rz", "sx", "cz"]}
-    for entangler in gates.CX, gates.RZZ, gates.CU3:
-        make = functools.partial(_with_distinct_angles, entangler, rng)
-        tnvm.optimize(make(2100), **options, timeout=1)  # loads the kernels
-        rows.append(_taken(f"U3 and {entangler.name}", make, options))
+    for name, length, entangler, more in [
+        ("CX", 40_000, gates.CX, {}),
+        ("RZZ", 40_000, gates.RZZ, {}),
+        ("CU3", 40_000, gates.CU3, {}),
+        ("4 x 4 matrices", 20_000, 4, {}),
+        ("8 x 8 matrices", 1000, 8, {}),
+        ("CCP", 4000, gates.CP.controlled(), {}),
+        ("conditioned RZZ", 20_000, gates.RZZ, {"when": {0: 1}}),
+        ("free RZZ", 20_000, gates.RZZ, {"params": None}),
+    ]:
+        make = functools.partial(_all_distinct, rng, entangler, more)
+        tnvm.optimize(make(100), **options, timeout=1)  # loads the kernels
+        rows.append(
+            _taken(f"{length:,} of U3 and {name}", functools.partial(make, length), options)
+        )
     return rows
 
 
-def _with_distinct_angles(entangler: tnvm.Gate, rng, length: int = 40_000) -> tnvm.Circuit:
-    circuit = tnvm.Circuit(20)
-    for k, wire in enumerate(rng.integers(19, size=length).tolist()):
-        gate, wires = (gates.U3, wire) if k % 4 else (entangler, (wire, wire + 1))
-        circuit.append(gate, wires, rng.uniform(-3, 3, gate.num_params))
+def _all_distinct(rng, entangler: tnvm.Gate | int, more: dict, length: int) -> tnvm.Circuit:
+    """A number for the entangler is the side of random matrices."""
+    circuit = tnvm.Circuit(20, [2])
+    for k, wire in enumerate(rng.integers(18, size=length).tolist()):
+        gate, own = (gates.U3, {}) if k % 4 else (entangler, more)
+        if isinstance(gate, int):
+            gate = tnvm.Gate.from_matrix(unitary_group.rvs(gate, random_state=rng))
+        angles = {"params": rng.uniform(-3, 3, gate.num_params)}
+        circuit.append(gate, range(wire, wire + len(gate.radices)), **angles | own)
     return circuit
 
 
