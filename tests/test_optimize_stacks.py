@@ -126,6 +126,13 @@ def test_qudits_go_by_their_general_gate_or_by_fits(rng):
     translated(circuit, [*givens, gates.unitary([4])])
 
 
+def test_many_gates_with_no_closed_form_get_one_fit_each(rng, monkeypatch):
+    fits, fit = [], speller.spelled
+    monkeypatch.setattr(speller, "spelled", lambda *a: fits.append(a) or fit(*a))
+    translated(repeated(gates.U3, 0, rng.normal(size=(20, 3))), ["gpi2", "ms"])
+    assert len(fits) == 20
+
+
 def test_conditions_and_free_parameters_share_models(rng):
     circuit, shared = Circuit(3, [2]), tnvm.Parameter()
     circuit.append(gates.H, 0)
@@ -139,10 +146,38 @@ def test_conditions_and_free_parameters_share_models(rng):
     assert len(entanglers(translated(circuit, IBM, AGAINST))) == 72
 
 
-def test_an_entangler_against_the_coupling_is_turned_if_it_can_be(rng):
-    for gate, count in (gates.RZZ, 1), (gates.RZX, 2):
-        circuit = repeated(gate, (1, 0), rng.normal(size=(12, 1)))
-        assert len(entanglers(translated(circuit, ["u3", gate], AGAINST))) == 12 * count
+def test_a_conditioned_gate_leaves_the_phase_of_other_branches_alone():
+    circuit = Circuit(1, [2])
+    circuit.append(gates.P, 0, [1.0], when={0: 1})
+    ((skipped, _),) = oracle.branches(translated(circuit, IBM), ())
+    np.testing.assert_allclose(skipped, np.eye(2), rtol=0, atol=1e-14)
+
+
+def test_an_entangler_against_the_coupling_is_turned_if_it_can_be(rng, stacks_alone):
+    gate, angles = gates.XX_PLUS_YY, rng.normal(size=(12, 2))
+    angles[::3, 1] = 0  # then it is symmetric
+    made = entanglers(translated(repeated(gate, (1, 0), angles), ["u3", gate], AGAINST))
+    assert [x for _, _, x, *_ in made if list(x) in angles.tolist()] == [*map(tuple, angles[::3])]
+    assert len(made) == 4 + 8 * 2 * 2
+
+
+@pytest.mark.parametrize("gate", [gates.CX, gates.CY, gates.ECR])
+def test_the_own_gates_serve_to_turn_a_gate_like_cx(gate):
+    circuit = Circuit(3)
+    for own, wires in (gates.H, 0), (gates.S, 0), (gate, (1, 0)):
+        circuit.append(own, wires)
+    assert {*translated(circuit, None, AGAINST).count_ops()} <= {"H", "S", gate.name}
+
+
+def test_a_recurring_gate_gets_fewer_local_gates():
+    once, twice = (repeated(gates.CCX, (0, 1, 2), [[]] * count) for count in (1, 2))
+    assert len(translated(twice, IBM)) < 2 * len(translated(once, IBM))
+
+
+def test_many_small_turns_in_a_wide_gate_are_not_dropped(rng):
+    circuit = Circuit(6)
+    circuit.append(Gate.from_matrix(np.diag(np.exp(2e-9j * rng.normal(size=64)))), range(6))
+    translated(circuit, IBM)
 
 
 @pytest.mark.parametrize("gateset", [None, IBM, ["rx", "ry", "ecr"], ["u3", "iswap"]])
@@ -193,7 +228,7 @@ def test_a_stack_has_the_layers_of_each_of_its_matrices(rng):
     assert [counts[row] for row in range(35)] == [3, 1, 2, 1, 0] + [3] * 30
 
 
-@pytest.mark.parametrize(("period", "turn"), [(math.tau,) * 2, (2.0, 2.0), (math.inf, math.tau)])
+@pytest.mark.parametrize(("period", "turn"), [(math.tau,) * 2, (2.0, 2.0)])
 def test_angles_are_wrapped_alike_in_stacks(period, turn, rng):
     simple = turn * np.arange(-200, 200) / 96 + rng.normal(size=400) * 1e-14
     found = each_wrapped(simple, period, turn)

@@ -95,6 +95,12 @@ def rotation(axis: int, angle: float) -> Array:
     return np.array([[c, -s], [s, c]] if axis else [[c, -1j * s], [-1j * s, c]], complex)
 
 
+def unitarity_defect(matrix: Array) -> float:
+    """A bound on how far it is from being unitary, as a gate with rounded constants is."""
+    defect = matrix.conj().T @ matrix - np.eye(len(matrix))
+    return math.sqrt(np.vdot(defect, defect).real)
+
+
 def weyl_point(matrix: Array) -> Array:
     """The sizes of the weights of XX, YY and ZZ, largest first. Local gates do not change them."""
     (weights,) = _cartan(matrix[None])[1]

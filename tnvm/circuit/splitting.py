@@ -15,6 +15,7 @@ from tnvm.circuit.decompose import (
     rotation,
     two_level_turns,
     u3_and_cx,
+    unitarity_defect,
 )
 from tnvm.circuit.factors import digits_of
 from tnvm.circuit.gate import Gate
@@ -47,9 +48,8 @@ class Splitter:
         pieces, wires = list[Piece](), gate._all_wires()
         if len(wires) <= 2:
             return [(wires, gate.matrix(angles))]
-        for factor in gate._factors:
-            own = [angles[k] for k in parameters_of(factor.arguments)]
-            pieces += self._of_factor(factor._replace(tensor=Constant(factor.tensor.evaluate(own))))
+        for factor in factors_at(gate, angles):
+            pieces += self._of_factor(factor)
             if len(pieces) > MAX_PIECES:
                 raise ResourceError(f"{gate.name} has over the limit of {MAX_PIECES:,} parts")
         if math.prod(gate.radices) <= _SMALL and gate._factors[1:]:
@@ -64,7 +64,6 @@ class Splitter:
                 f"it is on {len(wires):,} wires, and the limit is {MAX_WIRES}, or fewer for a "
                 "large matrix; write it as smaller gates, with spare wires"
             )
-        self.error += _ROUNDING * len(matrix)
         parts = parts_of(factor, self._radices)
         on_qubits = all(self._radices[wire] == 2 for wire in wires)
         is_monomial = np.count_nonzero(matrix) == len(matrix)
@@ -86,6 +85,7 @@ class Splitter:
                 f"it has a matrix of side {len(matrix):,}, and the limit is {MAX_DENSE} on qubits "
                 f"and {MAX_LEVELS} otherwise; write it as smaller gates"
             )
+        self.error += _ROUNDING * len(matrix) + unitarity_defect(matrix)
 
     def _digits(self, level: int, wires: Edge) -> Controls:
         return digits_of(level, {wire: self._radices[wire] for wire in wires})
@@ -214,6 +214,13 @@ class Splitter:
             return value
         self.error += 2 * abs(value)
         return 0.0
+
+
+def factors_at(gate: Gate, angles: Sequence[float]) -> Iterator[Factor]:
+    """Each with its tensor as a constant."""
+    for factor in gate._factors:
+        own = [angles[k] for k in parameters_of(factor.arguments)]
+        yield factor._replace(tensor=Constant(factor.tensor.evaluate(own)))
 
 
 def as_u3_and_cx(gate: Gate, angles: Sequence[float]) -> tuple[list[Elementary], float]:

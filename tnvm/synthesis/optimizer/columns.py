@@ -54,7 +54,7 @@ def _solved(pattern: Pattern, matrices: Array) -> tuple[Iterable[Array], Array]:
 
 def _filled(pattern: Pattern, rows: Array, angles: Iterator[Array], wires: list[Edge]) -> Made:
     on = [wires[row] for row in rows.tolist()]
-    if not pattern:
+    if not pattern:  # only qubits have the empty one
         return Made(rows, [()] * len(on), np.eye(2))
     columns, values = list[Iterator[Operation]](), list[Array]()
     for gate, given in pattern:
@@ -62,11 +62,14 @@ def _filled(pattern: Pattern, rows: Array, angles: Iterator[Array], wires: list[
             values.append(matrix_of(gate, x := cast(tuple[float, ...], given)))
             columns.append(repeated(gate, x, on))
             continue
-        params = np.empty((gate.num_params, len(on)))
-        for own, fixed, unit, period, turn in zip(params, given, *knobs_of(gate)[1:], strict=True):
-            own[:] = (
-                each_wrapped(next(angles) / unit, period, turn) * unit if fixed is None else fixed
-            )
+        params, knobs = np.empty((gate.num_params, len(on))), knobs_of(gate)
+        for k, (fixed, unit) in enumerate(zip(given, knobs.units, strict=True)):
+            if fixed is None:
+                params[k] = unit * each_wrapped(
+                    next(angles) / unit, knobs.periods[k], knobs.turns[k]
+                )
+            else:
+                params[k] = fixed
         values.append(vm_of(gate).value(params.T))
         columns.append(operations_at(gate, on, zip(*params.tolist(), strict=True)))
     return Made(rows, [*zip(*columns, strict=True)], functools.reduce(np.matmul, values[::-1]))

@@ -37,7 +37,7 @@ class Finisher:
             self._fallbacks.insert(0, Output(circuit.copy(), 0.0, None))
 
     def later(self, body: Body, has_time: Callable[[], bool]) -> Callable[[], Output]:
-        """While it `has_time`, the `seconds` for one more writing must be left."""
+        """`has_time` says whether there is time to tidy the body, and to write it once more."""
         return functools.cache(functools.partial(self._best, body, has_time))
 
     def _best(self, body: Body, has_time: Callable[[], bool]) -> Output:

@@ -1,5 +1,6 @@
 """Translate a gate with free parameters, where each only turns commuting Pauli operators."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -15,6 +16,7 @@ from tnvm.circuit.library import library_gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Value, scaled
 from tnvm.circuit.splitting import Piece
+from tnvm.errors import UndefinedError
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.optimizer.matrices import exponential, generator, matrix_of
@@ -57,7 +59,10 @@ def as_rotations(plan: Plan, operation: Operation) -> list[Piece | Operation] | 
     turners = [turner for own in plan.local if own.radices == (2,) for turner in turners_of(own)]
     if not turners or set(gate.radices) != {2} or len(wires) > _WIDEST:
         return None
-    if (generators := _generators(gate, fixed)) is None:
+    generators = None
+    with contextlib.suppress(UndefinedError):  # a product of turns is defined everywhere
+        generators = _generators(gate, fixed)
+    if generators is None:
         return None
     parts = list[Piece | Operation]()
     for index, terms in generators:
@@ -158,11 +163,12 @@ def _terms(hermitian: Array) -> Iterator[Term]:
 def turners_of(gate: Gate) -> list[Turner]:
     zeros, found = [0.0] * gate.num_params, list[Turner]()
     for index in range(gate.num_params):
-        (high, low), basis = _basis(hermitian := generator(gate, zeros, index))
-        if high - low > _EXACT and _is_product(
-            gate, zeros, [(index, hermitian), (None, hermitian)]
-        ):
-            found.append(Turner(gate, index, _simple((high + low) / 2), (high - low) / 2, basis))
+        with contextlib.suppress(UndefinedError):  # a turn is defined everywhere
+            (high, low), basis = _basis(hermitian := generator(gate, zeros, index))
+            drift, speed = _simple((high + low) / 2), (high - low) / 2
+            turns: list[_Turn] = [(index, hermitian), (None, hermitian)]
+            if high - low > _EXACT and _is_product(gate, zeros, turns):
+                found.append(Turner(gate, index, drift, speed, basis))
     return found
 
 

@@ -49,6 +49,12 @@ def each_compared(made: Array, wanted: Array) -> tuple[Array, Array]:
     return phases, np.linalg.norm(np.exp(1j * phases)[:, None, None] * made - wanted, axis=(1, 2))
 
 
+def is_symmetric(matrices: Array, radix: int) -> Array:
+    """Whether a matrix on two wires, or each of a stack, is the same either way round."""
+    swap = np.arange(radix**2).reshape(radix, radix).T.ravel()
+    return np.asarray((matrices == matrices[..., swap[:, None], swap]).all((-2, -1)))
+
+
 def generator(gate: Gate, angles: Sequence[float], index: int) -> Array:
     """The H for which a small step t in one angle puts exp(i t H) before the gate."""
     value, partials = vm_of(gate).value_and_grad(angles)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tnvm.circuit.decompose import Layer, OutOfReachError, layers_between_cx
+from tnvm.circuit.decompose import CX, Layer, OutOfReachError, layers_between_cx, unitarity_defect
 from tnvm.circuit.library import library_gate
 from tnvm.fit.result import Status
 from tnvm.support import clock
@@ -14,7 +14,7 @@ from tnvm.synthesis.budget import Budget
 from tnvm.synthesis.job import MAX_PARAMS
 from tnvm.synthesis.optimizer.forms import as_cz
 from tnvm.synthesis.optimizer.local import merged
-from tnvm.synthesis.optimizer.matrices import compared, matrix_of, product_of, steps_of
+from tnvm.synthesis.optimizer.matrices import compared, product_of, steps_of
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.steps import LOCAL, Body, Step
 from tnvm.synthesis.output import ROUNDING
@@ -45,13 +45,14 @@ def _deadline(plan: Plan) -> float:
 
 
 def _measured(plan: Plan, matrix: Array) -> Body:
-    is_cx = np.array_equal(matrix, matrix_of(library_gate("CX"), ()))
+    is_cx = np.array_equal(matrix, CX)
     if plan.radices == (2, 2) and (plan.like_cx or not is_cx):
         steps = _by_cx(plan, matrix, is_cx)
     else:
         steps = _synthesized(plan, matrix)
     steps = merged(Body(steps)).steps
     phase, error = compared(product_of(plan, steps), matrix)
+    error += sum([unitarity_defect(step.value) for step in steps if step.kind == LOCAL])
     return Body(steps, phase, error + ROUNDING * len(steps))
 
 
@@ -61,7 +62,7 @@ def _by_cx(plan: Plan, matrix: Array, is_cx: bool) -> list[Step]:
     first, *others = layers_between_cx(matrix)
     steps = _layer(first)
     for layer in others:
-        steps += recipe_for(plan, matrix_of(library_gate("CX"), ())).steps + _layer(layer)
+        steps += recipe_for(plan, CX).steps + _layer(layer)
     return steps
 
 

@@ -21,12 +21,12 @@ from tnvm.support.checks import Array
 from tnvm.synthesis.job import MAX_RADIX
 from tnvm.synthesis.knobs import vm_of
 from tnvm.synthesis.optimizer.columns import Made, Parts, each_spelled, in_order, repeated
-from tnvm.synthesis.optimizer.matrices import each_compared, matrix_of
+from tnvm.synthesis.optimizer.matrices import each_compared, is_symmetric, matrix_of
 from tnvm.synthesis.optimizer.output import Writer
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.recipes import recipe_for
 from tnvm.synthesis.optimizer.steps import Builder, is_plain
-from tnvm.synthesis.optimizer.translate import check_size, is_symmetric
+from tnvm.synthesis.optimizer.translate import check_size
 from tnvm.synthesis.output import ROUNDING
 
 _Fixed = tuple[Gate, Edge, tuple[float, ...]]
@@ -45,15 +45,17 @@ def by_stacks(plan: Plan, writer: Writer, operations: dict[int, Operation]) -> d
     """Those that stacks can take. A wide gate goes as its pieces."""
     by_gate = defaultdict[Gate, dict[int, _Fixed]](dict)
     for key, operation in operations.items():
-        if is_plain(operation) and _suits(plan, *(fixed := cast(_Fixed, operation[:3]))):
+        if is_plain(operation) and _suits(plan, fixed := cast(_Fixed, operation[:3])):
             by_gate[fixed[0]][key] = fixed
     pieces, narrow, wide = list[Piece](), dict[int, int](), dict[int, tuple[slice, float]]()
+    turned = dict[int, Written]()
     for gate, uses in by_gate.items():
-        if len(gate.radices) <= 2:
+        if gate in plan.asked and len(gate.radices) == 2:
+            turned |= _turned_round(gate, uses)
+            uses = {key: use for key, use in uses.items() if key not in turned}
+        if uses and len(gate.radices) <= 2:
             narrow.update(zip(uses, itertools.count(len(pieces))))
-            _, wires, params = zip(*uses.values(), strict=True)
-            values = vm_of(gate).value(np.array(params)) if params[0] else [gate.matrix()]
-            pieces += zip(wires, itertools.cycle(values))
+            pieces += zip([use[1] for use in uses.values()], _values(gate, uses), strict=True)
             continue
         for key, (_, own, x) in uses.items():
             splitter, start = Splitter(gate.radices), len(pieces)
@@ -61,17 +63,32 @@ def by_stacks(plan: Plan, writer: Writer, operations: dict[int, Operation]) -> d
             wide[key] = slice(start, len(pieces)), splitter.error
             check_size(len(pieces))
     done = _written(plan, writer, pieces)
-    found = {key: done[place] for key, place in narrow.items()}
+    found = turned | {key: done[place] for key, place in narrow.items()}
     return found | {key: _joined(done[span], error) for key, (span, error) in wide.items()}
 
 
-def _suits(plan: Plan, gate: Gate, wires: Edge, angles: tuple[float, ...]) -> bool:
-    """An entangler of the plan does not, if it only needs turning round."""
+def _suits(plan: Plan, use: _Fixed) -> bool:
+    """Whether stacks can take it. They would put odd local gates around the plan's own CX."""
+    gate, wires, _ = use
     if len(wires) == 1:
         return gate.radices[0] <= MAX_RADIX
     is_joined = all(itertools.starmap(plan.joins, itertools.combinations(wires, 2)))
-    is_turned = gate in plan.kinds and is_symmetric(gate, angles)
-    return is_joined and max(gate.radices) == 2 and not is_turned
+    return is_joined and max(gate.radices) == 2 and gate not in plan.like_cx
+
+
+def _values(gate: Gate, uses: dict[int, _Fixed]) -> Array:
+    if gate.num_params:
+        return vm_of(gate).value(np.array([x for _, _, x in uses.values()]))
+    return np.array([gate.matrix()] * len(uses))
+
+
+def _turned_round(gate: Gate, uses: dict[int, _Fixed]) -> dict[int, Written]:
+    """Of uses against the coupling, those that are the same the other way round."""
+    symmetric = itertools.compress(uses.items(), is_symmetric(_values(gate, uses), 2))
+    return {
+        key: Written([Operation(gate, wires[::-1], x)], 0.0, 0.0)
+        for key, (_, wires, x) in symmetric
+    }
 
 
 def _joined(run: list[Written], neglected: float) -> Written:

@@ -11,7 +11,7 @@ import numpy as np
 from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.decompose import OutOfReachError
+from tnvm.circuit.decompose import OutOfReachError, unitarity_defect
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
 from tnvm.circuit.operation import Operation
@@ -22,7 +22,7 @@ from tnvm.support.checks import Array, show
 from tnvm.synthesis.job import MAX_RADIX
 from tnvm.synthesis.optimizer.forms import as_cz
 from tnvm.synthesis.optimizer.free import as_rotations
-from tnvm.synthesis.optimizer.matrices import matrix_of
+from tnvm.synthesis.optimizer.matrices import is_symmetric, matrix_of
 from tnvm.synthesis.optimizer.output import Writer
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.recipes import recipe_for
@@ -128,7 +128,7 @@ class Translator(Builder):
             self.extend(as_cz(gate), wires)
         elif gate in plan.kinds and plan.allows(wires):
             self.steps.append(Step(plan.kinds[gate], wires, angles))
-        elif gate in plan.kinds and plan.allows(wires[::-1]) and is_symmetric(gate, angles):
+        elif gate in plan.kinds and plan.allows(wires[::-1]) and _can_turn_round(gate, angles):
             self.steps.append(Step(plan.kinds[gate], wires[::-1], angles))
         else:
             self._check_joined(gate, wires)
@@ -189,21 +189,18 @@ class Translator(Builder):
                 )
 
 
-def is_symmetric(gate: Gate, angles: tuple[float, ...]) -> bool:
-    """Whether it is on two wires, and the same either way round."""
-    if len(gate.radices) != 2 or gate.radices[0] != gate.radices[1]:
-        return False
-    tensor = matrix_of(gate, angles).reshape(gate.radices * 2)
-    return np.array_equal(tensor, tensor.transpose(1, 0, 3, 2))
+def _can_turn_round(gate: Gate, angles: tuple[float, ...]) -> bool:
+    radix = gate.radices[0]
+    return gate.radices == (radix, radix) and bool(is_symmetric(matrix_of(gate, angles), radix))
 
 
 def _with_defect(gate: Gate, angles: tuple[float, ...]) -> tuple[Array, float]:
-    """A gate's matrix, and how far that is from being unitary."""
-    matrix = matrix_of(gate, angles)
-    defect = matrix.conj().T @ matrix - np.eye(len(matrix))
-    return matrix, math.sqrt(np.vdot(defect, defect).real)
+    return (matrix := matrix_of(gate, angles)), unitarity_defect(matrix)
 
 
 def check_size(count: int) -> None:
     if count >= MAX_STEPS:
-        raise ResourceError(f"in this gate set the circuit passes the limit of {MAX_STEPS:,} gates")
+        raise ResourceError(
+            f"in this gate set the circuit passes the limit of {MAX_STEPS:,} gates; optimize it in "
+            "parts, or add its widest gates to the gate set"
+        )

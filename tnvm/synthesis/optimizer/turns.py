@@ -6,7 +6,7 @@ The arithmetic takes plain numbers for one matrix, and arrays for many.
 import cmath
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -59,14 +59,13 @@ def as_turns(pattern: Pattern) -> Turns | None:
     if sum([x.count(None) for _, x in pattern]) > 3:
         return None
     for gate, x in pattern:
-        at_zero = matrix_of(gate, [angle or 0.0 for angle in x])
         if None not in x:
-            constants[-1] = at_zero @ constants[-1]
+            constants[-1] = matrix_of(gate, cast(tuple[float, ...], x)) @ constants[-1]
             continue
         turner = next((own for own in turners_of(gate) if x[own.place] is None), None)
         if turner is None or x.count(None) > 1:
             return None
-        basis = turner.basis[:, ::-1]
+        basis, at_zero = turner.basis[:, ::-1], matrix_of(gate, [angle or 0.0 for angle in x])
         constants[-1:] = basis.conj().T @ constants[-1], at_zero @ basis
         speeds.append(2 * turner.speed)
     middle = _middle_of(*constants[1:3]) if len(speeds) == 3 else (0, 0, 1)

@@ -37,8 +37,9 @@ def verbatim(plan: Plan, circuit: Circuit, allowance: float) -> Output:
     steps, charges = [*interleaved(circuit, circuit.barriers)], Builder()
     groups = sorted(_alike(plan, steps), key=len, reverse=True)
     models = [_model_of(next(iter(uses.values()))) for uses in groups]
-    translator, writer = Translator(plan), Writer(plan, allowance / (16 * len(circuit) + 1))
-    found, common = dict[int, Written](), sum([len(uses) > 1 for uses in groups[:_COMMON]])
+    # The writer gets no share of the allowance, since a wide gate may come to any number of parts.
+    translator, writer, found = Translator(plan), Writer(plan, 0.0), dict[int, Written]()
+    common = sum([len(uses) > 1 for uses in groups[:_COMMON]])
     with contextlib.suppress(OutOfReachError):  # the translator's refusal will name the gate
         found = by_stacks(plan, writer, dict(enumerate(models[common:], common)))
     replaced, size = dict[int, Parts](), 0
@@ -47,8 +48,9 @@ def verbatim(plan: Plan, circuit: Circuit, allowance: float) -> Output:
             translator.add(model)
             fences, phase, error = writer.written(translator.taken())
             found[k] = Written([fence.value for fence in fences], phase, error)
-        (parts, phase, error), known = found[k], dict[Operation, Parts]()
+        parts, phase, error = found[k]
         check_size(size := size + len(parts) * len(uses))
+        known = dict[Operation, Parts]()
         for position, use in uses.items():
             if (own := parts if use is model else known.get(use)) is None:
                 own = known[use] = _moved(parts, model, use)
