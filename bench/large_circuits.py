@@ -94,7 +94,7 @@ def _workers(seconds: float) -> list[dict]:
         return tnvm.optimize(circuit, **OPTIONS, timeout=timeout, **options).tries
 
     rows, options = [], {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    for file in public("main")[9], public("large")[2]:
+    for file in public("main")[9], *public("large")[1:3]:
         circuit = tnvm.qasm.load(file.path)
         with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
             tries(circuit, 3, executor=client)  # the workers load tnvm

@@ -16,7 +16,8 @@ from qiskit.transpiler import CouplingMap
 from tnvm import Circuit, Gate, Status, gates, optimize
 from tnvm.circuit.qudits import general_gate
 from tnvm.support import clock
-from tnvm.synthesis.optimizer import translate
+from tnvm.synthesis.optimizer import translate, ways
+from tnvm.synthesis.optimizer.errands import Errand, Task, levelled
 from tnvm.synthesis.optimizer.finish import Finisher
 
 SHORT = clifford_t(np.random.default_rng(1), 5, 80)
@@ -141,6 +142,30 @@ def test_the_seed_fixes_the_result_on_any_workers(alone):
     assert long_search(threads=3) == alone
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         assert long_search(executor=pool) == alone
+
+
+@pytest.mark.parametrize("workers", [2, 3, 8])
+def test_workers_that_take_levelled_tasks_in_turn_end_together(workers, rng):
+    sizes = rng.integers(1000, 60_000, 2 * workers + 1).tolist()
+    tasks = [(k, Task(None, None, [], size, k, 0, 0)) for k, size in enumerate(sizes)]
+    timed, ends = levelled(tasks, workers, 40), [0.0] * workers
+    assert sorted(place for place, _ in timed) == [*range(len(sizes))]
+    for place, task in timed:
+        assert task.stream == place and task.tries >= sizes[place]
+        ends[np.argmin(ends)] += task.seconds
+    assert np.ptp(ends) < 1e-3 and max(ends) <= 40e-6 * (sum(sizes) / workers + max(sizes))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "tries"), [(None, 60), (1, 20), (4050, 41), (9950, 100), (1e6, 180)]
+)
+def test_a_task_with_a_time_fits_its_tries_to_it(seconds, tries, monkeypatch):
+    """Each try takes 100 s here."""
+    calls = [(0, 0)]
+    monkeypatch.setattr(clock, "now", lambda: 100.0 * calls[-1][0])
+    task, errand = Task(None, None, [], 60, 0, 0, 0, seconds), Errand([], np.inf)
+    assert ways._run(lambda *counts: calls.append(counts), task, errand, 0.0) == tries
+    assert calls[-1] == (tries, tries)  # so the annealer has cooled
 
 
 def test_dask_with_a_worker_stopped_midway(alone):

@@ -29,7 +29,6 @@ ANNEALER = StructType(
     heat=DOUBLE,
     margin=DOUBLE,  # at first, as a share of the best count
     visits=INT,  # to nodes, so far
-    max_visits=INT,
     key=INT,
     stream=INT,
     draws=INT,
@@ -41,7 +40,7 @@ _QUENCH = 0.05  # the last share of the tries, which have no heat
 
 
 class Annealer:
-    def __init__(self, plan: Plan, network: Network, tries: int, stream: int) -> None:
+    def __init__(self, plan: Plan, network: Network, stream: int) -> None:
         wires, room = range(len(plan.radices)), len(network.nodes) + 16
         joined = [sum([plan.joins(a, b) << b for b in wires]) for a in wires]
         sweep = new_sweep(network, joined, room + 1, plan.can_change_basis)
@@ -56,14 +55,13 @@ class Annealer:
             levels=ints(joined),
             heat=_FIRST_HEAT,
             margin=low * (high / low) ** random.Random(hash((plan.key, stream))).random(),
-            max_visits=tries * _VISITS,
             key=plan.key,
             stream=stream,
         )
 
-    def run(self, tries: int) -> None:
-        """Until it has made this many in all."""
-        _anneal[COMPLEX].call(self._state.address, tries * _VISITS)
+    def run(self, tries: int, last: int) -> None:
+        """Until it has made this many in all. It cools towards the `last`."""
+        _anneal[COMPLEX].call(self._state.address, tries * _VISITS, last * _VISITS)
 
     def best(self) -> Body:
         """The latest of those that are as good as any."""
@@ -72,13 +70,13 @@ class Annealer:
         )
 
 
-@entry(VOID, ANNEALER, INT, for_python=True)
-def _anneal(state: Struct, visits: int) -> None:
+@entry(VOID, ANNEALER, INT, INT, for_python=True)
+def _anneal(state: Struct, visits: int, max_visits: int) -> None:
     sweep = state.sweep
     if not state.visits:
         state.best_depth = _depth(state)
     while state.visits < visits and sweep.count:
-        left = 1 - _QUENCH - state.visits / state.max_visits
+        left = 1 - _QUENCH - state.visits / max_visits
         is_hot = sweep.count > state.best_count + (state.margin * state.best_count + 1) * left
         heat = state.heat * (0.99 if is_hot else 1.01)
         state.heat = (

@@ -25,6 +25,23 @@ class Task(NamedTuple):
     stream: int
     allowance: float  # the error that it may spend on fewer entanglers,
     exact: float  # and on anything else
+    seconds: float | None = None  # if given, it makes more tries or fewer, to take so long
+
+
+def levelled(
+    tasks: list[tuple[int, Task]], workers: int, microseconds: float
+) -> list[tuple[int, Task]]:
+    """In an order, and each with a time, such that the workers end together."""
+    loads, dealt = [0] * workers, list[tuple[int, int, int, Task]]()
+    for place, task in sorted(tasks, key=lambda pair: -pair[1].tries):
+        worker = loads.index(start := min(loads))
+        loads[worker] += task.tries
+        dealt.append((start, worker, place, task))
+    timed = list[tuple[int, Task]]()
+    for _, worker, place, task in sorted(dealt, key=lambda own: own[0] / loads[own[1]]):
+        tries = task.tries * max(loads) // loads[worker]
+        timed.append((place, task._replace(tries=tries, seconds=tries * microseconds / 1e6)))
+    return timed
 
 
 class _Parcel(list[T]):

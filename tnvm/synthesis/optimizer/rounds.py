@@ -14,7 +14,7 @@ from tnvm.synthesis.budget import Budget
 from tnvm.synthesis.crew import Crew
 from tnvm.synthesis.job import DEFAULT_ERROR
 from tnvm.synthesis.optimizer.cancel import cancelled
-from tnvm.synthesis.optimizer.errands import Errand, Task
+from tnvm.synthesis.optimizer.errands import Errand, Task, levelled
 from tnvm.synthesis.optimizer.minimal import is_minimal
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.steps import Body, Builder, Step, count_of, sizes_of
@@ -102,8 +102,9 @@ class Rounds:
         }
         tasks = list(self._tasks(way, number, stretches, crew.width))
         # An errand is told its time as it is sent, so against the clock none waits for a worker.
-        if is_timed := crew.width > 1 and self._budget.timeout < math.inf:
-            tasks.sort(key=lambda pair: -pair[1].tries)  # so that the workers end together
+        is_timed = crew.width > 1 and self._budget.timeout < math.inf
+        if is_timed and way.can_pace and self._budget.tries == math.inf:
+            tasks = levelled(tasks, crew.width, way.microseconds)
         self._cutting, found = clock.now() - begun, dict[int, list[Body]]()
         batches = crew.outcomes(self._errands(way, [task for _, task in tasks]), 1 - is_timed)
         try:

@@ -25,6 +25,7 @@ from tnvm.synthesis.workers import Batch
 
 QUBIT_TRY = 40  # microseconds
 _GLANCE = 0.02  # seconds between looks at the clock, at least
+_LEEWAY = 3  # the factor by which the clock may change a task's tries
 _NEGLIGIBLE = 1e-11  # what an angle from a fit may be off by
 
 
@@ -36,6 +37,7 @@ class Way(NamedTuple):
     length: int  # and how many
     share: float  # of the time
     microseconds: float  # for a try
+    can_pace: bool = True  # whether it heeds a task's `seconds`
 
 
 def ways_for(plan: Plan, widest_refit: int) -> Iterator[Way]:
@@ -44,7 +46,7 @@ def ways_for(plan: Plan, widest_refit: int) -> Iterator[Way]:
         yield Way(annealed, lambda _, steps: count_of(steps) > 1, [CZ], WIDEST, 256, 1.0, QUBIT_TRY)
     yield Way(resynthesized, lambda *_: True, kinds, WIDEST, 128, share, microseconds(plan))
     for width in range(3, widest_refit + 1):
-        yield Way(refitted, _is_past_the_floor, kinds, width, 2000, 0.1, QUBIT_TRY)
+        yield Way(refitted, _is_past_the_floor, kinds, width, 2000, 0.1, QUBIT_TRY, False)
 
 
 def microseconds(plan: Plan) -> float:
@@ -57,19 +59,20 @@ def microseconds(plan: Plan) -> float:
 
 
 def annealed(task: Task, errand: Errand) -> Outcome:
-    plan, body = task.plan, merged(Body(task.steps))
+    begun, plan, body = clock.now(), task.plan, merged(Body(task.steps))
     network = Network(body.steps, len(plan.radices), min(task.exact / 8, _NEGLIGIBLE))
-    annealer = Annealer(plan, network, task.tries, task.stream)
-    tries = _run(annealer, task.tries, errand)
+    annealer = Annealer(plan, network, task.stream)
+    tries = _run(annealer.run, task, errand, begun)
     return Outcome(body.via(annealer.best()), tries)
 
 
 def resynthesized(task: Task, errand: Errand) -> Outcome:
     """Fits leave arbitrary angles, so a stretch that has gained nothing stays as it was."""
-    plan = task.plan
+    begun, plan = clock.now(), task.plan
     with contextlib.ExitStack() as loans:
         windows = Windows(task, loans)
-        tries, body = _run(windows, task.tries, errand), windows.best()
+        tries = _run(lambda done, _: windows.run(done), task, errand, begun)
+        body = windows.best()
     before, after = (plan.ranked(*sizes_of(steps)) for steps in (task.steps, body.steps))
     if after >= before or (plan.like_cx and after[0] == before[0]):
         return Outcome(None, tries)
@@ -107,11 +110,14 @@ def _sizes(job: Job, steps: list[Step]) -> list[int]:
     return sorted(size for size in sizes if floor and size <= most)
 
 
-def _run(engine: Annealer | Windows, tries: int, errand: Errand) -> int:
-    """The clock decides only how the tries are grouped, which changes no result."""
-    done, step = 0, 1
+def _run(advance: Callable[[int, int], None], task: Task, errand: Errand, begun: float) -> int:
+    """Unless the task has `seconds`, the clock only groups the tries, which changes no result."""
+    done, step, tries, ready = 0, 1, task.tries, clock.now()
     while done < tries and errand.has_time():
-        begun, done = clock.now(), min(done + step, tries)
-        engine.run(done)
-        step *= 2 if clock.now() - begun < _GLANCE else 1
+        earlier, done = clock.now(), min(done + step, tries)
+        advance(done, tries)
+        step *= 2 if (now := clock.now()) - earlier < _GLANCE else 1
+        if task.seconds and now > ready:
+            in_time = done * (begun + task.seconds - ready) / (now - ready)
+            tries = math.ceil(min(max(in_time, task.tries / _LEEWAY), task.tries * _LEEWAY))
     return done
