@@ -53,6 +53,7 @@ class Writer(Builder):
         self._spellers: dict[int, Speller] = {}
         self._way = functools.cache(self._find_way)
         self._cheapest = functools.cache(self._find_cheapest)
+        self._weights = functools.cache(self._find_weights)
         self._leg = functools.lru_cache(4096)(self._find_leg)
 
     def written(self, body: Body, deadline: float = math.inf) -> Body:
@@ -129,10 +130,14 @@ class Writer(Builder):
     def _find_cheapest(self, gate: Gate, place: int, angles: Angles) -> tuple[float, int]:
         """The weight of a remainder, and which. Of equals, it is the one that passes on least."""
         passed = [k // 4 + abs(math.remainder(angles[2] - k * QUARTER, math.tau)) for k in range(8)]
-        weights = [
-            self.speller(2).weight(self._leg(gate, place, angles, k).calls) for k in range(8)
-        ]
+        weights = self._weights(gate, place, *angles[:2])
         return min([(weights[k] + passed[k] / 1000, k) for k in range(8)])
+
+    def _find_weights(self, gate: Gate, place: int, first: float, tilt: float) -> list[float]:
+        """Of each remainder. The last turn always passes, so it does not matter."""
+        speller, undo = self.speller(2), form_of(gate).before[place].conj().T
+        start = rotation(Y, tilt) @ rotation(Z, first)
+        return [speller.weight(speller(undo @ own @ start).calls) for own in _REMAINDERS]
 
     def _find_leg(self, gate: Gate, place: int, angles: Angles, remainder: int) -> _Leg:
         form, (first, tilt, last) = form_of(gate), angles
