@@ -8,6 +8,7 @@ from pathlib import Path
 
 import tnvm
 from bench.timing import own_process
+from tnvm.support.paths import MAX_BYTES
 
 MEMORY_CAP = 2_000_000_000
 
@@ -46,8 +47,8 @@ def deep_formula() -> str:
 
 # These are refused at once. The tests run them too.
 PROMPT = {
-    "OpenQASM: file size": lambda: " " * (65 << 20),
-    "OpenQASM: statements": lambda: "qreg q[1];" + "x q;" * 2_000_001,
+    "OpenQASM: file size": lambda: MAX_BYTES + 1,
+    "OpenQASM: statements": lambda: "qreg q[1];" + "x q;" * 20_000_001,
     "OpenQASM: one statement": lambda: f"qreg q[1]; rz({'(' * 2_000_000}",
     "OpenQASM: qubits": lambda: "qreg q[1000000000];",
     "OpenQASM: bits": lambda: "creg c[60000]; creg d[60000];",
@@ -61,6 +62,7 @@ PROMPT = {
     "OpenQASM: many expansions": lambda: doubling("u3(t+1,t+2,t+3) a;", 16) + "g16(1) q;" * 100,
     "OpenQASM: a long loop": lambda: "qubit q; for int i in [0:10**30] x q;",
     "OpenQASM: nested loops": lambda: "qubit q;" + "for int i in [0:999] " * 3 + "rx(i) q;",
+    "OpenQASM: a triangular loop": lambda: "qubit q; for int i in [0:1500] for int j in [0:i] x q;",
     "OpenQASM: nested blocks": lambda: "qubit q;" + "{" * 5000,
     "OpenQASM: a power of a gate": lambda: "qubit q; gate g a { x a; } pow(10**9) @ g q;",
     "OpenQASM: 9**9**9": lambda: "qubit[9**9**9] q;",
@@ -79,8 +81,8 @@ PROMPT = {
     "QGL: parameters": lambda: f"G({', '.join(f'a{k}' for k in range(2000))}) {{ [[1]] }}",
     "QGL: matrix power": lambda: "G(a, b) { [[cos(a), ~sin(b)], [sin(b), cos(a)]]^1000 }",
     "QGL: matrix product": lambda: f"G() {{ {[[1] * 64] * 64}^2 }}",
-    "JSON: file size": lambda: " " * (65 << 20),
-    "JSON: lists and objects": lambda: "[" + "[[]]," * 3_000_000 + "0]",
+    "JSON: file size": lambda: MAX_BYTES + 1,
+    "JSON: lists and objects": lambda: "[" + "[[]]," * 20_000_000 + "0]",
     "JSON: nesting": lambda: "[" * 1_000_000,
     "JSON: digits": lambda: "1" * 1_000_000,
     "JSON: entries": lambda: document(tensors=[{"shape": [10**5, 10**5], "real": []}]),
@@ -106,7 +108,9 @@ READERS = {
 def refuse(name: str, folder: Path) -> tuple[float, str]:
     """The seconds and the message. This caps the memory of its process for good."""
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
-    (folder / "text").write_text((PROMPT | LATE)[name]())
+    with open(folder / "text", "w") as file:
+        content = (PROMPT | LATE)[name]()  # a text, or the size of an empty file
+        file.write(content) if isinstance(content, str) else file.truncate(content)
     start = time.perf_counter()
     try:
         READERS[name.partition(":")[0]](folder / "text")

@@ -127,6 +127,18 @@ def calls():
         ),
         call(made.insert, edit | {"position": 0}),
         call(made.measure, {"wire": 0, "dit": 0, "discard": False, "when": None}, dit="None 0"),
+        call(
+            made.delay,
+            {"duration": 1.5, "wires": (0, 1), "unit": "dt", "when": None},
+            duration=f"True 0 {POSITIVE} 1e308",
+            wires="None 0 1 [1,0]",
+        ),
+        call(
+            made.barrier,
+            {"wires": (0, 1), "label": "a"},
+            wires="None 0 1 [1,0]",
+            label="None name ''",
+        ),
         call(made.reset, {"wire": 0, "when": None}),
         call(tnvm.Circuit(2).initialize, {"wire": 0}),
         call(made.discard, {"wire": 0}),
@@ -278,7 +290,7 @@ def test_every_public_callable_is_covered():
     covered = {name.partition(".")[0] for name in NAMES}
     elsewhere = {"save", "load"}  # with the other file readers
     records = {"Device", "Expression", "Level", "Operation", "Parameter", "Result", "Status"}
-    records.add("Synthesis")
+    records |= {"Directive", "Duration", "Synthesis"}
     for name in set(tnvm.__all__) - covered - elsewhere - records - {"Gate", "Channel", "Network"}:
         thing = getattr(tnvm, name)
         is_error = isinstance(thing, type) and issubclass(thing, Exception)

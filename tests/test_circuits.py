@@ -210,7 +210,7 @@ def test_final_measurements():
         (lambda c: c.append(np.eye(2), 0), TypeError, "from_matrix"),
         (lambda c: c.append(gates.U3, 0, ["new", 1]), ValueError, "3 parameters"),
         (lambda c: c.append(gates.U3, 0, ["new", None, np.nan]), ValueError, "NaN"),
-        (lambda c: c.append(gates.RX, 0, ["pi/2"]), ValueError, "arithmetic"),
+        (lambda c: c.append(gates.RX, 0, ["pi/"]), ValueError, "arithmetic"),
         (lambda c: c.append(gates.RX, 0, [sympy.ImmutableMatrix([a, b])]), TypeError, "scalar"),
         (lambda c: c.append(gates.RX, 0, [1j]), TypeError, "real"),
         (lambda c: c.append(gates.RX, 0, [sympy.I * a]), ValueError, "real"),
@@ -318,16 +318,31 @@ def test_binding_by_index_and_name():
             circuit.bind(bad)
 
 
-@pytest.mark.parametrize("text", ["-a", "pi", "-b", "a + 1", "a-b", "sin(a)", "π", "2", "1e-3"])
-def test_a_name_that_reads_as_arithmetic_is_a_name_with_a_warning(text):
-    circuit = oracle.circuit_of(1, (gates.RZ, 0, ["a"]))
-    with pytest.warns(UserWarning, match="sympy.Symbol") as caught:
-        circuit.append(gates.RZ, 0, [text])
-    assert [parameter.name for parameter in circuit.parameters] == ["a", text]
-    assert caught[0].filename == __file__
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        *[("-a", -0.3), ("pi", np.pi), ("π", np.pi), ("-np.pi/2", -np.pi / 2), ("2*a", 0.6)],
+        *[("a + 1", 1.3), ("a-b", -0.4), ("pi-a", np.pi - 0.3), ("sin(a)", np.sin(0.3))],
+        *[("2", 2), ("1e-3", 1e-3), ("0.5", 0.5), ("a**2 - a^3", 0.063), ("(b)", 0.7)],
+        *[("-θ[0] / lambda", -1.1 / 1.3), ("e * i", 1.7 * 1.9)],
+    ],
+)
+def test_text_that_reads_as_arithmetic_is_worked_out(text, value):
+    circuit = oracle.circuit_of(1, (gates.RZ, 0, ["a"]), (gates.RZ, 0, [text]))
+    values = {"a": 0.3, "b": 0.7, "θ[0]": 1.1, "lambda": 1.3, "e": 1.7, "i": 1.9}
+    bound = circuit.bind([values[parameter.name] for parameter in circuit.parameters])
+    assert bound[1].params == (pytest.approx(value, abs=1e-15),)
 
 
-@pytest.mark.filterwarnings("error")
-def test_ordinary_names_get_no_warning():
-    names = ["a", "a", "a1", "a[0]", "layer-1", "pin", "θ 2", "2a"]
-    assert oracle.circuit_of(1, *[(gates.RZ, 0, [name]) for name in names]).num_params == 7
+@pytest.mark.parametrize("text", ["2pi", "a +", "2*f(a)", "1/0", "sqrt(-1)", "a*b[0] c", "9^9^9"])
+def test_arithmetic_that_cannot_be_worked_out_is_refused(text):
+    with pytest.raises(tnvm.TnvmError, match=r"reads as arithmetic|must be real"):
+        oracle.circuit_of(1, (gates.RZ, 0, [text]))
+
+
+def test_other_text_is_a_name(tmp_path):
+    names = ["a", "a1", "θ[0]", "layer-1", "pin", "θ 2", "2a", "e", "f(x)", r"$\beta^2$", "w.k"]
+    circuit = oracle.circuit_of(1, *[(gates.RZ, 0, [name]) for name in names])
+    circuit.append(gates.RZ, 0, [sympy.Symbol("-a")])
+    tnvm.save(circuit, tmp_path / "c.json")
+    assert [p.name for p in tnvm.load(tmp_path / "c.json").parameters] == [*names, "-a"]

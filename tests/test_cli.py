@@ -17,6 +17,7 @@ from scipy.sparse import csc_array
 
 import tnvm
 from tnvm import Circuit, gates
+from tnvm.cli.files import read_target
 from tnvm.expr import disk
 
 ROOT = Path(__file__).parents[1]
@@ -47,8 +48,8 @@ def test_a_miss_exits_with_1_and_reports_its_best(cli):
     assert cli("instantiate", "rz.qasm", "-t", "h.qasm", "--tol", 0.3)[0] == 0
 
 
-def test_final_measurements_are_dropped_aloud(cli):
-    for command in ("instantiate", "u3.qasm", "-t", "h.qasm"), ("inspect", "u3.qasm"):
+def test_final_measurements_of_a_target_are_dropped_aloud(cli):
+    for command in ("instantiate", "h.qasm", "-t", "u3.qasm", "--tol", 1), ("inspect", "u3.qasm"):
         status, _, notes = cli(*command)
         assert (status, notes) == (0, "tnvm: u3.qasm: dropped 1 final measurement\n")
 
@@ -70,7 +71,7 @@ def test_a_warm_start_begins_at_the_files_angles(cli):
 def test_arrays_are_targets_and_json_keeps_the_phase(target, cli):
     Path("T.NPY").write_bytes(npy_bytes(target))
     assert cli("instantiate", "u3.qasm", "-t", "T.NPY", "-o", "OUT.JSON", "--seed", 1)[0] == 0
-    fitted = tnvm.load("OUT.JSON")
+    fitted = tnvm.load("OUT.JSON").without_final_measurements()
     value = fitted.unitary() if target.ndim == 2 else fitted.state()
     np.testing.assert_allclose(value, target, atol=1e-5)
 
@@ -91,8 +92,8 @@ def test_fixed_angles_stay_as_they_are(cli):
     assert cli(*command, "--fix", 1)[0] == 1
 
 
-def test_measurements_can_be_kept_for_the_output(cli):
-    status, _, notes = cli(*"instantiate u3.qasm -t h.qasm -o o.qasm --keep-measurements".split())
+def test_the_output_keeps_the_templates_measurements(cli):
+    status, _, notes = cli(*"instantiate u3.qasm -t h.qasm -o o.qasm".split())
     fitted = qasm2.load("o.qasm")
     assert (status, notes, fitted.count_ops()) == (0, "", {"u3": 1, "measure": 1})
     unitary = Operator(fitted.remove_final_measurements(inplace=False)).data
@@ -104,7 +105,9 @@ def test_standard_input_and_output(cli, monkeypatch):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
         return cli(*command.split())
 
-    status, out, notes = piped(Path("u3.qasm").read_bytes(), "instantiate - -t h.qasm -o - --json")
+    status, out, notes = piped(
+        Path("u3.qasm").read_bytes(), "instantiate - -t h.qasm -o - --json --no-keep-measurements"
+    )
     assert status == 0 and json.loads(notes.splitlines()[-1])["success"]
     assert_equal_up_to_phase(Operator(qasm2.loads(out)).data, gates.H.matrix(), atol=1e-5)
     tnvm.save(tnvm.qasm.load("rz.qasm"), "rz.json")
@@ -132,7 +135,7 @@ def test_standard_input_and_output(cli, monkeypatch):
 def test_targets_as_numpy_and_scipy_save_them(name, save, target, cli):
     save(name, target)
     assert cli("instantiate", "u3.qasm", "-t", name, "-o", "o.json")[0] == 0
-    fitted = tnvm.load("o.json")
+    fitted = tnvm.load("o.json").without_final_measurements()
     value = fitted.unitary() if target.ndim == 2 else fitted.state()
     np.testing.assert_allclose(value, target, atol=1e-5)
 
@@ -147,13 +150,34 @@ def test_targets_as_numpy_and_scipy_save_them(name, save, target, cli):
         b"  0\t-1j\n\n  1j\t0  # Y\n",
         b"sep=;\r\n0,0;-1,0j\r\n1,0j;0,0\r\n",
         b"qubit q; y q;",
+        "qubit q; y q;".encode("utf-16"),
         b"// as text\nqreg q[1]; y q;",
     ],
 )
 def test_targets_as_people_type_them(data, cli):
     Path("t.txt").write_bytes(data)
     assert cli("instantiate", "u3.qasm", "-t", "t.txt", "-o", "o.json")[0] == 0
-    np.testing.assert_allclose(tnvm.load("o.json").unitary(), gates.Y.matrix(), atol=1e-5)
+    fitted = tnvm.load("o.json").without_final_measurements()
+    np.testing.assert_allclose(fitted.unitary(), gates.Y.matrix(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("0,6\n0,8\n", [0.6, 0.8]),
+        ("-0,6\r\n0,8i\r\n", [-0.6, 0.8j]),
+        ("0,6\t0,8\n", [0.6, 0.8]),
+        ("0,6\t0,8\n0,8\t-0,6\n", [[0.6, 0.8], [0.8, -0.6]]),
+        ("0,6 8,0e-1\n0,8 -0,6\n", [[0.6, 0.8], [0.8, -0.6]]),
+        ('"0,6","0,8"\n"0,8","-0,6"\n', [[0.6, 0.8], [0.8, -0.6]]),
+        ("0,1\n1,0\n", [[0, 1], [1, 0]]),
+        ("0, 1\n1,\t0\n", [[0, 1], [1, 0]]),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_decimal_commas(text, expected, encoding, tmp_path):
+    (tmp_path / "t.csv").write_text(text, encoding)
+    np.testing.assert_array_equal(read_target(str(tmp_path / "t.csv")).content, expected)
 
 
 @pytest.mark.parametrize(
@@ -171,6 +195,7 @@ def test_targets_as_people_type_them(data, cli):
         ("t.csv", lambda name: Path(name).write_text("a,b\n1,0\n0,1"), "'a'"),
         ("t.csv", lambda name: Path(name).write_text("#REF!,1\n1,0"), "'#REF!'"),
         ("t.csv", lambda name: Path(name).write_text("1,0\n0,(1)"), "negative"),
+        ("t.csv", lambda name: Path(name).write_bytes(b"1,0\n0,\x961"), "save it as UTF-8"),
         ("t.txt", lambda name: Path(name).write_text("\n"), "no numbers"),
         ("t.txt", lambda name: Path(name).write_text("1 0\n0 nan"), "NaN"),
     ],

@@ -78,7 +78,7 @@ def test_ctrl_c_writes_the_best_so_far(cli, monkeypatch):
         (["--gates", "u3,cnot!"], "unknown name"),
         (["--coupling", "0-1"], "add an edge"),
         (["--coupling", "0:1"], "as in 0-1,1-2"),
-        (["--radices", "2,4"], "-o FILE.json"),
+        (["--radices", "2,4"], "--radices is for an array"),
         (["--timeout", "-1"], "timeout must"),
         (["-o", "nowhere/out.qasm"], "a folder that exists"),
     ],

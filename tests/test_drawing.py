@@ -69,9 +69,20 @@ def test_a_picture_goes_to_a_file(tmp_path):
         assert (tmp_path / name).read_text("utf-8") == expected + "\n"
     with pytest.raises(tnvm.TnvmError, match=r"writes \.svg or \.txt"):
         c.draw(tmp_path / "c.png")
-    with pytest.warns(UserWarning, match=r"circuit\.draw"):
-        tnvm.save(c, tmp_path / "saved.svg")
-    assert tnvm.load(tmp_path / "saved.svg") == c
+
+
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        *[(tnvm.save, name) for name in ("a.png", "a.SVG", "a.npy", "a.qasm3", "a.py")],
+        *[(tnvm.qasm.dump, name) for name in ("a.png", "a.jpeg", "a.json", "a.qpy")],
+    ],
+)
+def test_a_circuit_replaces_no_file_of_another_format(write, name, tmp_path):
+    (tmp_path / name).write_text("precious")
+    with pytest.raises(tnvm.TnvmError, match=r"Circuit\.draw"):
+        write(tnvm.Circuit(1), tmp_path / name)
+    assert (tmp_path / name).read_text() == "precious"
 
 
 def test_a_name_alone_does_not_make_a_control():

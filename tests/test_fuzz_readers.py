@@ -170,7 +170,7 @@ def test_arrays(name, save, tmp_path):
 
     def read(text):
         path.write_bytes(text.encode("latin-1", "replace"))
-        return read_target(str(path))
+        return read_target(str(path)).content
 
     runs = RUNS // 10 if name == "t.mat" else RUNS  # each starts a process
     for array in survivors(read, (mutate_text(whole, rng) for _ in range(runs)), runs):

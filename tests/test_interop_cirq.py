@@ -233,3 +233,29 @@ def test_a_rotation_of_thirty_qubits(is_free):
     axis = cirq.DensePauliString("XYZ" * 10).on(*qubits)
     for own in (cirq.Z(qubits[0]), cirq.Y(qubits[1]), cirq.X(qubits[29])):
         assert own.after(steps) == (own if cirq.commutes(own, axis) else 1j * own * axis)
+
+
+def test_a_key_that_is_measured_again_keeps_each_record():
+    a, b, c = cirq.LineQubit.range(3)
+    first, latest = (cirq.KeyCondition(cirq.MeasurementKey("m"), k) for k in (0, -1))
+    theirs = cirq.Circuit(cirq.X(a), cirq.measure(a, key="m"), cirq.X(a), cirq.measure(a, key="m"))
+    theirs.append(
+        [cirq.X(b).with_classical_controls(first), cirq.X(c).with_classical_controls(latest)]
+    )
+    theirs.append(cirq.measure(b, c, key="m_0"))
+    ours, expected = from_cirq(theirs), cirq.Simulator().run(theirs).records
+    (dits,) = records(ours)
+    read = {name: [dits[k] for k in own[::-1]] for name, own in ours.registers.items()}
+    assert [read["m_0_"], read["m"]] == expected["m"][0].tolist() == [[1], [0]]
+    assert [read["m_0"]] == expected["m_0"][0].tolist() == [[1, 0]]
+
+
+def test_waits_are_delays_and_tags_are_labels():
+    a = cirq.LineQubit(0)
+    theirs = cirq.Circuit(
+        cirq.X(a), cirq.wait(a, micros=40), cirq.X(a), cirq.X(a).with_tags("keep")
+    )
+    ours = tnvm.optimize(from_cirq(theirs)).circuit
+    assert to_cirq(ours) == theirs
+    with pytest.raises(tnvm.TnvmError, match="resolve it first"):
+        from_cirq(cirq.wait(a, nanos=sympy.Symbol("t")))

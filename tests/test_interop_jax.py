@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import processes
 import pytest
 from adapter_checks import close, haar
 
@@ -100,3 +101,43 @@ def test_several_observables_and_nan_in_one_row(rng):
     points[1, 0] = expected[0][1] = expected[1][1] = np.nan
     for function, wanted in zip((f := to_jax(source), jax.jacrev(f)), expected, strict=True):
         np.testing.assert_allclose(jax.jit(jax.vmap(function))(points), wanted, atol=1e-5)
+
+
+def energy():
+    return tnvm.Expectation(tnvm.templates.layers(2, 1, local=tnvm.gates.RY), {"ZZ": 1, "XI": 0.5})
+
+
+def test_second_derivatives_through_a_loop(rng):
+    source, points = energy(), rng.normal(size=(3, 4))
+    f = to_jax(source)
+    for total in [
+        lambda x: jax.lax.map(f, x).sum(),
+        lambda x: jax.lax.scan(lambda carry, row: (carry + f(row), None), 0.0, x)[0],
+    ]:
+        close(np.einsum("bpbq->bpq", jax.hessian(total)(points)), source.hessian(points), 1e-5)
+
+
+def test_derivatives_that_a_source_lacks_name_the_remedy():
+    f, several = to_jax(energy()), to_jax(tnvm.Expectation(energy()._circuit, ["ZZ", "XI"]))
+    for derivative, message in [
+        (jax.jacfwd(jax.hessian(f)), "no third"),
+        (jax.jacfwd(several), "use jax.grad or jacrev"),
+        (jax.jacrev(jax.jacrev(several)), "use jax.grad or jacrev"),
+    ]:
+        with pytest.raises(tnvm.TnvmError, match=message):
+            derivative(np.zeros(4))
+
+
+def test_double_precision_for_one_block_reaches_the_callbacks_thread():
+    program = """
+        import jax, numpy as np, tnvm
+        from tnvm.interop.jax import to_jax
+        circuit = tnvm.Circuit(1)
+        circuit.append(tnvm.gates.RY, 0)
+        f = to_jax(tnvm.Expectation(circuit, "Z"))
+        with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
+            large = np.full((300, 300), 1 / 300)  # so that JAX does not run it on this thread
+            value = jax.jit(lambda x, m: f(x * (m @ m)[0].sum()))(np.array([0.3]), large)
+            print(abs(float(value) - np.cos(0.3)))
+    """
+    assert float(processes.run(program)[0]) < 1e-14

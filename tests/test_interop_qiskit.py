@@ -16,7 +16,16 @@ from adapter_checks import (
 )
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, transpile
 from qiskit import quantum_info as qi
-from qiskit.circuit import Gate, Parameter, ParameterVector, library
+from qiskit.circuit import (
+    Barrier,
+    Gate,
+    Instruction,
+    Measure,
+    Parameter,
+    ParameterVector,
+    Reset,
+    library,
+)
 from qiskit.circuit.classical import expr
 from qiskit.circuit.random import random_circuit as random_qiskit_circuit
 from scipy.linalg import expm
@@ -203,7 +212,7 @@ def test_x_follows_qiskits_order_both_ways():
         qc.u(vector[k], 0.2, 0.3, k % 2)
     qc.rx((A.sin() + 2) ** 2 / (3 - B.cos()), 0)
     qc.ry(Parameter('__import__("os")'), 1)
-    qc.delay(Parameter("idle") ** 2, 0, "s")
+    qc.rz(Parameter("-pi/2"), 0)
     circuit = from_qiskit(qc)
     assert [p.name for p in circuit.parameters] == [p.name for p in qc.parameters]
     check_matrix_and_gradient(circuit, lambda x: matrix(qc, x))
@@ -356,8 +365,60 @@ def test_a_transpilers_layout(seed):
     routed = transpile(source, basis_gates=["u", "cx"], coupling_map=line, **options)
     expected = np.kron(from_qiskit(qi.Operator(source)), np.eye(2))
     assert np.allclose(from_qiskit(routed, layout=True).unitary(), expected)
-    with pytest.warns(UserWarning, match="pass layout=True"):
-        assert from_qiskit(routed) == from_qiskit(routed, layout=False)
+    with pytest.raises(tnvm.TnvmError, match=r"layout=True.*layout=False"):
+        from_qiskit(routed)
     assert np.allclose(
         from_qiskit(routed, layout=False).unitary(), from_qiskit(qi.Operator(routed))
     )
+    measured = source.measure_all(inplace=False)
+    ours = from_qiskit(
+        transpile(measured, basis_gates=["u", "cx"], coupling_map=line, **options), layout=True
+    )
+    assert sorted((*op.wires, op.dit) for op in ours[-4:]) == [(k, k) for k in range(4)]
+    assert np.allclose(ours.without_final_measurements().unitary(), expected)
+
+
+def test_a_swap_that_the_transpiler_took_out_needs_a_choice():
+    source = QuantumCircuit(2)
+    source.x(0)
+    source.swap(0, 1)
+    routed = transpile(source, optimization_level=3)
+    with pytest.raises(tnvm.TnvmError, match=r"layout=True.*layout=False"):
+        from_qiskit(routed)
+    close(from_qiskit(routed, layout=True).state(), [0, 1, 0, 0])
+
+
+def test_labels_name_and_metadata_come_back():
+    qc = QuantumCircuit(3, 1, name="echo", metadata={"run": [1, {"shots": 2}]})
+    for instruction in [
+        library.XGate(label="noisy"),
+        library.XGate(),
+        library.RZZGate(A, label="pulse"),
+        library.CXGate(label="open", ctrl_state=0),
+        library.RYGate(0.3).control(2, label="twice", annotated=False),
+        library.UnitaryGate(qi.random_unitary(2, seed=0), label="mine"),
+        library.UnitaryGate(qi.random_unitary(2, seed=1)),
+        Barrier(2, label="here"),
+        Reset(label="fresh"),
+        Measure(label="early"),
+    ]:
+        qc.append(instruction, range(instruction.num_qubits), range(instruction.num_clbits))
+    ours = from_qiskit(qc)
+    assert (ours[0].gate.label, ours[0].gate, ours[1].gate.label) == ("noisy", gates.X, None)
+    for circuit in ours, pickle.loads(pickle.dumps(ours)), ours.copy().bind([0.2]):
+        back = to_qiskit(circuit)
+        assert [step.label for step in back.data] == [step.label for step in qc.data]
+        assert (back.name, back.metadata) == (qc.name, qc.metadata)
+    back.metadata["run"].clear()
+    ours.copy().metadata["run"].clear()
+    assert ours.metadata == qc.metadata == {"run": [1, {"shots": 2}]}
+
+
+def test_ibms_measurements_and_resets_keep_their_names():
+    qc = QuantumCircuit(1, 2)
+    qc.x(0)
+    qc.append(Instruction("measure_2", 1, 1, []), [0], [1])
+    qc.append(Instruction("reset_2", 1, 0, []), [0])
+    qc.measure(0, 0)
+    assert records(from_qiskit(qc)) == pytest.approx({(0, 1): 1})
+    assert to_qiskit(from_qiskit(qc)) == qc

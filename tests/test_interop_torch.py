@@ -68,3 +68,15 @@ def test_refusals():
     )
     with pytest.raises(tnvm.TnvmError, match="level HESSIAN"):
         slopes.sum().backward()
+
+
+def test_modes_that_it_lacks_name_the_remedy():
+    f = to_torch(tnvm.Expectation(tnvm.templates.layers(2, 1, local=tnvm.gates.RY), "ZZ"))
+    old, x = torch.autograd.functional, torch.zeros(4, dtype=torch.float64)
+    for derivative in [
+        lambda: old.jacobian(f, x, vectorize=True),
+        lambda: old.hessian(f, x, vectorize=True),
+        lambda: torch.func.jacfwd(f)(x),
+    ]:
+        with pytest.raises(tnvm.TnvmError, match="jacrev"):
+            derivative()

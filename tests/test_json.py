@@ -119,7 +119,7 @@ def test_a_rounded_matrix_is_mended(tmp_path):
     ("path", "value", "message"),
     [
         ("format", "other", "not a circuit from tnvm.save"),
-        ("version", 3, "upgrade tnvm"),
+        ("version", 4, "upgrade tnvm"),
         ("version", True, "version must be an integer"),
         ("operation", [], "unknown key 'operation'"),
         ("radices", 3, "radices must be a list"),

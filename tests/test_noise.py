@@ -171,7 +171,6 @@ def test_channels_are_saved_and_pickled(tmp_path):
     circuit.append(Channel.from_qgl(DAMPING), 0, [0.1])
     tnvm.save(circuit, tmp_path / "noisy.json")
     assert tnvm.load(tmp_path / "noisy.json") == circuit == pickle.loads(pickle.dumps(circuit))
-    assert '"version": 2' in (tmp_path / "noisy.json").read_text()
 
 
 @pytest.mark.parametrize("kind", ["unitary", "state", "map"])
@@ -305,3 +304,28 @@ def test_too_large_a_density_matrix_is_refused():
         Expectation(circuit, "Z" * 24)
     with pytest.raises(tnvm.ResourceError, match="a fit of this circuit's channels"):
         tnvm.instantiate(noisy(9, 2), np.eye(512))
+
+
+DAMPING = "Damp(p) { [[[1, 0], [0, sqrt(1-p)]], [[0, sqrt(p)], [0, 0]]] }"
+
+
+@pytest.mark.parametrize("p", [-0.2, 1.2])
+@pytest.mark.parametrize("name", [*channels.__all__, DAMPING])
+def test_a_free_probability_out_of_range_is_refused_everywhere(name, p):
+    channel = tnvm.Channel.from_qgl(name) if name == DAMPING else getattr(channels, name)()
+    circuit, idle = tnvm.Circuit(2, 1), tnvm.Circuit(2, 1)
+    circuit.append(gates.H, 0)
+    circuit.append(channel, 0, ["p"])
+    idle.append(channel, 0, ["2*p"], when={0: 1})  # no result depends on it
+    energy = tnvm.Expectation(circuit, "XI")
+    assert np.isfinite(energy.value([[0], [1]])).all()
+    for evaluate in [
+        *(energy.value, energy.value_and_grad, energy.hessian, lambda x: energy([[0.5], x])),
+        *(tnvm.Expectation(circuit, "IZ"), tnvm.Objective(circuit, np.eye(4))),
+        *(circuit.density_matrix, circuit.kraus, circuit.bind, idle.density_matrix),
+        lambda x: tnvm.Circuit(2, 1).append(circuit, (0, 1), x),
+        lambda x: tnvm.Simulator(2).run(idle, x),
+        lambda x: tnvm.Simulator(2).counts(circuit, 9, x),
+    ]:
+        with pytest.raises(tnvm.TnvmError, match="undefined"):
+            evaluate([p])

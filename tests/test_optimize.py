@@ -1,7 +1,6 @@
 """What `optimize` gives: fewer entanglers, the same action, and only what was asked for."""
 
 import math
-import warnings
 
 import networkx
 import numpy as np
@@ -229,11 +228,16 @@ def test_free_gates_are_translated_where_their_angles_pass_through(name):
     assert names(found) <= set(U3_CX)
 
 
-def test_another_free_gate_is_kept_with_a_warning():
+def test_a_free_gate_that_cannot_be_translated_is_refused():
     odd = Gate.from_qgl("Odd(a) { [[1, 0], [0, e^(i*a*a)]] }")
-    with pytest.warns(UserWarning, match="stay as they are: Odd, CP"):
-        found = checked(circuit_of(2, (odd, 0), (gates.CP, (0, 1))), gateset=IBM)
-    assert found.circuit.count_ops() == {"Odd": 1, "CP": 1}
+    with pytest.raises(tnvm.TnvmError, match=r"'Odd' has free parameters.*bind them"):
+        tnvm.optimize(circuit_of(1, (odd, 0)), gateset=IBM)
+
+
+@pytest.mark.parametrize("gate", [gates.P, gates.U3, gates.CP, gates.CU3, gates.CU])
+def test_a_free_phase_becomes_a_global_one(gate):
+    found = checked(circuit_of(2, (gate, range(len(gate.radices)))), gateset=IBM, tries=50)
+    assert found.circuit.count_ops().keys() <= {name.upper() for name in [*IBM, "gphase"]}
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -250,8 +254,7 @@ def test_the_distance_is_never_above_the_error(seed):
             rng.normal(size=circuit.num_params) * 10.0 ** rng.integers(-5, 1, circuit.num_params)
         )
     gateset = None if set(circuit.radices) != {2} or seed % 3 == 0 else [IBM, U3_CX][seed % 3 - 1]
-    with warnings.catch_warnings(action="ignore"):
-        found = checked(circuit, gateset=gateset, max_error=[None, 1e-3, 0.2][seed // 8], tries=300)
+    found = checked(circuit, gateset=gateset, max_error=[None, 1e-3, 0.2][seed // 8], tries=300)
     assert gateset or found.entanglers <= len(entanglers(circuit))
 
 

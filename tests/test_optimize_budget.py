@@ -13,6 +13,7 @@ import pytest
 from optimized import checked, clifford_t, distance, entanglers, program
 from qiskit.transpiler import CouplingMap
 
+import tnvm
 from tnvm import Circuit, Gate, Status, gates, optimize
 from tnvm.circuit.qudits import general_gate
 from tnvm.support import clock
@@ -196,3 +197,17 @@ def test_ctrl_c_carries_the_best_so_far():
 def test_the_bar(capsys):
     optimize(SHORT, seed=1, tries=400, progress=True)
     assert "/400" in capsys.readouterr().err
+
+
+def test_a_closed_dask_client_is_refused():
+    from distributed import Client
+
+    with Client(processes=False, n_workers=1, dashboard_address=None, protocol="inproc") as client:
+        pass
+    for search in [
+        lambda: tnvm.optimize(tnvm.Circuit(1), executor=client),
+        lambda: tnvm.synthesize(tnvm.gates.CX, executor=client),
+        lambda: tnvm.instantiate_many([], client),
+    ]:
+        with pytest.raises(tnvm.TnvmError, match="closed; start a new one"):
+            search()

@@ -11,7 +11,7 @@ from qiskit.quantum_info import Operator
 from scipy.linalg import block_diag, fractional_matrix_power
 from scipy.stats import unitary_group
 
-from tnvm import Circuit, Gate, ParseError, TnvmError, gates, qasm
+from tnvm import Circuit, Gate, ParseError, Simulator, TnvmError, gates, qasm
 
 HEAD = 'OPENQASM 3.0;\ninclude "stdgates.inc";\nqubit[4] q; bit[3] c;\n'
 LIBRARY = [name for name in gates.__all__ if name.isupper()]
@@ -68,7 +68,7 @@ def test_which_version_a_text_is():
         "U(0.3, 0.4, 0.5) q[0]; u2(1, 2) q[1]; u3(1, 2, 3) q[2]; phase(1) q[3];"
         "cphase(2) q[1], q[0];",
         "h q; cu(1, 2, 3, 4) q[0], q[1]; CX q[2], q[1]; gphase(0.7); id q[0]; u1(τ / 3) q;",
-        "ctrl @ U(0.3, 0.4, 0.5) q[1], q[0]; negctrl(2) @ ctrl @ ry(0.3) q[3], q[0], q[2], q[1];",
+        "inv @ U(0.3, 0.4, 0.5) q[1]; negctrl(2) @ ctrl @ ry(0.3) q[3], q[0], q[2], q[1];",
         "ctrl @ gphase(0.4) q[1]; ctrl @ negctrl @ gphase(1.1) q[2], q[0]; inv @ gphase(0.2);",
         "inv @ sx q[0]; pow(0.5) @ x q[1]; pow(-3) @ rx(0.4) q[2];"
         "ctrl @ pow(0.25) @ swap q[3], q[0], q[1];",
@@ -146,6 +146,67 @@ def test_a_quotient_of_integers_is_one_with_a_warning():
         assert read("rx(1/2) q[0];")[0].params == (0,)
 
 
+@pytest.mark.filterwarnings("ignore:OpenQASM 3 divides")
+def test_a_counter_does_not_change_how_other_integers_divide():
+    circuit = read("for int i in [0:0] { rx(i + 1/2) q[0]; rx(1/2 + i) q[0]; rx(i/2) q[0]; }")
+    assert [op.params for op in circuit] == [(0,), (0,), (0,)]
+    circuit = read("for int i in [3:3] { int k = i/2; rx(k + 7/2 * i) q[i/2]; rx(i/2.0) q[0]; }")
+    assert [(*op.wires, *op.params) for op in circuit] == [(1, 10), (0, 1.5)]
+
+
+def test_a_loop_within_the_limit_is_not_taken_for_one_that_grows():
+    assert len(read("for int i in [0:2999] for int j in [0:i % 30] x q[0];")) == 46_500
+
+
+# The first is how the specification defines X, and the second how it once did, as Braket does.
+@pytest.mark.parametrize(
+    "definitions",
+    [
+        "gate x a { U(pi, 0, pi) a; gphase(-pi/2); } gate it a, b { ctrl @ x a, b; }",
+        "gate x a { U(pi, 0, pi) a; } gate it a, b { ctrl @ x a, b; }",
+        "gate own a { U(pi, 0, pi) a; gphase(-pi/2); } gate it a, b { ctrl @ own a, b; }",
+        "gate it a, b { ctrl @ U(pi, 0, pi) a, b; p(-pi/2) a; }",
+        "gate cx c, t { ctrl @ U(pi, 0, pi) c, t; } gate it a, b { cx a, b; }",  # Qiskit's export
+        "gate CX c, t { ctrl @ U(pi, 0, pi) c, t; } gate it a, b { CX a, b; }",  # in stdgates.inc
+        "gate own a { U(pi, 0, pi) a; gphase(-pi/2); }"
+        "gate it a, b { ctrl @ pow(0.5) @ own a, b; ctrl @ sx a, b; }",
+    ],
+)
+def test_definitions_of_cx(definitions):
+    circuit = qasm.loads(f"OPENQASM 3.0; {definitions} qubit[2] q; it q[0], q[1];")
+    assert np.abs(circuit.unitary() - gates.CX.matrix()).max() < 1e-13
+
+
+def test_u_has_the_specifications_phase_wherever_that_shows():
+    t, p, m = x = 0.3, 0.4, 0.5
+    one, turn = 1 + np.exp(1j * t), 1 - np.exp(1j * t)
+    u = (
+        np.array([[one, -1j * turn], [1j * turn, one]])
+        / 2
+        * np.exp(1j * np.array([[0, m], [p, p + m]]))
+    )
+    u3 = u * np.exp(-0.5j * (t + p + m))
+    head = 'OPENQASM 3.0; include "stdgates.inc"; input float t; qubit[2] q;'
+    for statement, expected in [
+        (f"ctrl @ U{x} q[0], q[1];", block_diag(np.eye(2), u)),
+        ("negctrl @ inv @ U(t, 0.4, 0.5) q[0], q[1];", block_diag(u.conj().T, np.eye(2))),
+        (f"gate g a {{ U{x} a; }} ctrl @ pow(2) @ g q[0], q[1];", block_diag(np.eye(2), u @ u)),
+        (f"ctrl @ u3{x} q[0], q[1];", block_diag(np.eye(2), u3)),
+        (f"gate g a {{ U{x} a; gphase(1); }} g q[1];", np.kron(np.eye(2), u) * np.exp(1j)),
+        (f"pow(0.5) @ U{x} q[1];", np.kron(np.eye(2), fractional_matrix_power(u, 0.5))),
+    ]:
+        assert np.abs(qasm.loads(head + statement).unitary([t]) - expected).max() < 1e-13
+
+
+def test_ibms_measurements_and_resets():
+    text = "bit[2] c; x $1; c[1] = measure_2 $1; reset_2 $1; x $1; c[0] = measure_reset $1;"
+    circuit = qasm.loads(text)
+    assert Simulator(2).counts(circuit, 5) == {(1, 1): 5}
+    assert np.allclose(circuit.density_matrix()[0, 0], 1)
+    assert "c[1] = measure_2 $1;\nreset_2 $1;" in qasm.dumps(circuit, 3)
+    assert "measure q[1] -> c[1];\nreset q[1];" in qasm.dumps(circuit, 2)
+
+
 def test_loops_and_variables():
     assert steps("""
         const int n = 3; int next = 0;
@@ -172,7 +233,7 @@ def test_loops_and_variables():
 def test_names_inside_definitions_and_loops():
     circuit = read("""
         gate g(i) a { const float half = i / 2; rx(half) a; for int i in [1:2] rx(i) a; rx(i) a; }
-        g(0.5) q[0]; uint[2] two = 2; for int i in [0:1] rx(two[i] + (i ^ 1) / 4) q[0];
+        g(0.5) q[0]; uint[2] two = 2; for int i in [0:1] rx(two[i] + (i ^ 1) / 4.0) q[0];
     """)
     assert [op.params[0] for op in circuit] == [0.25, 1, 2, 0.5, 0.25, 1]
 
@@ -285,6 +346,17 @@ def test_a_branch_keeps_its_phase():
         ("gate g a { x a }", 12, "lacks its ';'"),
         ("switch (c) { case 1 { } case 1 { } }", 25, "different values"),
         ("switch (c) { case 1, 1 { } }", 14, "different values"),
+        ("for int i in [1:1] rx(i/2) q;", 24, "1/2 is 0, and other readers take a fraction"),
+        ("pow(1/2) @ z q;", 6, "1/2 is 0, and other readers take a fraction"),
+        ("delay[40] q;", 7, "with a unit"),
+        ("delay[-4ns] q;", 1, "cannot be negative"),
+        ("delay[4ns + 1dt] q;", 11, "dt together with seconds"),
+        ("rx(4ns) q;", 5, "not a duration"),
+        ("input duration d; delay[d] q;", 25, "make it a const"),
+        ("input float t; delay[t * 1ns] q;", 24, "by fixed numbers"),
+        ("c[0] = mesure q[0];", 8, "expected 'measure'"),
+        ("#pragma braket unitary([[1, 0], [0, x]]) q[0]", 1, "needs a matrix"),
+        ("#pragma braket unitary([[1, 0], [0, 1]]) q[0], q[1]", 1, "not act on 2 qubits"),
         ("x q; /* and", 6, r"no closing '\*/'"),
     ],
 )

@@ -1,13 +1,17 @@
 """OpenQASM to and from Qiskit, Cirq, pytket and BQSKit."""
 
 import functools
+import re
 
 import cirq
 import numpy as np
+import pennylane as qml
 import pytest
 import pytket
 from bqskit import ir
 from bqskit.ir import gates as bq
+from bqskit.ir.lang.qasm2 import OPENQASM2Language
+from cirq.contrib.qasm_import import circuit_from_qasm
 from pytket.passes import AutoRebase
 from pytket.qasm import circuit_from_qasm_str, circuit_to_qasm_str
 from qasm_oracle import (
@@ -22,7 +26,7 @@ from qiskit.circuit import Parameter, library
 from qiskit.circuit.random import random_circuit
 from qiskit.quantum_info import Operator, random_unitary
 
-from tnvm import qasm
+from tnvm import Circuit, gates, qasm
 from tnvm.interop.bqskit import to_bqskit
 from tnvm.interop.cirq import to_cirq
 from tnvm.interop.qiskit import from_qiskit
@@ -154,12 +158,57 @@ def test_pytkets_dialect():
     assert np.abs(qasm.loads(text).unitary() - theirs.Rz(0.5, 1).get_unitary()).max() < 1e-13
 
 
-def test_qiskits_delay_is_the_identity():
-    theirs = QuantumCircuit(1)
-    theirs.delay(100, 0)
-    theirs.h(0)
-    assert "opaque delay" in qasm2.dumps(theirs)
-    assert qasm.loads(qasm2.dumps(theirs)).count_ops() == {"H": 1}
+def test_qiskits_delays_in_version_2():
+    theirs = QuantumCircuit(2)
+    for wire, time in (0, 100), (1, 100), (0, 20):
+        theirs.delay(time, wire)
+    assert "opaque delay_" in qasm2.dumps(theirs)
+    ours = qasm.loads(qasm2.dumps(theirs))
+    assert [(*d.wires, str(d.duration)) for d in ours.directives] == [
+        (0, "100dt"),
+        (1, "100dt"),
+        (0, "20dt"),
+    ]
+    legacy = qasm2.LEGACY_CUSTOM_INSTRUCTIONS
+    assert qasm2.loads(qasm.dumps(ours), custom_instructions=legacy) == theirs
+
+
+def test_qiskits_exports_with_its_own_definitions_of_everything():
+    for theirs in map(bound, map(random_case, range(0, 30, 2))):
+        assert_same_action(
+            qasm.loads(qasm3.dumps(theirs, includes=(), basis_gates=["U", "id"])), theirs
+        )
+
+
+def test_pennylanes_global_phase():
+    steps = [qml.RX(0.3, 0), qml.GlobalPhase(0.8, 1), qml.CNOT([0, 1]), qml.GlobalPhase(-0.5)]
+    text = qml.to_openqasm(tape := qml.tape.QuantumScript(steps), measure_all=False)
+    assert "gphase(0.8) q[1];" in text and "gphase(-0.5) ;" in text
+    assert np.abs(qasm.loads(text).unitary() - qml.matrix(tape, [0, 1])).max() < 1e-13
+    assert qasm.loads("qreg q[1]; gphase(0.8);").global_phase == 0.8  # this is version 3
+
+
+# The paper's qelib1.inc (arXiv:1707.03429) has these gates. Its cu3 lacks a phase on the control.
+ORIGINAL = "u3 u2 u1 cx id x y z h s sdg t tdg rx ry rz cz cy ch ccx crz cu1".split()
+
+
+@pytest.mark.parametrize("name", [name for name in gates.__all__ if name.isupper()])
+def test_every_reader_takes_version_2_the_same_way(name):
+    gate = getattr(gates, name)
+    for sign in 1, -1:
+        circuit = Circuit(len(gate.radices))
+        circuit.append(gate, range(len(gate.radices)), sign * np.linspace(7.5, 1, gate.num_params))
+        for own in circuit, circuit.inverse():
+            text, qubits = qasm.dumps(own), [f"q_{k}" for k in range(len(gate.radices))]
+            called = re.findall(r"(?:^|[;{] )(\w+)", text.split("\n", 2)[2], re.MULTILINE)
+            assert {*called} <= {*ORIGINAL, "gate", "qreg", *re.findall(r"gate (\w+)", text)}
+            for matrix in [
+                circuit_from_qasm(text).unitary([*map(cirq.NamedQubit, qubits)]),
+                Operator(qasm2.loads(text, strict=True)).reverse_qargs().data,
+                circuit_from_qasm_str(text).get_unitary(),
+                OPENQASM2Language().decode(text).get_unitary().numpy,
+            ]:
+                assert_equal_up_to_phase(own.unitary(), matrix, 1e-9)
 
 
 def test_qiskits_loops_switches_and_physical_qubits():

@@ -176,10 +176,9 @@ def test_files_as_people_save_them(data, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("start", ["", "// first\n"])
-def test_utf16_is_named(encoding, start, tmp_path):
+def test_utf16_is_read(encoding, start, tmp_path):
     (tmp_path / "a.qasm").write_text(start + PROGRAM, encoding)
-    with pytest.raises(ParseError, match="UTF-16"):
-        qasm.load(tmp_path / "a.qasm")
+    assert qasm.load(tmp_path / "a.qasm") == qasm.loads(PROGRAM)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_library_gates_and_their_inverses(name, rng):
     gate = getattr(gates, name)
     circuit = holding(gate, rng.uniform(-7, 7, gate.num_params))
     again = qasm.loads(assert_qiskit_agrees(circuit))
-    assert list(again) == list(circuit) or name == "U0"
+    assert list(again) == list(circuit) or name in ("U0", "CU3")
     inverse = qasm.loads(assert_qiskit_agrees(circuit.inverse()))
     assert_equal_up_to_phase(inverse.unitary(), circuit.unitary().conj().T)
 

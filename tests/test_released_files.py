@@ -1,6 +1,5 @@
 """What a release saved opens in every later one. Neither the files nor these circuits change."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -132,11 +131,24 @@ def test_version_2_opens_whole():
     assert loaded.barriers == ((0, (1,)), (3, (2, 0)), (3, (0, 1, 2)), (14, (0,)))
 
 
-def test_version_1_names_no_later_gate(tmp_path):
-    circuit = Circuit(5)
-    for gate in (getattr(gates, name) for name in dir(gates) if name.isupper()):
-        circuit.append(gate, range(len(gate.radices)))
-    tnvm.save(circuit, path := tmp_path / "c.json")
-    references = [operation["gate"] for operation in json.loads(path.read_text())["operations"]]
-    assert {name for name in references if isinstance(name, str)} == set(library().count_ops())
-    assert tnvm.load(path) == circuit
+def test_version_3_opens_whole():
+    loaded = tnvm.load(SAMPLES / "version3_directives.json")
+    assert (loaded.name, loaded.metadata, loaded.physical) == ("echo", {"run": [7]}, True)
+    assert [(op.gate.name, op.gate.label, op.wires, op.dit) for op in loaded] == [
+        ("GPI2", "noisy", (2,), None),
+        ("SYC", None, (2, 0), None),
+        ("measure_2", None, (0,), 0),
+    ]
+    assert loaded.directives == (
+        ("pragma", 0, (0, 1, 2), None, 'user "alice"', (), {}),
+        ("delay", 1, (2,), (40.0, "us", ()), None, (), {}),
+        ("box", 1, (0, 1, 2), (1.5, "ms", ()), "verbatim", ("twirl all",), {}),
+        ("barrier", 2, (0,), None, "inner", (), {}),
+        ("end", 2, (0, 1, 2), None, None, (), {}),
+        ("delay", 3, (1, 0), (-8.0, "dt", (("s", 2.0),)), None, (), {0: 1}),
+    )
+    expected = Circuit(3, 1, {"c": [0]})
+    expected.append(gates.GPI2, 2, [0.5])
+    expected.append(gates.SYC, (2, 0))
+    expected.measure(0, 0)
+    assert loaded == expected

@@ -94,12 +94,8 @@ def test_refusals(make, arguments, options, message):
         make(*arguments, **options)
 
 
-def test_pairs_in_both_directions_get_a_warning_whose_advice_works(recwarn):
-    from qiskit.transpiler import CouplingMap
-
+def test_a_layer_has_each_pair_once():
     coupling = CouplingMap.from_line(3)
-    with pytest.warns(UserWarning, match="each pair once") as caught:
-        assert templates.layers(3, 1, coupling, entangler=gates.CZ).count_ops()["CZ"] == 4
-    once = eval(str(caught[0].message).rpartition("pass ")[2])
-    assert entangled(templates.layers(3, 1, once)) == [(0, 1), (1, 2)]
-    assert not recwarn
+    for given in coupling, coupling.get_edges(), networkx.DiGraph([*coupling]):
+        assert entangled(templates.layers(3, 1, given, entangler=gates.CZ)) == [(0, 1), (1, 2)]
+    assert entangled(templates.layers(2, 2, [(1, 0), (0, 1)])) == [(1, 0), (1, 0)]

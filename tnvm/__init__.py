@@ -3,6 +3,8 @@
 from tnvm import channels, gates, qasm, templates
 from tnvm.circuit.channel import Channel
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.directives import Directive
+from tnvm.circuit.durations import Duration
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.observables import Observable
 from tnvm.circuit.operation import Operation
@@ -37,6 +39,8 @@ __all__ = [
     "Circuit",
     "Device",
     "DeviceError",
+    "Directive",
+    "Duration",
     "Expectation",
     "Expression",
     "Gate",

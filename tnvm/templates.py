@@ -1,7 +1,6 @@
 """Circuits to fit or optimize: entanglers over a coupling graph, between local gates."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -62,8 +61,8 @@ def layers(
 ) -> Circuit:
     """A variational ansatz: a local gate on each wire, then `count` layers.
 
-    A layer is the entangler on every edge, then a local gate on every wire. The arguments are
-    those of `blocks`.
+    A layer is the entangler on every edge, then a local gate on every wire. A pair that is listed
+    in both directions gets it once, in the first. The arguments are those of `blocks`.
 
     >>> from tnvm import gates, templates
     >>> templates.layers(4, 2, "ring", entangler=gates.CZ, local=[gates.RY, gates.RZ]).num_params
@@ -71,16 +70,14 @@ def layers(
     """
     template = _Template(radices, count, coupling, entangler, local)
     template.check_size(len(template.edges) + len(template.wires))
-    if template.count and not set(template.edges).isdisjoint(e[::-1] for e in template.edges):
-        warnings.warn(
-            "the coupling lists pairs in both directions, so each layer has the entangler twice "
-            "on them, and a CZ cancels; to get each pair once, pass "
-            "{tuple(sorted(edge)) for edge in coupling}",
-            stacklevel=2,
-        )
+    edges, listed = [], set()
+    for edge in template.edges:
+        if edge[::-1] not in listed:
+            edges.append(edge)
+            listed.add(edge)
     template.add_locals(template.wires)
     for _ in range(template.count):
-        for edge in template.edges:
+        for edge in edges:
             template.add_entangler(edge)
         template.add_locals(template.wires)
     return template.circuit

@@ -1,6 +1,8 @@
 """`Channel`: a stack of Kraus operators. Measurement, reset and ancillas are channels too."""
 
+import functools
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +19,8 @@ from tnvm.support.host import require_memory
 from tnvm.support.recent import remembered
 
 _LARGEST_BUILT = 32  # radix
+# IBM's machines number their other ways to measure and to reset, as in measure_2.
+_BUILTIN_NAME = re.compile("(measure|reset)(?:_[0-9]{1,3})?|(discard|initialize)")
 
 
 class Channel(Definition):
@@ -104,7 +108,7 @@ class _BuiltIn(NamedTuple):
 @remembered
 def builtin_channel(name: str, radix: int) -> Channel:
     """One of "measure", "discard" (a measurement that ends the wire), "reset" and "initialize"."""
-    own = _BuiltIn(name, radix)
+    own = _BuiltIn(kind_named(name) or name, radix)
     return Channel._of(name, (radix,), 0, own.built() if radix <= _LARGEST_BUILT else own)
 
 
@@ -115,10 +119,15 @@ def is_branching(definition: Definition) -> bool:
 
 def builtin_kind(definition: Definition) -> str | None:
     """Which of the built-in channels this is, if any."""
-    name = definition.name
-    if isinstance(definition, Channel) and name in ("measure", "discard", "reset", "initialize"):
-        return name if definition == builtin_channel(name, definition.radices[0]) else None
+    if isinstance(definition, Channel) and (kind := kind_named(definition.name)):
+        return kind if definition == builtin_channel(kind, definition.radices[0]) else None
     return None
+
+
+@functools.lru_cache(64)
+def kind_named(name: str) -> str | None:
+    """The built-in channel that a name stands for, if any."""
+    return found[1] or found[2] if (found := _BUILTIN_NAME.fullmatch(name)) else None
 
 
 def is_bounded(channel: Channel) -> bool:

@@ -1,23 +1,34 @@
 """`Circuit`: operations on wires of any radices, with free parameters and classical dits."""
 
+import contextlib
+import copy
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tnvm.circuit import evaluation
-from tnvm.circuit.barriers import Barrier, without_positions
-from tnvm.circuit.channel import Channel, builtin_channel, is_bounded, starts_wires
+from tnvm.circuit import evaluation, probabilities
+from tnvm.circuit.channel import Channel, builtin_channel, starts_wires
 from tnvm.circuit.contents import Contents, channels_in, derived, put_first
+from tnvm.circuit.directives import Directive, mirrored, without_positions
 from tnvm.circuit.drawing_svg import as_svg
 from tnvm.circuit.drawing_text import as_text
+from tnvm.circuit.durations import as_duration
 from tnvm.circuit.gate import Gate, renamed
 from tnvm.circuit.library import global_phase_gate
 from tnvm.circuit.liveness import after_deletion
-from tnvm.circuit.operation import ALWAYS, Operation, as_condition, as_places, as_record, nested
-from tnvm.circuit.parameters import Parameter, Params, Value, as_value, by_index, warn_of_arithmetic
+from tnvm.circuit.operation import (
+    ALWAYS,
+    Operation,
+    as_condition,
+    as_places,
+    as_record,
+    nested,
+    nested_condition,
+)
+from tnvm.circuit.parameters import Parameter, Params, Value, as_values, by_index
 from tnvm.circuit.sequences import final_measurements
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.pipeline import compile
@@ -29,6 +40,7 @@ from tnvm.support.checks import (
     as_index,
     as_int,
     as_items,
+    as_label,
     as_parameters,
     as_wires,
     show,
@@ -44,7 +56,9 @@ class Circuit(Contents):
         radices: a number of qubits, or the number of levels of each wire.
         dits: the same for the classical dits, which start at 0.
         registers: names for groups of dits.
-        wire_registers: names for groups of wires, for files and pictures. `==` ignores them.
+        wire_registers: names for groups of wires, for files and pictures.
+        physical: whether wire k is qubit k of a machine, as OpenQASM's `$k` is.
+        name, metadata: as in Qiskit. `==` ignores these last four, and directives and labels.
 
     An edit that is refused leaves the circuit as it was.
 
@@ -172,24 +186,71 @@ class Circuit(Contents):
         """End a wire: measure it, keep no record, and leave it out of the output."""
         self._append_builtin("discard", wire, None, None)
 
-    def barrier(self, wires: int | Iterable[int] | None = None) -> None:
+    def barrier(self, wires: Integers | None = None, *, label: str | None = None) -> None:
         """Mark a place on some wires, or on all, that `optimize` moves no gate across.
 
-        It is no operation: `len`, iteration, `==` and every matrix are as without it.
+        It is a directive, not an operation: `len`, iteration, `==` and every matrix ignore it.
         """
-        count = len(self._radices)
-        if not (marked := as_wires(range(count) if wires is None else wires, count)):
-            raise InvalidValueError("a barrier needs at least one wire; None stands for all")
-        self._barriers.append(Barrier(len(self), marked))
-        self._memo = {}
+        marked = self._marked(wires, "a barrier")
+        add_directive(self, Directive("barrier", 0, marked, label=as_label(label)))
+
+    def delay(
+        self,
+        duration: float,
+        wires: Integers | None = None,
+        unit: str = "ns",
+        *,
+        when: Mapping[int, int] | None = None,
+    ) -> None:
+        """Let some wires, or all, idle for a time in "dt", "ns", "us", "ms" or "s".
+
+        It is a directive, as a barrier is.
+        """
+        marked, condition = self._marked(wires, "a delay"), as_condition(when, self._dits)
+        time = as_duration(duration, unit)
+        add_directive(self, Directive("delay", 0, marked, time, when=condition))
+
+    @contextlib.contextmanager
+    def box(
+        self,
+        wires: Integers = (),
+        *,
+        duration: float | None = None,
+        unit: str = "ns",
+        label: str | None = None,
+    ) -> Iterator[None]:
+        """Put what a `with` block appends in a box, which no gate enters or leaves.
+
+        The box is on the wires of its contents, and on any further `wires`. One with the label
+        "verbatim" is Braket's verbatim box, and `optimize` leaves its contents as they are.
+
+        >>> from tnvm import Circuit, gates
+        >>> c = Circuit(3)
+        >>> with c.box(duration=200):
+        ...     c.append(gates.CZ, (2, 0))
+        >>> [(d.kind, d.position, d.wires) for d in c.directives]
+        [('box', 0, (0, 2)), ('end', 1, (0, 2))]
+        """
+        time = None if duration is None else as_duration(duration, unit)
+        start = Directive("box", 0, as_wires(wires, len(self._radices)), time, as_label(label))
+        # Until the box ends a barrier holds its place, so that a copy never has half a box.
+        token = (object(),)
+        add_directive(self, Directive("barrier", 0, start.wires or (0,), annotations=token))
+        try:
+            yield
+        finally:
+            own = self._directives
+            index = next(k for k in reversed(range(len(own))) if own[k].annotations is token)
+            own[index] = start.at(own[index].position)
+            add_directive(self, Directive("end", 0, start.wires))
 
     def __delitem__(self, position: int | slice) -> None:
         span = self._slice(position)
         removed = self._operations[span]
         if self._live is not None:
             self._live = after_deletion(self._live, self._operations, span)
-        if self._barriers:
-            self._barriers = without_positions(self._barriers, range(len(self))[span])
+        if self._directives:
+            self._directives = without_positions(self._directives, range(len(self))[span])
         del self._operations[span]
         self._is_template, self._memo = False, {}
         self._release(removed)
@@ -200,7 +261,8 @@ class Circuit(Contents):
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         twin._operations, twin._uses, twin._memo = self._operations.copy(), self._uses.copy(), {}
-        twin._barriers = self._barriers.copy()
+        twin._directives = self._directives.copy()
+        twin.metadata = copy.deepcopy(self.metadata) if self.metadata else {}
         twin._live = None if self._live is None else self._live.copy()
         return twin
 
@@ -223,6 +285,7 @@ class Circuit(Contents):
         joined = self.copy()
         joined._dits, joined._registers = dits, registers
         joined._wire_registers = self._wire_registers or other._wire_registers
+        joined._physical |= other._physical
         joined.append(other, range(len(self._radices)))
         return joined
 
@@ -236,8 +299,7 @@ class Circuit(Contents):
             if id(gate) not in daggers and isinstance(gate, Gate):
                 daggers[id(gate)] = gate.dagger()
             operations.append(operation._replace(gate=daggers[id(gate)]))
-        mirrored = [Barrier(len(self) - place, wires) for place, wires in reversed(self._barriers)]
-        inverse = with_operations(self, operations, mirrored)
+        inverse = with_operations(self, operations, mirrored(self._directives, len(self)))
         inverse._phase = 0.0 - self._phase
         return inverse
 
@@ -311,6 +373,19 @@ class Circuit(Contents):
             )
         return wires
 
+    def _values_for(self, gate: "Gate | Channel | Circuit", given: Any) -> tuple[Value, ...]:
+        if len(items := as_items(given)) != gate.num_params:
+            raise InvalidValueError(
+                f"{_name_of(gate)} takes {gate.num_params} parameters, not {len(items)}"
+            )
+        return as_values(items, self._uses)
+
+    def _marked(self, given: Any, what: str) -> tuple[int, ...]:
+        count = len(self._radices)
+        if not (wires := as_wires(range(count) if given is None else given, count)):
+            raise InvalidValueError(f"{what} needs at least one wire; None stands for all")
+        return wires
+
     def _add(self, span: slice, gate: Any, wires: Any, params: Any, when: Any, dit: Any) -> None:
         if isinstance(gate, Operation):
             if not (wires is params is when is dit is None):
@@ -331,19 +406,18 @@ class Circuit(Contents):
             )
         wires = self._wires_for(gate, wires)
         condition = ALWAYS if when is None else as_condition(when, self._dits)
-        if params is not None:
-            warn_of_arithmetic(params := as_items(params), self._uses)
         if isinstance(gate, Circuit):
             self._add_circuit(span, gate, wires, params, condition, dit)
             return
         if params is None:
             values: tuple[Value, ...] = tuple([Parameter() for _ in range(gate._num_params)])
         else:
-            values = _as_values(params, gate)
-        if isinstance(gate, Channel) and is_bounded(gate) and set(map(type, values)) == {float}:
-            gate.kraus(values)
+            values = self._values_for(gate, params)
         record = None if dit is None else as_record(dit, gate, self._dits)
-        self._splice(span, [Operation(gate, wires, values, condition, record)])
+        operations = [Operation(gate, wires, values, condition, record)]
+        if isinstance(gate, Channel):
+            probabilities.check_fixed(operations)
+        self._splice(span, operations)
 
     def _add_circuit(
         self,
@@ -357,19 +431,29 @@ class Circuit(Contents):
         if params is None:
             values: tuple[Value, ...] = tuple(p if p.name else Parameter() for p in other._uses)
         else:
-            values = _as_values(params, other)
+            values = self._values_for(other, params)
         replacements = dict(zip(other._uses, values, strict=True))
         places = as_places(dits, len(other._dits), len(self._dits))
         operations = [
             nested(o, wires, places, condition, self._dits)
             for o in other._substituted(replacements)
         ]
+        probabilities.check_fixed(operations)
         phase = self._phase if condition else as_float(self._phase + other._phase, "global_phase")
         if condition and other._phase:
             turn = renamed(global_phase_gate(self._radices[wires[0]]).bind(other._phase), "phase")
             operations.insert(0, Operation(turn, wires[:1], (), condition))
         added = len(operations) - len(other)
-        inner = [Barrier(k + added, tuple([wires[w] for w in own])) for k, own in other._barriers]
+        inner = [
+            directive._replace(
+                position=directive.position + added,
+                wires=tuple([wires[wire] for wire in directive.wires]),
+                when=nested_condition(directive.when, places, condition, self._dits)
+                if directive.kind == "delay"
+                else ALWAYS,
+            )
+            for directive in other.directives
+        ]
         self._splice(span, operations, values, inner)
         self._phase = phase
 
@@ -378,23 +462,13 @@ def _name_of(gate: Gate | Channel | Circuit) -> str:
     return "the circuit" if isinstance(gate, Circuit) else gate.name
 
 
-def _as_values(params: Any, gate: Gate | Channel | Circuit) -> tuple[Value, ...]:
-    items = as_items(params)
-    if len(items) != gate.num_params:
-        raise InvalidValueError(
-            f"{_name_of(gate)} takes {gate.num_params} parameters, not {len(items)}"
-        )
-    return tuple([as_value(item) for item in items])
-
-
 def split_final_measurements(
     circuit: Circuit, conditional: bool = False
 ) -> tuple[Circuit, list[Operation]]:
     final = final_measurements(circuit._operations, conditional)
     kept = [operation for k, operation in enumerate(circuit._operations) if k not in final]
-    return with_operations(circuit, kept, without_positions(circuit._barriers, final)), [
-        *final.values()
-    ]
+    body = with_operations(circuit, kept, without_positions(circuit.directives, final))
+    return body, [*final.values()]
 
 
 def require_unitary(circuit: Circuit, method: str) -> None:
@@ -409,19 +483,30 @@ def require_unitary(circuit: Circuit, method: str) -> None:
 
 
 def replacing(circuit: Circuit, replacements: Mapping[Parameter, Value]) -> Circuit:
-    return with_operations(circuit, circuit._substituted(replacements))
+    operations = circuit._substituted(replacements)
+    if channels_in(circuit):
+        probabilities.check_fixed(operations)
+    return with_operations(circuit, operations)
 
 
 def with_operations(
-    circuit: Circuit, operations: list[Operation], barriers: Sequence[Barrier] | None = None
+    circuit: Circuit, operations: list[Operation], directives: Sequence[Directive] | None = None
 ) -> Circuit:
     """This circuit with other operations. Parameters that remain keep their order."""
     other = Circuit(circuit._radices, circuit._dits, circuit._registers)
     other._phase, other._wire_registers = circuit._phase, circuit._wire_registers
-    barriers = circuit._barriers if barriers is None else barriers
-    other._splice(slice(0, 0), operations, circuit.parameters, barriers)
+    other._physical, other.name = circuit._physical, circuit.name
+    other.metadata = copy.deepcopy(circuit.metadata) if circuit.metadata else {}
+    directives = circuit._directives if directives is None else directives
+    other._splice(slice(0, 0), operations, circuit.parameters, directives)
     other._uses = {parameter: count for parameter, count in other._uses.items() if count}
     return other
+
+
+def add_directive(circuit: Circuit, directive: Directive) -> None:
+    """At the end. It is not checked."""
+    circuit._directives.append(directive.at(len(circuit)))
+    circuit._memo = {}
 
 
 def require_circuit(circuit: object, taker: str) -> Circuit:

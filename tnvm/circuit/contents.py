@@ -1,28 +1,34 @@
 """What a circuit holds, and what is derived from that. `Circuit` adds the checked edits."""
 
+import copy
 import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 from tnvm.circuit import lowering
-from tnvm.circuit.barriers import Barrier, make_room
 from tnvm.circuit.channel import Channel
+from tnvm.circuit.directives import Directive, Instruction, interleaved, make_room, with_box_wires
 from tnvm.circuit.liveness import after_splice
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Parameter, Value, parameters_in, substitute
 from tnvm.circuit.registers import as_registers, as_wire_registers
 from tnvm.circuit.sequences import depth_of
 from tnvm.compiler.graph import Graph
-from tnvm.errors import InvalidValueError, OutOfRangeError
-from tnvm.support.checks import Integers, as_float, as_int, as_radices, show
+from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
+from tnvm.support.checks import Integers, as_flag, as_float, as_int, as_radices, as_text, show
 
 T = TypeVar("T")
 
 
+class Barrier(NamedTuple):
+    position: int
+    wires: tuple[int, ...]
+
+
 class Contents:
-    """Operations and barriers in order, and the free parameters that they use."""
+    """Operations and directives in order, and the free parameters that they use."""
 
     def __init__(
         self,
@@ -30,7 +36,14 @@ class Contents:
         dits: Integers | None = None,
         registers: Mapping[str, Sequence[int]] | None = None,
         wire_registers: Mapping[str, Sequence[int]] | None = None,
+        *,
+        physical: bool = False,
+        name: str | None = None,
+        metadata: Mapping[Any, Any] | None = None,
     ) -> None:
+        self._physical = physical is not False and as_flag(physical, "physical")
+        self.name = name if name is None else as_text(name, "a circuit's name")
+        self.metadata = {} if metadata is None else _as_metadata(metadata)
         self._radices = as_radices(radices)
         self._dits = () if dits is None else as_radices(dits, "dit", least=0)
         self._registers = {} if registers is None else as_registers(registers, len(self._dits))
@@ -38,7 +51,7 @@ class Contents:
             {} if wire_registers is None else as_wire_registers(wire_registers, len(self._radices))
         )
         self._operations: list[Operation] = []
-        self._barriers: list[Barrier] = []
+        self._directives: list[Directive] = []  # a box lacks the wires of its contents here
         self._uses: dict[Parameter, int] = {}  # in the order of x
         self._phase = 0.0
         self._is_template = True  # so far, only gates with fresh angles were appended
@@ -65,9 +78,22 @@ class Contents:
         return MappingProxyType(self._wire_registers)
 
     @property
+    def physical(self) -> bool:
+        """Whether wire k is qubit k of a machine, as OpenQASM's `$k` is."""
+        return self._physical
+
+    @property
+    def directives(self) -> tuple[Directive, ...]:
+        """The barriers, delays, ends of boxes and pragmas, in order."""
+        parts = self._operations, self._directives
+        return derived(self, "directives", lambda: with_box_wires(*parts))
+
+    @property
     def barriers(self) -> tuple[Barrier, ...]:
         """Pairs (position, wires), in order. The position is the number of operations before it."""
-        return tuple(self._barriers)
+        return tuple(
+            [Barrier(d.position, d.wires) for d in self._directives if d.kind == "barrier"]
+        )
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -135,13 +161,13 @@ class Contents:
         span: slice,
         operations: list[Operation],
         entering: tuple[Value, ...] = (),
-        barriers: Sequence[Barrier] = (),
+        directives: Sequence[Directive] = (),
     ) -> None:
         """Put in checked operations. New parameters enter as in `entering`, then as used."""
         self._live = after_splice(self._live, self._operations, span.start, span.stop, operations)
         removed, self._operations[span] = self._operations[span], operations
-        if barriers or self._barriers:
-            make_room(self._barriers, span.start, len(operations) - len(removed), barriers)
+        if directives or self._directives:
+            make_room(self._directives, span, len(operations), directives)
         self._is_template = False
         uses = self._uses
         for parameter in parameters_in(entering):
@@ -165,6 +191,17 @@ class Contents:
             Operation(gate, wires, tuple([substitute(v, replacements) for v in values]), when, dit)
             for gate, wires, values, when, dit in self._operations
         ]
+
+
+def _as_metadata(given: Any) -> dict[Any, Any]:
+    if not isinstance(given, Mapping):
+        raise InvalidTypeError(f"metadata must be a dict, not {show(given)}")
+    return copy.deepcopy(dict(given))
+
+
+def instructions_of(circuit: Contents) -> Iterator[Instruction]:
+    """Its operations and directives, in order."""
+    return interleaved(circuit._operations, circuit.directives)
 
 
 def derived(circuit: Contents, key: Hashable, make: Callable[[], T]) -> T:

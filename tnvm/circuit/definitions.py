@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.tensor import AnyTensor, Constant, Symbolic
-from tnvm.support.checks import Integers, as_array, as_items, as_radices, show
+from tnvm.support.checks import Integers, as_array, as_items, as_label, as_radices, show
 from tnvm.support.isometry import ROUNDED, isometry_error, nearest_isometry, rounding_limit
 from tnvm.support.recent import footprint, remembered
 
@@ -25,11 +25,12 @@ _BRANCHING = {"log", "asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh",
 class Definition:
     """What gates and channels have in common. They are immutable, and equal by structure."""
 
-    __slots__ = ("_content", "_hash", "_name", "_num_params", "_radices")
+    __slots__ = ("_content", "_hash", "_label", "_name", "_num_params", "_radices")
 
     def _define(self, name: str, radices: tuple[int, ...], num_params: int, content: Any) -> Self:
         self._name, self._radices, self._num_params = name, radices, num_params
         self._content = content
+        self._label: str | None = None
         self._hash = hash((radices, num_params, content))
         return self
 
@@ -86,6 +87,17 @@ class Definition:
         return self._name
 
     @property
+    def label(self) -> str | None:
+        """Qiskit's label, or Cirq's tag. `==` ignores it, and `optimize` leaves such a gate be."""
+        return self._label
+
+    def with_label(self, label: str | None) -> Self:
+        """The same, with this label or with none."""
+        labelled = self._of(self._name, self._radices, self._num_params, self._content)
+        labelled._label = as_label(label)
+        return labelled
+
+    @property
     def radices(self) -> tuple[int, ...]:
         """The number of levels of each wire. The first wire is the most significant digit."""
         return self._radices
@@ -109,7 +121,8 @@ class Definition:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._of, (self._name, self._radices, self._num_params, self._content)
+        fields = self._name, self._radices, self._num_params, self._content
+        return self._of, fields, (None, {"_label": self._label})
 
     def __repr__(self) -> str:
         kind = type(self).__name__

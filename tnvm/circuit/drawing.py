@@ -8,9 +8,9 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.channel import Channel, builtin_kind, ends_wires, starts_wires
-from tnvm.circuit.contents import Contents
+from tnvm.circuit.contents import Contents, instructions_of
+from tnvm.circuit.directives import Directive
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value
@@ -32,7 +32,13 @@ class Shape(enum.Enum):
     FLIP = enum.auto()
     SWAP = enum.auto()
     RECORD = enum.auto()
-    BARRIER = enum.auto()
+    BARRIER = enum.auto()  # or a pragma
+    DELAY = enum.auto()
+    OPEN = enum.auto()  # where a box begins
+    CLOSE = enum.auto()
+
+
+_DIRECTIVES = {"delay": Shape.DELAY, "box": Shape.OPEN, "end": Shape.CLOSE}
 
 
 class Mark(NamedTuple):
@@ -58,7 +64,9 @@ class Layout(NamedTuple):
     def stretches(self, row: int) -> list[bool]:
         """Whether a row has a wire before each column, and after the last."""
         shapes = [next((f[row].shape for f in c if row in f), None) for c in self.columns]
-        shapes = [None if shape is Shape.BARRIER else shape for shape in shapes]
+        shapes = [
+            None if shape in (Shape.BARRIER, *_DIRECTIVES.values()) else shape for shape in shapes
+        ]
         live = [next(filter(None, shapes), None) is not Shape.START]
         for shape in shapes:
             live.append(live[-1] if shape is None else shape is not Shape.END)
@@ -67,28 +75,29 @@ class Layout(NamedTuple):
 
 def lay_out(circuit: Contents) -> Layout:
     """Each operation goes in the first column where nothing is in the way of its line."""
-    wires = _labels(circuit._radices, circuit._wire_registers, "", MAX_WIRES)
+    names, prefix = ({}, "$") if circuit.physical else (circuit._wire_registers, "")
+    wires = _labels(circuit._radices, names, prefix, MAX_WIRES)
     dits = _labels(circuit._dits, circuit._registers, "c", MAX_DITS)
     rows = [Row(label, False) for label in wires] + [Row(label, True) for label in dits]
     indices = {parameter: index for index, parameter in enumerate(circuit._uses)}
     columns: list[list[Figure]] = []
     free = [0] * len(rows)  # the first free column of each row
     hidden = len(circuit._operations)
-    for step in itertools.islice(interleaved(circuit._operations, circuit._barriers), MAX_SEARCHED):
+    for step in itertools.islice(instructions_of(circuit), MAX_SEARCHED):
         if min(step.wires) >= MAX_WIRES:
             continue
         places = [min(wire, MAX_WIRES) for wire in step.wires]
-        if isinstance(step, Operation):
-            read = [*step.when, *([] if step.dit is None else [step.dit])]
-            places += [len(wires) + min(dit, MAX_DITS) for dit in read]
+        written = [step.dit] if isinstance(step, Operation) and step.dit is not None else []
+        places += [len(wires) + min(dit, MAX_DITS) for dit in (*step.when, *written)]
         span = slice(min(places), max(places) + 1)
         column = max(free[span])
         free[span] = [column + 1] * (span.stop - span.start)
         if column >= MAX_COLUMNS:
             continue
         columns += [[] for _ in range(column + 1 - len(columns))]
-        if isinstance(step, Barrier):
-            columns[column] += [{place: Mark(Shape.BARRIER)} for place in sorted({*places})]
+        if isinstance(step, Directive):
+            figure = dict(zip(places, _directive_marks(step), strict=True))
+            columns[column] += [figure] if step.when else [{k: figure[k]} for k in sorted(figure)]
         else:
             columns[column].append(dict(zip(places, _marks(step, indices), strict=True)))
             hidden -= 1
@@ -127,8 +136,27 @@ def _marks(operation: Operation, indices: Mapping[Parameter, int]) -> list[Mark]
     """A mark for each wire, then for each dit that is read, then for the one that is written."""
     gate, detail = operation.gate, _parameters(operation.params, indices)
     marks = _gate_marks(gate, detail) if isinstance(gate, Gate) else _channel_marks(gate, detail)
-    marks += [Mark(Shape.CONTROL, f"={value}") for value in operation.when.values()]
-    return marks + [Mark(Shape.RECORD)] * (operation.dit is not None)
+    return (
+        marks
+        + _condition_marks(operation.when)
+        + [Mark(Shape.RECORD)] * (operation.dit is not None)
+    )
+
+
+def _condition_marks(when: Mapping[int, int]) -> list[Mark]:
+    return [Mark(Shape.CONTROL, f"={value}") for value in when.values()]
+
+
+def _directive_marks(directive: Directive) -> list[Mark]:
+    """A mark for each wire, then for each dit that is read. The top wire shows the label."""
+    shape = _DIRECTIVES.get(directive.kind, Shape.BARRIER)
+    time = _tidy(str(directive.duration or ""))
+    if shape is Shape.DELAY:
+        return [Mark(shape, "delay", time)] * len(directive.wires) + _condition_marks(
+            directive.when
+        )
+    text, top = f"{_tidy(directive.label or '')} {time}".strip(), min(directive.wires)
+    return [Mark(shape, text * (wire == top)) for wire in directive.wires]
 
 
 def _boxes(shape: Shape, name: str, detail: str, count: int) -> list[Mark]:
@@ -140,7 +168,7 @@ def _boxes(shape: Shape, name: str, detail: str, count: int) -> list[Mark]:
 def _channel_marks(channel: Channel, detail: str) -> list[Mark]:
     shape = Shape.END if ends_wires(channel) else Shape.CHANNEL
     names = {"measure": "M", "discard": "M", "reset": "|0>", "initialize": "|0>"}
-    name = names.get(builtin_kind(channel) or "", channel.name)
+    name = channel.label or names.get(builtin_kind(channel) or "", channel.name)
     return _boxes(
         Shape.START if starts_wires(channel) else shape, name, detail, len(channel.radices)
     )
@@ -148,6 +176,7 @@ def _channel_marks(channel: Channel, detail: str) -> list[Mark]:
 
 def _gate_marks(gate: Gate, detail: str) -> list[Mark]:
     controls, name = _controls(gate)
+    name = gate.label or name
     targets = len(gate.radices) - len(controls)
     if (name, targets, detail) == ("SWAP", 2, ""):
         return [*controls, Mark(Shape.SWAP), Mark(Shape.SWAP)]

@@ -12,6 +12,7 @@ _PAGE_WIDTH, _PITCH, _GAP, _BOX_HEIGHT = 960, 44, 12, 32
 _FONT, _SMALL_FONT, _LETTER, _NUMBER = 13, 10, 0.62, 12
 _INK, _FAINT = "#1f2933", "#6b7785"
 _FILLS = {Shape.GATE: "#dbeafe"} | dict.fromkeys((Shape.CHANNEL, Shape.START, Shape.END), "#fde9c8")
+_FILLS |= {Shape.DELAY: "#eceff3"}
 
 
 def as_svg(circuit: Contents) -> str:
@@ -103,8 +104,13 @@ def _mark(mark: Mark, x: int, y: int) -> str:
             return "".join(_line(x - 6, y - rise, x + 6, y + rise, _INK) for rise in (-6, 6))
         case Shape.RECORD:
             return f'<path d="M{x - 5} {y - 10}h10l-5 9z" fill="{_INK}"/>'
-    dashes = f'stroke="{_FAINT}" stroke-width="2" stroke-dasharray="7 4"'  # a barrier
-    return f'<path d="M{x} {y - _PITCH // 2}v{_PITCH}" {dashes}/>'
+    top, style = y - _PITCH // 2, f'fill="none" stroke="{_FAINT}" stroke-width="2"'
+    label = _text(mark.text, x, top + 3, _SMALL_FONT) if mark.text else ""
+    if mark.shape is Shape.BARRIER:
+        gap = 12 * bool(label)
+        return f'<path d="M{x} {top + gap}v{_PITCH - gap}" {style} stroke-dasharray="7 4"/>' + label
+    tip = 6 if mark.shape is Shape.OPEN else -6
+    return f'<path d="M{x + tip} {y - 12}h{-tip}v24h{tip}" {style}/>' + label
 
 
 def _width(mark: Mark) -> int:

@@ -10,6 +10,8 @@ _SYMBOLS = {
     Shape.SWAP: "×",
     Shape.RECORD: "╩",
     Shape.BARRIER: "░",
+    Shape.OPEN: "⟦",
+    Shape.CLOSE: "⟧",
 }
 
 
@@ -57,7 +59,7 @@ def _text(mark: Mark) -> str:
     if mark.shape is Shape.CONTROL and mark.text:
         return "○" if mark.text == "0" else f"({mark.text})"
     name = mark.text if mark.place is None else f"{mark.text}:{mark.place}"
-    return _SYMBOLS.get(mark.shape) or name + (f"({mark.detail})" if mark.detail else "")
+    return _SYMBOLS.get(mark.shape, "") + name + (f"({mark.detail})" if mark.detail else "")
 
 
 def _centred(text: str, width: int, before: str, after: str) -> str:

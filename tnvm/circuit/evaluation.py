@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tnvm.circuit import density, trajectory
+from tnvm.circuit import density, probabilities, trajectory
 from tnvm.circuit.channel import is_branching
 from tnvm.circuit.contents import (
     Contents,
@@ -42,6 +42,11 @@ def for_each(
     return results
 
 
+def points_for(circuit: Contents, x: object, batch: bool = True) -> Array:
+    """A user's `x`, checked."""
+    return probabilities.checked(circuit, as_parameters(x, circuit.num_params, batch=batch))
+
+
 def state_of(circuit: Contents, x: object) -> Array:
     def only(weights: Array) -> int:
         if np.count_nonzero(weights > _IMPOSSIBLE) > 1:
@@ -51,7 +56,7 @@ def state_of(circuit: Contents, x: object) -> Array:
             )
         return int(weights.argmax())
 
-    points = as_parameters(x, circuit.num_params, batch=True)
+    points = points_for(circuit, x)
     return for_each(
         lambda at: one_branch(circuit, at, only), points, (_dimension(circuit),), complex
     )
@@ -75,7 +80,7 @@ def one_branch(
 
 
 def density_of(circuit: Contents, x: object) -> Array:
-    points, dim = as_parameters(x, circuit.num_params, batch=True), _dimension(circuit)
+    points, dim = points_for(circuit, x), _dimension(circuit)
     require_memory(24 * dim * dim, "this density matrix")
     is_pure = not any(is_branching(operation.gate) for operation in channels_in(circuit))
     graph = None if is_pure else derived(circuit, "density", lambda: _density_graph(circuit))

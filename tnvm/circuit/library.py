@@ -55,9 +55,9 @@ def _in_the_middle(a: str, b: str, c: str, d: str, last: str = "1") -> str:
 _R, _I, _X = math.sqrt(0.5), np.eye(2), np.array([[0, 1], [1, 0]])
 _Y, _Z = np.array([[0, -1j], [1j, 0]]), np.diag([1, -1])
 _ZERO = np.zeros((2, 2))
-_C, _S, _N = "cos(θ/2)", "sin(θ/2)", "~i*sin(θ/2)"
+_COS, _SIN, _N = "cos(θ/2)", "sin(θ/2)", "~i*sin(θ/2)"
 _EVEN, _ODD = "e^(~i*θ/2)", "e^(i*θ/2)"
-_U3 = f"[[{_C}, ~e^(i*λ)*{_S}], [e^(i*φ)*{_S}, e^(i*(φ+λ))*{_C}]]"
+_U3 = f"[[{_COS}, ~e^(i*λ)*{_SIN}], [e^(i*φ)*{_SIN}, e^(i*(φ+λ))*{_COS}]]"
 
 # fmt: off
 TABLE = (
@@ -72,11 +72,11 @@ TABLE = (
     Row("TDG", "", "tdg", "inverse of T", _dagger("T")),
     Row("SX", "", "sx", "square root of X", ((1 + 1j) * _I + (1 - 1j) * _X) / 2),
     Row("SXDG", "", "sxdg", "inverse of SX", _dagger("SX")),
-    Row("RX", "θ", "rx", "exp(-iθX/2)", f"[[{_C}, {_N}], [{_N}, {_C}]]"),
-    Row("RY", "θ", "ry", "exp(-iθY/2)", f"[[{_C}, ~{_S}], [{_S}, {_C}]]"),
+    Row("RX", "θ", "rx", "exp(-iθX/2)", f"[[{_COS}, {_N}], [{_N}, {_COS}]]"),
+    Row("RY", "θ", "ry", "exp(-iθY/2)", f"[[{_COS}, ~{_SIN}], [{_SIN}, {_COS}]]"),
     Row("RZ", "θ", "rz", "exp(-iθZ/2)", f"[[{_EVEN}, 0], [0, {_ODD}]]"),
     Row("R", "θ, φ", "r", "rotation by θ about cos(φ)X + sin(φ)Y",
-        f"[[{_C}, {_N}*e^(~i*φ)], [{_N}*e^(i*φ), {_C}]]"),
+        f"[[{_COS}, {_N}*e^(~i*φ)], [{_N}*e^(i*φ), {_COS}]]"),
     Row("P", "λ", "p", "diag(1, e^(iλ))", "[[1, 0], [0, e^(i*λ)]]"),
     Row("U3", "θ, φ, λ", "u3", "any one-qubit gate, up to phase", _U3),
     Row("U", "θ, φ, λ", "u", "the same as U3", _same_as("U3")),
@@ -104,17 +104,17 @@ TABLE = (
     Row("DCX", "", "dcx", "CX on (0, 1), then on (1, 0)", np.eye(4)[[0, 2, 3, 1]]),
     Row("ECR", "", "ecr", "echoed cross-resonance", _R * (np.kron(_X, _I) - np.kron(_Y, _X))),
     Row("RXX", "θ", "rxx", "exp(-iθXX/2)",
-        f"[[{_C},0,0,{_N}], [0,{_C},{_N},0], [0,{_N},{_C},0], [{_N},0,0,{_C}]]"),
+        f"[[{_COS},0,0,{_N}], [0,{_COS},{_N},0], [0,{_N},{_COS},0], [{_N},0,0,{_COS}]]"),
     Row("RYY", "θ", "ryy", "exp(-iθYY/2)",
-        f"[[{_C},0,0,i*{_S}], [0,{_C},{_N},0], [0,{_N},{_C},0], [i*{_S},0,0,{_C}]]"),
+        f"[[{_COS},0,0,i*{_SIN}], [0,{_COS},{_N},0], [0,{_N},{_COS},0], [i*{_SIN},0,0,{_COS}]]"),
     Row("RZZ", "θ", "rzz", "exp(-iθZZ/2)",
         f"[[{_EVEN},0,0,0], [0,{_ODD},0,0], [0,0,{_ODD},0], [0,0,0,{_EVEN}]]"),
     Row("RZX", "θ", "rzx", "exp(-iθZX/2)",
-        f"[[{_C},{_N},0,0], [{_N},{_C},0,0], [0,0,{_C},i*{_S}], [0,0,i*{_S},{_C}]]"),
+        f"[[{_COS},{_N},0,0], [{_N},{_COS},0,0], [0,0,{_COS},i*{_SIN}], [0,0,i*{_SIN},{_COS}]]"),
     Row("XX_PLUS_YY", "θ, β", "xx_plus_yy", "rotation between 01 and 10",
-        _in_the_middle(_C, f"{_N}*e^(i*β)", f"{_N}*e^(~i*β)", _C)),
+        _in_the_middle(_COS, f"{_N}*e^(i*β)", f"{_N}*e^(~i*β)", _COS)),
     Row("XX_MINUS_YY", "θ, β", "xx_minus_yy", "rotation between 00 and 11",
-        f"[[{_C},0,0,{_N}*e^(~i*β)], [0,1,0,0], [0,0,1,0], [{_N}*e^(i*β),0,0,{_C}]]"),
+        f"[[{_COS},0,0,{_N}*e^(~i*β)], [0,1,0,0], [0,0,1,0], [{_N}*e^(i*β),0,0,{_COS}]]"),
     Row("FSIM", "θ, φ", None, "Cirq's FSimGate",
         _in_the_middle("cos(θ)", "~i*sin(θ)", "~i*sin(θ)", "cos(θ)", last="e^(~i*φ)")),
     Row("SQRT_ISWAP", "", None, "square root of ISWAP",
@@ -127,8 +127,8 @@ TABLE = (
     Row("GPI", "φ", None, "IonQ's cos(φ)X + sin(φ)Y", "[[0, e^(~i*φ)], [e^(i*φ), 0]]"),
     Row("GPI2", "φ", None, "IonQ's R(π/2, φ)", "[[1, ~i*e^(~i*φ)], [~i*e^(i*φ), 1]] / sqrt(2)"),
     Row("MS", "φ0, φ1, θ", None, "IonQ's Mølmer-Sørensen gate, exp(-iθ GPI(φ0)⊗GPI(φ1)/2)",
-        f"[[{_C}, 0, 0, {_N}*e^(~i*(φ0+φ1))], [0, {_C}, {_N}*e^(~i*(φ0-φ1)), 0],"
-        f" [0, {_N}*e^(i*(φ0-φ1)), {_C}, 0], [{_N}*e^(i*(φ0+φ1)), 0, 0, {_C}]]"),
+        f"[[{_COS}, 0, 0, {_N}*e^(~i*(φ0+φ1))], [0, {_COS}, {_N}*e^(~i*(φ0-φ1)), 0],"
+        f" [0, {_N}*e^(i*(φ0-φ1)), {_COS}, 0], [{_N}*e^(i*(φ0+φ1)), 0, 0, {_COS}]]"),
     Row("SINGLE_EXCITATION", "θ", None, "PennyLane's: RY on 01 and 10", _ry_on(2, (1, 2))),
     Row("DOUBLE_EXCITATION", "θ", None, "PennyLane's: RY on 0011 and 1100", _ry_on(4, (3, 12))),
     Row("CCX", "", "ccx", "Toffoli", _controlled("X", 2)),

@@ -111,11 +111,17 @@ def nested(
 ) -> Operation:
     """A subcircuit's operation, on its host's wires and dits and under the host's condition."""
     gate, own_wires, values, when, dit = operation
-    inner = as_condition({places[key]: value for key, value in when.items()}, dits)
     record = as_record(None if dit is None else places[dit], gate, dits)
     if record in outer:
         raise InvalidValueError(f"the circuit writes dit {record}, which its when= reads")
+    condition = nested_condition(when, places, outer, dits)
+    return Operation(gate, tuple([wires[wire] for wire in own_wires]), values, condition, record)
+
+
+def nested_condition(
+    when: Mapping[int, int], places: Sequence[int], outer: Mapping[int, int], dits: tuple[int, ...]
+) -> Mapping[int, int]:
+    inner = as_condition({places[key]: value for key, value in when.items()}, dits)
     if any(outer.get(key, value) != value for key, value in inner.items()):
         raise InvalidValueError(f"when={outer} contradicts the circuit's own when={inner}")
-    condition = Condition({**inner, **outer}) if inner or outer else ALWAYS
-    return Operation(gate, tuple([wires[wire] for wire in own_wires]), values, condition, record)
+    return Condition({**inner, **outer}) if inner or outer else ALWAYS

@@ -3,25 +3,20 @@
 import itertools
 import math
 import numbers
-import re
 import sys
-import warnings
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, SupportsFloat, TypeVar
 
 import numpy as np
 
+from tnvm.circuit import parameter_text
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.tensor import MAX_DEPTH, REAL_TOLERANCE, Constant, Symbolic
 from tnvm.support.checks import FLOAT64, as_array, as_float, as_int, show
 from tnvm.support.recent import remembered
 
 T = TypeVar("T")
-_ARITHMETIC = re.compile(r"[-+]?[0-9]*\.[0-9]+|[-+\w. ]{1,40}[*/^][-+*/^\w. ]{1,40}")
-_OPERATORS = re.compile(r"[-+*/^() ]+")
-_SIGNED_OR_A_NUMBER = re.compile(r" *([-+]|[0-9]+(\.?e[-+]?[0-9]+|\.)? *$)")
-_PI = {"pi", "π", "np.pi", "math.pi"}
 
 
 class Parameter:
@@ -80,8 +75,31 @@ Given = Value | str | SupportsFloat | None  # as `as_value` takes it; SymPy's su
 Params = Given | Iterable[Given]
 
 
+def as_values(items: Sequence[Any], known: Container[Parameter]) -> tuple[Value, ...]:
+    """A user's parameters for one gate. Text is a shared name, or arithmetic on such names."""
+
+    def is_known(name: str) -> bool:
+        return Named(name) in known or any(isinstance(i, str) and i == name for i in items)
+
+    return tuple(
+        [
+            _from_text(item)
+            if isinstance(item, str) and parameter_text.is_arithmetic(item, is_known)
+            else as_value(item)
+            for item in items
+        ]
+    )
+
+
+def _from_text(text: str) -> Value:
+    scalar, names = parameter_text.parse(text)
+    if isinstance(scalar, Constant):
+        return float(as_array(scalar.array, f"the parameter {show(text)}", FLOAT64))
+    return Expression(scalar, tuple(map(Named, names)))
+
+
 def as_value(given: Any) -> Value:
-    """A user's parameter: a number is fixed, None is fresh, and text is a shared name."""
+    """A number is fixed, None is a fresh parameter, and any text is the name of a shared one."""
     if given is None:
         return Parameter()
     if isinstance(given, Parameter | Expression):
@@ -89,11 +107,6 @@ def as_value(given: Any) -> Value:
     if isinstance(given, str):
         if not given:
             raise InvalidValueError("a parameter's name cannot be empty; None gives an unnamed one")
-        if _ARITHMETIC.fullmatch(given):
-            raise InvalidValueError(
-                f"text names a parameter, and {show(given)} reads as arithmetic; pass a number or "
-                "a SymPy expression such as 2 * sympy.Symbol('a')"
-            )
         return Named(str(given))
     if "sympy" in sys.modules and isinstance(given, sys.modules["sympy"].Expr):
         return _from_sympy(given)
@@ -101,23 +114,6 @@ def as_value(given: Any) -> Value:
         return as_float(given, "a gate's parameter")
     except InvalidTypeError as error:
         raise InvalidTypeError(f"{error}; None, a name or a SymPy expression also serves") from None
-
-
-def warn_of_arithmetic(items: Sequence[Any], known: Container[Parameter]) -> None:
-    """Text such as "-a" or "pi" is a name like any other, which is seldom what was meant."""
-    texts = [item for item in items if isinstance(item, str)]
-    for text in texts:
-        if Named(text) in known or _ARITHMETIC.fullmatch(text):  # that is refused
-            continue
-        words = [word for word in _OPERATORS.split(text) if word]
-        is_built = words != [text] and any(w in texts or Named(w) in known for w in words)
-        if is_built or _SIGNED_OR_A_NUMBER.match(text) or not _PI.isdisjoint(words):
-            warnings.warn(
-                f"text names a parameter, so {show(text)} is a new free one, and is not worked "
-                "out; for a value pass a number such as math.pi, and for an expression one of "
-                "SymPy's, such as -sympy.Symbol('a')",
-                stacklevel=4,
-            )
 
 
 def _from_sympy(expression: Any) -> Value:

@@ -3,13 +3,14 @@
 import argparse
 import io
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
 
 import tnvm
 from tnvm.cli import cache, inspect, instantiate, optimize, run, synthesize
-from tnvm.cli.console import Status, say
+from tnvm.cli.console import Status, handling, say
 
 _COMMANDS = {
     "instantiate": instantiate,
@@ -26,7 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has Greek letters
     options = _parser().parse_args(arguments)
     try:
-        status: Status = _COMMANDS[options.command].main(options)
+        with handling([signal.SIGTERM], signal.default_int_handler):
+            status: Status = _COMMANDS[options.command].main(options)
         print(end="", flush=True)  # so that a closed pipe shows now, and not at exit
     except KeyboardInterrupt:
         say("interrupted")

@@ -1,7 +1,14 @@
-"""What the subcommands share: exit statuses, notes and lists of numbers."""
+"""What the subcommands share: exit statuses, signals, notes and lists of numbers."""
 
+import contextlib
 import enum
+import signal
 import sys
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+STREAM = "-"  # standard input, or standard output
 
 
 class Status(enum.IntEnum):
@@ -11,6 +18,17 @@ class Status(enum.IntEnum):
     BUG = 70
     INTERRUPTED = 130  # this and the next are what a shell reports for the signal
     CLOSED_PIPE = 141
+
+
+@contextlib.contextmanager
+def handling(signals: Sequence[int], handler: Any) -> Iterator[None]:
+    is_main = threading.current_thread() is threading.main_thread()  # no other gets signals
+    earlier = {number: signal.signal(number, handler) for number in signals if is_main}
+    try:
+        yield
+    finally:
+        for number, own in earlier.items():
+            signal.signal(number, own)
 
 
 def say(message: str) -> None:

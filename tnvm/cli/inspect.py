@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> Status:
-    circuit = without_final_measurements(read_circuit(options.file), options.file)
+    circuit = without_final_measurements(read_circuit(options.file).content, options.file)
     if not (circuit.num_params or options.fixed):
         circuit, _ = circuit.unbind()
     print(tnvm.compile(circuit, tnvm.Level[options.level.upper()], options.dtype).program)

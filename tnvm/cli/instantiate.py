@@ -4,14 +4,13 @@ import argparse
 import functools
 import json
 import textwrap
-import time
 from typing import TextIO
 
 import numpy as np
 
 import tnvm
-from tnvm.cli import files
-from tnvm.cli.console import Status, count_of, integers
+from tnvm.cli import files, output
+from tnvm.cli.console import STREAM, Status, count_of, integers
 from tnvm.errors import InvalidValueError
 from tnvm.fit.choice import METHODS
 from tnvm.support.checks import Array
@@ -29,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a circuit, or a unitary or a state as .npy, .npz, .mat, .txt or .csv",
     )
     add("-o", "--output", metavar="FILE", help="write the best circuit: OpenQASM, .json or -")
-    files.add_version(parser)
+    output.add_version(parser)
     add(
         "--fix",
         type=integers,
@@ -38,7 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="INDEX,...",
         help="keep these angles, counted from 0",
     )
-    add("--keep-measurements", action="store_true", help="write the final measurements too")
+    add(
+        "--keep-measurements",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="write the template's final measurements too (default: yes)",
+    )
     add("--starts", type=int, metavar="N", help="the most descents to try (default: 256)")
     add("--seed", type=int, metavar="S", help="makes the fit repeatable")
     add("--tol", type=float, metavar="COST", help="the largest cost that is a fit (default: 1e-12)")
@@ -50,35 +54,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> Status:
-    if options.template == options.target == files.STREAM:
+    if options.template == options.target == STREAM:
         raise InvalidValueError("only one of the template and the target can be standard input")
-    whole, angles = _with_free_angles(files.read_circuit(options.template), options)
-    if options.keep_measurements:
-        template = whole.without_final_measurements()
-    else:
-        whole = template = files.without_final_measurements(whole, options.template)
-    target = files.read_target(options.target)
-    if options.output is not None:
-        files.check_output(options, whole.bind(np.full(whole.num_params, 0.5)))
+    given, dialect = files.read_circuit(options.template)
+    whole, angles = _with_free_angles(given, options)
+    template = whole.without_final_measurements()
+    whole = whole if options.keep_measurements else template
+    if isinstance(target := files.read_target(options.target).content, tnvm.Circuit):
+        target = files.without_final_measurements(target, options.target)
+    sample = whole.bind(np.full(whole.num_params, 0.5)) if options.output else whole
+    destination = output.Destination(options, dialect, sample, len(whole))
     settings = {name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None}
 
-    began = time.perf_counter()
-    result = tnvm.instantiate(template, target, x0=angles, **settings)
-    seconds = time.perf_counter() - began
-
-    if options.output is not None:
+    def hand_over(result: tnvm.Result, seconds: float) -> None:
         fitted = whole.bind(result.params)
         fitted.global_phase += result.phase
-        files.write_circuit(fitted, options)
-    stream = files.report_stream(options.output)
-    if options.json:
+        written = destination.write(fitted, result.success)
+        if not options.json:
+            _report(result, seconds, written, destination.report)
+            return
         fields = {name: getattr(result, name) for name in ("cost", "phase", "starts", "iterations")}
         head = {"success": result.success, "status": result.status.value, "seconds": seconds}
         tail = {"params": result.params.tolist(), "explanation": result.explanation}
-        print(json.dumps(head | fields | tail), file=stream)
-    else:
-        _report(result, seconds, options.output, stream)
-    return Status.SUCCESS if result.success else Status.MISS
+        print(json.dumps(head | fields | tail | {"output": written}), file=destination.report)
+
+    fit = functools.partial(tnvm.instantiate, template, target, x0=angles, **settings)
+    return output.searched(fit, hand_over)
 
 
 def _with_free_angles(
@@ -101,7 +102,7 @@ def _with_free_angles(
     return template, np.delete(angles, options.fix) if options.warm_start else None
 
 
-def _report(result: tnvm.Result, seconds: float, output: str | None, stream: TextIO) -> None:
+def _report(result: tnvm.Result, seconds: float, written: str | None, stream: TextIO) -> None:
     line, count = functools.partial(print, file=stream), len(result.params)
     line(f"result      {'fit' if result.success else 'miss'} ({result.status.value})")
     line(f"cost        {result.cost:.3g}")
@@ -110,5 +111,5 @@ def _report(result: tnvm.Result, seconds: float, output: str | None, stream: Tex
     line(f"starts      {result.starts} ({count_of(result.iterations, 'iteration')})")
     if result.explanation:
         line("why         " + f"\n{' ' * 12}".join(textwrap.wrap(result.explanation, 68)))
-    if output not in (None, files.STREAM):
-        line(f"wrote       {output}")
+    if written:
+        line(f"wrote       {written}")

@@ -4,6 +4,7 @@ import argparse
 import functools
 
 import tnvm
+from tnvm.circuit.circuit import with_operations
 from tnvm.cli import files, searching
 from tnvm.cli.console import Status
 
@@ -14,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> Status:
-    circuit = files.read_circuit(options.circuit)
-    sample = tnvm.Circuit(circuit.radices, circuit.dits, circuit.registers)
+    circuit, dialect = files.read_circuit(options.circuit)
+    sample = with_operations(circuit, [], [directive.at(0) for directive in circuit.directives])
     for operation in circuit:  # those that may keep a file from holding the result
         gate, wires, params, when, _ = operation
         is_kept = isinstance(gate, tnvm.Channel) or (len(wires) > 2 and options.gateset is None)
@@ -23,4 +24,5 @@ def main(options: argparse.Namespace) -> Status:
             sample.append(operation)
         elif when and gate.radices[0] == 2:
             sample.append(tnvm.gates.X, wires[0], when=when)
-    return searching.run(functools.partial(tnvm.optimize, circuit), options, sample, circuit)
+    destination = searching.destination_for(options, dialect, sample, len(circuit))
+    return searching.run(functools.partial(tnvm.optimize, circuit), options, destination, circuit)

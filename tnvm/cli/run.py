@@ -36,7 +36,7 @@ def numbers(text: str) -> list[float]:
 
 
 def main(options: argparse.Namespace) -> Status:
-    circuit = read_circuit(options.file)
+    circuit = read_circuit(options.file).content
     if len(options.params) != circuit.num_params:
         raise InvalidValueError(
             f"{options.file} has {circuit.num_params} free parameters; give as many in --params"

@@ -4,14 +4,14 @@ import argparse
 import functools
 import json
 import re
-import time
 from collections.abc import Callable
 
 import tnvm
 from tnvm.circuit.coupling import GRAPHS
 from tnvm.circuit.sequences import entangling
-from tnvm.cli import files
-from tnvm.cli.console import Status
+from tnvm.cli import output
+from tnvm.cli.console import STREAM, Status
+from tnvm.formats.qasm.dialects import Dialect
 from tnvm.synthesis.budget import OBJECTIVES
 
 _PASSED_ON = "gateset coupling max_error objective seed tries timeout threads".split()
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser, gates: str, pairs: str) -> No
     """`gates` and `pairs` describe the defaults."""
     add = parser.add_argument
     add("-o", "--output", metavar="FILE", help="OpenQASM, .json or - (default: -, unless --json)")
-    files.add_version(parser)
+    output.add_version(parser)
     add("--gates", dest="gateset", type=names, metavar="NAME,...", help=f"default: {gates}")
     add("--coupling", type=coupling, metavar="all|line|0-1,1-2", help=f"default: {pairs}")
     add("--max-error", type=float, metavar="E", help="in the spectral norm (default: 1e-8)")
@@ -49,39 +49,43 @@ def coupling(text: str) -> str | list[list[int]]:
     return [[int(wire) for wire in edge.split("-")] for edge in edges]
 
 
+def destination_for(
+    options: argparse.Namespace, read: Dialect | None, sample: tnvm.Circuit, length: int
+) -> output.Destination:
+    if options.output is None and not options.json:
+        options.output = STREAM
+    return output.Destination(options, read, sample, length)
+
+
 def run(
     search: Callable[..., tnvm.Synthesis],
     options: argparse.Namespace,
-    sample: tnvm.Circuit,
+    destination: output.Destination,
     before: tnvm.Circuit | None = None,
+    finish: Callable[[tnvm.Circuit], tnvm.Circuit] = lambda circuit: circuit,
 ) -> Status:
-    """The output must be able to hold a circuit like `sample`. Ctrl-C writes the best so far."""
-    if options.output is None and not options.json:
-        options.output = files.STREAM
-    if options.output is not None:
-        files.check_output(options, sample)
     settings = {name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None}
-    began = time.perf_counter()
-    try:
-        result = search(**settings)
-    except KeyboardInterrupt as interrupt:
-        if best := getattr(interrupt, "result", None):
-            _hand_over(best, time.perf_counter() - began, options, before)
-        raise
-    _hand_over(result, time.perf_counter() - began, options, before)
-    return Status.SUCCESS if result.success else Status.MISS
+
+    def hand_over(result: tnvm.Synthesis, seconds: float) -> None:
+        written = destination.write(finish(result.circuit), result.success)
+        line = functools.partial(print, file=destination.report)
+        _report(result, seconds, written, options.json, before, line)
+
+    return output.searched(functools.partial(search, **settings), hand_over)
 
 
-def _hand_over(
-    result: tnvm.Synthesis, seconds: float, options: argparse.Namespace, before: tnvm.Circuit | None
+def _report(
+    result: tnvm.Synthesis,
+    seconds: float,
+    written: str | None,
+    as_json: bool,
+    before: tnvm.Circuit | None,
+    line: Callable[[str], None],
 ) -> None:
-    if options.output is not None:
-        files.write_circuit(result.circuit, options)
-    line = functools.partial(print, file=files.report_stream(options.output))
     status, circuits = result.status.value, [c for c in (before, result.circuit) if c is not None]
     *earlier, sizes = every = [_sizes(circuit) for circuit in circuits]
-    if options.json:
-        head = {"success": result.success, "status": status, "seconds": seconds}
+    if as_json:
+        head = {"success": result.success, "status": status, "seconds": seconds, "output": written}
         tail = {"error": result.error, "tries": result.tries, "phase": result.circuit.global_phase}
         line(json.dumps({**head, **sizes, **tail, **({"before": earlier[0]} if earlier else {})}))
         return
@@ -95,8 +99,8 @@ def _hand_over(
     line(f"error       {result.error:.3g}")
     line(f"time        {seconds:.3f} s")
     line(f"tries       {result.tries:,}")
-    if options.output not in (None, files.STREAM):
-        line(f"wrote       {options.output}")
+    if written:
+        line(f"wrote       {written}")
 
 
 def _sizes(circuit: tnvm.Circuit) -> dict[str, int | dict[str, int]]:

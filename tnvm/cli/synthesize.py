@@ -4,9 +4,13 @@ import argparse
 import functools
 
 import tnvm
+from tnvm.circuit.circuit import split_final_measurements, with_operations
 from tnvm.cli import files, searching
 from tnvm.cli.console import Status, integers
+from tnvm.errors import InvalidValueError
 from tnvm.synthesis.job import radices_of
+
+_LENGTH = 1000  # operations, as in a result on five qubits
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +21,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> Status:
-    target = files.read_target(options.target)
-    sample = tnvm.Circuit(radices_of(target, options.radices))
-    return searching.run(
-        functools.partial(tnvm.synthesize, target, options.radices), options, sample
-    )
+    target, dialect = files.read_target(options.target)
+    if isinstance(target, tnvm.Circuit):
+        # The result takes the place of the gates, between the same registers and measurements.
+        target, final = split_final_measurements(given := target, conditional=True)
+        frame = with_operations(given, final, [])
+        frame.global_phase = 0
+        if options.radices not in (None, [*target.radices]):
+            raise InvalidValueError("--radices is for an array; a circuit has radices of its own")
+    else:
+        frame = tnvm.Circuit(radices_of(target, options.radices))
+
+    def framed(found: tnvm.Circuit) -> tnvm.Circuit:
+        (whole := frame.copy()).insert(0, found, range(len(found.radices)))
+        return whole
+
+    destination = searching.destination_for(options, dialect, frame, len(frame) + _LENGTH)
+    search = functools.partial(tnvm.synthesize, target, options.radices)
+    return searching.run(search, options, destination, finish=framed)

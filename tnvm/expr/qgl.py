@@ -92,9 +92,22 @@ def parse(text: str) -> Definition:
     return Definition(str(name), _as_radices(radices.children, value.shape[-1]), tensor)
 
 
+def parse_scalar(text: str, params: Sequence[str]) -> AnyTensor:
+    """An expression of these parameters, without brackets for a matrix."""
+    try:
+        tree = _parser("sum").parse(text)
+    except lark.UnexpectedInput:
+        raise InvalidValueError("an operator, an operand or a bracket is missing") from None
+    value = _Evaluator(params).evaluate(tree, 0)
+    assert isinstance(value, Scalar)
+    if params:
+        return symbolic.from_sympy([value.expression], (), len(params))
+    return symbolic.tensor_of(symbolic.as_expressions(value.expression, "it"), ())
+
+
 @functools.cache
-def _parser() -> Any:
-    return lark.Lark(_GRAMMAR, parser="lalr")
+def _parser(start: str = "start") -> Any:
+    return lark.Lark(_GRAMMAR, parser="lalr", start=start)
 
 
 def _syntax_error(error: Any, text: str) -> ParseError:

@@ -13,7 +13,7 @@ from tnvm.circuit.channel import is_branching
 from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.circuit.cones import light_cones
 from tnvm.circuit.contents import channels_in, indices_of, remaining_wires
-from tnvm.circuit.evaluation import for_each
+from tnvm.circuit.evaluation import for_each, points_for
 from tnvm.circuit.observables import ObservableLike, as_terms, is_several
 from tnvm.compiler.observables import Term
 from tnvm.devices.registry import Device
@@ -24,7 +24,6 @@ from tnvm.support.checks import (
     Array,
     as_array,
     as_items,
-    as_parameters,
     as_precision,
     as_threads,
 )
@@ -126,7 +125,7 @@ class Expectation:
         return for_each(self._metric, self._points(x), (self._num_params,) * 2)
 
     def _points(self, x: Any) -> Array:
-        return as_parameters(x, self._num_params, batch=True)
+        return points_for(self._circuit, x)
 
     def _evaluate(self, x: Array, weights: Array, rows: tuple[int, ...]) -> tuple[Any, Array]:
         """The values, and a gradient for each row of `weights`, with those rows in this shape."""

@@ -44,7 +44,8 @@ def instantiate(
     """Find parameters that bring `circuit` to `target`, up to a global phase.
 
     The cost is `1 - |<T, U>| / <T, T>`. The search stops at the first start that reaches `tol`, and
-    otherwise returns its best point, with an `explanation`. The circuit is not changed.
+    otherwise returns its best point, with an `explanation`. The circuit is not changed. On Ctrl-C,
+    the `KeyboardInterrupt` carries the best of the finished starts as `.result`.
 
     Args:
         target: a unitary, a state (to be prepared from |0...0>), a `StateMap`, or a circuit without

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnvm.errors import InvalidTypeError
+from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.fit.choice import METHODS
 from tnvm.fit.freedom import FREEDOMS
 from tnvm.fit.progress import as_progress
@@ -76,6 +76,8 @@ def as_executor(executor: Any) -> Any:
             f"executor must be an Executor or a Dask Client, not {show(executor)}"
         )
     is_dask = hasattr(executor, "get_executor")
+    if is_dask and executor.status in ("closing", "closed"):
+        raise InvalidValueError("this Dask Client is closed; start a new one, or pass no executor")
     # Work with a timeout is not a pure function.
     return executor.get_executor(pure=False) if is_dask else executor
 

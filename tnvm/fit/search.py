@@ -62,6 +62,10 @@ class Search:
             self.lead.best[: len(x0)] = x0 / domain.units if domain else x0
         try:
             status = self._run_here() or self._run_on_threads()
+        except KeyboardInterrupt as interrupt:
+            if shared.best_cost < math.inf:
+                interrupt.result = self.result(Status.STOPPED)  # type: ignore[attr-defined]
+            raise
         finally:
             if self._bar:
                 self._bar.close()

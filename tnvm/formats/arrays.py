@@ -16,7 +16,7 @@ import numpy as np
 from tnvm.errors import ParseError, TnvmError
 from tnvm.support.checks import Array, show
 from tnvm.support.host import require_memory
-from tnvm.support.paths import FilePath, as_path, file_errors, read_bytes
+from tnvm.support.paths import FilePath, as_path, decoded, file_errors, read_bytes
 
 # What the loaders raise for a damaged file. NumPy reads a header as a Python literal.
 _DAMAGE = (
@@ -26,6 +26,9 @@ _DAMAGE = (
 # A spreadsheet's errors are no comments, and its note of the delimiter is one.
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])[^\r\n]*|\Asep=.")
 _SPACED_SIGN = re.compile(r"(?<=[0-9.]) ([-+]) (?=[-+0-9.e]{1,40}j)")  # as in 1 + 2j
+_DECIMAL_COMMA = re.compile("(?<=[0-9]),(?=[0-9])")
+_QUOTED_DECIMAL = re.compile(r'"[-+(]*[0-9]+,[0-9]')
+_FRACTION, _TWO_COMMAS = re.compile(",(?:[2-9]|[0-9]{2})"), re.compile(",[0-9]+j?,")
 _IN_BRACKETS = re.compile(r"\([0-9.]+\)")
 
 
@@ -43,7 +46,7 @@ def array_in(data: bytes, name: str) -> Array:
         return _checked(lambda: np.load(io.BytesIO(data)), name, "numpy.save")
     if data.startswith((b"PK", b"MATLAB")):
         raise ParseError(f"{name} looks like a .npz or .mat file; name it, with that extension")
-    return _checked(lambda: _from_table(data), name, "numpy.savetxt")
+    return _checked(lambda: _from_table(decoded(data)), name, "numpy.savetxt")
 
 
 def _checked(load: Callable[[], Any], name: str, writer: str) -> Array:
@@ -103,19 +106,38 @@ def _from_mat(file: Path) -> Array:
     return np.asarray(array.ravel() if np.shape(array)[:1] == (1,) else array)  # none is 1-D
 
 
-def _from_table(data: bytes) -> Array:
+def _from_table(text: str) -> Array:
     """Numbers between spaces, commas or semicolons. Complex ones end in j, or as in MATLAB in i."""
-    text = _COMMENT.sub("", data.decode("utf-8-sig").replace("−", "-"))
+    text = _COMMENT.sub("", text.replace("−", "-"))
+    if "\ufffd" in text or "\0" in text:
+        raise ValueError("it is not text in UTF-8 or UTF-16; save it as UTF-8")
     if found := _IN_BRACKETS.search(text):
         raise ValueError(f"{found[0]} may mean a negative number; write it without brackets")
     text = _SPACED_SIGN.sub(r"\1", re.sub(r"(?<=[0-9.])i", "j", text))
     lines = [row for line in text.splitlines() if (row := line.rstrip(",; \t"))]
     if not lines:
         raise ValueError("it has no numbers")
+    if _has_decimal_commas(lines):
+        lines = [_DECIMAL_COMMA.sub(".", line) for line in lines]
     delimiter = next((mark for mark in ";," if mark in lines[0]), None)
-    if delimiter == ";" and lines[1:]:  # decimal commas, unless this is MATLAB's 1,0;0,1
-        lines = [line.replace(",", ".") for line in lines]
     return np.loadtxt(lines, complex, None, delimiter, quotechar='"')
+
+
+def _has_decimal_commas(lines: list[str]) -> bool:
+    if ";" in lines[0]:
+        return len(lines) > 1  # one line is MATLAB's 1,0;0,1
+    text = "\n".join(lines)
+    if "." in text:
+        return False
+    if _QUOTED_DECIMAL.search(text):
+        return True
+    # Without points, commas between numbers stand before 0, 1 or -1, as in 0,1 and 0,-1j.
+    fields = text.split()
+    is_between_digits = text.count(",") == len(_DECIMAL_COMMA.findall(text))
+    has_columns = len(fields) > len(lines)
+    return is_between_digits and bool(
+        has_columns or (lines[1:] and _FRACTION.search(text) and not _TWO_COMMAS.search(text))
+    )
 
 
 def _only_name(names: Iterable[str], file: Path) -> str:

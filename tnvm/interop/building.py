@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tnvm.circuit.barriers import Barrier, interleaved
-from tnvm.circuit.circuit import Circuit, order_parameters, require_unitary
+from tnvm.circuit.circuit import Circuit, add_directive, order_parameters, require_unitary
 from tnvm.circuit.conditions import Cases, both, check_length
-from tnvm.circuit.contents import put_first
+from tnvm.circuit.contents import instructions_of, put_first
+from tnvm.circuit.directives import Directive
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import global_phase_gate, level_phases
+from tnvm.circuit.operation import Condition
 from tnvm.circuit.parameters import as_value
 from tnvm.errors import InvalidValueError
 from tnvm.support.checks import as_items
@@ -35,14 +36,21 @@ def rebuilt(
     radices: Sequence[int],
     change: Callable[[Gate, tuple[int, ...]], tuple[Gate, Sequence[int]]],
 ) -> Circuit:
-    """A unitary circuit with each gate and its wires changed, the global phase's gate included."""
+    """A unitary circuit with each gate and its wires changed, the global phase's gate included.
+
+    Any new wires come first.
+    """
     require_unitary(circuit, "a control")
     result = Circuit(radices)
     if circuit.global_phase:
         result.append(*change(global_phase_gate(circuit.radices[0]), (0,)), [circuit.global_phase])
-    for gate, wires, params, *_ in circuit:
-        assert isinstance(gate, Gate)
-        result.append(*change(gate, wires), params)
+    added = len(radices) - len(circuit.radices)
+    for step in instructions_of(circuit):
+        if isinstance(step, Directive):
+            add_directive(result, step._replace(wires=tuple([added + k for k in step.wires])))
+        else:
+            assert isinstance(step.gate, Gate)
+            result.append(*change(step.gate, step.wires), step.params)
     put_first(result, circuit.parameters)
     return result
 
@@ -66,7 +74,7 @@ def controlled_phase(angle: Any, radices: Sequence[int], levels: Sequence[Any]) 
 
 def repeated(circuit: Circuit, times: int) -> Circuit:
     """An integer power of a circuit, with the same parameters."""
-    check_length(abs(times) * max(len(circuit), 1))
+    check_length(abs(times) * max(len(circuit) + len(circuit.directives), 1))
     step, result = circuit.inverse() if times < 0 else circuit, Circuit(circuit.radices)
     for _ in range(abs(times)):
         result.append(step, range(len(step.radices)), step.parameters)
@@ -84,16 +92,18 @@ def append_branches(circuit: Circuit, branches: Sequence[tuple[Cases, Circuit]])
             phase = global_phase_gate(circuit.radices[0])
             circuit.append(phase, 0, [body.global_phase], when=case)
     for cases, body in branches:
-        for step in interleaved(body, body.barriers):
-            if isinstance(step, Barrier):
-                circuit.barrier(step.wires)
+        for step in instructions_of(body):
+            if isinstance(step, Directive) and step.kind != "delay":
+                add_directive(circuit, step)
                 continue
-            gate, wires, params, own, dit = step
-            for when in both(cases, [dict(own)]):
+            for when in both(cases, [dict(step.when)]):
                 if overwritten is not None:
                     raise InvalidValueError(
                         f"a branch measures into dit {overwritten}, which its condition reads, "
                         "and more follows; measure into another dit"
                     )
-                circuit.append(gate, wires, params, when=when, dit=dit)
-                overwritten = dit if dit in read else None
+                if isinstance(step, Directive):
+                    add_directive(circuit, step._replace(when=Condition(when)))
+                else:
+                    circuit.append(step._replace(when=when))
+                    overwritten = step.dit if step.dit in read else None

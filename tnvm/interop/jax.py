@@ -1,18 +1,23 @@
 """Call a VM, an `Objective` or an `Expectation` from JAX, under `jit`, `grad` and `vmap`."""
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
 
 from tnvm.errors import InvalidValueError
 from tnvm.fit.expectation import Expectation
-from tnvm.interop.calls import Source, check_points, check_source, on_rows
+from tnvm.interop.calls import Shape, Source, check_points, check_source, on_rows, shape_of
 from tnvm.support.extras import require
 from tnvm.vm.vm import VM, Level
 
 __all__ = ["to_jax"]
 
 jax = require("jax", "jax")
+from jax.extend.core import Primitive  # noqa: E402
+from jax.interpreters import ad, batching, mlir  # noqa: E402
+
 _Function = Callable[..., Any]
 
 
@@ -34,62 +39,131 @@ def to_jax(source: Source) -> _Function:
     check_source(source, "to_jax")
     is_reverse = isinstance(source, VM) and source.level is Level.FUNCTION
     is_reverse |= isinstance(source, Expectation) and source.shape != ()
-    differentiable = _by_reverse_mode(source) if is_reverse else _by_forward_mode(source)
+    value = _by_reverse_mode(source) if is_reverse else _by_forward_mode(source)
 
     def function(x: Any) -> Any:
         x = jax.numpy.asarray(x)
         check_points(source, x.shape, x.dtype, jax.numpy.iscomplexobj(x))
-        mapped = differentiable
-        for _ in x.shape[:-1]:
-            mapped = jax.vmap(mapped)
-        return mapped(x.astype(jax.dtypes.canonicalize_dtype(float)))
+        return value(x.astype(jax.dtypes.canonicalize_dtype(float)))[0]
 
     return function
 
 
-def _on_host(method: _Function, shapes: Sequence[tuple[int, ...]], dtype: Any) -> _Function:
-    """A method that takes a batch and gives arrays of these shapes, as a JAX function of one x."""
+@dataclass(eq=False)
+class _Call:
+    """A method that takes a batch of x, and gives arrays of these shapes for each."""
 
-    def call(x: Any, *others: Any) -> Any:
-        kind = jax.dtypes.canonicalize_dtype(dtype)
-        run = functools.partial(on_rows, method, shapes, kind)
-        types = [jax.ShapeDtypeStruct(shape, kind) for shape in shapes]
-        return jax.pure_callback(run, types, x, *others, vmap_method="broadcast_all")
+    method: _Function | None  # None if only its transpose can run
+    shapes: Sequence[Shape]
+    dtype: Any
+    jvp: _Function  # from x and its tangent to the results and theirs
+    transpose: "_Call | None" = None  # if it is linear in its second argument
 
-    return call
+    def __call__(self, *arguments: Any) -> Any:
+        return _PRIMITIVE.bind(*arguments, call=self)
 
 
-def _by_forward_mode(source: Any) -> _Function:
-    shape, dtype = (source.shape, source.dtype) if isinstance(source, VM) else ((), float)
-    axis = (source.num_params,)
-    value = _on_host(lambda x: [source.value(x)], [shape], dtype)
-    first = jax.custom_jvp(_on_host(source.value_and_grad, [shape, axis + shape], dtype))
-    second = _on_host(lambda x: [source.hessian(x)], [axis + axis + shape], dtype)
+def _refusal(message: str) -> _Function:
+    def refuse(*_: Any) -> NoReturn:
+        raise InvalidValueError(message)
 
-    def along(direction: Any, partials: Any) -> Any:
-        return jax.numpy.tensordot(direction, partials, 1).astype(partials.dtype)
+    return refuse
 
-    @first.defjvp
-    def _(primals: Any, tangents: Any) -> Any:
+
+_ONLY_REVERSE = (
+    "a VM of level FUNCTION, or an Expectation of several observables, has only first derivatives "
+    "by reverse mode; use jax.grad or jacrev, or a VM of a higher level, or one observable"
+)
+
+
+def _by_forward_mode(source: Any) -> _Call:
+    shape, dtype, axis = shape_of(source), getattr(source, "dtype", float), (source.num_params,)
+
+    def along(tangent: Any, partials: Any) -> Any:
+        spread = tangent.reshape(tangent.shape + (1,) * (partials.ndim - tangent.ndim))
+        return (spread * partials).sum(tangent.ndim - 1).astype(partials.dtype)
+
+    def of_value(x: Any, tangent: Any) -> Any:
+        result, partials = first(x)
+        return [result], [along(tangent, partials)]
+
+    def of_first(x: Any, tangent: Any) -> Any:
         if isinstance(source, VM) and source.level < Level.HESSIAN:
             raise InvalidValueError("second derivatives need a VM of level tnvm.HESSIAN")
-        results = first(*primals)
-        return results, [along(tangents[0], higher) for higher in (results[1], *second(*primals))]
+        results = first(x)
+        return results, [along(tangent, higher) for higher in (results[1], *second(x))]
 
-    function = jax.custom_jvp(lambda x: value(x)[0])
-
-    @function.defjvp
-    def _(primals: Any, tangents: Any) -> Any:
-        result, partials = first(*primals)
-        return result, along(tangents[0], partials)
-
-    return function
+    no_third = _refusal("to_jax gives first and second derivatives, but no third")
+    second = _Call(lambda x: [source.hessian(x)], [axis + axis + shape], dtype, no_third)
+    first = _Call(source.value_and_grad, [shape, axis + shape], dtype, of_first)
+    return _Call(lambda x: [source.value(x)], [shape], dtype, of_value)
 
 
-def _by_reverse_mode(vm: Any) -> _Function:
-    value = _on_host(lambda x: [vm.value(x)], [vm.shape], getattr(vm, "dtype", float))
+def _by_reverse_mode(source: Any) -> _Call:
+    shapes, dtype, no_more = (
+        [source.shape],
+        getattr(source, "dtype", float),
+        _refusal(_ONLY_REVERSE),
+    )
     # JAX's cotangent of a complex value is the conjugate of tnvm's.
-    pull_back = _on_host(lambda x, seed: [vm.vjp(x, seed.conj())], [(vm.num_params,)], float)
-    function = jax.custom_vjp(lambda x: value(x)[0])
-    function.defvjp(lambda x: (function(x), x), lambda x, seed: tuple(pull_back(x, seed)))
-    return function
+    vjp = _Call(
+        lambda x, seed: [source.vjp(x, seed.conj())], [(source.num_params,)], float, no_more
+    )
+    linear = _Call(None, shapes, dtype, no_more, vjp)
+    value: _Call = _Call(
+        lambda x: [source.value(x)], shapes, dtype, lambda x, t: (value(x), linear(x, t))
+    )
+    return value
+
+
+# A primitive keeps its derivatives inside `scan` and `lax.map`, where a `custom_jvp` has only one.
+
+
+def _results(x: Any, *_: Any, call: _Call) -> list[Any]:
+    dtype = jax.dtypes.canonicalize_dtype(call.dtype)
+    return [jax.core.ShapedArray(x.shape[:-1] + shape, dtype) for shape in call.shapes]
+
+
+def _on_host(*arguments: Any, call: _Call) -> list[Any]:
+    """Numbers travel as 32-bit words. A callback runs on a thread that may not see the caller's
+    `with jax.enable_x64(True)`, and there JAX would round them to single precision."""
+    if (method := call.method) is None:
+        raise InvalidValueError(_ONLY_REVERSE)
+    results, dtypes = _results(*arguments, call=call), [own.dtype for own in arguments]
+    dtype = results[0].dtype
+
+    def run(*words: Any) -> list[Any]:
+        given = [np.array(w, order="C").view(t)[..., 0] for w, t in zip(words, dtypes, strict=True)]
+        found = on_rows(method, call.shapes, dtype, *given)
+        return [np.ascontiguousarray(own[..., None]).view(np.uint32) for own in found]
+
+    types = [jax.ShapeDtypeStruct((*own.shape, dtype.itemsize // 4), np.uint32) for own in results]
+    words = jax.pure_callback(run, types, *[own[..., None].view(np.uint32) for own in arguments])
+    return [own.view(dtype)[..., 0] for own in words]
+
+
+def _batched(arguments: Sequence[Any], axes: Sequence[int | None], *, call: _Call) -> Any:
+    pairs = [*zip(arguments, axes, strict=True)]
+    size = next(own.shape[axis] for own, axis in pairs if axis is not None)
+    leading = [
+        jax.numpy.broadcast_to(own, (size, *own.shape))
+        if axis is None
+        else jax.numpy.moveaxis(own, axis, 0)
+        for own, axis in pairs
+    ]
+    return call(*leading), [0] * len(call.shapes)
+
+
+def _transposed(seeds: Sequence[Any], x: Any, _: Any, *, call: _Call) -> Any:
+    assert call.transpose
+    return None, *call.transpose(x, ad.instantiate_zeros(seeds[0]))
+
+
+_PRIMITIVE = Primitive("tnvm")
+_PRIMITIVE.multiple_results = True
+_PRIMITIVE.def_impl(jax.jit(_on_host, static_argnames="call"))
+_PRIMITIVE.def_abstract_eval(_results)
+mlir.register_lowering(_PRIMITIVE, mlir.lower_fun(_on_host, multiple_results=True))
+batching.primitive_batchers[_PRIMITIVE] = _batched
+ad.primitive_jvps[_PRIMITIVE] = lambda points, tangents, call: call.jvp(points[0], tangents[0])
+ad.primitive_transposes[_PRIMITIVE] = _transposed

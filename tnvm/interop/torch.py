@@ -52,6 +52,13 @@ class _OnHost(torch.autograd.Function):  # type: ignore[name-defined]
         context.source, *tensors = inputs
         context.save_for_backward(*tensors)
 
+    @staticmethod
+    def jvp(*_: Any) -> NoReturn:
+        raise InvalidValueError(
+            "to_torch has no forward mode; use backward, or grad and jacrev of torch.func, and "
+            "jacrev twice for a Hessian"
+        )
+
     @classmethod
     def vmap(cls, info: Any, axes: tuple[Any, ...], source: Source, *tensors: Tensor) -> Any:
         batched = [
@@ -69,6 +76,7 @@ class _Value(_OnHost):
 
     @staticmethod
     def backward(context: Any, seed: Tensor) -> tuple[Tensor, ...]:
+        _refuse_vectorized(seed)
         return None, _PullBack.apply(context.source, *context.saved_tensors, seed)
 
 
@@ -86,6 +94,7 @@ class _PullBack(_OnHost):
 
     @staticmethod
     def backward(context: Any, direction: Tensor) -> tuple[Tensor, ...]:
+        _refuse_vectorized(direction)
         x, seed = context.saved_tensors
         first, second = _Derivatives.apply(context.source, x)
         direction, weights = direction.to(first.dtype), seed.reshape(*x.shape[:-1], -1).conj()
@@ -112,6 +121,15 @@ class _Derivatives(_OnHost):
     @staticmethod
     def backward(*_: Any) -> NoReturn:
         raise InvalidValueError("to_torch gives first and second derivatives, but no third")
+
+
+def _refuse_vectorized(tensor: Tensor) -> None:
+    """The older of PyTorch's two kinds of batch cannot be read as an array."""
+    if torch._C._functorch.is_legacy_batchedtensor(tensor):
+        raise InvalidValueError(
+            "to_torch cannot take vectorize=True or is_grads_batched=True; leave that out, or use "
+            "torch.func.jacrev, which reaches tnvm as one batch"
+        )
 
 
 def _call(

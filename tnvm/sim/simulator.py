@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from tnvm.circuit import trajectory
 from tnvm.circuit.circuit import Circuit, require_circuit, split_final_measurements
 from tnvm.circuit.contents import derived, graph_of
+from tnvm.circuit.evaluation import points_for
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.observables import ObservableLike, as_terms
 from tnvm.compiler.graph import Graph
@@ -260,7 +261,7 @@ class Simulator:
                 f"the circuit has radices {show(circuit.radices)}, "
                 f"and the simulator {show(self.radices)}"
             )
-        return as_parameters(x, circuit.num_params)
+        return points_for(circuit, x, batch=False)
 
     def _choose(self, weights: Array) -> int:
         return int(sampling.split_shots(weights, 1, self._generator)[0][0])

@@ -73,6 +73,16 @@ def as_flag(value: Any, what: str) -> bool:
     return bool(value)
 
 
+def as_text(value: Any, what: str) -> str:
+    if not isinstance(value, str):
+        raise InvalidTypeError(f"{what} must be text, not {show(value)}")
+    return str(value)
+
+
+def as_label(value: Any) -> str | None:
+    return None if value is None else as_text(value, "a label")
+
+
 def as_items(values: Any) -> tuple[Any, ...]:
     """The items of an ordered collection; anything else counts as one item."""
     if isinstance(values, tuple | list):

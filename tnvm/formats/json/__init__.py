@@ -4,4 +4,4 @@ A file of any version must open in every later release: add a version rather tha
 """
 
 FORMAT = "tnvm-circuit"
-VERSION = 2
+VERSION = 3

@@ -4,8 +4,7 @@ import json
 import math
 from typing import Any
 
-from tnvm.circuit.barriers import Barrier
-from tnvm.circuit.channel import Channel, builtin_channel, channel_of, check_stack_shape
+from tnvm.circuit.channel import Channel, builtin_channel, channel_of, check_stack_shape, kind_named
 from tnvm.circuit.circuit import Circuit, with_operations
 from tnvm.circuit.contents import put_first
 from tnvm.circuit.definitions import as_isometry, as_name, radices_for
@@ -16,29 +15,39 @@ from tnvm.compiler.graph import Factor
 from tnvm.errors import InvalidTypeError, InvalidValueError, ParseError, ResourceError
 from tnvm.expr.tensor import AnyTensor, Constant, Symbolic
 from tnvm.formats.json import FORMAT, VERSION
-from tnvm.formats.json.fields import as_list, as_number, as_record, each, pick
+from tnvm.formats.json.directives import decode_directives
+from tnvm.formats.json.fields import as_list, as_number, as_pairs, as_record, each, pick
 from tnvm.formats.json.tensors import decode_tensor
 from tnvm.support.checks import as_index, as_int, as_radices, as_wires, show
-from tnvm.support.host import no_collection
+from tnvm.support.host import no_collection, require_memory
 from tnvm.support.isometry import isometry_error
 
-MAX_CONTAINERS = 4_000_000
+MAX_CONTAINERS = 40_000_000
+_BYTES_PER_CONTAINER = 250
 MAX_FORMULA_DEPTH = 100
 MAX_GATE_WIRES = 512  # so that the number of a level has fewer digits than Python will read
 _KEPT_AS_IS = 1e-11  # looser than a new gate's test, so that a saved matrix is never mended
-_BUILTIN_CHANNELS = ("measure", "discard", "reset", "initialize")
+_OPTIONAL = ("dits", "registers", "global_phase", "parameters", "tensors", "definitions")
+_BY_VERSION = {
+    1: _OPTIONAL,
+    2: (*_OPTIONAL, "wire_registers", "barriers"),
+    3: (*_OPTIONAL, "wire_registers", "directives", "physical", "name", "metadata"),
+}
 
 
-def check_size(data: bytes) -> None:
-    if data.count(b"[") + data.count(b"{") > MAX_CONTAINERS:
+def check_size(text: str) -> int:
+    if (count := text.count("[") + text.count("{")) > MAX_CONTAINERS:
         raise ParseError(f"there are more than the limit of {MAX_CONTAINERS:,} lists and objects")
+    return count
 
 
 @no_collection()
-def parse(data: bytes) -> Any:
-    check_size(data)
+def parse(text: str) -> Any:
+    require_memory(_BYTES_PER_CONTAINER * check_size(text), "reading this JSON")
+    if "\ufffd" in text:
+        raise ParseError("this is not JSON in UTF-8; save the file as UTF-8")
     try:
-        return json.loads(data, object_pairs_hook=_without_repeats)
+        return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         hint = "; for OpenQASM, use tnvm.qasm.load" if "qreg" in error.doc else ""
         raise ParseError(
@@ -46,8 +55,6 @@ def parse(data: bytes) -> Any:
         ) from None
     except ParseError:
         raise
-    except UnicodeDecodeError:
-        raise ParseError("this is not JSON in UTF-8; save the file as UTF-8") from None
     except ValueError:
         raise ParseError("an integer is longer than Python's limit on digits") from None
     except RecursionError:
@@ -80,14 +87,16 @@ def decode(document: Any) -> Circuit:
 
 class _Decoder:
     def __init__(self, document: dict[str, Any], version: int) -> None:
-        optional = ["dits", "registers", "global_phase", "parameters", "tensors", "definitions"]
-        optional += ["wire_registers", "barriers"] if version >= 2 else []
-        as_record(document, ("format", "version", "radices", "operations"), optional)
+        as_record(document, ("format", "version", "radices", "operations"), _BY_VERSION[version])
+        self._optional = ("params", "when", "dit", *["label"] * (version >= 3))
         self.circuit = Circuit(
             as_list(document, "radices"),
             as_list(document, "dits"),
             document.get("registers"),
             document.get("wire_registers"),
+            physical=document.get("physical", False),
+            name=document.get("name"),
+            metadata=document.get("metadata"),
         )
         self.circuit.global_phase = as_number(document.get("global_phase", 0), "global_phase")
         self.parameters = each(document, "parameters", _parameter)
@@ -102,14 +111,8 @@ class _Decoder:
             if parameter not in used:
                 raise InvalidValueError(f"parameters[{position}]: no operation uses it")
         put_first(self.circuit, self.parameters)
-        if barriers := sorted(each(document, "barriers", self._barrier), key=lambda b: b.position):
-            self.circuit = with_operations(self.circuit, self.circuit[:], barriers)
-
-    def _barrier(self, record: Any) -> Barrier:
-        as_record(record, ("position", "wires"))
-        wires = as_wires(as_list(record, "wires"), len(self.circuit.radices))
-        as_int(len(wires), "the number of wires", 1)
-        return Barrier(as_int(record["position"], "position", 0, len(self.circuit)), wires)
+        if directives := decode_directives(document, self.circuit):
+            self.circuit = with_operations(self.circuit, self.circuit[:], directives)
 
     def _definition(self, record: Any) -> Gate | Channel:
         is_channel = isinstance(record, dict) and "kraus" in record
@@ -162,18 +165,21 @@ class _Decoder:
         return self.isometries[tensor]
 
     def _append(self, record: Any) -> None:
-        as_record(record, ("gate", "wires"), ("params", "when", "dit"))
+        as_record(record, ("gate", "wires"), self._optional)
         wires = as_list(record, "wires")
         params = [self._value(value, 0) for value in as_list(record, "params")]
         gate = self._gate(record["gate"], wires)
-        self.circuit.append(gate, wires, params, when=_condition(record), dit=record.get("dit"))
+        gate = gate.with_label(record["label"]) if "label" in record else gate
+        self.circuit.append(
+            gate, wires, params, when=as_pairs(record, "when"), dit=record.get("dit")
+        )
 
     def _gate(self, reference: Any, wires: list[Any]) -> Gate | Channel:
         if not isinstance(reference, str):
             return pick(self.definitions, reference, "definition")
         if reference in ROWS:
             return library_gate(reference)
-        if reference not in _BUILTIN_CHANNELS:
+        if not kind_named(reference):
             raise InvalidValueError(f"tnvm.gates has no gate {show(reference)}")
         if len(wires) != 1:
             raise InvalidValueError(f"{reference} acts on one wire, not {len(wires)}")
@@ -199,12 +205,3 @@ def _parameter(name: Any) -> Any:
     if name is not None and not isinstance(name, str):
         raise InvalidValueError(f"a parameter is a name or null, not {show(name)}")
     return as_value(name)
-
-
-def _condition(record: dict[str, Any]) -> dict[int, Any] | None:
-    condition: dict[int, Any] = {}
-    for pair in as_list(record, "when"):
-        if not isinstance(pair, list) or len(pair) != 2 or as_int(pair[0], "a dit") in condition:
-            raise InvalidValueError("when must list pairs [dit, value], with each dit once")
-        condition[pair[0]] = pair[1]
-    return condition or None

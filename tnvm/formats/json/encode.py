@@ -3,36 +3,35 @@
 import json
 from typing import Any
 
-from tnvm.circuit.channel import Channel, builtin_kind, is_bounded, stack_of
+from tnvm.circuit.channel import Channel, builtin_kind, stack_of
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.contents import indices_of
+from tnvm.circuit.directives import Directive
 from tnvm.circuit.gate import Gate, factors_of
-from tnvm.circuit.library import ROWS
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value, formula_of
 from tnvm.circuit.recognition import library_name
+from tnvm.errors import InvalidValueError
 from tnvm.expr.tensor import AnyTensor, Constant
-from tnvm.formats.json import FORMAT
+from tnvm.formats.json import FORMAT, VERSION
 
 Record = dict[str, Any]
-# Every reader of version 1 knows these. Other library gates are written out, like users' own.
-_NAMED = ROWS.keys() - {"SQRT_ISWAP", "SYC", "PHASED_XZ", "GPI", "GPI2", "MS"}
-_NAMED -= {"SINGLE_EXCITATION", "DOUBLE_EXCITATION"}
 
 
 def encode(circuit: Circuit) -> Record:
     encoder = _Encoder(circuit)
     operations = [encoder.operation(operation) for operation in circuit]
     definitions = [encoder.definition(gate) for _, gate in encoder.definitions]
-    later = {
+    optional = {
+        "name": circuit.name,
+        "metadata": _as_json(circuit.metadata, "the circuit's metadata"),
+        "physical": circuit.physical,
         "wire_registers": {name: list(wires) for name, wires in circuit.wire_registers.items()},
-        "barriers": [{"position": k, "wires": list(wires)} for k, wires in circuit.barriers],
+        "directives": [_directive(directive) for directive in circuit.directives],
     }
-    needed = {key: value for key, value in later.items() if value}
-    has_bounds = any(isinstance(g, Channel) and is_bounded(g) for _, g in encoder.definitions)
     return {
         "format": FORMAT,
-        "version": 2 if needed or has_bounds else 1,  # the oldest, so that more releases read it
+        "version": VERSION,
         "radices": list(circuit.radices),
         "dits": list(circuit.dits),
         "registers": {name: list(dits) for name, dits in circuit.registers.items()},
@@ -41,8 +40,32 @@ def encode(circuit: Circuit) -> Record:
         "tensors": [_tensor(tensor) for tensor in encoder.tensors],
         "definitions": definitions,
         "operations": operations,
-        **needed,
+        **{key: value for key, value in optional.items() if value or value == ""},
     }
+
+
+def _as_json(value: Any, what: str) -> Any:
+    try:
+        return json.loads(json.dumps(value))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidValueError(
+            f"JSON cannot hold {what} ({error}); use text, numbers, lists and dicts"
+        ) from None
+
+
+def _directive(directive: Directive) -> Record:
+    kind, position, wires, duration, label, annotations, when = directive
+    record: Record = {"kind": kind, "position": position, "wires": list(wires)}
+    if duration is not None:
+        record |= {"duration": duration.value, "unit": duration.unit}
+        record |= {"stretches": dict(duration.stretches)} if duration.stretches else {}
+    if label is not None:
+        record["label"] = label
+    if annotations:
+        record["annotations"] = _as_json(annotations, "the annotations of a box")
+    if when:
+        record["when"] = [list(pair) for pair in when.items()]
+    return record
 
 
 def as_text(document: Record) -> str:
@@ -73,6 +96,8 @@ class _Encoder:
             record["when"] = [list(pair) for pair in when.items()]
         if dit is not None:
             record["dit"] = dit
+        if gate.label is not None:
+            record["label"] = gate.label
         return record
 
     def definition(self, gate: Gate | Channel) -> Record:
@@ -88,9 +113,7 @@ class _Encoder:
 
     def _reference(self, gate: Gate | Channel) -> str | int:
         name = gate.name
-        if builtin_kind(gate) or (
-            isinstance(gate, Gate) and name in _NAMED and library_name(gate) == name
-        ):
+        if builtin_kind(gate) or (isinstance(gate, Gate) and library_name(gate) == name):
             return name
         return self.definitions.setdefault((name, gate), len(self.definitions))
 

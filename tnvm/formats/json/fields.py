@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.support.checks import as_float, as_index, show
+from tnvm.support.checks import as_float, as_index, as_int, show
 
 T = TypeVar("T")
 
@@ -31,6 +31,16 @@ def as_list(record: dict[str, Any], key: str, length: int | None = None) -> list
     if length is not None and len(value) != length:
         raise InvalidValueError(f"{key} must have {length} items, not {len(value)}")
     return value
+
+
+def as_pairs(record: dict[str, Any], key: str) -> dict[int, Any] | None:
+    """A condition, or None for none."""
+    condition: dict[int, Any] = {}
+    for pair in as_list(record, key):
+        if not isinstance(pair, list) or len(pair) != 2 or as_int(pair[0], "a dit") in condition:
+            raise InvalidValueError(f"{key} must list pairs [dit, value], with each dit once")
+        condition[pair[0]] = pair[1]
+    return condition or None
 
 
 def as_number(value: Any, what: str) -> float:

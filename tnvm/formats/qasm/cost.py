@@ -1,11 +1,15 @@
 """The limits on what a text may expand to."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from tnvm.errors import InvalidValueError
 
+MAX_STATEMENTS = 20_000_000
+# These are on top of one for each statement, and one for each character, so length is no fault.
 MAX_OPERATIONS = 2_000_000  # gates applied, at every level of the definitions
 MAX_TERMS = 20_000_000  # the qubits, bits, numbers and operators in those
+_WORTH_A_GUESS = 50_000  # operations of a loop; fewer take less than a second
 
 
 @dataclass(slots=True)
@@ -14,15 +18,17 @@ class Cost:
 
     operations: int = 0
     terms: int = 0
+    statements: int = 0
+    characters: int = 0
 
     def add(self, operations: int, terms: int) -> None:
         self.operations += operations
         self.terms += terms
-        if self.operations > MAX_OPERATIONS:
+        if self.operations > MAX_OPERATIONS + self.statements:
             raise InvalidValueError(
                 f"this expands to more than the limit of {MAX_OPERATIONS:,} operations"
             )
-        if self.terms > MAX_TERMS:
+        if self.terms > MAX_TERMS + self.characters:
             raise InvalidValueError(
                 f"this expands to more than the limit of {MAX_TERMS:,} operands and terms"
             )
@@ -31,10 +37,23 @@ class Cost:
         """Each part of a definition or a condition is kept, and weighs like an operation."""
         self.add(items, 0)
 
-    def copy(self) -> "Cost":
-        return Cost(self.operations, self.terms)
 
-    def foresee(self, before: "Cost", times: int) -> None:
-        """Refuse now if what was added since `before` cannot come so many times more."""
-        more = self.operations - before.operations, self.terms - before.terms
-        self.copy().add(more[0] * times, more[1] * times)
+class Forecast:
+    """Refuses a loop as soon as its turns so far show that all of them would pass a limit."""
+
+    def __init__(self, cost: Cost, turns: int) -> None:
+        self._cost, self._turns, self._start = cost, turns, (cost.operations, cost.terms)
+        self._totals = [0]  # the operations of the first k turns
+
+    def turn_done(self) -> None:
+        cost, totals = self._cost, self._totals
+        totals.append(operations := cost.operations - self._start[0])
+        done = len(totals) - 1
+        if done == 1:
+            more = self._turns - 1
+            replace(cost).add(operations * more, (cost.terms - self._start[1]) * more)
+        elif operations > _WORTH_A_GUESS and done % 4 == 0 and totals[done // 4]:
+            # Turns that grow, as in a triangular loop: the total is a power of their number.
+            half, quarter = totals[done // 2], totals[done // 4]
+            power = math.log2(min(operations / half, half / quarter))
+            replace(cost).add(int(operations * ((self._turns / done) ** power - 1)), 0)

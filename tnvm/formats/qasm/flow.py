@@ -3,8 +3,12 @@
 import itertools
 from collections.abc import Sequence
 
+from tnvm.circuit.channel import kind_named
+from tnvm.circuit.directives import VERBATIM
+from tnvm.circuit.durations import Duration, checked, stretch
 from tnvm.circuit.parameters import Named
-from tnvm.formats.qasm import formulas
+from tnvm.formats.qasm import formulas, syntax
+from tnvm.formats.qasm.cost import Forecast
 from tnvm.formats.qasm.formulas import Term, reads_bits
 from tnvm.formats.qasm.scope import Register, Variable
 from tnvm.formats.qasm.statements import Reader
@@ -14,6 +18,7 @@ from tnvm.support.checks import MAX_WIRES, show
 
 _Type = tuple[int, Program | None]  # as it is parsed
 _TIMES = ("duration", "stretch")
+_DECLARATIONS = {*"version include qreg creg qubit bit input variable constant alias gate".split()}
 
 
 class FlowReader(Reader):
@@ -44,6 +49,11 @@ class FlowReader(Reader):
 
     def _variable(self, given: _Type, at: int, start: Program | None) -> None:
         variable = Variable(self._type(given), None, len(self.output.tests))
+        if variable.type.name == "stretch" and start is None:
+            name = self.scope.source.tokens[at]
+            self.stretches[name] += 1  # each turn of a loop declares another
+            name += f"_{self.stretches[name]}" * (self.stretches[name] > 1)
+            variable = variable._replace(value=stretch(name))
         self.scope.declare(at, variable if start is None else self._holding(variable, start))
 
     def _assign(self, target: Operand, sign: int, program: Program) -> None:
@@ -62,7 +72,7 @@ class FlowReader(Reader):
             )
         changed, depth = self._holding(variable, program), len(self.output.tests)
         if variable.depth != depth:  # Qiskit copies bits so, for a switch inside a branch
-            if changed.value is None or not reads_bits(changed.value):
+            if isinstance(changed.value, Duration | None) or not reads_bits(changed.value):
                 raise Unholdable(AT_RUN_TIME, sign)
             self.scope.names[name] = variable._replace(value=None)
             self.scope.declare(target.name, variable)
@@ -70,7 +80,7 @@ class FlowReader(Reader):
 
     def _holding(self, variable: Variable, program: Program) -> Variable:
         if variable.type.name in _TIMES:
-            return variable
+            return variable._replace(value=self.scope.duration(program))
         value = self.scope.value(program, is_angle=variable.type.name in ("float", "angle"))
         self.effects.clear()
         self.has_copies |= reads_bits(value)
@@ -99,13 +109,60 @@ class FlowReader(Reader):
     def _record(self, bit: Operand, qubit: Operand) -> None:
         self._measure(qubit, bit)
 
-    def _measure(self, qubit: Operand, bit: Operand | None) -> None:
-        super()._measure(qubit, bit)
+    def _record_by_name(self, bit: Operand, at: int, qubit: Operand) -> None:
+        """IBM's other measurements, such as measure_2."""
+        if (name := self.scope.source.tokens[at]) == "measure_reset":
+            self._measure(qubit, bit)
+            self._reset(qubit)
+        elif kind_named(name) == "measure":
+            self._measure(qubit, bit, name)
+        else:
+            raise Mistake(
+                f"unexpected {show(name)}; expected 'measure', or an operator after it", at
+            )
+
+    def _measure(self, qubit: Operand, bit: Operand | None, name: str = "measure") -> None:
+        super()._measure(qubit, bit, name)
         if bit and self.has_copies:
             self.scope.measured += self._members(bit, "bit")
 
     def _delay(self, duration: Program, operands: Sequence[Operand]) -> None:
-        self._check_unused(operands)
+        self._directive(self.scope.duration(duration), operands)
+
+    def _box(
+        self, length: Program | None, notes: Sequence[str] = (), only: Statement | None = None
+    ) -> None:
+        """Around the block that follows, or around `only` one statement."""
+        duration = None if length is None else checked(self.scope.duration(length))
+        label = VERBATIM if syntax.VERBATIM_PRAGMA in notes else None
+        annotations = tuple([note for note in notes if note != syntax.VERBATIM_PRAGMA])
+        self.cost.add(1, 0)
+        self.open_boxes.append(len(self.output.directives))
+        self.output.mark("box", (), duration, label, annotations)
+        self._run(only) if only else self._block()
+        self.output.mark("end", self.output.directives[self.open_boxes.pop()].wires)
+
+    def _nop(self, operands: Sequence[Operand]) -> None:
+        """It puts idle qubits in a box."""
+        wires = self._wires(operands)
+        for index in self.open_boxes[-1:]:
+            box = self.output.directives[index]
+            self.cost.add(0, len(box.wires) + len(wires))
+            self.output.directives[index] = box._replace(wires=(*{*box.wires, *wires},))
+
+    def _annotated(self, at: int, statement: Statement) -> None:
+        """A box keeps its annotations, and any other instruction gets a box that does."""
+        tokens, places = self.scope.source.tokens, [at]
+        while statement.kind == "annotated":
+            at, statement = statement.parts
+            places.append(at)
+        notes = [syntax.unquoted(tokens[place]) for place in places]
+        if statement.kind in _DECLARATIONS or self.scope.defining:
+            self._run(statement, is_nested=bool(self.scope.depth))
+        elif statement.kind == "box":
+            self._run(Statement("box", (*statement.parts, notes)))
+        else:
+            self._box(None, notes, statement)
 
     def _modified(self, modifiers: Sequence[tuple[int, Program | None]], call: Statement) -> None:
         """Controls commute with powers, so they are kept apart."""
@@ -120,7 +177,7 @@ class FlowReader(Reader):
             elif (word == "pow") != (argument is not None):
                 raise Mistake("pow takes an exponent in brackets, and inv takes none", at)
             else:
-                powers.append(-1 if argument is None else self.scope.angle(argument))
+                powers.append(-1 if argument is None else self.scope.angle(argument, True))
         name, arguments, operands = call.parts
         self._call(name, arguments, operands, tuple(levels), tuple(powers[::-1]))
 
@@ -173,8 +230,8 @@ class FlowReader(Reader):
         else:
             values, count = [scope.value(program) for program in over], len(over)
         self.cost.add(count, 0)
-        start, before = (source.done, source.tokens), self.cost.copy()
-        for turn, value in enumerate(values):
+        start, forecast = (source.done, source.tokens), Forecast(self.cost, count)
+        for value in values:
             source.done, source.tokens = start
             if not isinstance(value, float | int):
                 raise Unholdable("a loop over values that are known only at run time", at)
@@ -184,18 +241,18 @@ class FlowReader(Reader):
                 own = value if is_plain else converted(value, type_)
                 scope.declare(at, Variable(type_, own, is_counter=True))
                 self._run(body)
-            self.cost.foresee(before, 0 if turn else count - 1)
+            forecast.turn_done()
         if not count:
             self._skip(body)
 
     def _skip(self, statement: Statement) -> None:
         """Pass over a statement and all that belongs to it, which need only be well formed."""
         kind, parts = statement
-        if kind in ("if_", "else_", "for_"):
+        if kind in ("if_", "else_", "for_", "annotated"):
             self._skip(parts[-1])
             if kind == "if_" and self.scope.source.is_at_else():
                 self._skip(self.scope.source.parse_next())
-        elif kind in ("block", "gate", "switch", "case"):
+        elif kind in ("block", "box", "gate", "switch", "case"):
             while inner := self._next_in_block():
                 self._skip(inner)
 

@@ -1,7 +1,8 @@
 """The grammars of OpenQASM 2 and 3, for lark. A rule's name is that of the reader's method.
 
 Each line that ends in `;`, `{` or `}` is a statement, so a block is several. The grammars see only
-the kind of each token, and rules that both versions have give the same parts.
+the kind of each token, and rules that both versions have give the same parts. Pragmas and
+annotations arrive in quotes, from `syntax.without_comments`.
 """
 
 _SHARED = r"""
@@ -40,6 +41,7 @@ VERSION_2 = rf"""
           | "}}" -> end
           | "opaque" NAME params names ";" -> opaque
           | "barrier" operands ";" -> barrier
+          | "#" STRING operands ";" -> pragma
           | "if" "(" test ")" action ";" -> if_
           | action ";"
           | ";" -> nothing
@@ -78,11 +80,16 @@ VERSION_3 = rf"""
           | "switch" "(" expression ")" "{{" -> switch
           | "case" _list{{expression}} "{{" -> case
           | "default" "{{" -> case
-          | ("box" [size])? "{{" -> block
+          | "{{" -> block
+          | "box" [size] "{{" -> box
+          | "nop" operands ";" -> nop
+          | "#" STRING operands ";" -> pragma
+          | "@" STRING statement -> annotated
           | "delay" size operands ";" -> delay
           | "barrier" operands ";" -> barrier
           | "measure" operand ["->" operand] ";" -> measure
           | operand "=" measured ";" -> record
+          | operand "=" NAME operand ";" -> record_by_name
           | operand (EQUALS | UPDATE) expression ";" -> assign
           | "reset" operand ";" -> reset
           | call ";"

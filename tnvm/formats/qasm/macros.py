@@ -2,15 +2,17 @@
 
 import cmath
 import enum
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.durations import Duration
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import TABLE, level_phases, library_gate
 from tnvm.circuit.recognition import library_name
@@ -32,6 +34,32 @@ _INVERSE = (-1,)
 class Mark(enum.Enum):
     BARRIER = enum.auto()
     PHASE = enum.auto()
+    DELAY = enum.auto()  # Qiskit's opaque one in version 2, whose angle is a time in dt
+
+
+class Rephased(NamedTuple):
+    """A gate to which OpenQASM 3 gives another phase than Qiskit: a weighted sum of its angles."""
+
+    gate: Gate
+    weights: tuple[float, ...]
+
+    def phase(self, angles: Sequence[Term]) -> Term:
+        pairs = zip(self.weights, angles, strict=True)
+        terms = [formulas.combine("*", weight, angle) for weight, angle in pairs if weight]
+        return functools.reduce(functools.partial(formulas.combine, "+"), terms)
+
+
+SPECIFIED_PHASES = {"U": (0.5, 0.0, 0.0), "u3": (0.0, -0.5, -0.5), "u2": (-0.5, -0.5)}
+
+
+class Phases(enum.Enum):
+    """Which phase a `Rephased` gate has."""
+
+    QISKIT = enum.auto()
+    SPECIFICATION = enum.auto()
+    # The specification's under a control or a root, and in a definition with a gphase. Qiskit
+    # exports none of those, and anywhere else the two differ only by a global phase.
+    EITHER = enum.auto()
 
 
 class Call(NamedTuple):
@@ -43,7 +71,7 @@ class Call(NamedTuple):
 
     def charge(self, cost: Cost, count: int = 1) -> None:
         callee, terms = self.callee, len(self.wires) + sum(map(formulas.size, self.angles))
-        inner = callee.cost if isinstance(callee, Macro) else _FREE
+        inner = callee.cost if isinstance(callee, Macro) and not callee.is_its_twin else _FREE
         terms += (
             inner.terms + len(self.levels) * inner.operations + sum(map(formulas.size, self.powers))
         )
@@ -64,9 +92,15 @@ class Macro:
     is_affine: bool = True
     twin: Gate | None = None  # the library gate that it equals, once multiplied by e^(i * phase)
     phase: float = 0.0
+    sets_phase: bool = False
+
+    @property
+    def is_its_twin(self) -> bool:
+        return self.twin is not None and not self.phase
 
     def append(self, call: Call) -> None:
         call.charge(self.cost)
+        self.sets_phase |= call.callee is Mark.PHASE and not call.levels
         self.is_affine &= all(map(formulas.is_affine, call.angles)) and call.powers in (
             (),
             _INVERSE,
@@ -80,6 +114,7 @@ class Macro:
 
         That gate then stays whole, so that a fit does not free the angles inside it. With affine
         angles both matrices are analytic, so they are equal if they agree at generic points.
+        Definitions are written for either phase of `U`, and the name tells which was meant.
         """
         if self.name not in _COMPARED or not self.is_affine or self.cost.terms > _MAX_COMPARED:
             return
@@ -87,18 +122,24 @@ class Macro:
         if signature(gate) != signature(self):
             return
         points = np.random.default_rng(0).uniform(-9, 9, (3, gate.num_params)).tolist()
-        try:
-            own = np.array([self.matrix(tuple(point), Cost()) for point in points])
-        except InvalidValueError:  # it is only an error to apply such a gate
-            return
         known = np.array([gate.matrix(point) for point in points])
-        phase = cmath.phase(np.vdot(known, own))
-        if np.abs(own - cmath.exp(1j * phase) * known).max() < 1e-13:
-            self.twin, self.phase = gate, 0.0 if math.isclose(phase, 0, abs_tol=1e-13) else phase
+        found = []
+        for phases in Phases.EITHER, Phases.QISKIT, Phases.SPECIFICATION:
+            try:
+                own = np.array([self.matrix(tuple(point), Cost(), phases) for point in points])
+            except InvalidValueError:  # it is only an error to apply such a gate
+                return
+            phase = cmath.phase(np.vdot(known, own))
+            if np.abs(own - cmath.exp(1j * phase) * known).max() < 1e-13:
+                found += [0.0] if abs(phase) < 1e-13 else [phase] * (phases is Phases.EITHER)
+            if 0.0 in found:
+                break
+        if found:
+            self.twin, self.phase = gate, found[-1]
 
-    def matrix(self, angles: tuple[Term, ...], cost: Cost) -> Array:
-        circuit = Circuit(len(self.qubits))
-        for callee, wires, own, *_ in expand(Call(self, (*self.qubits.values(),), angles), cost):
+    def matrix(self, angles: tuple[Term, ...], cost: Cost, phases: Phases) -> Array:
+        circuit, call = Circuit(len(self.qubits)), Call(self, (*self.qubits.values(),), angles)
+        for callee, wires, own, *_ in expand(call, cost, phases=phases):
             if isinstance(callee, Gate):
                 circuit.append(callee, wires, map(formulas.as_parameter, own))
             elif callee is Mark.PHASE:
@@ -128,40 +169,52 @@ class Macro:
             )
 
 
-Callee = Gate | Macro | Mark
+Callee = Gate | Macro | Mark | Rephased | Duration  # the last is a delay
 
 
 def signature(callee: Callee) -> tuple[int, int]:
     """The numbers of parameters and of qubits."""
     if isinstance(callee, Gate):
         return callee.num_params, len(callee.radices)
-    return (len(callee.params), len(callee.qubits)) if isinstance(callee, Macro) else (1, 0)
+    if isinstance(callee, Macro):
+        return len(callee.params), len(callee.qubits)
+    return signature(callee.gate) if isinstance(callee, Rephased) else (1, 0)
 
 
-def expand(call: Call, cost: Cost, keeps_twins: bool = True) -> Iterator[Call]:
-    """The gates and marks that a call stands for, without modifiers.
+def expand(
+    call: Call, cost: Cost, keeps_twins: bool = True, phases: Phases = Phases.EITHER
+) -> Iterator[Call]:
+    """The gates, marks and delays that a call stands for, without modifiers.
 
     With `keeps_twins`, a definition that is a library gate up to a phase gives those two.
     """
-    stack = [iter([call])]
+    stack = [(iter([call]), phases)]
     while stack:
-        for call in stack[-1]:
-            callee, wires, _, levels, powers = call
-            if callee is Mark.BARRIER:
-                yield Call(callee, wires[len(levels) :], ())
+        calls, phases = stack[-1]
+        for call in calls:
+            callee, wires, angles, levels, powers = call
+            if callee is Mark.BARRIER or callee is Mark.DELAY or type(callee) is Duration:
+                yield Call(callee, wires[len(levels) :], angles)
             elif powers and powers != _INVERSE:
-                stack.append(_powered(call, cost))
+                stack.append((_powered(call, cost, phases), phases))
                 break
             elif isinstance(callee, Macro):
-                stack.append(callee.calls(call, keeps_twins))
+                is_specified = phases is Phases.EITHER and callee.sets_phase
+                inner = Phases.SPECIFICATION if is_specified else phases
+                stack.append((callee.calls(call, keeps_twins and phases is Phases.EITHER), inner))
                 break
+            elif isinstance(callee, Rephased):
+                yield _plain(call._replace(callee=callee.gate))
+                is_seen = phases is Phases.SPECIFICATION or (phases is Phases.EITHER and levels)
+                if is_seen and (phase := callee.phase(angles)) != 0:
+                    yield _plain(Call(Mark.PHASE, wires[:-1], (phase,), levels, powers))
             else:
                 yield _plain(call) if levels or powers else call
         else:
             stack.pop()
 
 
-def _powered(call: Call, cost: Cost) -> Iterator[Call]:
+def _powered(call: Call, cost: Cost, phases: Phases) -> Iterator[Call]:
     """Calls whose power is 1 or -1."""
     callee, _, angles, _, given = call
     powers = [formulas.real(k) for k in given if isinstance(k, float | int)]
@@ -180,22 +233,25 @@ def _powered(call: Call, cost: Cost) -> Iterator[Call]:
                 angle += math.tau * (angle < 1e-12 - math.pi)
             angle = formulas.combine("*", angle, k)
         yield call._replace(angles=(angle,), powers=())
-    elif is_whole and (isinstance(callee, Macro) or not is_fixed or abs(math.prod(powers)) <= 1):
+    elif is_whole and (not isinstance(callee, Gate) or not is_fixed or abs(math.prod(powers)) <= 1):
         times = math.prod(map(int, powers))
         once = call._replace(powers=_INVERSE * (times < 0))
         once.charge(cost, max(abs(times) - 1, 0))
         yield from itertools.repeat(once, abs(times))
     else:
-        gate = _as_gate(callee, numbers, cost)
+        gate = _as_gate(callee, numbers, cost, phases)
         for k in powers:
             cost.add(_NEW_GATE, 0)
             gate = gate.power(k)
         yield call._replace(callee=_by_library_name(gate), angles=(), powers=())
 
 
-def _as_gate(callee: Callee, angles: list[float], cost: Cost) -> Gate:
+def _as_gate(callee: Callee, angles: list[float], cost: Cost, phases: Phases) -> Gate:
     if isinstance(callee, Gate):
         return callee.bind(angles) if angles else callee
+    if isinstance(callee, Rephased):
+        phase: Any = 0.0 if phases is Phases.QISKIT else callee.phase(angles)
+        return Gate.from_matrix(cmath.exp(1j * phase) * callee.gate.matrix(angles))
     assert isinstance(callee, Macro)
     if not 0 < len(callee.qubits) <= MAX_POWERED:
         raise InvalidValueError(
@@ -203,7 +259,8 @@ def _as_gate(callee: Callee, angles: list[float], cost: Cost) -> Gate:
             f"1 to {MAX_POWERED} qubits; take the power first, and then add controls"
         )
     cost.add(4 ** len(callee.qubits), 0)
-    return Gate.from_matrix(callee.matrix(tuple(angles), cost), name=callee.name)
+    phases = Phases.SPECIFICATION if phases is Phases.EITHER else phases
+    return Gate.from_matrix(callee.matrix(tuple(angles), cost, phases), name=callee.name)
 
 
 def _plain(call: Call) -> Call:

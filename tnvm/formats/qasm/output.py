@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tnvm.circuit import conditions
-from tnvm.circuit.barriers import Barrier
 from tnvm.circuit.channel import Channel
 from tnvm.circuit.conditions import Cases
+from tnvm.circuit.directives import Directive, Kind
+from tnvm.circuit.durations import Duration, as_duration, checked
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import global_phase_gate
 from tnvm.circuit.operation import ALWAYS, Condition, Operation
@@ -26,7 +27,7 @@ _UNCONDITIONAL: list[Mapping[int, int]] = [ALWAYS]
 class Output:
     def __init__(self) -> None:
         self.operations: list[Operation] = []
-        self.barriers: list[Barrier] = []
+        self.directives: list[Directive] = []  # a barrier, delay or pragma on no wires is on all
         self.phases: list[float] = []
         self.cost = Cost()
         self.cases = _UNCONDITIONAL  # with none, operations are checked and left out
@@ -45,13 +46,7 @@ class Output:
         if self.cases is _UNCONDITIONAL:
             self.operations.append(Operation(gate, wires, params, ALWAYS, dit))
             return
-        self.cost.add(max(len(self.cases) - 1, 0), 0)
-        for when in self.cases:
-            if self._overwritten is not None:
-                raise Mistake(
-                    "a measurement changes a bit while it is tested, and more follows, which is "
-                    "ambiguous in a Circuit; measure into another bit, or last"
-                )
+        for when in self._each_case():
             self.operations.append(Operation(gate, wires, params, when, dit))
             if dit is not None and self._reads(dit):
                 self._overwritten = dit
@@ -63,15 +58,32 @@ class Output:
             if isinstance(callee, Gate):
                 self.add(callee, wires, params)
             elif callee is Mark.BARRIER:
-                self.mark(wires)
+                self.mark("barrier", wires)
+            elif callee is Mark.DELAY or isinstance(callee, Duration):
+                self.delay(
+                    callee if isinstance(callee, Duration) else as_duration(params[0], "dt"), wires
+                )
             elif is_always and isinstance(params[0], float):
                 self.phases.append(math.remainder(params[0], math.tau))
             else:
                 self.add(global_phase_gate(2), (0,), params)
 
-    def mark(self, wires: tuple[int, ...]) -> None:
-        if wires:
-            self.barriers.append(Barrier(len(self.operations), wires))
+    def mark(self, kind: Kind, wires: tuple[int, ...], *details: Any) -> None:
+        self.directives.append(Directive(kind, len(self.operations), wires, *details))
+
+    def delay(self, duration: Duration, wires: tuple[int, ...]) -> None:
+        for when in self._each_case():
+            self.mark("delay", wires, checked(duration), None, (), when)
+
+    def _each_case(self) -> Iterator[Mapping[int, int]]:
+        self.cost.add(max(len(self.cases) - 1, 0), 0)
+        for when in self.cases:
+            if self._overwritten is not None:
+                raise Mistake(
+                    "a measurement changes a bit while it is tested, and more follows, which is "
+                    "ambiguous in a Circuit; measure into another bit, or last"
+                )
+            yield when
 
     def _free(self, angle: Term) -> Value:
         self.cost.add(0, formulas.size(angle))

@@ -6,22 +6,23 @@ from pathlib import Path
 from tnvm.circuit.circuit import Circuit
 from tnvm.errors import ParseError
 from tnvm.formats.qasm import syntax
+from tnvm.formats.qasm.dialects import Dialect, dialect_of
 from tnvm.formats.qasm.flow import FlowReader
 from tnvm.formats.qasm.statements import checked_length
 from tnvm.support.host import no_collection
 
 
 @no_collection()
-def read(text: str, path: Path | None = None) -> Circuit:
+def read(text: str, path: Path | None = None) -> tuple[Circuit, Dialect]:
     """The circuit of some text. Includes lie beside `path`, or else in the working folder."""
     failures = []
     text = syntax.without_comments(checked_length(text))
     for version in [stated] if (stated := syntax.version_of(text)) else (2, 3):
-        reader = FlowReader(version, is_wary=True)
+        reader = FlowReader(dialect := dialect_of(text, version), is_wary=True)
         try:
             reader.read(text, path)
             if reader.only_counts():
-                reader = FlowReader(version, is_wary=False)
+                reader = FlowReader(dialect, is_wary=False)
                 reader.read(text, path)
             circuit = reader.circuit()
         except ParseError as error:
@@ -35,5 +36,5 @@ def read(text: str, path: Path | None = None) -> Circuit:
                 "for a fraction, write one of them with a point",
                 stacklevel=4,
             )
-        return circuit
+        return circuit, dialect
     raise max(failures, key=lambda failure: failure[0])[1]  # of the version that read further

@@ -2,12 +2,16 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from tnvm.circuit import durations
+from tnvm.circuit.durations import UNITS, Duration
 from tnvm.errors import InvalidValueError
 from tnvm.formats.qasm import formulas
 from tnvm.formats.qasm.cost import Cost
+from tnvm.formats.qasm.dialects import Dialect
 from tnvm.formats.qasm.formulas import Bits, Term, combine, reads_bits
 from tnvm.formats.qasm.macros import Macro
 from tnvm.formats.qasm.syntax import (
@@ -29,6 +33,8 @@ _CONSTANTS: dict[int, dict[str, float]] = {
     | {"tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e, "true": True, "false": False},
 }
 CONSTANT_NAMES = {*_CONSTANTS[3]}
+_MICRO = {"µs": "us", "μs": "us"}  # the micro sign, and the Greek letter
+_QISKITS_COUNTER = re.compile(r"_loop_i_[0-9]+")
 
 
 class Register(NamedTuple):
@@ -39,21 +45,22 @@ class Register(NamedTuple):
 
 class Variable(NamedTuple):
     type: Type
-    value: Term | None  # None before it is given one
+    value: Term | Duration | None  # None before it is given one
     depth: int | None = None  # how many run-time tests were around it; None if it cannot change
     is_counter: bool = False
     born: int = 0  # the measurements before it got its value
 
 
 class Scope:
-    def __init__(self, version: int, cost: Cost) -> None:
-        self.version, self.source = version, Source("", version)
+    def __init__(self, dialect: Dialect, cost: Cost) -> None:
+        self.version, self.source = dialect.version, Source("", dialect.version)
+        self._has_real_angles = dialect is not Dialect.VERSION_3  # integers divide as reals there
         self.names: dict[str, Register | Variable] = {}
         self.defining: Macro | None = None
         self.num_physical = 0  # one more than the highest $k
         self.truncation: str | None = None  # the first quotient of integers in an angle
         self.measured: list[int] = []  # the dits written since a variable first copied any
-        self._cost, self._has_counter = cost, False
+        self._cost = cost
         self._hidden: list[dict[str, Register | Variable | None]] = []  # by each open block
 
     def declare(self, at: int, meaning: Register | Variable) -> None:
@@ -145,7 +152,7 @@ class Scope:
             raise Mistake(f"this must be an integer, not {value:g}", program[0].at)
         return int(value)
 
-    def angle(self, program: Program) -> Term:
+    def angle(self, program: Program, is_exponent: bool = False) -> Term:
         kind, at, _ = program[0]
         try:
             if len(program) == 1 and kind == "number":
@@ -153,33 +160,52 @@ class Scope:
                     return plain
         except ValueError:  # such as 0x1f
             pass
-        value = self.value(program, is_angle=True)
+        value = self.value(program, True, is_exponent)
         if isinstance(value, float | int):
             return formulas.real(value)
         if reads_bits(value):
             raise Unholdable(AT_RUN_TIME, at)
         return value
 
-    def value(self, program: Program, is_angle: bool = False) -> Term:
+    def duration(self, program: Program) -> Duration:
+        if not isinstance(value := self._evaluated(program, False, False), Duration):
+            raise Mistake("this must be a duration, with a unit, as in 40ns", program[0].at)
+        return value
+
+    def value(self, program: Program, is_angle: bool = False, is_exponent: bool = False) -> Term:
+        if isinstance(value := self._evaluated(program, is_angle, is_exponent), Duration):
+            raise Mistake("this must be a number, not a duration", program[0].at)
+        return value
+
+    def _evaluated(self, program: Program, is_angle: bool, is_exponent: bool) -> Term | Duration:
         tokens, stack, at = self.source.tokens, list[Any](), 0
-        is_real, self._has_counter = is_angle and self.version == 2, False
+        is_real = is_angle and self.version == 2
+        counted = list[int]()  # the places on the stack whose values depend on a loop's counter
         try:
             for kind, at, count in program:
                 if kind == "number":
                     stack.append((formulas.real if is_real else formulas.literal)(tokens[at]))
                 elif kind == "name":
+                    if getattr(self.names.get(tokens[at]), "is_counter", False):
+                        counted.append(len(stack))
                     stack.append(self._named(tokens[at], is_angle))
+                elif kind == "duration":
+                    stack.append(_duration(tokens[at - 1], tokens[at]))
                 else:
                     start = len(stack) - count
+                    if is_counted := bool(counted) and counted[-1] >= start:
+                        counted = [*[place for place in counted if place < start], start]
+                    if kind == "/" and is_angle and not self._has_real_angles:
+                        self._check_quotient(stack[-2], stack[-1], is_counted or is_exponent)
                     stack[start:] = [self._apply(kind, tokens[at], stack[start:], is_angle)]
         except InvalidValueError as error:
             mistake = error if isinstance(error, Mistake) else Miscalculation(str(error))
             mistake.at = at
             raise mistake from None
-        result: Term = stack[0]
+        result: Term | Duration = stack[0]
         return result
 
-    def _named(self, name: str, is_angle: bool) -> Term:
+    def _named(self, name: str, is_angle: bool) -> Any:
         is_local = self.defining and any(name in hidden for hidden in self._hidden)
         if self.defining and name in self.defining.params and not is_local:
             return name
@@ -187,15 +213,19 @@ class Scope:
             case None if name in _CONSTANTS[self.version] and (is_angle or self.version == 3):
                 return _CONSTANTS[self.version][name]
             case Variable(value=float() | int() as number, is_counter=is_counter):
-                self._has_counter |= is_counter
-                return number
+                # Qiskit writes _loop_i_0/4 for a real quotient.
+                is_real = is_angle and is_counter and _QISKITS_COUNTER.fullmatch(name)
+                return formulas.real(number) if is_real else number
+            case Variable(value=Duration() as duration):
+                return duration
+            case Variable(Type("duration" | "stretch"), None):
+                raise Unholdable(f"the duration {show(name)}, which has no value; make it a const")
             case Variable(value=None):
                 raise Mistake(
                     f"{show(name)} has no number here: it got none, or one only in a branch"
                 )
-            case Variable(value=value, born=born) if value is not None and (
-                is_local or not self.defining
-            ):
+            case Variable(value=value, born=born) if is_local or not self.defining:
+                assert not isinstance(value, Duration | None)
                 if reads_bits(value) and self._has_changed(value, born):
                     raise Mistake(
                         f"{show(name)} copies bits that have changed; measure into others"
@@ -207,7 +237,11 @@ class Scope:
             raise Mistake(f"unknown name {show(name)} in an angle")
         raise Mistake(f"{show(name)} is not a register of bits, or a number; declare it first")
 
-    def _apply(self, kind: str, text: str, operands: list[Any], is_angle: bool) -> Term:
+    def _apply(self, kind: str, text: str, operands: list[Any], is_angle: bool) -> Any:
+        if Duration in map(type, operands):
+            if kind == "unary" and text in "+-":
+                return durations.combine("*", *operands, int(f"{text}1"))
+            return durations.combine(text, *operands)
         if kind == "unary":
             kind, operands = unary(text, *operands)
         elif kind == "function":
@@ -220,22 +254,32 @@ class Scope:
             return converted(operands[-1], Type(text, *map(as_width, operands[:-1])))
         elif kind == "element":
             return element(self._named(text, False), operands)
-        elif kind == "duration":
-            raise Mistake(f"unexpected {show(text)} after a number; is a '*' missing?")
         if self.version == 2:
             return combine(kind, *operands)
         if kind == "/" and isinstance(operands[0], int) and isinstance(operands[1], int):
-            # Qiskit writes and reads i/4 as a real quotient, for a loop's counter.
-            kind = "/" if is_angle and self._has_counter else "//"
-            if is_angle and kind == "//" and operands[1] and operands[0] % operands[1]:
-                quotient = f"{show(int(operands[0]))}/{show(int(operands[1]))}"
-                self.truncation = (
-                    self.truncation or f"{quotient} is {show(combine(kind, *operands))}"
-                )
+            kind = "/" if is_angle and self._has_real_angles else "//"
         return typed(kind, *operands)
+
+    def _check_quotient(self, a: Any, b: Any, is_disputed: bool) -> None:
+        """Qiskit divides a loop's counter as a real, and old libraries have `pow(1/2) @ z`."""
+        if not (isinstance(a, int) and isinstance(b, int) and b and a % b):
+            return
+        quotient = f"{show(int(a))}/{show(int(b))} is {show(combine('//', a, b))}"
+        if is_disputed:
+            raise Mistake(
+                f"by the specification {quotient}, and other readers take a fraction here; write "
+                "one number with a point, as in i/2.0, or keep the quotient in an int first"
+            )
+        self.truncation = self.truncation or quotient
 
     def _has_changed(self, value: Term, born: int) -> bool:
         since = self.measured[born:]
         self._cost.add(0, formulas.size(value) * (1 + len(since)))
         read = [own.dits for own in formulas.unknowns(value) if isinstance(own, Bits)]
         return any(dit in dits for dits in read for dit in since)
+
+
+def _duration(number: str, unit: str) -> Duration:
+    if _MICRO.get(unit, unit) not in UNITS:
+        raise Mistake(f"unexpected {show(unit)} after a number; is a '*' missing?")
+    return Duration(formulas.real(formulas.literal(number)), _MICRO.get(unit, unit))

@@ -64,7 +64,7 @@ class Shortcut:
         if type(callee) is Gate and counts == (len(angles), len(wires)):
             self._output.operations.append(Operation(callee, wires, angles))
         elif name == "barrier" and not angles:
-            self._output.mark(wires)
+            self._output.mark("barrier", wires)
         else:
             return 0
         return len(wires) + len(angles)

@@ -1,7 +1,9 @@
 """How to write each library gate with the gates of the original qelib1.inc.
 
 Readers differ in what else they know, so every other gate is defined in the file that uses it.
-Each definition has its gate's exact phase, and no `u3`, on whose phase readers differ.
+Each definition has its gate's exact phase, and no `u3`, on whose phase readers differ. They differ
+on `cu3` too: the paper's lacks a phase on the control, and Cirq reduces its first angle.
+BQSKit overlooks brackets inside an angle, so there are none.
 """
 
 import math
@@ -54,7 +56,10 @@ _SIGNATURES_AND_BODIES = {
     "csxdg a,b": "h b; cu1(-pi/2) a,b; h b;",
     "crx(theta) a,b": "h b; crz(theta) a,b; h b;",
     "cry(theta) a,b": "cx a,b; ry(-theta/2) b; cx a,b; ry(theta/2) b;",
-    "cu(theta,phi,lam,gamma) a,b": "u1(gamma) a; cu3(theta,phi,lam) a,b;",
+    "cu(theta,phi,lam,gamma) a,b": (
+        "u1(gamma+lam/2+phi/2) a; u1(lam/2-phi/2) b; cx a,b; u1(-phi/2-lam/2) b; ry(-theta/2) b; "
+        "cx a,b; ry(theta/2) b; u1(phi) b;"
+    ),
     "swap a,b": "cx a,b; cx b,a; cx a,b;",
     "iswap a,b": "s a; s b; h a; cx a,b; cx b,a; h b;",
     "iswapdg a,b": "h b; cx b,a; cx a,b; h a; sdg a; sdg b;",
@@ -72,7 +77,7 @@ _SIGNATURES_AND_BODIES = {
     "sqrt_iswapdg a,b": _xx_and_yy("pi/4", "pi/4"),
     "syc a,b": f"{_xx_and_yy('pi/2', 'pi/2')} cu1(-pi/6) a,b;",
     "sycdg a,b": f"{_xx_and_yy('-pi/2', '-pi/2')} cu1(pi/6) a,b;",
-    "phased_xz(ex,ez,axis) a": "u1(-pi*axis) a; h a; u1(pi*ex) a; h a; u1(pi*(ez+axis)) a;",
+    "phased_xz(ex,ez,axis) a": "u1(-pi*axis) a; h a; u1(pi*ex) a; h a; u1(pi*ez+pi*axis) a;",
     "gpi(phi) a": "u1(-phi) a; x a; u1(phi) a;",
     "gpi2(phi) a": "u1(-phi) a; rx(pi/2) a; u1(phi) a;",
     "ms(phi0,phi1,theta) a,b": (

@@ -3,32 +3,47 @@
 import itertools
 import math
 import os
+import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tnvm.circuit.channel import builtin_channel
+from tnvm.circuit.channel import builtin_channel, kind_named
 from tnvm.circuit.circuit import Circuit, order_parameters, with_operations
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Named
 from tnvm.errors import FileError, InvalidValueError, ParseError, ResourceError
 from tnvm.formats.qasm import dialects, formulas, syntax
-from tnvm.formats.qasm.cost import MAX_OPERATIONS
+from tnvm.formats.qasm.braket import unitary_in
+from tnvm.formats.qasm.cost import MAX_STATEMENTS
+from tnvm.formats.qasm.dialects import Dialect
 from tnvm.formats.qasm.formulas import Term
-from tnvm.formats.qasm.macros import Call, Callee, Macro, Mark, signature
+from tnvm.formats.qasm.macros import (
+    SPECIFIED_PHASES,
+    Call,
+    Callee,
+    Macro,
+    Mark,
+    Rephased,
+    signature,
+)
 from tnvm.formats.qasm.output import Output
 from tnvm.formats.qasm.scope import PI, Register, Scope
 from tnvm.formats.qasm.shortcut import Shortcut
 from tnvm.formats.qasm.syntax import Mistake, Operand, Program, Source, Statement, Unholdable
 from tnvm.support.checks import MAX_WIRES, show
-from tnvm.support.paths import MAX_BYTES, as_path, read_bytes
+from tnvm.support.host import require_memory
+from tnvm.support.paths import MAX_BYTES, as_path, decoded, read_bytes
 
 MAX_INCLUDES, MAX_NESTING = 100, 100
-_IN_DEFINITIONS = {*"call modified barrier nothing delay for_ if_ block constant".split()}
+_IN_DEFINITIONS = {*"call modified barrier nothing delay for_ if_ block constant annotated".split()}
 _VERSIONS = {2: (2,), 3: (3, 3.1)}
 _OWN_GATES = {2: ("U", "CX"), 3: ("U",)}  # of the language itself
 _AT_THE_TOP = {"version", "include", "qreg", "qubit", "input", "gate", "opaque"}
+_QISKITS_DELAY = re.compile("delay(_[0-9]+)?")  # it numbers those of other lengths
+_BYTES_PER_STATEMENT = 400
 _REPEATABLE, _MOST_REMEMBERED = {"call", "modified", "measure", "record", "reset"}, 50_000
 
 
@@ -41,13 +56,14 @@ def checked_length(text: str, earlier: int = 0) -> str:
 class Reader:
     """Each kind of statement has a method, named after its rule in the grammar."""
 
-    def __init__(self, version: int, is_wary: bool) -> None:
-        self.version, self.is_wary = version, is_wary
+    def __init__(self, dialect: Dialect, is_wary: bool) -> None:
+        self.dialect, self.version, self.is_wary = dialect, dialect.version, is_wary
         self.output = Output()
-        self.scope, self.cost = Scope(version, self.output.cost), self.output.cost
+        self.scope, self.cost = Scope(dialect, self.output.cost), self.output.cost
         self.sizes = {"qubit": 0, "bit": 0}
         self.registers: dict[str, dict[str, range]] = {"qubit": {}, "bit": {}}
         self.inputs: list[Named] = []
+        self.stretches, self.open_boxes = Counter[str](), list[int]()  # the last by directive
         self.has_copies = False  # whether any variable has held measured bits
         self.macros: dict[str, Macro] = {}
         # By its text, what a statement added and cost. That holds while no name changes meaning.
@@ -56,15 +72,17 @@ class Reader:
         self.progress: tuple[int, bool, int] | None = None
         self._callees: dict[str, tuple[Callee, tuple[int, int]]] = {}
         self._marked: dict[tuple[Sequence[int], ...], tuple[int, ...]] = {}  # barriers share wires
-        self._characters = self._statements = self._includes = self._nesting = 0
+        self._includes = self._nesting = 0
+        self._states_version = False
         self._open_files: list[Path | None] = []
 
     def read(self, text: str, path: Path | None) -> None:
         """Of text without comments."""
-        self._characters += len(text)
-        self._statements += text.count(";") + text.count("}")
-        if self._statements > MAX_OPERATIONS:
-            raise ParseError(f"the text has more than the limit of {MAX_OPERATIONS:,} statements")
+        self.cost.characters += len(text)
+        self.cost.statements += (count := text.count(";") + text.count("}"))
+        if self.cost.statements > MAX_STATEMENTS:
+            raise ParseError(f"the text has more than the limit of {MAX_STATEMENTS:,} statements")
+        require_memory(_BYTES_PER_STATEMENT * count, f"reading {count:,} statements")
         outer, source = self.scope.source, Source(text, self.version)
         self.scope.source = source
         self._open_files.append(path)
@@ -81,7 +99,7 @@ class Reader:
 
     def _run_all(self, source: Source) -> None:
         pieces, effects, cost, output = source.pieces, self.effects, self.cost, self.output
-        operations, barriers, phases = output.operations, output.barriers, output.phases
+        operations, directives, phases = output.operations, output.directives, output.phases
         shortcut = Shortcut(self.scope.names, self._callees, output).add
         while source.done < len(pieces):
             if effect := effects.get(piece := pieces[source.done]):
@@ -95,15 +113,15 @@ class Reader:
                 continue
             kind, parts = source.parse_next()
             start, count, terms = len(operations), cost.operations, cost.terms
-            marks = len(barriers) + len(phases)
+            marks = len(directives) + len(phases)
             getattr(self, f"_{kind}")(*parts)
-            is_plain = kind in _REPEATABLE and marks == len(barriers) + len(phases)
+            is_plain = kind in _REPEATABLE and marks == len(directives) + len(phases)
             if is_plain and len(effects) < _MOST_REMEMBERED and not self.has_copies:
                 effects[piece] = operations[start:], cost.operations - count, cost.terms - terms
 
     def only_counts(self) -> bool:
         """A short text that expands a lot is first read without building, to meet a limit early."""
-        return self.is_wary and self.cost.operations > 50_000 + 5 * self._statements
+        return self.is_wary and self.cost.operations > 50_000 + 5 * self.cost.statements
 
     def circuit(self) -> Circuit:
         declared, physical = self.sizes["qubit"], self.scope.num_physical
@@ -113,18 +131,25 @@ class Reader:
             line = "qreg q[2];" if self.version == 2 else "qubit[2] q;"
             raise ParseError(f"no qubits are declared; a circuit needs a line like '{line}'", 1, 1)
         bits, qubits = self.registers["bit"], self.registers["qubit"]
-        empty = Circuit(declared or physical, self.sizes["bit"], bits, qubits)
-        circuit = with_operations(empty, self.output.operations, self.output.barriers)
+        empty = Circuit(
+            declared or physical, self.sizes["bit"], bits, qubits, physical=not declared
+        )
+        everything = tuple(range(declared or physical))
+        directives = [
+            own if own.wires or own.kind in ("box", "end") else own._replace(wires=everything)
+            for own in self.output.directives
+        ]
+        circuit = with_operations(empty, self.output.operations, directives)
         circuit.global_phase = math.remainder(math.fsum(self.output.phases), math.tau)
         order_parameters(circuit, self.inputs)
         return circuit
 
-    def _run(self, statement: Statement) -> None:
-        """One that lies inside another."""
+    def _run(self, statement: Statement, is_nested: bool = True) -> None:
+        """One that lies inside another, or only behind an annotation."""
         kind, parts = statement
         if self.scope.defining and kind not in _IN_DEFINITIONS:
             raise Mistake("a definition holds only gates and barriers; is a '}' missing?")
-        if kind in _AT_THE_TOP:
+        if kind in _AT_THE_TOP and is_nested:
             raise Mistake("this cannot stand inside a block or a loop; is a '}' missing?")
         if self._nesting >= MAX_NESTING:
             raise Mistake(f"blocks, loops and tests nest deeper than the limit of {MAX_NESTING}")
@@ -142,7 +167,7 @@ class Reader:
         self.cost.add(0, len(source.tokens) * bool(self._nesting))  # a loop may repeat it
         return None if statement.kind == "end" else statement
 
-    def _block(self, duration: Program | None = None) -> None:
+    def _block(self) -> None:
         with self.scope.block():
             while statement := self._next_in_block():
                 self._run(statement)
@@ -156,7 +181,7 @@ class Reader:
     # Declarations
 
     def _version(self, at: int) -> None:
-        number = self.scope.source.tokens[at]
+        number, self._states_version = self.scope.source.tokens[at], True
         if formulas.literal(number) not in _VERSIONS[self.version]:
             raise Mistake(
                 f"this is OpenQASM {number[:10]}, and tnvm reads 2.0, 3.0 and 3.1, one to a file",
@@ -178,7 +203,7 @@ class Reader:
         if (path := path.resolve()) in self._open_files:
             raise Mistake(f"{show(name)} includes itself")
         try:
-            text = checked_length(syntax.text_of(read_bytes(path)), self._characters)
+            text = checked_length(decoded(read_bytes(path)), self.cost.characters)
             self.read(syntax.without_comments(text), path)
         except (ParseError, FileError) as error:
             raise Mistake(f"in the included file {show(name)}: {error}") from None
@@ -210,7 +235,10 @@ class Reader:
 
     def _opaque(self, name: int, params: Sequence[int], qubits: Sequence[int]) -> None:
         macro = self._new_macro(name, params, qubits)
-        macro.is_opaque = macro.name != "delay"  # Qiskit's, which does nothing
+        if _QISKITS_DELAY.fullmatch(macro.name) and signature(macro) == (1, 1):
+            macro.append(Call(Mark.DELAY, (0,), (*macro.params,)))
+        else:
+            macro.is_opaque = True
         self._define(macro)
 
     def _new_macro(self, at: int, params: Sequence[int], qubits: Sequence[int]) -> Macro:
@@ -243,29 +271,48 @@ class Reader:
             self.cost.add(0, sum([len(self._members(operand, "qubit")) for operand in operands]))
 
     def _barrier(self, operands: Sequence[Operand]) -> None:
+        self._directive(Mark.BARRIER, operands)
+
+    def _directive(self, callee: Callee, operands: Sequence[Operand]) -> None:
+        """A barrier or a delay. Without operands it is on all qubits."""
         if macro := self.scope.defining:
             marked = dict.fromkeys(self._positions(macro, operands) or macro.qubits.values())
             self.cost.add_memory(1)
-            macro.append(Call(Mark.BARRIER, tuple(marked), ()))
-            return
-        everything = range(self.sizes["qubit"] or self.scope.num_physical)
-        chosen = tuple([self._members(operand, "qubit") for operand in operands] or [everything])
+            if marked:
+                macro.append(Call(callee, tuple(marked), ()))
+        elif (wires := self._wires(operands)) or not operands:
+            self.output.apply(Call(callee, wires, ()))
+
+    def _wires(self, operands: Sequence[Operand]) -> tuple[int, ...]:
+        chosen = tuple([self._members(operand, "qubit") for operand in operands])
         is_new = chosen not in self._marked
         self.cost.add(0, sum([len(own) for own in chosen if is_new or type(own) is tuple]))
         if is_new:
             self._marked[chosen] = tuple(dict.fromkeys(itertools.chain(*chosen)))
-        self.output.mark(self._marked[chosen])
+        return self._marked[chosen]
 
-    def _measure(self, qubit: Operand, bit: Operand | None) -> None:
+    def _pragma(self, at: int, operands: Sequence[Operand]) -> None:
+        text = syntax.unquoted(self.scope.source.tokens[at])
+        if not operands:
+            self.output.mark("pragma", (), None, text)
+            return
+        gate = unitary_in(text[text.find("(") :])
+        wires = tuple([wire for own in operands for wire in self._members(own, "qubit")])
+        if gate.radices != (2,) * len(wires):
+            raise Mistake(f"this matrix does not act on {len(wires)} qubits")
+        self.cost.add(1, 4 ** len(wires))
+        self.output.add(gate, _distinct(wires, gate.name, 0))
+
+    def _measure(self, qubit: Operand, bit: Operand | None, name: str = "measure") -> None:
         wires = self._members(qubit, "qubit")
         dits = [None] * len(wires) if bit is None else self._members(bit, "bit")
         if len(wires) != len(dits):
             raise Mistake(f"measure needs as many bits as qubits, not {len(dits)} for {len(wires)}")
-        self._add_channels("measure", wires, dits)
+        self._add_channels(name, wires, dits)
 
-    def _reset(self, qubit: Operand) -> None:
+    def _reset(self, qubit: Operand, name: str = "reset") -> None:
         wires = self._members(qubit, "qubit")
-        self._add_channels("reset", wires, [None] * len(wires))
+        self._add_channels(name, wires, [None] * len(wires))
 
     def _add_channels(self, name: str, wires: Sequence[int], dits: Sequence[int | None]) -> None:
         self.cost.add(len(wires), len(wires))
@@ -283,7 +330,13 @@ class Reader:
     ) -> None:
         scope = self.scope
         name = scope.source.tokens[at]
+        if name not in self._callees and name not in self.macros and kind_named(name) == "reset":
+            if not (arguments or operands[1:] or levels or powers or scope.defining) and operands:
+                return self._reset(operands[0], name)
         callee, counts = self._callees.get(name) or self._find(name, at)
+        if (levels or powers or scope.defining) and self.dialect is Dialect.VERSION_3:
+            if isinstance(callee, Gate) and name in SPECIFIED_PHASES:
+                callee = Rephased(callee, SPECIFIED_PHASES[name])
         if counts != (len(arguments), len(operands) - len(levels)):
             if callee is Mark.PHASE and len(arguments) == 1 and len(operands) > len(levels):
                 self._check_unused(operands[len(levels) :])  # a phase is the same on any qubits
@@ -296,6 +349,8 @@ class Reader:
                 wanted = counts[1] + len(levels)
                 raise Mistake(f"{show(name)} acts on {wanted} qubits, not {len(operands)}", at)
         angles = tuple([scope.angle(argument) for argument in arguments])
+        if callee is Mark.PHASE and self.version == 2:  # PennyLane's GlobalPhase(a) is e^(-ia)
+            angles = (formulas.combine("-", 0.0, *angles),)
         if macro := scope.defining:
             self.cost.add_memory(
                 1 + sum([a.size for a in angles if isinstance(a, formulas.Formula)])
@@ -321,12 +376,12 @@ class Reader:
     def _find(self, name: str, at: int) -> tuple[Callee, tuple[int, int]]:
         if name in self.macros:
             callee: Callee = self.macros[name]
-        elif name in dialects.BUILT_IN:
+        elif name in dialects.BUILT_IN[self.version]:
             callee = dialects.built_in(name)
-        elif name == "gphase" and self.version == 3:
+        elif name == "gphase" and (self.version == 3 or self._states_version):
             callee = Mark.PHASE
         else:
-            is_near = name.lower() in dialects.BUILT_IN
+            is_near = name.lower() in dialects.BUILT_IN[self.version]
             hint = f"did you mean {name.lower()!r}?" if is_near else "define it first"
             raise Mistake(f"unknown gate {show(name)}; {hint}", at)
         return self._callees.setdefault(name, (callee, signature(callee)))

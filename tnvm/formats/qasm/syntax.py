@@ -22,10 +22,11 @@ MAX_STATEMENT = 1_000_000  # characters
 
 _QUOTED = r"""(?:"[^"\n]*+"|'[^'\n]*+')"""
 _COMMENT = rf"({_QUOTED})|//[^\n]*+|(/\*)(?s:.*?)(\*/|\Z)"
-# Pragmas and annotations count as comments, but for those of Braket that add operations.
-_PRAGMA = r"(?:#pragma|pragma(?!.*;))[ \t]++(?!braket[ \t]++(?:unitary|noise))"
-_NOTE = rf"|(?m:^)[ \t]*+(?:@\w|{_PRAGMA}).*"
-_VERSION = re.compile(r"\s*+OPENQASM\s*+0*+([23])")
+_PRAGMA = r"(?:#pragma|pragma(?!.*;))[ \t]++(?!braket[ \t]++noise)"
+_NOTE = rf"|(?m:^)[ \t]*+(?:@(\w.*)|{_PRAGMA}(.*))"
+_WITH_QUBITS = re.compile(r"(braket unitary ?\(.*\))(.*)")
+_VERSION = re.compile(r'(?:\s*+# "[^"]*+";)*+\s*+OPENQASM\s*+0*+([23])')
+VERBATIM_PRAGMA = "braket verbatim"
 _SET = r"\{\s*+[^;{}]++\}"  # a block has a semicolon, or is empty
 _STATEMENT = {
     version: re.compile(rf"""(?=\S)(?:[^;{{}}"']++|{_QUOTED}|["']{sets})*+[;{{}}]?""")
@@ -50,11 +51,12 @@ _REFUSED = {
     "extern": "an 'extern' function; work its result out beforehand, or make it an 'input'",
     "def": "a 'def' subroutine; write it out, or make it a 'gate'",
     **{w: f"'{w}'; use plain numbers" for w in "array complex durationof".split()},
-    "nop": "'nop'; leave it out",
-    "pragma": "this 'pragma', which stands for an operation; write that as gates",
+    "pragma": "this 'pragma', which stands for noise; leave it out, and see tnvm.channels",
 }
 _KEYWORDS = "OPENQASM include qreg creg gate barrier if measure reset".split()
-_KEYWORDS_3 = "qubit bit input output const let else for in switch case default box delay".split()
+_KEYWORDS_3 = (
+    "qubit bit input output const let else for in switch case default box delay nop".split()
+)
 TYPES = "int uint float angle bool duration stretch".split()
 _MODIFIERS = "inv pow ctrl negctrl".split()
 RESERVED = {*_KEYWORDS, *_KEYWORDS_3, *TYPES, *_MODIFIERS, *_REFUSED}
@@ -121,20 +123,33 @@ class Statement(NamedTuple):
     parts: tuple[Any, ...]
 
 
-def text_of(data: bytes) -> str:
-    return data.decode("utf-8-sig", "replace")  # comments may be in any encoding
-
-
 def without_comments(text: str) -> str:
-    """The same lines and columns, with plain newlines."""
+    """The same lines and columns, with plain newlines. Pragmas and annotations, which end with
+    their lines, are put in quotes: `# "pragma";` and `@ "annotation"`."""
 
     def blank(found: re.Match[str]) -> str:
         if found[2] and not found[3]:
             raise ParseError("this comment has no closing '*/'", *_place(text, found.start()))
+        if found.lastindex in (4, 5):
+            return _quoted(found[found.lastindex].strip(), is_pragma=found.lastindex == 5)
         return found[1] or (re.sub(".", " ", found[0]) if found[2] else "")
 
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
     return re.sub(_COMMENT + _NOTE * ("pragma" in text or "@" in text), blank, text)
+
+
+def _quoted(note: str, is_pragma: bool) -> str:
+    words, qubits = " ".join(note.partition("//")[0].split()), ""
+    if is_pragma and words == VERBATIM_PRAGMA:  # it belongs to the box that follows
+        return f'@ "{VERBATIM_PRAGMA}"'
+    if is_pragma and (found := _WITH_QUBITS.fullmatch(words)):
+        note, qubits = found.groups()
+    text = note.replace("%", "%25").replace('"', "%22")
+    return f'# "{text}"{qubits};' if is_pragma else f'@ "{text}"'
+
+
+def unquoted(token: str) -> str:
+    return token[1:-1].replace("%22", '"').replace("%25", "%")
 
 
 def version_of(text: str) -> int | None:
@@ -183,7 +198,7 @@ class Source:
 
     def _explain(self, error: Any, piece: str) -> Mistake:
         if "\0" in piece or "\ufffd" in piece:
-            return Mistake("this is not UTF-8 text; if the file is UTF-16, save it as UTF-8")
+            return Mistake("this is not text in UTF-8 or UTF-16; save the file as UTF-8")
         if piece.startswith("{") and (self._version == 2 or '"' in piece):
             return Mistake("unexpected '{'; if this is a circuit saved as JSON, use tnvm.load")
         accepted = error.interactive_parser.accepts()
@@ -256,7 +271,7 @@ class _Parts(lark.Transformer[Any, Any]):
         return Step(str(children[1]), children[1].line - 1, 2), children[::2]
 
     def duration(self, children: list[Any]) -> _Tree:
-        return Step("duration", children[1].line - 1), ()
+        return Step("duration", children[1].line - 1), ()  # its number is the token before
 
     def expression(self, trees: list[_Tree]) -> Program:
         steps = []

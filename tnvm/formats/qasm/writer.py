@@ -5,10 +5,11 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.channel import Channel, builtin_kind
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.contents import instructions_of
 from tnvm.circuit.decompose import OutOfReachError
+from tnvm.circuit.directives import Directive
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Value
@@ -21,7 +22,8 @@ _PARTS_OF_PI = 3 << 10
 
 class Writer(ABC):
     version: int
-    measurement: str  # a template
+    measurement: str  # templates, in which `name` is the channel's
+    reset: str
 
     def __init__(self, circuit: Circuit, reserved: Iterable[str]) -> None:
         for what, radices in ("wire", circuit.radices), ("dit", circuit.dits):
@@ -44,6 +46,13 @@ class Writer(ABC):
     @abstractmethod
     def under(self, when: Mapping[int, int], statements: list[str]) -> list[str]: ...
 
+    @abstractmethod
+    def directive(self, directive: Directive) -> list[str]: ...
+
+    def barrier(self, wires: tuple[int, ...]) -> str:
+        qubits = [self.qubits[wire] for wire in wires]
+        return call("barrier", (), self.qregs.values() if qubits == self.qubits else qubits)
+
     def name_registers(self, runs_of_bits: list[range]) -> None:
         circuit = self.circuit
         own_bits, own_qubits = (  # the circuit's own names have the first choice
@@ -63,8 +72,11 @@ class Writer(ABC):
         return [*[(name, len(run)) for run, name in self.cregs.items()], *spare]
 
     def statements(self) -> list[str]:
-        steps = interleaved(self.circuit, self.circuit.barriers)
-        return [line for step in steps for line in self._lines(step)]
+        return [
+            line
+            for own in instructions_of(self.circuit)
+            for line in (self.directive(own) if isinstance(own, Directive) else self._lines(own))
+        ]
 
     def new_name(self, wish: str) -> str:
         """A name like `wish` that is legal and unused. Nothing else of a user's text is written."""
@@ -84,13 +96,9 @@ class Writer(ABC):
             for run in runs
         }
 
-    def _lines(self, step: Operation | Barrier) -> list[str]:
-        qubits = [self.qubits[wire] for wire in step.wires]
-        if isinstance(step, Barrier):
-            return [
-                f"barrier {','.join(self.qregs.values() if qubits == self.qubits else qubits)};"
-            ]
-        gate, _, params, when, dit = step
+    def _lines(self, operation: Operation) -> list[str]:
+        gate, wires, params, when, dit = operation
+        qubits = [self.qubits[wire] for wire in wires]
         if isinstance(gate, Channel):
             statements = [self._channel(gate, qubits[0], dit)]
         else:
@@ -105,8 +113,9 @@ class Writer(ABC):
 
     def _channel(self, channel: Channel, qubit: str, dit: int | None) -> str:
         kind = builtin_kind(channel)
+        name = {"initialize": "reset", "discard": "measure"}.get(channel.name, channel.name)
         if kind in ("reset", "initialize") and dit is None:
-            return f"reset {qubit};"
+            return self.reset.format(name=name, qubit=qubit)
         if kind not in ("measure", "discard"):
             raise InvalidValueError(
                 f"OpenQASM cannot hold the channel {show(channel.name)}; write JSON with tnvm.save"
@@ -114,7 +123,7 @@ class Writer(ABC):
         if dit is None:
             self.unrecorded = self.unrecorded or self.new_name("unrecorded")
         bit = f"{self.unrecorded}[0]" if dit is None else self.bits[dit]
-        return self.measurement.format(qubit=qubit, bit=bit)
+        return self.measurement.format(name=name, qubit=qubit, bit=bit)
 
 
 def call(name: str, angles: Iterable[str], qubits: Iterable[str]) -> str:

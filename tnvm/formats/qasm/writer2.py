@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.directives import Directive
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.splitting import as_u3_and_cx
 from tnvm.errors import InvalidValueError
@@ -18,7 +19,7 @@ _FUNCTIONS = "sin cos tan asin acos atan exp sqrt ln".split()
 
 
 class Writer2(Writer):
-    version, measurement = 2, "measure {qubit} -> {bit};"
+    version, measurement, reset = 2, "measure {qubit} -> {bit};", "reset {qubit};"
 
     def __init__(self, circuit: Circuit) -> None:
         if circuit.num_params:
@@ -55,11 +56,23 @@ class Writer2(Writer):
             f"if ({register} == {value}) {statements[0]}" for value in self._layout.values(when)
         ]
 
+    def directive(self, directive: Directive) -> list[str]:
+        if directive.kind == "barrier" or not holds(directive):
+            return [self.barrier(directive.wires)]
+        assert directive.duration
+        self.definitions["delay"] = "opaque delay(t) a;"
+        time = str(directive.duration).removesuffix("dt")
+        time = time if time.isdigit() else number(directive.duration.value)
+        return [call("delay", [time], [self.qubits[wire]]) for wire in directive.wires]
+
     def calls(self, gate: Gate, params: Sequence[Any], qubits: list[str]) -> list[str]:
         if spelling := library_spelling(gate):
-            if spelling.name in DEFINITIONS:
-                self.definitions[spelling.name] = DEFINITIONS[spelling.name]
-            return [call(spelling.name, map(number, spelling.angles(*params)), qubits)]
+            name, angles = spelling.name, spelling.angles(*params)
+            if name == "cu3":
+                name, angles = "cu", (*angles, 0.0)
+            if name in DEFINITIONS:
+                self.definitions[name] = DEFINITIONS[name]
+            return [call(name, map(number, angles), qubits)]
         if (gate, params) not in self._custom:
             own, name = local_qubits(len(qubits)), self.new_name(gate.name)
             body = [
@@ -69,3 +82,11 @@ class Writer2(Writer):
             self.definitions[name] = f"gate {name} {','.join(own)} {{ {' '.join(body)} }}"
             self._custom[gate, params] = name
         return [call(self._custom[gate, params], (), qubits)]
+
+
+def holds(directive: Directive) -> bool:
+    """Version 2 has barriers, and through Qiskit an opaque delay in dt."""
+    is_in_dt = directive.duration is not None and directive.duration[1:] == ("dt", ())
+    return directive.kind == "barrier" or (
+        directive.kind == "delay" and is_in_dt and not directive.when
+    )

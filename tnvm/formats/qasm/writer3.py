@@ -1,16 +1,18 @@
 """From a circuit to OpenQASM 3, with its phase, its controls and its free parameters.
 
-Qiskit and the specification give `U` different phases. So it never stands under a control, where
-that would show.
+Qiskit and the specification give `U`, `u3` and `u2` different phases. So they never stand under a
+control, where that would show, nor in a definition that sets a phase.
 """
 
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.decompose import OutOfReachError
+from tnvm.circuit.directives import VERBATIM, Directive, box_ends, wires_within
+from tnvm.circuit.durations import Duration
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import global_phase_gate
 from tnvm.circuit.parameters import Expression, Parameter, Value, formula_of
@@ -23,26 +25,33 @@ from tnvm.formats.qasm.formulas import FUNCTIONS
 from tnvm.formats.qasm.registers import MAX_TESTED, cover, named_runs
 from tnvm.formats.qasm.scope import CONSTANT_NAMES
 from tnvm.formats.qasm.spelling import DEFINITIONS, spelled
-from tnvm.formats.qasm.syntax import RESERVED
+from tnvm.formats.qasm.syntax import RESERVED, VERBATIM_PRAGMA
 from tnvm.formats.qasm.writer import Writer, call, local_qubits, number
+from tnvm.support.checks import show
 
 _OTHER_WORDS = """gphase phase cphase void readonly mutable sizeof popcount rotl rotr
     real imag im dt ns us µs ms""".split()
-_IN_STDGATES = {"sx", "crx", "cry", "cu", "swap", "cswap"}
-_NEWER_NAMES = {"u1": "p", "cu1": "cp", "u3": "U", "cu3": "cu"}
 _FUNCTIONS = {name: name for name in "sin cos tan exp log".split()}
 _FUNCTIONS |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan")}
+_NOTE = re.compile(r"(?!braket\s+(unitary|noise|verbatim))\w")  # those three are instructions
 _MOST_NESTED = 16  # tests of single bits
 
 Controls = Sequence[tuple[str, int]]  # each qubit, and the level on which it is active
 
 
 class Writer3(Writer):
-    version, measurement = 3, "{bit} = measure {qubit};"
+    version, measurement, reset = 3, "{bit} = {name} {qubit};", "{name} {qubit};"
+    includes: Sequence[str] = ('include "stdgates.inc";',)
+    # For each gate that needs no definition here, and has another name or none in qelib1.inc:
+    names: ClassVar[Mapping[str, str]] = {"u1": "p", "cu1": "cp", "u3": "U"} | {
+        name: name for name in ("sx", "crx", "cry", "cu", "swap", "cswap")
+    }
+    lacking: Sequence[str] = ()  # of qelib1.inc
 
     def __init__(self, circuit: Circuit) -> None:
         words = [*RESERVED, *_OTHER_WORDS, *CONSTANT_NAMES, *FUNCTIONS]
-        super().__init__(circuit, [*words, *STANDARD, *DEFINITIONS])
+        gates = [*STANDARD, *DEFINITIONS, *self.names.values()]
+        super().__init__(circuit, [*words, *gates])
         named = {p: self.new_name(p.name) for p in circuit.parameters if p.name}
         self.name_registers(cover(named_runs(circuit.registers), len(circuit.dits)))
         width = len(str(circuit.num_params - 1))  # since Qiskit sorts them as text
@@ -50,21 +59,62 @@ class Writer3(Writer):
             p: named.get(p) or self.new_name(f"x_{k:0{width}}")
             for k, p in enumerate(circuit.parameters)
         }
-        self._custom: dict[tuple[Gate, tuple[float, ...], bool], str] = {}
+        self._custom: dict[tuple[Gate, tuple[float, ...], bool], tuple[str, float]] = {}
+        self._stretches: dict[str, str] = {}
+        self._idle = iter(_idle_in_boxes(circuit))
+        self._is_last_used = any(len(self.qubits) - 1 in operation.wires for operation in circuit)
+        if circuit.physical:
+            self.qregs, self.qubits = {}, [f"${wire}" for wire in range(len(self.qubits))]
 
     def text(self) -> str:
         statements, phase = self.statements(), self.circuit.global_phase
         lines = [
             "OPENQASM 3.0;",
-            'include "stdgates.inc";',
+            *self.includes,
             *self.definitions.values(),
             *(f"input float[64] {name};" for name in self._inputs.values()),
             *(f"qubit[{len(run)}] {name};" for run, name in self.qregs.items()),
             *(f"bit[{size}] {name};" for name, size in self.bit_registers()),
+            *(f"stretch {name};" for name in self._stretches.values()),
             *([f"gphase({number(phase)});"] if phase else []),
+            *self._for_the_width(),
             *statements,
         ]
         return "\n".join(lines) + "\n"
+
+    def _for_the_width(self) -> list[str]:
+        """Physical qubits are not declared, so the last one must be named somewhere."""
+        last = len(self.qubits) - 1
+        is_named = self._is_last_used or any(
+            last in own.wires for own in self.circuit.directives if own.kind != "pragma"
+        )
+        return [] if is_named or not self.circuit.physical else [f"barrier ${last};"]
+
+    def barrier(self, wires: tuple[int, ...]) -> str:
+        if not self.circuit.physical:
+            return super().barrier(wires)
+        is_all = self._is_last_used and wires == tuple(range(len(self.qubits)))
+        # A machine may lack some of the numbers below the last.
+        return call("barrier", (), [] if is_all else [self.qubits[wire] for wire in wires])
+
+    def directive(self, directive: Directive) -> list[str]:
+        kind, _, wires, duration, label, annotations, when = directive
+        time = "" if duration is None else f"[{self._duration(duration)}]"
+        if kind == "delay":
+            delay = [call(f"delay{time}", (), [self.qubits[wire] for wire in wires])]
+            return self.under(when, delay) if when else delay
+        if kind == "box":
+            pragmas = [f"#pragma {VERBATIM_PRAGMA}"] * (label == VERBATIM)
+            return [*pragmas, *[f"@{_line(own)}" for own in annotations], f"box{time} {{"]
+        if kind == "end":  # Qiskit does not read `nop`
+            return [self.barrier(idle), "}"] if (idle := next(self._idle)) else ["}"]
+        return [f"#pragma {_line(label)}" if kind == "pragma" else self.barrier(wires)]
+
+    def _duration(self, duration: Duration) -> Duration:
+        for name, _ in duration.stretches:
+            self._stretches[name] = self._stretches.get(name) or self.new_name(name)
+        stretches = [(self._stretches[name], factor) for name, factor in duration.stretches]
+        return duration._replace(stretches=tuple(stretches))
 
     def legal(self, wish: str) -> str:
         stem = "".join(
@@ -85,7 +135,7 @@ class Writer3(Writer):
 
     def calls(self, gate: Gate, params: Sequence[Value], qubits: list[str]) -> list[str]:
         if gate == global_phase_gate(2):
-            return [call("gphase", map(self._value, params), ())]
+            return [call("gphase", map(self.angle, params), ())]
         if whole := self._library_call(gate, params, (), qubits):
             return [whole]
         statements = []
@@ -97,8 +147,9 @@ class Writer3(Writer):
             elif own and not needs_numbers(base):
                 statements += self._rotations(base, own, controls, targets)
             else:
-                name = self._custom_name(base, tuple(own), bool(controls))
+                name, phase = self._defined(base, tuple(own), bool(controls))
                 statements.append(_controlled(name, (), controls, targets))
+                statements += [_controlled("gphase", [number(phase)], controls, [])] * bool(phase)
         return statements
 
     def _library_call(
@@ -107,15 +158,17 @@ class Writer3(Writer):
         is_inverse = not (row := library_name(gate))
         if (row := row or library_name(gate.dagger())) is None:
             return None
-        name, angles = "id" if row == "U0" else spelled(row), [*map(self._value, params)]
-        if controls and name in ("u2", "u3"):
+        name, angles = spelled(row), [*map(self.angle, params)]
+        if name in self.lacking or (controls and name in ("u2", "u3")):
             return None
-        if name in DEFINITIONS and name not in _IN_STDGATES:
-            self.definitions[name] = _definition(name)
-        angles = [] if name == "id" else angles + ["0"] * (name == "cu3")
-        return _controlled(
-            "inv @ " * is_inverse + _NEWER_NAMES.get(name, name), angles, controls, targets
-        )
+        name, angles = {"u0": ("id", []), "cu3": ("cu", [*angles, "0"])}.get(name, (name, angles))
+        if name in DEFINITIONS and name not in self.names:
+            self.definitions[name] = _definition(name, self.names)
+        return _controlled("inv @ " * is_inverse + self._name(name), angles, controls, targets)
+
+    def _name(self, name: str) -> str:
+        """For a gate's name in qelib1.inc."""
+        return self.names.get(name, name)
 
     def _rotations(
         self, gate: Gate, params: Sequence[Value], controls: Controls, targets: list[str]
@@ -124,14 +177,19 @@ class Writer3(Writer):
             active = [*(() if is_undone else controls), *[(targets[k], level) for k, level in own]]
             angles = [] if angle is None else [number(angle.scale)]
             if angle and angle.parameter is not None:
-                value = self._value(params[angle.parameter])
+                value = self.angle(params[angle.parameter])
                 angles = [
                     {1.0: value, -1.0: f"-({value})"}.get(angle.scale, f"{angles[0]}*({value})")
                 ]
             on = [] if name == "phase" else [targets[wire]]
-            yield _controlled(name if on else "gphase", angles, active, on)
+            yield _controlled(
+                self._name(spelled(name.upper())) if on else "gphase", angles, active, on
+            )
 
-    def _custom_name(self, gate: Gate, params: tuple[Any, ...], is_controlled: bool) -> str:
+    def _defined(
+        self, gate: Gate, params: tuple[Any, ...], is_controlled: bool
+    ) -> tuple[str, float]:
+        """The name of a definition, and the phase that it lacks."""
         if not all(isinstance(value, float) for value in params):
             raise OutOfReachError(
                 "its own matrix can be rewritten only at fixed angles; bind them, build it from "
@@ -144,16 +202,16 @@ class Writer3(Writer):
                 [],
             )
             for wires, angles in steps:
-                turns = [("U" if angles else "cx", angles)]
+                turns = [("u3" if angles else "cx", angles)]
                 if angles and is_controlled:
-                    turns = [("p", angles[2:]), ("ry", angles[:1]), ("p", angles[1:2])]
-                body += [call(name, map(number, x), [own[k] for k in wires]) for name, x in turns]
-            body += [call("gphase", [number(phase)], ())] if phase else []
-            name = self._custom[key] = self.new_name(gate.name)
+                    turns = [("u1", angles[2:]), ("ry", angles[:1]), ("u1", angles[1:2])]
+                on = [own[k] for k in wires]
+                body += [call(self._name(name), map(number, x), on) for name, x in turns]
+            name, _ = self._custom[key] = self.new_name(gate.name), phase
             self.definitions[name] = f"gate {name} {','.join(own)} {{ {' '.join(body)} }}"
         return self._custom[key]
 
-    def _value(self, value: Value) -> str:
+    def angle(self, value: Value) -> str:
         if not isinstance(value, Expression):
             return self._inputs[value] if isinstance(value, Parameter) else number(value)
         scalar, operands = formula_of(value)
@@ -163,7 +221,7 @@ class Writer3(Writer):
                 text = _real(constants[place].real)
             elif kind == "param":
                 own = operands[fields[0]]
-                text = _real(own) if isinstance(own, float) else self._value(own)
+                text = _real(own) if isinstance(own, float) else self.angle(own)
             elif kind in ("add", "mul"):
                 text = ("+" if kind == "add" else "*").join([texts[k] for k in fields])
             elif kind == "pow":
@@ -180,11 +238,30 @@ class Writer3(Writer):
         return texts[scalar.entries.item()]
 
 
-def _definition(name: str) -> str:
+def _idle_in_boxes(circuit: Circuit) -> Iterator[tuple[int, ...]]:
+    """For each end of a box, in order: the wires of the box that its contents do not name."""
+    operations, directives = circuit[:], circuit.directives
+    for first, last in box_ends(directives):
+        named = wires_within(operations, directives, first, last)
+        yield tuple([wire for wire in directives[first].wires if wire not in named])
+
+
+def _line(note: Any) -> str:
+    """A pragma or an annotation, which must not reach into the next line."""
+    if not isinstance(note, str):
+        raise InvalidValueError(
+            f"only Qiskit can write its annotation {show(note)}; use to_qiskit and qiskit.qasm3"
+        )
+    if not _NOTE.match(note):
+        raise InvalidValueError(f"{show(note)} cannot be written as a pragma or an annotation")
+    return " ".join(note.splitlines())
+
+
+def _definition(name: str, names: Mapping[str, str]) -> str:
     """Qiskit binds a definition's parameters in the order of their names, so they are numbered."""
     text = DEFINITIONS[name]
     params = text.split()[1].removeprefix(name).strip("()").split(",")
-    words = {own: f"p{k}" for k, own in enumerate(params)} | {"u1": "p", "cu1": "cp"}
+    words = {own: f"p{k}" for k, own in enumerate(params)} | dict(names)
     return re.sub(r"\w+", lambda word: words.get(word[0], word[0]), text)
 
 

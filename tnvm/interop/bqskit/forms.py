@@ -107,7 +107,8 @@ def _gate_form(gate: Any, exact: bool) -> Form:
     if kind is bq.CircuitGate:
         return _sequence_form(gate.radixes, list(gate._circuit), exact)
     if kind is bq.BarrierPlaceholder:
-        return Form(Circuit(gate.radixes))
+        (marked := Circuit(gate.radixes)).barrier()
+        return Form(marked)
     if kind is TnvmGate:
         return Form(gate.tnvm_gate)
     if kind in RECIPES:

@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike
 from tnvm.circuit import recognition
 from tnvm.circuit.channel import Channel, builtin_kind
 from tnvm.circuit.circuit import Circuit, require_circuit
+from tnvm.circuit.contents import instructions_of
+from tnvm.circuit.directives import Directive
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Parameter
@@ -54,7 +56,12 @@ def to_bqskit(circuit: Circuit, x: ArrayLike | None = None) -> Any:
     if circuit.global_phase:  # BQSKit has no other place for one
         turn = cmath.exp(1j * circuit.global_phase) * np.eye(circuit.radices[0])
         result.append_gate(bq.ConstantUnitaryGate(turn, circuit.radices[:1]), 0)
-    for operation, (gate, wires, values, when, _) in zip(circuit, bound, strict=True):
+    for operation, fixed_step in zip(*map(instructions_of, (circuit, bound)), strict=True):
+        if isinstance(operation, Directive) or isinstance(fixed_step, Directive):
+            radices = [circuit.radices[wire] for wire in operation.wires]
+            result.append_gate(bq.BarrierPlaceholder(len(radices), radices), operation.wires)
+            continue
+        gate, wires, values, when, _ = fixed_step
         if when:
             raise InvalidValueError(f"BQSKit has no conditions, and {gate.name} has when={when}")
         if isinstance(gate, Channel):

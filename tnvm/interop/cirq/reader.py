@@ -1,6 +1,7 @@
 """From Cirq's circuits to tnvm's."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -29,7 +30,8 @@ def from_cirq(
 ) -> Circuit:
     """Convert a Cirq circuit, operation or gate. Wires are the qudits, sorted or as listed.
 
-    Symbols become named parameters, in natural order. Each measurement key becomes a register.
+    Symbols become named parameters, in natural order. Each measurement key becomes a register,
+    and so does each earlier record of a key that is measured again: m_0, m_1, ...
 
     >>> import cirq
     >>> from_cirq(cirq.Circuit(cirq.CX(*cirq.LineQubit.range(2))))[0].gate.name
@@ -60,7 +62,7 @@ def _names(source: Any, converted: Circuit) -> list[str]:
 
 
 def _unrolled(operations: Any) -> list[Any]:
-    """The operations without tags or subcircuits."""
+    """The operations without subcircuits. Each keeps one tag, if it has one that is text."""
     flat: list[Any] = []
     for operation in operations:
         plain = operation.without_classical_controls().untagged
@@ -71,41 +73,74 @@ def _unrolled(operations: Any) -> list[Any]:
             inner = _unrolled(plain.mapped_circuit().all_operations())
         else:
             inner = [plain]
+        tags = [tag for tag in _tags(operation) if isinstance(tag, str)][:1]
+        inner = [step if _tags(step) else step.with_tags(*tags) for step in inner]
         flat += [step.with_classical_controls(*operation.classical_controls) for step in inner]
         check_length(len(flat))
     return flat
+
+
+def _tags(operation: Any) -> tuple[Any, ...]:
+    """Cirq's `without_classical_controls` drops those that lie outside the controls."""
+    inner = operation.untagged
+    is_controlled = isinstance(inner, cirq.ClassicallyControlledOperation)
+    return (*operation.tags, *(inner._sub_operation.tags if is_controlled else ()))
 
 
 class _Reader:
     def __init__(self, qudits: Sequence[Any], operations: Sequence[Any]) -> None:
         self.wires = {qudit: wire for wire, qudit in enumerate(qudits)}
         self.dits: list[int] = []  # their radices
-        self.keys: dict[str, list[int]] = {}  # the dits of each key, most significant first
+        # For each key, the dits of each of its records, the most significant first.
+        self.records: dict[str, list[list[int]]] = {}
         for operation in operations:
             for key in sorted(cirq.measurement_key_names(operation)):
                 self._declare(key, _record_shape(operation))
+        self.made = Counter[str]()  # the records so far
 
     def _declare(self, key: str, shape: tuple[int, ...]) -> None:
-        if key not in self.keys:
-            self.keys[key] = list(range(len(self.dits), len(self.dits) + len(shape)))
-            self.dits += shape
-        if shape != tuple(self.dits[dit] for dit in self.keys[key]):
+        records = self.records.setdefault(key, [])
+        if records and shape != tuple(self.dits[dit] for dit in records[0]):
             raise InvalidValueError(f"the key {show(key)} records qudits of different shapes")
+        records.append(list(range(len(self.dits), len(self.dits) + len(shape))))
+        self.dits += shape
+
+    def _registers(self) -> dict[str, list[int]]:
+        registers = {}
+        for key, (*earlier, last) in self.records.items():
+            for number, dits in enumerate(earlier):
+                name = f"{key}_{number}"
+                while name in self.records or name in registers:
+                    name += "_"
+                registers[name] = dits[::-1]
+            registers[key] = last[::-1]
+        return registers
+
+    def _next_record(self, key: str) -> list[int]:
+        self.made[key] += 1
+        return self.records[key][self.made[key] - 1]
 
     def read(self, operations: Sequence[Any]) -> Circuit:
-        registers = {key: dits[::-1] for key, dits in self.keys.items()}
-        circuit = Circuit([qudit.dimension for qudit in self.wires], self.dits, registers)
+        circuit = Circuit([qudit.dimension for qudit in self.wires], self.dits, self._registers())
         for operation in operations:
+            label = next(iter(_tags(operation)), None)
             if not operation.classical_controls:
-                self._add(circuit, operation)
+                self._add_labelled(circuit, operation, label)
                 continue
             cases: Cases = [{}]
             for condition in sorted(operation.classical_controls, key=str):
                 cases = both(cases, self._cases(condition))
             body = Circuit(circuit.radices, circuit.dits)
-            self._add(body, operation.without_classical_controls())
+            self._add_labelled(body, operation.without_classical_controls(), label)
             building.append_branches(circuit, [(cases, body)])
         return circuit
+
+    def _add_labelled(self, circuit: Circuit, operation: Any, label: str | None) -> None:
+        start = len(circuit)
+        self._add(circuit, operation.untagged)
+        for position in range(start, len(circuit)) if label else ():
+            own = circuit[position]
+            circuit[position] = own._replace(gate=own.gate.with_label(label))
 
     def _add(self, circuit: Circuit, operation: Any) -> None:
         gate, wires = operation.gate, [self.wires[qudit] for qudit in operation.qubits]
@@ -113,8 +148,16 @@ class _Reader:
             self._add_measurement(circuit, gate, wires)
         elif isinstance(gate, cirq.ResetChannel):
             circuit.reset(wires[0])
-        elif isinstance(gate, cirq.IdentityGate | cirq.WaitGate):
+        elif isinstance(gate, cirq.IdentityGate):
             return
+        elif isinstance(gate, cirq.WaitGate):
+            if cirq.is_parameterized(gate):
+                raise InvalidValueError(
+                    f"a wait lasts {gate.duration}, and a duration cannot be a free parameter; "
+                    "resolve it first"
+                )
+            time = gate.duration.total_nanos()
+            circuit.delay(time, wires) if time else circuit.barrier(wires)
         elif not wires:
             building.add_phase(circuit, _phase_angle(operation))
         elif (part := _part(operation)) is not None:
@@ -125,7 +168,7 @@ class _Reader:
         elif cirq.has_kraus(operation) and not cirq.is_parameterized(operation):
             radices, keys = cirq.qid_shape(operation), cirq.measurement_key_names(operation)
             channel = Channel.from_matrix(cirq.kraus(operation), radices, type(gate).__name__)
-            circuit.append(channel, wires, dit=self.keys[min(keys)][0] if keys else None)
+            circuit.append(channel, wires, dit=self._next_record(min(keys))[0] if keys else None)
         else:
             raise InvalidValueError(
                 f"{show(str(operation))} does not convert: it has no matrix, Kraus operators or "
@@ -136,7 +179,7 @@ class _Reader:
         if gate.confusion_map:
             raise InvalidValueError(f"the confusion_map of key {show(gate.key)} does not convert")
         for wire, dit, invert in zip(
-            wires, self.keys[gate.key], gate.full_invert_mask(), strict=True
+            wires, self._next_record(gate.key), gate.full_invert_mask(), strict=True
         ):
             radix = circuit.radices[wire]
             flips = [
@@ -149,24 +192,28 @@ class _Reader:
                 circuit.append(flip, wire)
 
     def _cases(self, condition: Any) -> Cases:
-        keys = {key: self.keys.get(str(key), []) for key in condition.keys}
-        if not all(keys.values()) or getattr(condition, "index", -1) != -1:
-            raise InvalidValueError(
-                f"the condition {show(str(condition))} must read the latest record of a key that "
-                "the circuit measures"
-            )
+        index, keys = getattr(condition, "index", -1), {}
+        for key in condition.keys:
+            made = self.records.get(str(key), [])[: self.made[str(key)]]
+            if not -len(made) <= index < len(made):
+                raise InvalidValueError(
+                    f"the condition {show(str(condition))} must read a record that the circuit "
+                    "measures before it"
+                )
+            keys[key] = made[index]
         if isinstance(condition, cirq.KeyCondition):
             return otherwise([dict.fromkeys(keys[condition.key], 0)], self.dits)
         test = getattr(condition, "expr", None)
         if isinstance(test, sympy.Eq) and test.lhs.is_Symbol and test.rhs.is_Integer:
             if isinstance(test.lhs, sympy.Symbol):  # an Indexed also says that it is a symbol
-                return cases_equal(self.keys[test.lhs.name][::-1], self.dits, int(test.rhs))
+                return cases_equal(next(iter(keys.values()))[::-1], self.dits, int(test.rhs))
 
         def holds(values: dict[int, int]) -> bool:
             store = cirq.ClassicalDataDictionaryStore()
             for key, dits in keys.items():
                 qudits = cirq.LineQid.for_qid_shape([self.dits[dit] for dit in dits])
-                store.record_measurement(key, [values[dit] for dit in dits], qudits)
+                for _ in range(self.made[str(key)]):  # so that the condition's index finds it
+                    store.record_measurement(key, [values[dit] for dit in dits], qudits)
             return bool(condition.resolve(store))
 
         return cases_where(holds, {d: self.dits[d] for ds in keys.values() for d in ds})

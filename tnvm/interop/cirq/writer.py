@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 from tnvm.circuit import recognition
 from tnvm.circuit.channel import Channel, builtin_kind, ends_wires
 from tnvm.circuit.circuit import Circuit, require_circuit
+from tnvm.circuit.contents import instructions_of
+from tnvm.circuit.directives import Directive, Instruction
+from tnvm.circuit.durations import NANOSECONDS
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import global_phase_gate, library_gate
-from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value, parameter_names
 from tnvm.circuit.qudits import clock, shift
 from tnvm.circuit.rotations import Step, lower
@@ -40,7 +42,7 @@ def to_cirq(
     """
     require_circuit(circuit, "to_cirq")
     writer = _Writer(circuit if x is None else circuit.bind(x), _as_qudits(qudits, circuit.radices))
-    steps = [step for operation in writer.source for step in writer.steps(operation)]
+    steps = [step for own in instructions_of(writer.source) for step in writer.steps(own)]
     if circuit.global_phase:
         steps.append(_global_phase(circuit.global_phase))
     used = {qudit for step in steps for qudit in step.qubits}
@@ -81,19 +83,23 @@ class _Writer:
         self.shapes: dict[int, tuple[int, ...]] = {}  # of what each dit has recorded so far
         self.spares = 0
 
-    def steps(self, operation: Operation) -> list[Any]:
-        gate, wires, params, when, dit = operation
+    def steps(self, instruction: Instruction) -> list[Any]:
+        when, qudits = instruction.when, [self.qudits[wire] for wire in instruction.wires]
         if any(value and read not in self.shapes for read, value in when.items()):
             return []  # a dit holds 0 until it is written, and Cirq cannot read it until then
         tests = [self._test(read, value) for read, value in when.items() if read in self.shapes]
-        qudits, values = [self.qudits[wire] for wire in wires], [self._value(v) for v in params]
+        if isinstance(instruction, Directive):
+            return [_wait(instruction, qudits).with_classical_controls(*tests)]
+        gate, _, params, _, dit = instruction
+        values = [self._value(value) for value in params]
         if isinstance(gate, Gate):
             steps = _gate_steps(gate, qudits, values)
         else:
             steps = [self._channel(gate, values, dit).on(*qudits)]
         if tests and any(map(cirq.is_measurement, steps)):
             raise InvalidValueError(f"Cirq cannot put a condition on '{gate.name}'; see tnvm.save")
-        return [step.with_classical_controls(*tests) for step in steps]
+        tags = [] if gate.label is None else [gate.label]
+        return [step.with_classical_controls(*tests).with_tags(*tags) for step in steps]
 
     def _test(self, dit: int, value: int) -> Any:
         if (self.shapes[dit], value) == ((2,), 1):
@@ -129,6 +135,14 @@ class _Writer:
         if isinstance(value, Expression):
             return value.to_sympy(self.symbols)
         return self.symbols[value] if isinstance(value, Parameter) else value
+
+
+def _wait(directive: Directive, qudits: Sequence[Any]) -> Any:
+    """Cirq has no barrier, so a wait of no time stands for whatever is not a delay in seconds."""
+    time, nanos = directive.duration, 0.0
+    if directive.kind == "delay" and time and time.unit != "dt" and not time.stretches:
+        nanos = time.value * NANOSECONDS[time.unit]
+    return cirq.WaitGate(cirq.Duration(nanos=nanos), qid_shape=cirq.qid_shape(qudits)).on(*qudits)
 
 
 def _global_phase(angle: Any) -> Any:

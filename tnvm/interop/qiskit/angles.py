@@ -9,7 +9,7 @@ from typing import Any
 import sympy
 from qiskit import circuit as qc
 
-from tnvm.circuit.parameters import Expression, Parameter, substitute
+from tnvm.circuit.parameters import Expression, Named, Parameter, substitute
 from tnvm.errors import InvalidValueError
 
 _HAS_POSTFIX = hasattr(qc.parameterexpression, "OpCode")  # since Qiskit 2.2
@@ -45,7 +45,7 @@ _SAMPLES = (0.37, 1.61, -0.59)
 def angle_of(value: Any) -> Any:
     """A gate's parameter, as `Circuit.append` takes it. No text is evaluated."""
     if isinstance(value, qc.Parameter):
-        return value.name
+        return Named(value.name)
     if not isinstance(value, qc.ParameterExpression):
         return value
     if not value.parameters:

@@ -8,9 +8,10 @@ from qiskit.dagcircuit import DAGCircuit
 from qiskit.transpiler import CouplingMap, PassManager, Target, TransformationPass
 from qiskit.transpiler.preset_passmanagers.plugin import PassManagerStagePlugin
 
-from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.contents import instructions_of
 from tnvm.circuit.decompose import OutOfReachError
+from tnvm.circuit.directives import Directive
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
 from tnvm.errors import InvalidTypeError
@@ -82,8 +83,8 @@ class TnvmOptimization(TransformationPass):
             return dag
         result, waiting = dag.copy_empty_like(), iter(kept)
         result.global_phase += found.circuit.global_phase
-        for step in interleaved(found.circuit, found.circuit.barriers):
-            if isinstance(step, Barrier):
+        for step in instructions_of(found.circuit):
+            if isinstance(step, Directive):
                 node = next(waiting)
                 result.apply_operation_back(node.op, node.qargs, node.cargs)
             else:
@@ -104,6 +105,8 @@ class TnvmOptimizationPlugin(PassManagerStagePlugin):
 def _gate_for(operation: Any, wires: tuple[int, ...], offer: Offer, is_any: bool) -> Gate | None:
     """A name proves nothing: the target may have the gate at one angle only, or a namesake."""
     if not isinstance(operation, qc.Gate) or is_symbolic(operation) or not offer.allows(wires):
+        return None
+    if operation.label is not None:  # Aer's noise may go by it
         return None
     if not is_any:
         if (offered := offer.by_name.get(operation.name)) is None:

@@ -1,7 +1,6 @@
 """From Qiskit's circuits, operators and states to tnvm's."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,10 @@ from qiskit import quantum_info as qi
 from qiskit.circuit import library
 from qiskit.exceptions import QiskitError
 
-from tnvm.circuit.channel import Channel
-from tnvm.circuit.circuit import Circuit, order_parameters
+from tnvm.circuit.channel import Channel, builtin_channel, kind_named
+from tnvm.circuit.circuit import Circuit, add_directive, order_parameters
 from tnvm.circuit.conditions import Cases, check_length, otherwise
+from tnvm.circuit.directives import Directive
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.hamiltonians import evolution
 from tnvm.circuit.library import library_gate
@@ -23,8 +23,10 @@ from tnvm.interop.qiskit.angles import angle_of
 from tnvm.interop.qiskit.conditions import cases_of
 from tnvm.interop.qiskit.gates import NAMES, TnvmGate, is_symbolic, reverse_wires
 from tnvm.interop.qiskit.observables import as_observable, pauli_terms
+from tnvm.interop.qiskit.timing import TextAnnotation, duration_of
 from tnvm.support.checks import as_array, as_flag, show
 
+_EVOLUTIONS = library.PauliEvolutionGate, library.HamiltonianGate  # Qiskit labels them itself
 _MAX_MATRIX_QUBITS = 5  # a wider gate is quicker by its definition, if it has one
 
 
@@ -47,7 +49,7 @@ def from_qiskit(
 
     A transpiled circuit has moved its qubits. `layout=True` undoes that, so that wire k is qubit k
     of the original, before and after, and ancillas come last. `layout=False` keeps the device's
-    qubits, and so does the default, with a warning.
+    qubits, as physical wires. Where the two differ, you must choose.
 
     >>> from qiskit.quantum_info import SparsePauliOp
     >>> from_qiskit(SparsePauliOp(["IZ", "XY"], [0.5, -1]))
@@ -63,6 +65,7 @@ def from_qiskit(
         return source.reverse_qargs().data.copy()
     if isinstance(source, qc.Operation):
         whole = qc.QuantumCircuit(source.num_qubits, source.num_clbits)
+        whole.name = source.name
         whole.append(source, whole.qubits, whole.clbits)
         source = whole
     if not isinstance(source, qc.QuantumCircuit):
@@ -74,15 +77,28 @@ def from_qiskit(
         {register.name: [source.find_bit(bit).index for bit in register] for register in own}
         for own in (source.cregs, source.qregs)
     ]
-    wires, moves = _undone_layout(source, layout)
-    is_relabelled = wires != sorted(wires)  # then the device's registers name other wires
-    circuit = Circuit(source.num_qubits, source.num_clbits, *registers[: 2 - is_relabelled])
+    is_undone = layout is not None and as_flag(layout, "layout") and source.layout is not None
+    starts, ends = _layouts(source, layout)
+    is_relabelled = starts != sorted(starts)  # then the device's registers name other wires
+    circuit = Circuit(
+        source.num_qubits,
+        source.num_clbits,
+        *registers[: 2 - is_relabelled],
+        physical=source.layout is not None and not is_undone,
+        name=source.name,
+        metadata=source.metadata,
+    )
+    # The wires return to their places before the first measurement, so that final ones stay final.
+    steps, dits = list(source.data), range(source.num_clbits)
+    cut = next((k for k, step in enumerate(steps) if step.clbits), len(steps))
     try:
-        _add_body(circuit, source, wires, range(source.num_clbits))
+        building.add_phase(circuit, angle_of(source.global_phase))
+        _add_steps(circuit, source, steps[:cut], starts, dits)
+        for pair in _swaps(starts, ends):
+            circuit.append(library_gate("SWAP"), pair)
+        _add_steps(circuit, source, steps[cut:], ends, dits)
     except RecursionError:
         raise InvalidValueError("the circuit's definitions nest too deeply to unroll") from None
-    for pair in moves:
-        circuit.append(library_gate("SWAP"), pair)
     unrolled = _counters(source) - set(circuit.parameters)  # Qiskit 2.3 and older list them
     listed = [Named(parameter.name) for parameter in source.parameters]
     order_parameters(circuit, [parameter for parameter in listed if parameter not in unrolled])
@@ -97,38 +113,41 @@ def _counters(body: Any) -> set[Named]:
     return {Named(counter.name) for counter in own if counter is not None}.union(*inner)
 
 
-def _undone_layout(source: Any, layout: bool | None) -> tuple[list[int], list[tuple[int, int]]]:
-    """The wire of each of its qubits, and the swaps that take each state back to its own wire."""
-    plain, is_wanted = (
-        list(range(source.num_qubits)),
-        layout is not None and as_flag(layout, "layout"),
-    )
-    if source.layout is None:
-        return plain, []
+def _layouts(source: Any, layout: bool | None) -> tuple[list[int], list[int]]:
+    """The wire of each of its qubits: at the start, and at the end."""
+    plain = list(range(source.num_qubits))
+    if source.layout is None or (layout is not None and not layout):
+        return plain, plain
     starts = source.layout.initial_index_layout(filter_ancillas=False)
-    ends = source.layout.final_index_layout(filter_ancillas=False)
+    ends = np.take(source.layout.routing_permutation(), starts).tolist()
     if layout is None and not starts == ends == plain:
-        warnings.warn(
-            "this circuit was transpiled, and its layout moves qubits; pass layout=True to undo "
-            "that, or layout=False to keep the device's qubits",
-            stacklevel=3,
+        raise InvalidValueError(
+            "this circuit was transpiled, and its layout moves qubits; pass layout=True for the "
+            "qubits of the original circuit, or layout=False for those of the device"
         )
-    if not is_wanted:
-        return plain, []
-    wires, moves = np.argsort(starts).tolist(), list[tuple[int, int]]()
-    homes = dict(zip([wires[qubit] for qubit in ends], plain, strict=True))  # of what each holds
-    for wire in plain:
+    return np.argsort(starts).tolist(), np.argsort(ends).tolist()
+
+
+def _swaps(starts: list[int], ends: list[int]) -> Iterator[tuple[int, int]]:
+    """Those that take the state on wire `starts[k]` to `ends[k]`."""
+    homes = dict(zip(starts, ends, strict=True))  # of what each wire holds
+    for wire in range(len(starts)):
         while (home := homes[wire]) != wire:
-            moves.append((wire, home))
+            yield wire, home
             homes[wire], homes[home] = homes[home], home
-    return wires, moves
 
 
 def _add_body(circuit: Circuit, body: Any, wires: Sequence[int], dits: Sequence[int]) -> None:
+    building.add_phase(circuit, angle_of(body.global_phase))
+    _add_steps(circuit, body, body.data, wires, dits)
+
+
+def _add_steps(
+    circuit: Circuit, body: Any, steps: Sequence[Any], wires: Sequence[int], dits: Sequence[int]
+) -> None:
     wire_of = dict(zip(body.qubits, wires, strict=True))
     dit_of = dict(zip(body.clbits, dits, strict=True))
-    building.add_phase(circuit, angle_of(body.global_phase))
-    for step in body.data:
+    for step in steps:
         check_length(len(circuit))
         operation = step.operation
         own = [wire_of[qubit] for qubit in step.qubits], [dit_of[bit] for bit in step.clbits]
@@ -162,29 +181,54 @@ def _branches(
 
 
 def _add(circuit: Circuit, operation: Any, wires: Sequence[int], dits: Sequence[int]) -> None:
-    kind = getattr(operation, "base_class", None)
+    kind, label = getattr(operation, "base_class", None), getattr(operation, "label", None)
+
+    def append(gate: Gate | Channel, params: Sequence[Any] = (), dit: int | None = None) -> None:
+        labelled = gate if label is None else gate.with_label(label)
+        circuit.append(labelled, wires, [angle_of(value) for value in params], dit=dit)
+
     if isinstance(operation, TnvmGate):
-        circuit.append(operation.gate, wires, [angle_of(value) for value in operation.params])
+        label = None if label == operation.gate.name else label
+        append(operation.gate, operation.params)
     elif kind in NAMES and all(_control_levels(operation)):
-        circuit.append(library_gate(NAMES[kind]), wires, [angle_of(v) for v in operation.params])
+        append(library_gate(NAMES[kind]), operation.params)
     elif kind is library.GlobalPhaseGate:
         building.add_phase(circuit, angle_of(operation.params[0]))
-    elif isinstance(operation, qc.Measure):
-        circuit.measure(wires[0], dits[0])
-    elif isinstance(operation, qc.Reset):
-        circuit.reset(wires[0])
+    elif names := _builtin_names(operation):
+        for name in names:
+            append(builtin_channel(name, 2), dit=dits[0] if kind_named(name) == "measure" else None)
     elif isinstance(operation, qc.BoxOp):
+        given = getattr(operation, "annotations", ())
+        notes = tuple([own.text if isinstance(own, TextAnnotation) else own for own in given])
+        add_directive(circuit, Directive("box", 0, (*wires,), duration_of(operation), label, notes))
         _add_body(circuit, operation.body, wires, dits)
+        add_directive(circuit, Directive("end", 0, (*wires,)))
     elif isinstance(operation, qc.ForLoopOp):
         _add_loop(circuit, operation, wires, dits)
-    elif isinstance(operation, qc.Barrier) and wires:
-        circuit.barrier(wires)
-    elif isinstance(operation, qc.Barrier | qc.Delay):
-        return
-    elif (part := _whole(operation)) is not None:
+    elif isinstance(operation, qc.Delay):
+        add_directive(circuit, Directive("delay", 0, (*wires,), duration_of(operation), label))
+    elif isinstance(operation, qc.Barrier):
+        if wires:
+            circuit.barrier(wires, label=label)
+    elif (part := _whole(operation)) is None:
+        _add_body(circuit, _definition(operation), wires, dits)
+    elif isinstance(part, Circuit):
+        if label is not None and len(part) == 1 and not isinstance(operation, _EVOLUTIONS):
+            part[0] = part[0]._replace(gate=part[0].gate.with_label(label))
         circuit.append(part, wires)
     else:
-        _add_body(circuit, _definition(operation), wires, dits)
+        append(part)
+
+
+def _builtin_names(operation: Any) -> list[str]:
+    """For a measurement or a reset. IBM's further ones are known only by their names."""
+    if isinstance(operation, qc.Measure | qc.Reset):
+        return ["measure" if isinstance(operation, qc.Measure) else "reset"]
+    name, shape = operation.name, (operation.num_qubits, operation.num_clbits)
+    names = ["measure", "reset"] if name == "measure_reset" else [name]
+    if {"measure": (1, 1), "reset": (1, 0)}.get(kind_named(names[0]) or "") != shape:
+        return []
+    return names if operation.definition is None else []
 
 
 def _add_loop(circuit: Circuit, loop: Any, wires: Sequence[int], dits: Sequence[int]) -> None:
@@ -212,7 +256,7 @@ def _whole(operation: Any) -> Gate | Channel | Circuit | None:
     if isinstance(operation, qc.ControlledGate) and _is_only_controlled(operation):
         control = qc.ControlModifier(operation.num_ctrl_qubits, operation.ctrl_state)
         return _modified(operation.base_gate, [control])
-    if isinstance(operation, library.PauliEvolutionGate | library.HamiltonianGate):
+    if isinstance(operation, _EVOLUTIONS):
         return _evolution(operation)
     if operation.name == "kraus" and operation.params:
         stack = [reverse_wires(matrix, radices) for matrix in operation.params]

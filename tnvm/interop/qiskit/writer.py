@@ -1,6 +1,7 @@
 """From tnvm's circuits to Qiskit's."""
 
 import contextlib
+import copy
 import itertools
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -10,11 +11,13 @@ from numpy.typing import ArrayLike
 from qiskit import circuit as qc
 from qiskit.circuit import library
 from qiskit.quantum_info import Kraus
+from qiskit.transpiler import Layout, TranspileLayout
 
 from tnvm.circuit import recognition
-from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.channel import Channel, builtin_kind, ends_wires
 from tnvm.circuit.circuit import Circuit, require_circuit
+from tnvm.circuit.contents import instructions_of
+from tnvm.circuit.directives import Directive
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import global_phase_gate
 from tnvm.circuit.operation import Operation
@@ -23,6 +26,7 @@ from tnvm.circuit.rotations import Step
 from tnvm.errors import InvalidValueError
 from tnvm.interop.qiskit.angles import expression_for
 from tnvm.interop.qiskit.gates import CLASSES, TnvmGate, reverse_wires
+from tnvm.interop.qiskit.timing import TextAnnotation, qiskit_duration
 from tnvm.interop.wide import MAX_PLAIN, steps_of_wide
 from tnvm.support.checks import show
 
@@ -43,11 +47,9 @@ def to_qiskit(circuit: Circuit, x: ArrayLike | None = None) -> Any:
             f"and dits {show(circuit.dits)}; to_cirq and to_bqskit take qudits"
         )
     writer = _Writer(circuit if x is None else circuit.bind(x))
-    for step in interleaved(writer.source, writer.source.barriers):
-        if isinstance(step, Barrier):
-            writer.result.barrier(step.wires)
-        else:
-            writer.add(step)
+    for step in instructions_of(writer.source):
+        with writer.testing(step.when):
+            writer.mark(step) if isinstance(step, Directive) else writer.add(step)
     return writer.result
 
 
@@ -64,26 +66,67 @@ class _Writer:
             {_unused("c", source.wire_registers): tuple(range(len(bits)))} if bits else {}
         )
         qubits = _qubits(source, groups)
-        self.result = qc.QuantumCircuit(*qubits, bits, global_phase=source.global_phase)
+        self.result = qc.QuantumCircuit(
+            *qubits,
+            bits,
+            name=source.name,
+            global_phase=source.global_phase,
+            metadata=copy.deepcopy(source.metadata),
+        )
+        if source.physical:  # to Qiskit, that is a circuit with a layout
+            own, numbers = self.result.qubits, range(len(source.radices))
+            self.result._layout = TranspileLayout(
+                Layout(dict(zip(own, numbers, strict=True))),
+                dict(zip(own, numbers, strict=True)),
+                _input_qubit_count=len(own),
+                _output_qubit_list=list(own),
+            )
+        self._boxes: list[contextlib.ExitStack] = []
         self.registers: dict[tuple[int, ...], Any] = {}
         for name, dits in groups.items():
             self.registers[dits] = qc.ClassicalRegister(name=name, bits=[bits[k] for k in dits])
             self.result.add_register(self.registers[dits])
+        taken = {*groups, *(own.name for own in (*self.result.qregs, *self.parameters.values()))}
+        times = [directive.duration for directive in source.directives if directive.duration]
+        self._stretches = {}
+        for name in dict.fromkeys(name for time in times for name, _ in time.stretches):
+            taken.add(free := _unused(name, taken))
+            self._stretches[name] = self.result.add_stretch(free)
+
+    def testing(self, when: Mapping[int, int]) -> contextlib.ExitStack:
+        scopes = contextlib.ExitStack()
+        for test in self._tests(when):
+            scopes.enter_context(self.result.if_test(test))
+        return scopes
 
     def add(self, operation: Operation) -> None:
         gate, wires, params, when, dit = operation
         values = [self._value(value) for value in params]
-        with contextlib.ExitStack() as scopes:
-            for test in self._tests(when):
-                scopes.enter_context(self.result.if_test(test))
-            if isinstance(gate, Channel):
-                self._add_channel(gate, wires, values, dit)
-            elif gate != global_phase_gate(2):
-                self._add_gate(gate, wires, values)
-            elif when:
-                self.result.append(library.GlobalPhaseGate(*values))
-            else:
-                self.result.global_phase += values[0]
+        if isinstance(gate, Channel):
+            self._add_channel(gate, wires, values, dit)
+        elif gate != global_phase_gate(2):
+            self._add_gate(gate, wires, values)
+        elif when:
+            self.result.append(library.GlobalPhaseGate(*values))
+        else:
+            self.result.global_phase += values[0]
+
+    def mark(self, directive: Directive) -> None:
+        kind, _, wires, duration, label, annotations, _ = directive
+        time, unit = qiskit_duration(duration, self._stretches.get) if duration else (None, None)
+        if kind == "delay":
+            for wire in wires:
+                self.result.append(_labelled(qc.Delay(time, unit), label), [wire])
+        elif kind == "box":
+            notes = [TextAnnotation(own) if isinstance(own, str) else own for own in annotations]
+            box = self.result.box(*[notes] * bool(notes), label=label, duration=time, unit=unit)
+            self._boxes.append(scope := contextlib.ExitStack())
+            scope.enter_context(box)
+            self.result.noop(*wires)
+        elif kind == "end":
+            self._boxes.pop().close()
+        else:
+            self.result.barrier(wires, label=label)
 
     def _tests(self, when: Mapping[int, int]) -> list[tuple[Any, int]]:
         """One test of a whole register where that serves, and else one of each bit."""
@@ -94,9 +137,9 @@ class _Writer:
 
     def _add_gate(self, gate: Gate, wires: tuple[int, ...], values: list[Any]) -> None:
         if (standard := _standard(gate, values)) is not None:
-            self.result.append(standard, wires, copy=False)
+            self.result.append(_labelled(standard, gate.label), wires, copy=False)
         elif (steps := steps_of_wide(gate, values)) is None:
-            self.result.append(_custom(gate, values), wires, copy=False)
+            self.result.append(_labelled(_custom(gate, values), gate.label), wires, copy=False)
         else:
             for step in steps:
                 self._add_step(step, wires, values)
@@ -111,23 +154,35 @@ class _Writer:
         self, channel: Channel, wires: tuple[int, ...], values: list[Any], dit: int | None
     ) -> None:
         kind = builtin_kind(channel)
+        bits, label = [], channel.label
         if kind in ("measure", "discard"):
-            self.result.measure(wires[0], len(self.source.dits) if dit is None else dit)
+            made, bits = qc.Measure(), [len(self.source.dits) if dit is None else dit]
         elif dit is not None or ends_wires(channel) or not _are_numbers(values):
             raise InvalidValueError(
                 f"Qiskit cannot hold the channel {channel.name} with free parameters, a recorded "
                 "outcome or an ended wire; see Circuit.bind and tnvm.save"
             )
         elif kind is not None:
-            self.result.reset(wires[0])
+            made = qc.Reset()
         else:
             stack = [reverse_wires(matrix, channel.radices) for matrix in channel.kraus(values)]
-            self.result.append(Kraus(stack).to_instruction(), wires)
+            made = Kraus(stack).to_instruction()
+        if kind not in (None, channel.name):  # one of IBM's, such as measure_2
+            made = qc.Instruction(channel.name, 1, len(bits), [])
+        self.result.append(_labelled(made, label), wires, bits)
 
     def _value(self, value: Value) -> Any:
         if isinstance(value, Expression):
             return expression_for(value, self.parameters)
         return self.parameters[value] if isinstance(value, Parameter) else value
+
+
+def _labelled(instruction: Any, label: str | None) -> Any:
+    if label is None or isinstance(instruction, qc.AnnotatedOperation):
+        return instruction
+    instruction = instruction.to_mutable()
+    instruction.label = label
+    return instruction
 
 
 def _unused(name: str, taken: Container[str]) -> str:
@@ -170,7 +225,8 @@ def _are_numbers(values: list[Any]) -> bool:
 def _custom(gate: Gate, values: list[Any]) -> Any:
     if not _are_numbers(values):
         return TnvmGate(gate, values)
-    return library.UnitaryGate(reverse_wires(gate.matrix(values), gate.radices), label=gate.name)
+    label = None if gate.name == "unitary" else gate.name  # that is Qiskit's name for any matrix
+    return library.UnitaryGate(reverse_wires(gate.matrix(values), gate.radices), label=label)
 
 
 def _standard(gate: Gate, values: list[Any]) -> Any:

@@ -6,15 +6,15 @@ import itertools
 import math
 from collections.abc import Callable
 
-from tnvm.circuit.barriers import Barrier
 from tnvm.circuit.circuit import Circuit, with_operations
+from tnvm.circuit.directives import separated
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.sequences import entangling
 from tnvm.support import clock
 from tnvm.synthesis.job import DEFAULT_ERROR
 from tnvm.synthesis.optimizer.output import operations_of
 from tnvm.synthesis.optimizer.plan import Plan
-from tnvm.synthesis.optimizer.steps import Body, count_of
+from tnvm.synthesis.optimizer.steps import Body, Pinned, count_of
 from tnvm.synthesis.optimizer.tidy import tidied
 from tnvm.synthesis.output import ROUNDING, Output, simplified
 
@@ -65,16 +65,11 @@ class Finisher:
 
 
 def output_of(
-    source: Circuit, steps: list[Operation | Barrier], phase: float, error: float, max_error: float
+    source: Circuit, steps: list[Operation | Pinned], phase: float, error: float, max_error: float
 ) -> Output:
     """The source, with steps that are within `error` of its own once they have this `phase`."""
-    operations, barriers = list[Operation](), list[Barrier]()
-    for step in steps:
-        if isinstance(step, Barrier):
-            barriers.append(Barrier(len(operations), step.wires))
-        else:
-            operations.append(step)
-    circuit = with_operations(source, operations, barriers)
+    instructions = [step.instruction if isinstance(step, Pinned) else step for step in steps]
+    circuit = with_operations(source, *separated(instructions))
     phase += cmath.phase(cmath.exp(1j * circuit.global_phase))  # exact, however large it is
     error += 4 * ROUNDING
     circuit.global_phase = simplified(phase, min(error, max_error - error, 1e-11))

@@ -12,9 +12,10 @@ import numpy as np
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.decompose import PAULIS
 from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import library_gate
+from tnvm.circuit.library import global_phase_gate, library_gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Value, scaled
+from tnvm.circuit.rotations import lower, needs_numbers
 from tnvm.circuit.splitting import Piece
 from tnvm.errors import UndefinedError
 from tnvm.support.checks import Array
@@ -70,15 +71,33 @@ def as_rotations(plan: Plan, operation: Operation) -> list[Piece | Operation] | 
             parts.append(Operation(gate, wires, tuple([value or 0.0 for value in fixed])))
             continue
         for paulis, weight in terms:
-            if (turn := _turned(turners, wires, paulis, params[index], weight)) is None:
-                return None
-            parts += turn
+            parts += _turned(turners, wires, paulis, params[index], weight)
+    return parts
+
+
+def controlled_rotations(operation: Operation) -> list[Piece | Operation] | None:
+    """For a gate of several angles that is made of library gates, such as CU3; or None."""
+    gate, wires, params, *_ = operation
+    assert isinstance(gate, Gate)
+    if gate.num_params < 2 or set(gate.radices) != {2} or needs_numbers(gate):
+        return None
+    parts = list[Piece | Operation]()
+    for name, wire, angle, controls, _ in lower(gate, params):
+        base = global_phase_gate(2) if name == "phase" else library_gate(name.upper())
+        if controls:
+            base = base.controlled([2] * len(controls), [level for _, level in controls])
+        values: list[Value] = [] if angle is None else [angle.scale]
+        if angle and angle.parameter is not None:
+            value = params[angle.parameter]
+            values = [value * angle.scale if type(value) is float else scaled(value, angle.scale)]
+        on = tuple([wires[k] for k in (*dict(controls), wire)])
+        parts.append(Operation(base, on, tuple(values)))
     return parts
 
 
 def _turned(
     turners: list[Turner], wires: Edge, paulis: tuple[int, ...], value: Value, weight: float
-) -> list[Piece | Operation] | None:
+) -> list[Piece | Operation]:
     """exp(i value weight P). Two opposite halves cancel a drift, or else leave only that."""
     acting = [(wire, pauli) for wire, pauli in zip(wires, paulis, strict=True) if pauli]
     wire = acting[-1][0] if acting else wires[0]
@@ -86,7 +105,7 @@ def _turned(
     if not acting:
         turner = max(turners, key=lambda own: abs(own.drift))
         if not turner.drift:
-            return None
+            return [Operation(global_phase_gate(2), (wire,), (scaled(value, _simple(weight)),))]
         return 2 * [*turner.turn(wire, value, weight * turner.speed / turner.drift / 2), flip]
     if (turner := min(turners, key=lambda own: abs(own.drift))).drift:
         halves = (turner.turn(wire, value, sign * weight / 2) for sign in (1, -1))

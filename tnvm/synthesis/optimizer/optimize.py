@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import warnings
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -30,7 +29,6 @@ from tnvm.synthesis.optimizer.plan import Plan, plan_for
 from tnvm.synthesis.optimizer.rounds import Rounds, default_tries
 from tnvm.synthesis.optimizer.translate import start_in_cz, translated
 from tnvm.synthesis.optimizer.verbatim import verbatim
-from tnvm.synthesis.output import Output
 from tnvm.synthesis.result import Synthesis
 from tnvm.vm.blas import one_blas_thread
 
@@ -57,7 +55,7 @@ def optimize(
     """Search for a circuit that does the same with fewer entanglers.
 
     The result is never worse than the input, once that is in the gate set. Measurements, channels,
-    conditions, barriers and free parameters keep their meaning, and no wire changes its place.
+    conditions, directives and free parameters keep their meaning, and no wire changes its place.
     On Ctrl-C, the `KeyboardInterrupt` carries the best so far as `.result`.
 
     Args:
@@ -91,9 +89,8 @@ def optimize(
         plan = replace(plan, deadline=begun + max(budget.timeout, _LEAST_PATIENCE))
         if budget.timeout == math.inf:
             optimization = _Optimization(plan, circuit, error, budget, begun, math.inf)
-            _warn_of_kept(plan, optimization.first)
             return optimization.run(callback)
-        _warn_of_kept(plan, quickest := verbatim(plan, circuit, min(error, DEFAULT_ERROR) / 2))
+        quickest = verbatim(plan, circuit, min(error, DEFAULT_ERROR) / 2)
         count, seconds = entangling(quickest.circuit)[0], clock.now() - begun
 
         def unsearched(status: Status) -> Synthesis:
@@ -113,17 +110,6 @@ def optimize(
         return optimization.run(callback)
 
 
-def _warn_of_kept(plan: Plan, output: Output) -> None:
-    free = output.circuit if output.circuit.num_params else ()
-    if kept := {gate.name: None for gate, wires, *_ in free if not plan.holds(gate, wires)}:
-        warnings.warn(
-            f"these gates stay as they are: {', '.join(kept)}. Their free parameters, or the "
-            "global phases that those set, do not pass into the gate set and the coupling's "
-            "direction; bind them first",
-            stacklevel=3,
-        )
-
-
 class _Optimization(Anytime):
     """It raises `TimeoutError` if it cannot be set up by the time `ready_by`."""
 
@@ -140,7 +126,7 @@ class _Optimization(Anytime):
         super().__init__(budget.with_default(default_tries(plan, body)), max_error, begun)
         self._finisher = Finisher(plan, circuit, body, max_error, ready_by)
         self._rounds = Rounds(plan, body, max_error, self._budget, self._seconds_left)
-        self._plan, self._circuit, self.first = plan, circuit, self._finisher.first
+        self._plan, self._circuit = plan, circuit
         self._note(self._rounds.entanglers)
 
     def _improve(self, crew: Crew, bar: Progress, callback: Callback) -> Status:

@@ -14,7 +14,7 @@ from tnvm.circuit.channel import Channel
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge, as_edges, is_directed
 from tnvm.circuit.gate import Gate, factors_of
-from tnvm.circuit.library import library_gate
+from tnvm.circuit.library import global_phase_gate, library_gate
 from tnvm.circuit.qudits import general_gate
 from tnvm.support.checks import Array
 from tnvm.synthesis.gateset import Block, GateSet, as_gates, check_entangler
@@ -87,7 +87,8 @@ class Plan:
         """Whether a result may have it there."""
         if not isinstance(gate, Gate):
             return True
-        return self.allows(wires) and (self.is_own or gate in self.asked)
+        is_asked = self.is_own or gate in self.asked or gate == global_phase_gate(2)
+        return is_asked and self.allows(wires)
 
     def with_cz(self) -> "Plan":
         """With CZ for its entanglers."""
@@ -115,6 +116,7 @@ def plan_for(circuit: Circuit, gateset: Any, coupling: Any, is_by_depth: bool, k
     placed = [operation for operation in circuit if isinstance(operation.gate, Gate)]
     if gateset is None:
         own = [gate for gate, _ in Counter(cast(Gate, o.gate) for o in placed).most_common()]
+        own = [gate.with_label(None) if gate.label is not None else gate for gate in own]
         local = [gate for gate in own if len(gate.radices) == 1]
         entanglers = [gate for gate in own if len(gate.radices) > 1 and _fits_a_window(gate)]
         del entanglers[_MAX_KINDS:]

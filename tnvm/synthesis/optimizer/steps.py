@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeGuard
 
 from tnvm.circuit.coupling import Edge
+from tnvm.circuit.directives import Instruction
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.sequences import count_and_depth
@@ -16,8 +17,8 @@ LOCAL, FENCE, CZ = -1, -2, 0  # kinds; the last only in a plan with gates like C
 class Step(NamedTuple):
     """A local gate with its matrix, an entangler with its angles, or a fence that stays as it is.
 
-    An entangler's `kind` is its place in the plan's list. A fence holds an operation or a
-    barrier.
+    An entangler's `kind` is its place in the plan's list. A fence holds an operation, or
+    something `Pinned`.
     """
 
     kind: int
@@ -35,6 +36,13 @@ class Body(NamedTuple):
     def via(self, rewritten: "Body") -> "Body":
         """With steps that stand for its own."""
         return Body(rewritten.steps, self.phase + rewritten.phase, self.error + rewritten.error)
+
+
+class Pinned(NamedTuple):
+    """A directive, or an operation that stays as it is. No gate crosses it on these wires."""
+
+    instruction: Instruction
+    wires: Edge
 
 
 def is_plain(held: object) -> TypeGuard[Operation]:
@@ -79,8 +87,12 @@ def placed(steps: Iterable[Step], wires: Sequence[int] | Mapping[int, int]) -> l
 
 def sizes_of(steps: Iterable[Step]) -> tuple[int, int]:
     """The count and the depth of the entanglers, among them those that are fences."""
+
+    def is_gate(held: Any) -> bool:
+        return isinstance(getattr(getattr(held, "instruction", held), "gate", None), Gate)
+
     return count_and_depth(
         wires
         for kind, wires, value in steps
-        if len(wires) > 1 and (kind != FENCE or isinstance(getattr(value, "gate", None), Gate))
+        if len(wires) > 1 and (kind != FENCE or is_gate(value))
     )

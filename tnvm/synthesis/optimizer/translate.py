@@ -4,14 +4,15 @@ import functools
 import itertools
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.contents import instructions_of
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.decompose import OutOfReachError, unitarity_defect
+from tnvm.circuit.directives import VERBATIM, Directive
 from tnvm.circuit.gate import Gate
 from tnvm.circuit.library import library_gate
 from tnvm.circuit.operation import Operation
@@ -21,20 +22,45 @@ from tnvm.support import clock
 from tnvm.support.checks import Array, show
 from tnvm.synthesis.job import MAX_RADIX
 from tnvm.synthesis.optimizer.forms import as_cz
-from tnvm.synthesis.optimizer.free import as_rotations
+from tnvm.synthesis.optimizer.free import as_rotations, controlled_rotations
 from tnvm.synthesis.optimizer.matrices import is_symmetric, matrix_of
 from tnvm.synthesis.optimizer.output import Writer
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.recipes import recipe_for
-from tnvm.synthesis.optimizer.steps import FENCE, LOCAL, Body, Builder, Step, count_of, sizes_of
+from tnvm.synthesis.optimizer.steps import (
+    FENCE,
+    LOCAL,
+    Body,
+    Builder,
+    Pinned,
+    Step,
+    count_of,
+    sizes_of,
+)
 from tnvm.synthesis.output import ROUNDING
 
 MAX_STEPS = 5_000_000
 
 
+def with_pins(plan: Plan, circuit: Circuit) -> Iterator[Operation | Pinned]:
+    """Directives stay, and so do the gates in a verbatim box, and labelled ones that may."""
+    everything, are_verbatim = tuple(range(len(circuit.radices))), [False]
+    for step in instructions_of(circuit):
+        if not isinstance(step, Directive):
+            is_labelled = step.gate.label is not None and plan.holds(step.gate, step.wires)
+            yield Pinned(step, step.wires) if are_verbatim[-1] or is_labelled else step
+            continue
+        if step.kind == "box":
+            are_verbatim.append(are_verbatim[-1] or step.label == VERBATIM)
+        elif step.kind == "end":
+            are_verbatim.pop()
+        # A gate on another wire would join a box, if it came to stand between its ends.
+        yield Pinned(step, everything if step.kind in ("box", "end") else step.wires)
+
+
 def translated(plan: Plan, circuit: Circuit, deadline: float = math.inf) -> Body:
     translator = Translator(plan, deadline)
-    for step in clock.until(deadline, interleaved(circuit, circuit.barriers)):
+    for step in clock.until(deadline, with_pins(plan, circuit)):
         translator.add(step)
     return translator.body()
 
@@ -71,8 +97,8 @@ class Translator(Builder):
         self._local = functools.lru_cache(1024)(_with_defect)
         self._recipes: dict[tuple[Gate, Sequence[float], object], Body] = {}
 
-    def add(self, step: Operation | Barrier) -> None:
-        if isinstance(step, Barrier) or not isinstance(gate := step.gate, Gate):
+    def add(self, step: Operation | Pinned) -> None:
+        if isinstance(step, Pinned) or not isinstance(gate := step.gate, Gate):
             self.steps.append(Step(FENCE, step.wires, step))
             return
         is_fixed = all(type(value) is float for value in step.params)
@@ -104,9 +130,13 @@ class Translator(Builder):
 
     def _add_free(self, gate: Gate, operation: Operation) -> None:
         self._check_joined(gate, operation.wires)
-        if (parts := as_rotations(self._plan, operation)) is None:
-            self.steps.append(Step(FENCE, operation.wires, operation))
-        for part in parts or ():
+        parts = as_rotations(self._plan, operation) or controlled_rotations(operation)
+        if parts is None:
+            raise OutOfReachError(
+                f"{show(gate.name)} has free parameters that do not pass into the gate set and the "
+                "coupling's direction; bind them first, or add it to the gate set"
+            )
+        for part in parts:
             if isinstance(part, Operation):
                 self.add(part)
             else:

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from tnvm.circuit.barriers import Barrier, interleaved
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.decompose import OutOfReachError
@@ -23,8 +22,8 @@ from tnvm.synthesis.optimizer.finish import output_of
 from tnvm.synthesis.optimizer.output import Writer
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.stacks import Written, by_stacks
-from tnvm.synthesis.optimizer.steps import Builder, is_plain
-from tnvm.synthesis.optimizer.translate import Translator, check_size
+from tnvm.synthesis.optimizer.steps import Builder, Pinned, is_plain
+from tnvm.synthesis.optimizer.translate import Translator, check_size, with_pins
 from tnvm.synthesis.output import Output
 
 _COMMON = 8  # recurring models that go to the writer, which spends fewer local gates than stacks
@@ -34,7 +33,7 @@ Uses = dict[int, Operation]  # by position
 
 @no_collection()
 def verbatim(plan: Plan, circuit: Circuit, allowance: float) -> Output:
-    steps, charges = [*interleaved(circuit, circuit.barriers)], Builder()
+    steps, charges = [*with_pins(plan, circuit)], Builder()
     groups = sorted(_alike(plan, steps), key=len, reverse=True)
     models = [_model_of(next(iter(uses.values()))) for uses in groups]
     # The writer gets no share of the allowance, since a wide gate may come to any number of parts.
@@ -60,7 +59,7 @@ def verbatim(plan: Plan, circuit: Circuit, allowance: float) -> Output:
     return output_of(circuit, steps, charges.phase, charges.error, allowance)
 
 
-def _alike(plan: Plan, steps: list[Operation | Barrier]) -> Iterable[Uses]:
+def _alike(plan: Plan, steps: list[Operation | Pinned]) -> Iterable[Uses]:
     """The operations that need translating, by their models."""
 
     @functools.cache
