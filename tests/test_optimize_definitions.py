@@ -52,7 +52,6 @@ def test_a_gate_that_is_undefined_at_zero_can_be_in_the_gate_set(timeout):
 
 
 @pytest.mark.parametrize("timeout", [None, 0])
-def test_a_free_gate_that_is_undefined_at_zero_is_kept(timeout):
-    circuit = circuit_of(PULSE, angles=None)
-    with pytest.warns(UserWarning, match="stay as they are: Pulse"):
-        assert checked(circuit, gateset=["rz", "sx"], timeout=timeout).circuit == circuit
+def test_a_free_gate_that_is_undefined_at_zero_is_refused(timeout):
+    with pytest.raises(ValueError, match="'Pulse' has free parameters"):
+        checked(circuit_of(PULSE, angles=None), gateset=["rz", "sx"], timeout=timeout)

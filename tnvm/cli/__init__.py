@@ -24,7 +24,7 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has Greek letters
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as in files
     options = _parser().parse_args(arguments)
     try:
         with handling([signal.SIGTERM], signal.default_int_handler):

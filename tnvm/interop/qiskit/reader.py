@@ -119,7 +119,8 @@ def _layouts(source: Any, layout: bool | None) -> tuple[list[int], list[int]]:
     if source.layout is None or (layout is not None and not layout):
         return plain, plain
     starts = source.layout.initial_index_layout(filter_ancillas=False)
-    ends = np.take(source.layout.routing_permutation(), starts).tolist()
+    is_routed = source.layout.final_layout is not None
+    ends = np.take(source.layout.routing_permutation(), starts).tolist() if is_routed else starts
     if layout is None and not starts == ends == plain:
         raise InvalidValueError(
             "this circuit was transpiled, and its layout moves qubits; pass layout=True for the "
