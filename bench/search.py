@@ -14,18 +14,18 @@ from scipy.stats import unitary_group
 
 from bench.timing import in_turn
 from tnvm import gates
-from tnvm.fit.editing import Sketch
+from tnvm.fit.editing import Ansatz
 from tnvm.synthesis.gateset import as_gateset
-from tnvm.synthesis.job import Job, as_aim
-from tnvm.synthesis.walk import walker_for
+from tnvm.synthesis.job import Job, as_synthesis_target
+from tnvm.synthesis.search.moves import walker_for
 
 TRIES = 300
 
 
 def ours(target: np.ndarray, pairs: list, blocks: int, costs: list):
-    aim = as_aim(target, None, "phase", None)
+    aim = as_synthesis_target(target, None, "phase", None)
     job = Job(aim, as_gateset(None, pairs, aim.radices), is_by_depth=False, key=0)
-    start = Sketch([0, *(1 + np.arange(blocks) % len(pairs))], [0] * job.num_params(blocks))
+    start = Ansatz([0, *(1 + np.arange(blocks) % len(pairs))], [0] * job.num_params(blocks))
 
     def run() -> None:
         with walker_for(job) as walker:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tnvm import gates
 from tnvm.bytecode.opcodes import OPCODES
-from tnvm.circuit.library import TABLE
+from tnvm.circuit.gates.library import TABLE
 
 PAGE = Path(__file__).with_name("reference.md")
 

@@ -5,7 +5,7 @@ import sympy
 
 import tnvm
 from tnvm import gates
-from tnvm.circuit.library import ROWS
+from tnvm.circuit.gates.library import ROWS
 
 CUSTOM = "Tilt(a, b) { [[cos(a), ~sin(a)*e^(i*b)], [sin(a), cos(a)*e^(i*b)]] }"
 

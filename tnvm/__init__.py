@@ -1,25 +1,26 @@
 """tnvm: a tensor-network bytecode virtual machine for quantum circuits on qubits and qudits."""
 
 from tnvm import channels, gates, qasm, templates
-from tnvm.circuit.channel import Channel
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.directives import Directive
 from tnvm.circuit.durations import Duration
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.observables import Observable
+from tnvm.circuit.gates.channel import Channel
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter
 from tnvm.compiler.network import Network, Variable
 from tnvm.devices.registry import Device, devices
 from tnvm.errors import DeviceError, ParseError, ResourceError, TnvmError
-from tnvm.fit.expectation import Expectation
 from tnvm.fit.instantiate import instantiate
 from tnvm.fit.many import instantiate_many
 from tnvm.fit.objective import Objective
-from tnvm.fit.result import Result, Status
+from tnvm.fit.result import Result
 from tnvm.fit.targets import StateMap
 from tnvm.formats.saving import load, save
+from tnvm.observables.expectation import Expectation
+from tnvm.observables.observable import Observable
 from tnvm.pipeline import compile
+from tnvm.runtime.status import Status
 from tnvm.sim.simulator import Simulator
 from tnvm.synthesis.optimizer.optimize import optimize
 from tnvm.synthesis.result import Synthesis

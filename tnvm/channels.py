@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tnvm.circuit.channel import Channel, channel_of
+from tnvm.circuit.gates.channel import Channel, channel_of
 from tnvm.compiler.observables import PAULIS
 from tnvm.errors import InvalidValueError
 from tnvm.expr.tensor import ONE, ZERO, Node, Symbolic

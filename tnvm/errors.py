@@ -64,3 +64,7 @@ class MissingExtraError(TnvmError, ImportError):
 
 class DeviceError(TnvmError, RuntimeError):
     """A device is missing, or cannot do what was asked of it."""
+
+
+class OutOfReachError(InvalidValueError):
+    """The gates at hand cannot make the target."""

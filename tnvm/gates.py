@@ -1,10 +1,10 @@
 """The gate library: the qubit gates of the gate table, and families for any radix."""
 
-from tnvm.circuit.gate import Gate as _Gate
-from tnvm.circuit.hamiltonians import evolution, pauli_rotation
-from tnvm.circuit.library import ROWS as _ROWS
-from tnvm.circuit.library import library_gate as _library_gate
-from tnvm.circuit.qudits import clock, csum, fourier, givens, phase, shift, swap, unitary
+from tnvm.circuit.gates.gate import Gate as _Gate
+from tnvm.circuit.gates.library import ROWS as _ROWS
+from tnvm.circuit.gates.library import library_gate as _library_gate
+from tnvm.circuit.gates.qudits import clock, csum, fourier, givens, phase, shift, swap, unitary
+from tnvm.observables.hamiltonians import evolution, pauli_rotation
 
 __all__ = ["clock", "csum", "fourier", "givens", "phase", "shift", "swap", "unitary"]
 __all__ += ["evolution", "pauli_rotation"]

@@ -6,8 +6,8 @@ from typing import Any
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Coupling, Edge, as_edges
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.qudits import general_gate, sum_gate
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.qudits import general_gate, sum_gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.support.checks import MAX_WIRES, Integers, as_int, as_items, show
 

@@ -1,7 +1,7 @@
 """Fill the disk cache ahead of time, so that later jobs need not wait for the kernels."""
 
-from tnvm.circuit.gate import factors_of
-from tnvm.circuit.library import ROWS, library_gate
+from tnvm.circuit.gates.gate import factors_of
+from tnvm.circuit.gates.library import ROWS, library_gate
 from tnvm.expr.cache import JET, write_address
 from tnvm.expr.tensor import Symbolic
 from tnvm.vm.jit import Entry

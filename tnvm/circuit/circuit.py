@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tnvm.circuit import evaluation, probabilities
-from tnvm.circuit.channel import Channel, builtin_channel, starts_wires
 from tnvm.circuit.contents import Contents, channels_in, derived, put_first
 from tnvm.circuit.directives import Directive, mirrored, without_positions
-from tnvm.circuit.drawing_svg import as_svg
-from tnvm.circuit.drawing_text import as_text
 from tnvm.circuit.durations import as_duration
-from tnvm.circuit.gate import Gate, renamed
-from tnvm.circuit.library import global_phase_gate
+from tnvm.circuit.evaluation import probabilities
+from tnvm.circuit.evaluation import states as evaluation
+from tnvm.circuit.gates.channel import Channel, builtin_channel, starts_wires
+from tnvm.circuit.gates.gate import Gate, renamed
+from tnvm.circuit.gates.library import global_phase_gate
 from tnvm.circuit.liveness import after_deletion
 from tnvm.circuit.operation import (
     ALWAYS,
@@ -31,6 +30,8 @@ from tnvm.circuit.operation import (
 from tnvm.circuit.parameters import Parameter, Params, Value, as_values, by_index
 from tnvm.circuit.sequences import final_measurements
 from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.formats.drawing.svg import as_svg
+from tnvm.formats.drawing.text import as_text
 from tnvm.pipeline import compile
 from tnvm.support.checks import (
     Array,

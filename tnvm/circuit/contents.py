@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar, overload
 
-from tnvm.circuit import lowering
-from tnvm.circuit.channel import Channel
 from tnvm.circuit.directives import Directive, Instruction, interleaved, make_room, with_box_wires
+from tnvm.circuit.evaluation import lowering
+from tnvm.circuit.gates.channel import Channel
 from tnvm.circuit.liveness import after_splice
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Parameter, Value, parameters_in, substitute

@@ -6,7 +6,7 @@ in. So an edit can break only what it adds and the next operation on each wire t
 
 from collections.abc import Iterable, Mapping
 
-from tnvm.circuit.channel import Channel, ends_wires, starts_wires
+from tnvm.circuit.gates.channel import Channel, ends_wires, starts_wires
 from tnvm.circuit.operation import Operation
 from tnvm.errors import InvalidValueError
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from tnvm.circuit.channel import Channel
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.channel import Channel
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.parameters import Value
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.support.checks import as_index, as_int, as_items, show

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from tnvm.circuit.channel import builtin_kind
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.channel import builtin_kind
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
 
 

@@ -12,7 +12,7 @@ import tnvm
 from tnvm.cli import files, output
 from tnvm.cli.console import STREAM, Status, count_of, integers
 from tnvm.errors import InvalidValueError
-from tnvm.fit.choice import METHODS
+from tnvm.fit.solvers.choice import METHODS
 from tnvm.support.checks import Array
 
 _PASSED_ON = ("starts", "seed", "tol", "method", "threads", "timeout")

@@ -12,7 +12,7 @@ from tnvm.circuit.sequences import entangling
 from tnvm.cli import output
 from tnvm.cli.console import STREAM, Status
 from tnvm.formats.qasm.dialects import Dialect
-from tnvm.synthesis.budget import OBJECTIVES
+from tnvm.runtime.budget import OBJECTIVES
 
 _PASSED_ON = "gateset coupling max_error objective seed tries timeout threads".split()
 _ENDINGS = {tnvm.Status.CONVERGED: "proven minimal", tnvm.Status.OUT_OF_STARTS: "out of tries"}

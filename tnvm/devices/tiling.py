@@ -8,8 +8,8 @@ import numpy as np
 from tnvm.bytecode.program import Program
 from tnvm.compiler.staging import TILE, Stage
 from tnvm.compiler.tiles import may_be_undefined
+from tnvm.runtime.threads import in_shares
 from tnvm.support.checks import Array
-from tnvm.support.threads import in_shares
 from tnvm.vm.executable import Executable
 from tnvm.vm.interpreter import planes_at, run
 from tnvm.vm.jit import REALS, compiled, entry, inlined

@@ -19,7 +19,7 @@ from numba.core.registry import cpu_target
 
 from tnvm.errors import DeviceError
 from tnvm.expr import disk, lean
-from tnvm.support import clock
+from tnvm.runtime import clock
 
 
 class NativeCode(NamedTuple):

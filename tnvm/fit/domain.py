@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.bytecode.arguments import Affine, as_affine
-from tnvm.circuit.channel import Channel, ranges_of
 from tnvm.circuit.circuit import Circuit, replacing
 from tnvm.circuit.contents import channels_in, derived, graph_of, indices_of
-from tnvm.circuit.density import has_free_probabilities
-from tnvm.circuit.lowering import argument_of
+from tnvm.circuit.evaluation.density import has_free_probabilities
+from tnvm.circuit.evaluation.lowering import argument_of
+from tnvm.circuit.gates.channel import Channel, ranges_of
 from tnvm.circuit.parameters import by_index, scaled
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.fit.scales import Hint, periods_of, scales_of

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.compiler.graph import Placement, Structure
-from tnvm.fit.choice import linking_workspaces, most_precise_params
-from tnvm.fit.descent import DESCENT, copy, descend_from
 from tnvm.fit.domain import Limits
+from tnvm.fit.multistart.refinement import NEAR
 from tnvm.fit.problem import COST, OVERLAPS, cost_at, port
-from tnvm.fit.solvers import ByTangents, InTheFrame, Precise, Solver
+from tnvm.fit.solvers.choice import linking_workspaces, most_precise_params
+from tnvm.fit.solvers.descent import DESCENT, copy, descend_from
+from tnvm.fit.solvers.kinds import ByTangents, InTheFrame, Precise, Solver
+from tnvm.fit.solvers.workspace import Workspace
 from tnvm.fit.targets import Target
-from tnvm.fit.team import NEAR
-from tnvm.fit.workspace import Workspace
 from tnvm.linking import fragments_of
 from tnvm.support.recent import Cache
 from tnvm.vm.interpreter import run
@@ -72,7 +72,7 @@ EDITOR = StructType(
 )
 
 
-class Sketch(NamedTuple):
+class Ansatz(NamedTuple):
     """A draft, as plain values."""
 
     pieces: list[int]
@@ -131,7 +131,7 @@ class Editor:
         pieces, x = np.zeros(self.max_length, np.int64), np.zeros(self.max_params)
         return DRAFT.new(pieces=pieces, x=x, cost=math.inf)
 
-    def fit(self, pieces: Sequence[int], x: Sequence[float]) -> Sketch:
+    def fit(self, pieces: Sequence[int], x: Sequence[float]) -> Ansatz:
         """Descend from `x`."""
         write(self._draft, pieces, x)
         self._refit(self.state.address, self._draft.address)
@@ -197,9 +197,9 @@ def write(draft: Struct, pieces: Sequence[int], x: Sequence[float]) -> None:
     draft.length, draft.num_params = len(pieces), len(x)
 
 
-def read(draft: Struct) -> Sketch:
+def read(draft: Struct) -> Ansatz:
     pieces, x = draft.held["pieces"][: draft.length], draft.held["x"][: draft.num_params]
-    return Sketch(pieces.tolist(), x.tolist(), draft.cost, bool(draft.is_fit))
+    return Ansatz(pieces.tolist(), x.tolist(), draft.cost, bool(draft.is_fit))
 
 
 @inlined

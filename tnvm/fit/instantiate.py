@@ -7,16 +7,17 @@ from numpy.typing import ArrayLike
 
 from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.circuit.contents import derived, graph_of, is_template, output_radices
-from tnvm.fit.choice import Goal
 from tnvm.fit.domain import Domain, Sides, domain_of
 from tnvm.fit.freedom import freedom_of
 from tnvm.fit.mixed import mixed_if_cheaper
-from tnvm.fit.options import Options, as_key, as_options, check_callback
+from tnvm.fit.multistart.driver import Search
+from tnvm.fit.options import Options, as_options
 from tnvm.fit.result import Result
 from tnvm.fit.scales import has_only_angles
-from tnvm.fit.search import Search
+from tnvm.fit.solvers.choice import Goal
 from tnvm.fit.targets import TargetLike, as_target
-from tnvm.support import clock
+from tnvm.runtime import clock
+from tnvm.runtime.budget import as_key, check_callback
 from tnvm.support.checks import Seed, as_parameters
 from tnvm.vm.blas import one_blas_thread
 

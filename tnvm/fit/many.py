@@ -14,9 +14,12 @@ import numpy as np
 from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.errors import InvalidTypeError, TnvmError
 from tnvm.fit.instantiate import instantiate
-from tnvm.fit.options import as_executor, as_key, as_options, check_callback
-from tnvm.fit.progress import Progress
-from tnvm.fit.result import Result, Status
+from tnvm.fit.options import as_options
+from tnvm.fit.result import Result
+from tnvm.runtime.budget import as_key, check_callback
+from tnvm.runtime.pool import as_executor
+from tnvm.runtime.progress import Progress
+from tnvm.runtime.status import Status
 from tnvm.support.checks import as_int, show
 
 _CHUNK_WORK = 2_000_000  # in units of parameters x entries of the unitary: about 0.1 s of fitting

@@ -11,8 +11,13 @@ import numpy as np
 from tnvm.bytecode.sites import Site
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.contents import indices_of, remaining_wires
-from tnvm.circuit.density import density_graph, has_free_probabilities, places_in, widest_doubled
-from tnvm.circuit.evaluation import one_branch
+from tnvm.circuit.evaluation.density import (
+    density_graph,
+    has_free_probabilities,
+    places_in,
+    widest_doubled,
+)
+from tnvm.circuit.evaluation.states import one_branch
 from tnvm.circuit.liveness import input_wires
 from tnvm.compiler.graph import Graph
 from tnvm.fit.targets import Target

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.evaluation import for_each
+from tnvm.circuit.evaluation.states import for_each
 from tnvm.compiler.fitting import gradient_program
 from tnvm.compiler.fragments import BY_OPERATOR, REVERSE, Scheme
 from tnvm.compiler.graph import Structure

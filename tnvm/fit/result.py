@@ -1,6 +1,5 @@
 """What `instantiate` returns."""
 
-import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,21 +11,12 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidValueError
 from tnvm.fit.freedom import Correction
 from tnvm.fit.misses import Miss
+from tnvm.runtime.status import Status
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-class Status(enum.Enum):
-    """Why a fit ended."""
-
-    CONVERGED = "converged"
-    OUT_OF_STARTS = "out of starts"
-    TIMED_OUT = "timed out"
-    STOPPED = "stopped"
-    INVALID = "invalid"  # only in a slot of instantiate_many
 
 
 @dataclass(eq=False, repr=False)

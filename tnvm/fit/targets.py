@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from tnvm.circuit.circuit import Circuit, require_circuit, require_unitary
 from tnvm.circuit.contents import channels_in, graph_of
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.fit.domain import Domain, Limits

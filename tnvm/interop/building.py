@@ -7,8 +7,8 @@ from tnvm.circuit.circuit import Circuit, add_directive, order_parameters, requi
 from tnvm.circuit.conditions import Cases, both, check_length
 from tnvm.circuit.contents import instructions_of, put_first
 from tnvm.circuit.directives import Directive
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import global_phase_gate, level_phases
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import global_phase_gate, level_phases
 from tnvm.circuit.operation import Condition
 from tnvm.circuit.parameters import as_value
 from tnvm.errors import InvalidValueError

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tnvm.errors import InvalidTypeError, InvalidValueError, UndefinedError
-from tnvm.fit.expectation import Expectation
 from tnvm.fit.objective import Objective
+from tnvm.observables.expectation import Expectation
 from tnvm.support.checks import Array, show
 from tnvm.vm.vm import VM
 

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tnvm.errors import InvalidValueError
-from tnvm.fit.expectation import Expectation
 from tnvm.interop.calls import Shape, Source, check_points, check_source, on_rows, shape_of
+from tnvm.observables.expectation import Expectation
 from tnvm.support.extras import require
 from tnvm.vm.vm import VM, Level
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tnvm.circuit.decompose import OutOfReachError
-from tnvm.circuit.gate import Gate, factors_of
-from tnvm.circuit.recognition import parts_of
-from tnvm.circuit.rotations import Steps, lower
+from tnvm.circuit.gates.gate import Gate, factors_of
+from tnvm.circuit.gates.recognition import parts_of
+from tnvm.decompose.controlled import Steps, lower
+from tnvm.errors import OutOfReachError
 from tnvm.interop.building import MAX_DENSE
 
 MAX_PLAIN = 5  # the qubits up to which any gate may be written as one matrix

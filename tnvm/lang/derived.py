@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.support.recent import remembered
 
 

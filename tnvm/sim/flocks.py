@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit import trajectory
-from tnvm.circuit.channel import Channel, builtin_kind
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.evaluation import trajectory
+from tnvm.circuit.gates.channel import Channel, builtin_kind
 from tnvm.circuit.operation import Operation
 from tnvm.compiler.graph import Graph
 from tnvm.devices.cpu import CpuState

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit import density, evaluation, trajectory
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.contents import channels_in, derived, indices_of
+from tnvm.circuit.evaluation import density, trajectory
+from tnvm.circuit.evaluation import states as evaluation
 from tnvm.compiler.graph import Graph
 from tnvm.devices.cpu import CpuState
 from tnvm.devices.marginals import marginals

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tnvm.circuit import trajectory
 from tnvm.circuit.circuit import Circuit, require_circuit, split_final_measurements
 from tnvm.circuit.contents import derived, graph_of
-from tnvm.circuit.evaluation import points_for
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.observables import ObservableLike, as_terms
+from tnvm.circuit.evaluation import trajectory
+from tnvm.circuit.evaluation.states import points_for
+from tnvm.circuit.gates.gate import Gate
 from tnvm.compiler.graph import Graph
 from tnvm.compiler.observables import Hermitian
 from tnvm.compiler.staging import TILE
@@ -22,6 +21,7 @@ from tnvm.devices.cpu import CpuState
 from tnvm.devices.registry import Device, find_device, new_state
 from tnvm.devices.state import State
 from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.observables.observable import ObservableLike, as_terms
 from tnvm.sim import sampling
 from tnvm.sim.shots import Outcome, Shots
 from tnvm.support.checks import (

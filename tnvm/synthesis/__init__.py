@@ -1,1 +1,1 @@
-"""Search for the shortest circuit that makes a target, and write it as a person would."""
+"""StructureSearch for the shortest circuit that makes a target, and write it as a person would."""

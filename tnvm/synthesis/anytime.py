@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tnvm.fit.progress import Progress
-from tnvm.fit.result import Status
-from tnvm.support import clock
-from tnvm.synthesis.budget import Budget
-from tnvm.synthesis.crew import Crew
+from tnvm.runtime import clock
+from tnvm.runtime.budget import Budget
+from tnvm.runtime.pool import WorkerPool
+from tnvm.runtime.progress import Progress
+from tnvm.runtime.status import Status
 from tnvm.synthesis.output import Output
 from tnvm.synthesis.result import Synthesis
 
@@ -29,9 +29,9 @@ class Anytime(abc.ABC):
         tries, _, threads, executor, progress = self._budget
         bar = Progress(progress, int(tries) if tries < math.inf else None, "try")
         try:
-            crew = Crew(threads, executor, self._seconds_for_workers)
-            with contextlib.closing(bar), contextlib.closing(crew):
-                status = self._improve(crew, bar, callback)
+            pool = WorkerPool(threads, executor, self._seconds_for_workers)
+            with contextlib.closing(bar), contextlib.closing(pool):
+                status = self._improve(pool, bar, callback)
             return self._final(status)
         except KeyboardInterrupt as interrupt:
             self._deadline = min(self._deadline, clock.now() + _AFTER_CTRL_C)
@@ -39,7 +39,7 @@ class Anytime(abc.ABC):
             raise
 
     @abc.abstractmethod
-    def _improve(self, crew: Crew, bar: Progress, callback: Callback) -> Status: ...
+    def _improve(self, pool: WorkerPool, bar: Progress, callback: Callback) -> Status: ...
 
     @abc.abstractmethod
     def _final(self, status: Status) -> Synthesis: ...

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
-from tnvm.synthesis.knobs import Span
+from tnvm.synthesis.parametrization import Span
 
 ROUNDING = 1e-13
 _SCATTER = 2.5  # of the purities of random targets, times the root of their size

@@ -8,13 +8,13 @@ from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
 from tnvm.circuit.coupling import Edge, as_edges, is_directed
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import TABLE, library_gate
-from tnvm.circuit.qudits import general_gate, sum_gate
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import TABLE, library_gate
+from tnvm.circuit.gates.qudits import general_gate, sum_gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.support.checks import as_items, show
 from tnvm.support.recent import remembered
-from tnvm.synthesis.knobs import Span
+from tnvm.synthesis.parametrization import Span
 
 MAX_ENTANGLER = 64  # its dimension
 _NAMES = {name: row.name for row in TABLE for name in (row.name.lower(), row.qasm) if name}

@@ -9,27 +9,27 @@ import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.contents import graph_of, output_radices
-from tnvm.circuit.definitions import radices_for
-from tnvm.circuit.gate import Gate, part_in
-from tnvm.circuit.qudits import general_gate
+from tnvm.circuit.gates.definitions import radices_for
+from tnvm.circuit.gates.gate import Gate, part_in
+from tnvm.circuit.gates.qudits import general_gate
 from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.fit.editing import Piece, Sketch
+from tnvm.fit.editing import Ansatz, Piece
 from tnvm.fit.freedom import Freedom, freedom_of
 from tnvm.fit.targets import StateMap, Target, as_target
 from tnvm.support.checks import Array, as_array, as_float, as_radices, show
 from tnvm.support.recent import remembered
 from tnvm.synthesis.entanglement import likely_orders, looks_random
 from tnvm.synthesis.gateset import Block, GateSet
-from tnvm.synthesis.knobs import knobs_of
-from tnvm.synthesis.stand_ins import mirrored_blocks, soft_blocks
+from tnvm.synthesis.parametrization import parametrization_of
+from tnvm.synthesis.search.relaxed_gates import mirrored_blocks, soft_blocks
 
 MAX_ROWS, MAX_ENTRIES, MAX_RADIX, MAX_PARAMS = 1024, 4096, 16, 2048
 DEFAULT_ERROR, LEAST_ERROR = 1e-8, 1e-12
 _LONGEST = 96  # entanglers that are always allowed for, since weak ones need more than the floor
 
 
-class Aim(NamedTuple):
+class SynthesisTarget(NamedTuple):
     """A circuit on `radices`, times any `inputs`, should give `outputs`."""
 
     radices: tuple[int, ...]
@@ -48,7 +48,7 @@ class Aim(NamedTuple):
     def target(self) -> Target:
         return Target(_no_gates(self.radices), self.inputs, self.outputs, self.freedom)
 
-    def reordered(self, order: tuple[int, ...]) -> "Aim":
+    def reordered(self, order: tuple[int, ...]) -> "SynthesisTarget":
         """With output wire `order[k]` moved to k."""
         tensor = self.outputs.reshape(*self.radices, -1).transpose(*order, len(order))
         return self._replace(outputs=np.ascontiguousarray(tensor).reshape(self.outputs.shape))
@@ -64,7 +64,7 @@ def _no_gates(radices: tuple[int, ...]) -> Graph:
     return graph_of(Circuit(radices))
 
 
-def as_aim(given: Any, radices: Any, up_to: str, max_error: Any) -> Aim:
+def as_synthesis_target(given: Any, radices: Any, up_to: str, max_error: Any) -> SynthesisTarget:
     if not isinstance(given, Gate | Circuit | StateMap):
         given = as_array(given, "the target")
     radices = radices_of(given, radices)
@@ -75,7 +75,7 @@ def as_aim(given: Any, radices: Any, up_to: str, max_error: Any) -> Aim:
         max_error = max(DEFAULT_ERROR, 3 * np.linalg.norm(rounding, 2) if is_rounded else 0)
     max_error = as_max_error(max_error)
     freedom = None if up_to == "phase" else freedom_of(up_to, radices, target.shape)
-    return Aim(radices, inputs, outputs, freedom, max_error)
+    return SynthesisTarget(radices, inputs, outputs, freedom, max_error)
 
 
 def radices_of(target: Gate | Circuit | StateMap | Array, radices: Any) -> tuple[int, ...]:
@@ -124,7 +124,7 @@ class Job:
     Piece k + 1 is block k of `all_blocks`: the `real` ones, and then their stand-ins.
     """
 
-    aim: Aim
+    aim: SynthesisTarget
     gates: GateSet
     is_by_depth: bool
     key: int
@@ -169,9 +169,9 @@ class Job:
         return looks_random(aim.outputs if aim.inputs is None else aim.outputs[:, :1], aim.radices)
 
     @property
-    def opening(self) -> Sketch:
+    def opening(self) -> Ansatz:
         """A draft without entanglers."""
-        return Sketch([0], [0.0] * self.sizes[0])
+        return Ansatz([0], [0.0] * self.sizes[0])
 
     @functools.cached_property
     def general(self) -> list[Gate]:
@@ -182,7 +182,7 @@ class Job:
     def pieces(self) -> list[Piece]:
         local = [(part_in(gate), (wire,)) for wire, gate in enumerate(self.general)]
         return [tuple(local)] + [
-            ((part_in(knobs_of(gate).gate), wires), *[local[wire] for wire in wires])
+            ((part_in(parametrization_of(gate).gate), wires), *[local[wire] for wire in wires])
             for gate, wires in self.all_blocks
         ]
 

@@ -12,7 +12,7 @@ from tnvm.circuit.operation import Operation
 from tnvm.fit.freedom import Correction, Freedom
 from tnvm.pipeline import compile_graph
 from tnvm.support.checks import Array
-from tnvm.synthesis.job import Aim
+from tnvm.synthesis.job import SynthesisTarget
 from tnvm.vm.vm import Level
 
 ROUNDING = 4e-16  # what the arithmetic on one gate may add to the error
@@ -24,7 +24,7 @@ class Output(NamedTuple):
     correction: Correction | None
 
 
-def output_of(aim: Aim, operations: list[Operation]) -> Output:
+def output_of(aim: SynthesisTarget, operations: list[Operation]) -> Output:
     circuit = with_operations(Circuit(aim.radices), operations)
     value = compile_graph(graph_of(circuit), Level.FUNCTION, inputs=aim.inputs).value()
     target, correction = aim.outputs, None
@@ -32,7 +32,7 @@ def output_of(aim: Aim, operations: list[Operation]) -> Output:
         correction = _correction(aim.freedom, value, target)
         target = correction.phases[:, None] * target[correction.sources]
     phase = cmath.phase(np.vdot(value, target))
-    circuit.global_phase = simplified(phase, 1e-14)
+    circuit.global_phase = snapped_phase(phase, 1e-14)
     gap = value * cmath.exp(1j * circuit.global_phase) - target
     rounding = ROUNDING * (len(operations) + len(aim.radices))
     if aim.inputs is not None:
@@ -48,7 +48,7 @@ def _correction(freedom: Freedom, value: Array, target: Array) -> Correction:
     return Correction(nearest, np.ones(len(nearest), complex))
 
 
-def simplified(phase: float, rounding: float) -> float:
+def snapped_phase(phase: float, rounding: float) -> float:
     """Rounding is taken off a simple phase, and -pi is pi."""
     phase = math.remainder(phase, math.tau)
     eighths = round(phase / (np.pi / 8))

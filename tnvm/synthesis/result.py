@@ -11,7 +11,7 @@ import numpy as np
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.sequences import entangling
 from tnvm.fit.plot import as_axes
-from tnvm.fit.result import Status
+from tnvm.runtime.status import Status
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 from tnvm.synthesis.output import Output

@@ -7,19 +7,18 @@ from typing import Any, Literal
 import numpy as np
 
 from tnvm.circuit.coupling import Coupling
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.fit.freedom import FREEDOMS
-from tnvm.fit.options import as_key
 from tnvm.fit.targets import TargetLike
-from tnvm.support import clock
+from tnvm.runtime import clock
+from tnvm.runtime.budget import as_budget, as_key, is_by_depth
 from tnvm.support.checks import Integers, as_choice
-from tnvm.synthesis.budget import as_budget, is_by_depth
 from tnvm.synthesis.gateset import as_gateset
-from tnvm.synthesis.job import Aim, Job, as_aim
-from tnvm.synthesis.reach import check_reach
+from tnvm.synthesis.job import Job, SynthesisTarget, as_synthesis_target
+from tnvm.synthesis.reachability import check_reach
 from tnvm.synthesis.result import Synthesis
-from tnvm.synthesis.search import Search
-from tnvm.synthesis.spelling import words_of
+from tnvm.synthesis.search.driver import StructureSearch
+from tnvm.synthesis.simplify.words import words_of
 from tnvm.vm.blas import one_blas_thread
 
 
@@ -40,7 +39,7 @@ def synthesize(
     progress: bool | None = None,
     callback: Callable[[Synthesis], Any] | None = None,
 ) -> Synthesis:
-    """Search for the circuit with the fewest entanglers that makes a target.
+    """StructureSearch for the circuit with the fewest entanglers that makes a target.
 
     It finds a right circuit early, and improves it until the budget ends or it is proven minimal.
     If none is found, the result is the nearest miss, with `success` false. On Ctrl-C, the
@@ -71,15 +70,15 @@ def synthesize(
     budget = as_budget(tries, timeout, threads, executor, progress, callback)
     by_depth = is_by_depth(objective)
     with one_blas_thread():
-        aim = as_aim(target, radices, as_choice(up_to, "up_to", FREEDOMS), max_error)
+        aim = as_synthesis_target(target, radices, as_choice(up_to, "up_to", FREEDOMS), max_error)
         gates = as_gateset(gateset, coupling, aim.radices)
         for radix, local in gates.local.items():
             words_of(local, radix)
         job = Job(aim, gates, by_depth, as_key(seed))
         check_reach(job)
-        return Search(job, budget.with_default(_default_tries(aim)), begun).run(callback)
+        return StructureSearch(job, budget.with_default(_default_tries(aim)), begun).run(callback)
 
 
-def _default_tries(aim: Aim) -> int:
+def _default_tries(aim: SynthesisTarget) -> int:
     """More wires need more tries, until each one takes so long that fewer must do."""
     return max(min(len(aim.outputs) ** 3, 3_000_000 // aim.outputs.size, 4096), 200)

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from tnvm.bytecode.program import Program
 from tnvm.errors import InvalidTypeError, InvalidValueError, UndefinedError
+from tnvm.runtime.threads import in_shares
 from tnvm.support.checks import COMPLEX128, FLOAT64, Array, as_array, as_output, as_parameters
 from tnvm.support.host import require_memory
-from tnvm.support.threads import in_shares
 from tnvm.vm.executable import Loaded
 from tnvm.vm.machine import Machine, Pool
 from tnvm.vm.pointers import aligned_zeros, point

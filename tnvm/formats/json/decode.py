@@ -4,12 +4,18 @@ import json
 import math
 from typing import Any
 
-from tnvm.circuit.channel import Channel, builtin_channel, channel_of, check_stack_shape, kind_named
 from tnvm.circuit.circuit import Circuit, with_operations
 from tnvm.circuit.contents import put_first
-from tnvm.circuit.definitions import as_isometry, as_name, radices_for
-from tnvm.circuit.gate import Gate, gate_of
-from tnvm.circuit.library import ROWS, library_gate
+from tnvm.circuit.gates.channel import (
+    Channel,
+    builtin_channel,
+    channel_of,
+    check_stack_shape,
+    kind_named,
+)
+from tnvm.circuit.gates.definitions import as_isometry, as_name, radices_for
+from tnvm.circuit.gates.gate import Gate, gate_of
+from tnvm.circuit.gates.library import ROWS, library_gate
 from tnvm.circuit.parameters import Expression, Value, as_value
 from tnvm.compiler.graph import Factor
 from tnvm.errors import InvalidTypeError, InvalidValueError, ParseError, ResourceError

@@ -3,14 +3,14 @@
 import json
 from typing import Any
 
-from tnvm.circuit.channel import Channel, builtin_kind, stack_of
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.contents import indices_of
 from tnvm.circuit.directives import Directive
-from tnvm.circuit.gate import Gate, factors_of
+from tnvm.circuit.gates.channel import Channel, builtin_kind, stack_of
+from tnvm.circuit.gates.gate import Gate, factors_of
+from tnvm.circuit.gates.recognition import library_name
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value, formula_of
-from tnvm.circuit.recognition import library_name
 from tnvm.errors import InvalidValueError
 from tnvm.expr.tensor import AnyTensor, Constant
 from tnvm.formats.json import FORMAT, VERSION

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.parameters import Value
 from tnvm.errors import InvalidValueError
 from tnvm.formats.qasm.dialects import BRAKET_OTHERS, BRAKET_ROWS, built_in

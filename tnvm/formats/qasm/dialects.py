@@ -6,8 +6,8 @@ import math
 import re
 from collections.abc import Callable
 
-from tnvm.circuit.gate import Gate, renamed
-from tnvm.circuit.library import TABLE, from_text, level_phases, library_gate
+from tnvm.circuit.gates.gate import Gate, renamed
+from tnvm.circuit.gates.library import TABLE, from_text, level_phases, library_gate
 
 
 class Dialect(enum.Enum):

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Sequence
 
-from tnvm.circuit.channel import kind_named
 from tnvm.circuit.directives import VERBATIM
 from tnvm.circuit.durations import Duration, checked, stretch
+from tnvm.circuit.gates.channel import kind_named
 from tnvm.circuit.parameters import Named
 from tnvm.formats.qasm import formulas, syntax
 from tnvm.formats.qasm.cost import Forecast

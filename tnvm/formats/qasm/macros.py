@@ -13,9 +13,9 @@ import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.durations import Duration
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import TABLE, level_phases, library_gate
-from tnvm.circuit.recognition import library_name
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import TABLE, level_phases, library_gate
+from tnvm.circuit.gates.recognition import library_name
 from tnvm.errors import InvalidValueError
 from tnvm.formats.qasm import formulas
 from tnvm.formats.qasm.cost import Cost

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tnvm.circuit import conditions
-from tnvm.circuit.channel import Channel
 from tnvm.circuit.conditions import Cases
 from tnvm.circuit.directives import Directive, Kind
 from tnvm.circuit.durations import Duration, as_duration, checked
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import global_phase_gate
+from tnvm.circuit.gates.channel import Channel
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import global_phase_gate
 from tnvm.circuit.operation import ALWAYS, Condition, Operation
 from tnvm.circuit.parameters import Value
 from tnvm.formats.qasm import formulas

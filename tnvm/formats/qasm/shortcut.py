@@ -7,8 +7,8 @@ import math
 import re
 from collections.abc import Mapping
 
-from tnvm.circuit.channel import builtin_channel
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.channel import builtin_channel
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import ALWAYS, Operation
 from tnvm.formats.qasm.macros import Callee
 from tnvm.formats.qasm.output import Output

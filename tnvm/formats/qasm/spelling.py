@@ -11,9 +11,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import ROWS
-from tnvm.circuit.recognition import inverse_angles, library_name
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import ROWS
+from tnvm.circuit.gates.recognition import inverse_angles, library_name
 from tnvm.support.recent import remembered
 
 Angles = Sequence[float]

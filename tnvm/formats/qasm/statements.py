@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tnvm.circuit.channel import builtin_channel, kind_named
 from tnvm.circuit.circuit import Circuit, order_parameters, with_operations
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.channel import builtin_channel, kind_named
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Named
 from tnvm.errors import FileError, InvalidValueError, ParseError, ResourceError

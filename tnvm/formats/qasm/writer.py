@@ -5,15 +5,14 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from tnvm.circuit.channel import Channel, builtin_kind
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.contents import instructions_of
-from tnvm.circuit.decompose import OutOfReachError
 from tnvm.circuit.directives import Directive
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.channel import Channel, builtin_kind
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Value
-from tnvm.errors import InvalidValueError
+from tnvm.errors import InvalidValueError, OutOfReachError
 from tnvm.formats.qasm.registers import cover, named_runs
 from tnvm.support.checks import show
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.directives import Directive
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.splitting import as_u3_and_cx
+from tnvm.circuit.gates.gate import Gate
+from tnvm.decompose.multi_qubit import as_u3_and_cx
 from tnvm.errors import InvalidValueError
 from tnvm.formats.qasm.dialects import STANDARD
 from tnvm.formats.qasm.registers import Layout

@@ -10,16 +10,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.decompose import OutOfReachError
 from tnvm.circuit.directives import VERBATIM, Directive, box_ends, wires_within
 from tnvm.circuit.durations import Duration
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import global_phase_gate
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import global_phase_gate
+from tnvm.circuit.gates.recognition import factors_as_gates, library_name
 from tnvm.circuit.parameters import Expression, Parameter, Value, formula_of
-from tnvm.circuit.recognition import factors_as_gates, library_name
-from tnvm.circuit.rotations import lower, needs_numbers
-from tnvm.circuit.splitting import as_u3_and_cx
-from tnvm.errors import InvalidValueError
+from tnvm.decompose.controlled import lower, needs_numbers
+from tnvm.decompose.multi_qubit import as_u3_and_cx
+from tnvm.errors import InvalidValueError, OutOfReachError
 from tnvm.formats.qasm.dialects import STANDARD
 from tnvm.formats.qasm.formulas import FUNCTIONS
 from tnvm.formats.qasm.registers import MAX_TESTED, cover, named_runs

@@ -11,9 +11,9 @@ from bqskit.ir import gates as bq
 from bqskit.qis.unitary import UnitaryMatrix
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.gate import Gate, factors_of, gate_of, renamed
-from tnvm.circuit.library import global_phase_gate, library_gate
-from tnvm.circuit.qudits import unitary
+from tnvm.circuit.gates.gate import Gate, factors_of, gate_of, renamed
+from tnvm.circuit.gates.library import global_phase_gate, library_gate
+from tnvm.circuit.gates.qudits import unitary
 from tnvm.errors import InvalidValueError
 from tnvm.interop import building
 from tnvm.interop.bqskit.gates import NAMES, RECIPES, TnvmGate, constant_gate, short_name

@@ -10,8 +10,8 @@ from bqskit.ir import Gate as BqskitGate
 from bqskit.ir import gates as bq
 from bqskit.qis.unitary import DifferentiableUnitary, UnitaryMatrix
 
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import from_text, level_phases, library_gate, on_levels
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import from_text, level_phases, library_gate, on_levels
 from tnvm.pipeline import compile
 from tnvm.support.checks import Array
 

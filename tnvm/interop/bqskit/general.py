@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from tnvm.circuit.qudits import givens
+from tnvm.circuit.gates.qudits import givens
 from tnvm.support.checks import Array
 
 

@@ -8,7 +8,7 @@ from bqskit import ir
 from bqskit.ir import gates as bq
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.interop.bqskit.forms import gate_form
 from tnvm.interop.bqskit.gates import short_name

@@ -11,12 +11,12 @@ from bqskit import ir
 from bqskit.ir import gates as bq
 from numpy.typing import ArrayLike
 
-from tnvm.circuit import recognition
-from tnvm.circuit.channel import Channel, builtin_kind
 from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.circuit.contents import instructions_of
 from tnvm.circuit.directives import Directive
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates import recognition
+from tnvm.circuit.gates.channel import Channel, builtin_kind
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Parameter
 from tnvm.errors import InvalidValueError, ResourceError

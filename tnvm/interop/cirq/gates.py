@@ -7,7 +7,7 @@ from typing import Any
 import cirq
 import sympy
 
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 
 # Other gates are not listed: the writer takes them apart.
 CONSTANTS: dict[str, Any] = {

@@ -9,11 +9,11 @@ import cirq
 import numpy as np
 import sympy
 
-from tnvm.circuit.channel import Channel
 from tnvm.circuit.circuit import Circuit, order_parameters
 from tnvm.circuit.conditions import Cases, both, cases_equal, cases_where, check_length, otherwise
 from tnvm.circuit.contents import channels_in
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.channel import Channel
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.parameters import Named
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.symbolic import natural_key

@@ -8,11 +8,11 @@ import cirq
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.gate import Gate, renamed
-from tnvm.circuit.hamiltonians import evolution
-from tnvm.circuit.library import from_text, library_gate
+from tnvm.circuit.gates.gate import Gate, renamed
+from tnvm.circuit.gates.library import from_text, library_gate
 from tnvm.interop import building
 from tnvm.interop.cirq.gates import CONSTANTS, TnvmGate, radians
+from tnvm.observables.hamiltonians import evolution
 
 # kind**t is the gate at pi t, times e^(i pi t (global_shift + offset)).
 _POWERS: list[tuple[Any, str, float]] = [

@@ -8,17 +8,17 @@ import cirq
 import sympy
 from numpy.typing import ArrayLike
 
-from tnvm.circuit import recognition
-from tnvm.circuit.channel import Channel, builtin_kind, ends_wires
 from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.circuit.contents import instructions_of
 from tnvm.circuit.directives import Directive, Instruction
 from tnvm.circuit.durations import NANOSECONDS
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import global_phase_gate, library_gate
+from tnvm.circuit.gates import recognition
+from tnvm.circuit.gates.channel import Channel, builtin_kind, ends_wires
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import global_phase_gate, library_gate
+from tnvm.circuit.gates.qudits import clock, shift
 from tnvm.circuit.parameters import Expression, Parameter, Value, parameter_names
-from tnvm.circuit.qudits import clock, shift
-from tnvm.circuit.rotations import Step, lower
+from tnvm.decompose.controlled import Step, lower
 from tnvm.errors import InvalidValueError
 from tnvm.interop.building import MAX_DENSE
 from tnvm.interop.cirq.gates import CONSTANTS, ROTATIONS, TnvmGate

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from qiskit import circuit as qc
 from qiskit.transpiler import CouplingMap, Target
 
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import library_gate
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import library_gate
 from tnvm.circuit.operation import Operation
 from tnvm.errors import InvalidValueError
 from tnvm.interop.qiskit.gates import NAMES, STANDARD, is_symbolic, reverse_wires

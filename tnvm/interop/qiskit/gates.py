@@ -6,8 +6,8 @@ import numpy as np
 import qiskit
 from qiskit.circuit import library
 
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import TABLE
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import TABLE
 from tnvm.errors import InvalidTypeError
 from tnvm.support.checks import Array
 

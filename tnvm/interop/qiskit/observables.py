@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tnvm.circuit.observables import Observable
 from tnvm.compiler.observables import PAULIS
 from tnvm.errors import InvalidValueError
+from tnvm.observables.observable import Observable
 from tnvm.support.host import require_memory
 
 _PROJECTORS = "+-rl01"  # onto the two eigenvectors of X, of Y and of Z

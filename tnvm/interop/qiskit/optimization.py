@@ -10,11 +10,10 @@ from qiskit.transpiler.preset_passmanagers.plugin import PassManagerStagePlugin
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.contents import instructions_of
-from tnvm.circuit.decompose import OutOfReachError
 from tnvm.circuit.directives import Directive
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import library_gate
-from tnvm.errors import InvalidTypeError
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import library_gate
+from tnvm.errors import InvalidTypeError, OutOfReachError
 from tnvm.interop.qiskit.backends import Offer, offer_for, search_options, target_of
 from tnvm.interop.qiskit.gates import CLASSES, NAMES, is_symbolic
 from tnvm.support.checks import show

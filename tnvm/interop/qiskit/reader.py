@@ -9,13 +9,12 @@ from qiskit import quantum_info as qi
 from qiskit.circuit import library
 from qiskit.exceptions import QiskitError
 
-from tnvm.circuit.channel import Channel, builtin_channel, kind_named
 from tnvm.circuit.circuit import Circuit, add_directive, order_parameters
 from tnvm.circuit.conditions import Cases, check_length, otherwise
 from tnvm.circuit.directives import Directive
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.hamiltonians import evolution
-from tnvm.circuit.library import library_gate
+from tnvm.circuit.gates.channel import Channel, builtin_channel, kind_named
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import library_gate
 from tnvm.circuit.parameters import Named
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.interop import building
@@ -24,6 +23,7 @@ from tnvm.interop.qiskit.conditions import cases_of
 from tnvm.interop.qiskit.gates import NAMES, TnvmGate, is_symbolic, reverse_wires
 from tnvm.interop.qiskit.observables import as_observable, pauli_terms
 from tnvm.interop.qiskit.timing import TextAnnotation, duration_of
+from tnvm.observables.hamiltonians import evolution
 from tnvm.support.checks import as_array, as_flag, show
 
 _EVOLUTIONS = library.PauliEvolutionGate, library.HamiltonianGate  # Qiskit labels them itself

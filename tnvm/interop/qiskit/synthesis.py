@@ -6,7 +6,7 @@ from qiskit import circuit as qc
 from qiskit.converters import circuit_to_dag
 from qiskit.transpiler.passes.synthesis.plugin import UnitarySynthesisPlugin
 
-from tnvm.circuit.decompose import OutOfReachError
+from tnvm.errors import OutOfReachError
 from tnvm.interop.qiskit.backends import offer_for, search_options, target_of
 from tnvm.interop.qiskit.gates import reverse_wires
 from tnvm.support.checks import Array

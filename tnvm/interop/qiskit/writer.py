@@ -13,16 +13,16 @@ from qiskit.circuit import library
 from qiskit.quantum_info import Kraus
 from qiskit.transpiler import Layout, TranspileLayout
 
-from tnvm.circuit import recognition
-from tnvm.circuit.channel import Channel, builtin_kind, ends_wires
 from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.circuit.contents import instructions_of
 from tnvm.circuit.directives import Directive
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import global_phase_gate
+from tnvm.circuit.gates import recognition
+from tnvm.circuit.gates.channel import Channel, builtin_kind, ends_wires
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import global_phase_gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value, parameter_names
-from tnvm.circuit.rotations import Step
+from tnvm.decompose.controlled import Step
 from tnvm.errors import InvalidValueError
 from tnvm.interop.qiskit.angles import expression_for
 from tnvm.interop.qiskit.gates import CLASSES, TnvmGate, reverse_wires

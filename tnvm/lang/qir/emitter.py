@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from tnvm.circuit.rotations import needs_numbers
+from tnvm.decompose.controlled import needs_numbers
 from tnvm.errors import DeviceError, InvalidValueError, ResourceError
 from tnvm.lang import program as ir
 from tnvm.lang.qir.builder import MAX_FLAT_SIZE, Builder, Module, NotFlatError, Operand, is_known

@@ -5,11 +5,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tnvm.circuit.decompose import OutOfReachError
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.recognition import library_name
-from tnvm.circuit.rotations import Step, lower
-from tnvm.errors import DeviceError
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.recognition import library_name
+from tnvm.decompose.controlled import Step, lower
+from tnvm.errors import DeviceError, OutOfReachError
 from tnvm.lang.qir.builder import Builder, Operand, is_known
 from tnvm.lang.qir.numbers import Numbers
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.lang import program as ir
 from tnvm.lang.arithmetic import evaluate

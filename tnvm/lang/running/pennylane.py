@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tnvm.bytecode.arguments import parameters_of
-from tnvm.circuit.recognition import parts_of
+from tnvm.circuit.gates.recognition import parts_of
 from tnvm.compiler.graph import Chain, Factor, Graph
 from tnvm.devices.cpu import CpuState
 from tnvm.errors import DeviceError

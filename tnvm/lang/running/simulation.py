@@ -8,8 +8,8 @@ import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.contents import graph_of
-from tnvm.circuit.gate import Gate, factors_of
-from tnvm.circuit.qudits import givens
+from tnvm.circuit.gates.gate import Gate, factors_of
+from tnvm.circuit.gates.qudits import givens
 from tnvm.compiler.graph import Graph
 from tnvm.devices.state import State
 from tnvm.errors import InvalidValueError

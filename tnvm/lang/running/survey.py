@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter
 from typing import Any
 
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.errors import InvalidValueError
 from tnvm.lang import program as ir
 from tnvm.lang.derived import controlled

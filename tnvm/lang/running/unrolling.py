@@ -5,9 +5,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tnvm.circuit.channel import Channel, builtin_channel
 from tnvm.circuit.circuit import Circuit
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.channel import Channel, builtin_channel
+from tnvm.circuit.gates.gate import Gate
 from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.lang import program as ir
 from tnvm.lang.derived import controlled

@@ -6,7 +6,7 @@ Where a function takes a qubit it also takes a register or a list, and acts on e
 import contextlib
 import math
 
-from tnvm.circuit.library import global_phase_gate, library_gate
+from tnvm.circuit.gates.library import global_phase_gate, library_gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.lang.tracing.environments import ControlState, conjugate, control, invert, state_of
 from tnvm.lang.tracing.loops import jrange

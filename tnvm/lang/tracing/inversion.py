@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from tnvm.circuit.library import global_phase_gate, library_gate
-from tnvm.circuit.recognition import inverse_angles, library_name
+from tnvm.circuit.gates.library import global_phase_gate, library_gate
+from tnvm.circuit.gates.recognition import inverse_angles, library_name
 from tnvm.errors import InvalidValueError
 from tnvm.lang import program as ir
 from tnvm.lang.derived import dagger

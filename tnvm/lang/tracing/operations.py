@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.lang.program import Loop, Measure, Reset
 from tnvm.lang.tracing.registers import Qubit, Qubits, Register, as_registers, place_gate

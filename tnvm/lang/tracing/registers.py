@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.lang.program import Apply, Span
 from tnvm.lang.tracing.loops import rounds

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from tnvm.circuit.library import library_gate
-from tnvm.circuit.qudits import shift
+from tnvm.circuit.gates.library import library_gate
+from tnvm.circuit.gates.qudits import shift
 from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from tnvm.lang.program import Allocate, Branch, Loop, Release, Span
 from tnvm.lang.tracing.loops import q_fori_loop

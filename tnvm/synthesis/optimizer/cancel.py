@@ -3,9 +3,9 @@
 import collections
 import functools
 
-from tnvm.circuit.decompose import unitarity_defect
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.splitting import factors_at
+from tnvm.circuit.gates.gate import Gate
+from tnvm.decompose.euler import unitarity_defect
+from tnvm.decompose.multi_qubit import factors_at
 from tnvm.support.recent import remembered
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.steps import CZ, FENCE, LOCAL, Body, Step, is_plain

@@ -1,4 +1,4 @@
-"""A stack of one-wire matrices, spelled a column of gates at a time."""
+"""A stack of one-wire matrices, fit_word a column of gates at a time."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,15 +7,15 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation, operations_at
-from tnvm.circuit.qudits import general_angles
+from tnvm.decompose.euler import general_angles
 from tnvm.support.checks import Array
-from tnvm.synthesis.knobs import knobs_of, vm_of
 from tnvm.synthesis.optimizer.matrices import matrix_of
 from tnvm.synthesis.optimizer.speller import Speller
 from tnvm.synthesis.optimizer.turns import Pattern, as_turns, column_of
-from tnvm.synthesis.snapping import each_wrapped
+from tnvm.synthesis.parametrization import parametrization_of, vm_of
+from tnvm.synthesis.simplify.simple_angles import each_wrapped
 
 Parts = Sequence[Operation]
 _FEW = 8  # matrices, for which there is time to fit every word
@@ -62,7 +62,7 @@ def _filled(pattern: Pattern, rows: Array, angles: Iterator[Array], wires: list[
             values.append(matrix_of(gate, x := cast(tuple[float, ...], given)))
             columns.append(repeated(gate, x, on))
             continue
-        params, knobs = np.empty((gate.num_params, len(on))), knobs_of(gate)
+        params, knobs = np.empty((gate.num_params, len(on))), parametrization_of(gate)
         for k, (fixed, unit) in enumerate(zip(given, knobs.units, strict=True)):
             if fixed is None:
                 params[k] = unit * each_wrapped(

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from tnvm.support import clock
+from tnvm.runtime import clock
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.steps import Body, Step
 from tnvm.vm.blas import one_blas_thread

@@ -10,13 +10,13 @@ from tnvm.circuit.circuit import Circuit, with_operations
 from tnvm.circuit.directives import separated
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.sequences import entangling
-from tnvm.support import clock
+from tnvm.runtime import clock
 from tnvm.synthesis.job import DEFAULT_ERROR
 from tnvm.synthesis.optimizer.output import operations_of
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.steps import Body, Pinned, count_of
 from tnvm.synthesis.optimizer.tidy import tidied
-from tnvm.synthesis.output import ROUNDING, Output, simplified
+from tnvm.synthesis.output import ROUNDING, Output, snapped_phase
 
 _MARGIN = 1.5  # on the time that writing the input took
 _MOST_TIDIED, _REWORKING = 1000, 48  # entanglers; descents for each few of them
@@ -72,6 +72,6 @@ def output_of(
     circuit = with_operations(source, *separated(instructions))
     phase += cmath.phase(cmath.exp(1j * circuit.global_phase))  # exact, however large it is
     error += 4 * ROUNDING
-    circuit.global_phase = simplified(phase, min(error, max_error - error, 1e-11))
+    circuit.global_phase = snapped_phase(phase, min(error, max_error - error, 1e-11))
     error += abs(math.remainder(circuit.global_phase - phase, math.tau))
     return Output(circuit, error, None)

@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.decompose import layers_between_cx, nearest_euler, rotation
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import library_gate
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import library_gate
+from tnvm.decompose.euler import nearest_euler, rotation
+from tnvm.decompose.kak import layers_between_cx
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.optimizer.matrices import compared
 from tnvm.synthesis.optimizer.steps import CZ, LOCAL, Body, Step
 from tnvm.synthesis.output import ROUNDING
-from tnvm.synthesis.snapping import wrapped
+from tnvm.synthesis.simplify.simple_angles import wrapped
 
 
 class Form(NamedTuple):

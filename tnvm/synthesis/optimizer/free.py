@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.decompose import PAULIS
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import global_phase_gate, library_gate
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import global_phase_gate, library_gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Value, scaled
-from tnvm.circuit.rotations import lower, needs_numbers
-from tnvm.circuit.splitting import Piece
+from tnvm.decompose.controlled import lower, needs_numbers
+from tnvm.decompose.euler import PAULIS
+from tnvm.decompose.multi_qubit import Piece
 from tnvm.errors import UndefinedError
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered

@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 
-from tnvm.circuit.decompose import euler_angles, nearest_euler, rotation
+from tnvm.decompose.euler import euler_angles, nearest_euler, rotation
 from tnvm.support.checks import Array
 from tnvm.synthesis.optimizer.steps import LOCAL, Body, Step
 from tnvm.synthesis.output import ROUNDING

@@ -8,13 +8,13 @@ from typing import cast
 import numpy as np
 
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
-from tnvm.synthesis.knobs import vm_of
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.steps import LOCAL, Step
+from tnvm.synthesis.parametrization import vm_of
 
 
 def matrix_of(gate: Gate, angles: Sequence[float]) -> Array:

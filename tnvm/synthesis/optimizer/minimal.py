@@ -3,11 +3,11 @@
 import itertools
 import math
 
+from tnvm.synthesis.lower_bounds import lower_bound
 from tnvm.synthesis.optimizer.matrices import product_of
 from tnvm.synthesis.optimizer.plan import MAX_WINDOW, Plan
 from tnvm.synthesis.optimizer.steps import FENCE, Step, count_of, is_plain
 from tnvm.synthesis.optimizer.stretches import Stretch, cut
-from tnvm.synthesis.proofs import least_count
 
 _LONGEST, _MOST = 4, 64  # entanglers: no proof reaches further in a stretch; and in all
 
@@ -33,4 +33,4 @@ def _is_proven(plan: Plan, steps: list[Step], max_error: float) -> bool:
     count, may_be_shallower = count_of(steps), plan.is_by_depth and len(plan.radices) > 3
     if count > _LONGEST or math.prod(plan.radices) > MAX_WINDOW or may_be_shallower:
         return False
-    return least_count(plan.job(product_of(plan, steps), 0, max_error)) >= count
+    return lower_bound(plan.job(product_of(plan, steps), 0, max_error)) >= count

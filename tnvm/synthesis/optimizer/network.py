@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.decompose import rotation
+from tnvm.decompose.euler import rotation
 from tnvm.synthesis.optimizer.local import QUARTER, X, Y, Z, turns_of
 from tnvm.synthesis.optimizer.paulis import WIDEST, Pauli, eighths_of, swapped, times
 from tnvm.synthesis.optimizer.steps import CZ, LOCAL, Body, Step

@@ -11,17 +11,16 @@ import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Coupling
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.sequences import entangling
 from tnvm.errors import InvalidTypeError
-from tnvm.fit.options import as_key
-from tnvm.fit.progress import Progress
-from tnvm.fit.result import Status
-from tnvm.support import clock
+from tnvm.runtime import clock
+from tnvm.runtime.budget import Budget, as_budget, as_key, is_by_depth
+from tnvm.runtime.pool import WorkerPool
+from tnvm.runtime.progress import Progress
+from tnvm.runtime.status import Status
 from tnvm.support.checks import refuse_qiskit, show
 from tnvm.synthesis.anytime import Anytime, Callback
-from tnvm.synthesis.budget import Budget, as_budget, is_by_depth
-from tnvm.synthesis.crew import Crew
 from tnvm.synthesis.job import DEFAULT_ERROR, as_max_error
 from tnvm.synthesis.optimizer.cancel import cancelled
 from tnvm.synthesis.optimizer.finish import Finisher
@@ -52,7 +51,7 @@ def optimize(
     progress: bool | None = None,
     callback: Callable[[Synthesis], Any] | None = None,
 ) -> Synthesis:
-    """Search for a circuit that does the same with fewer entanglers.
+    """StructureSearch for a circuit that does the same with fewer entanglers.
 
     The result is never worse than the input, once that is in the gate set. Measurements, channels,
     conditions, directives and free parameters keep their meaning, and no wire changes its place.
@@ -129,9 +128,9 @@ class _Optimization(Anytime):
         self._plan, self._circuit = plan, circuit
         self._note(self._rounds.entanglers)
 
-    def _improve(self, crew: Crew, bar: Progress, callback: Callback) -> Status:
+    def _improve(self, pool: WorkerPool, bar: Progress, callback: Callback) -> Status:
         rounds = self._rounds
-        with contextlib.closing(self._improvements(crew)) as improvements:
+        with contextlib.closing(self._improvements(pool)) as improvements:
             for is_better in improvements:
                 bar.update(
                     rounds.tries, "{:,} -> {:,} entanglers", self._history[0][1], rounds.entanglers
@@ -145,13 +144,13 @@ class _Optimization(Anytime):
         is_late = rounds.tries < self._budget.tries and not rounds.has_time()
         return Status.TIMED_OUT if is_late else Status.OUT_OF_STARTS
 
-    def _improvements(self, crew: Crew) -> Generator[bool, None, None]:
+    def _improvements(self, pool: WorkerPool) -> Generator[bool, None, None]:
         rounds, halfway = self._rounds, self._seconds_left() / 2
         if not rounds.is_minimal and (
             body := start_in_cz(self._plan, self._circuit, rounds.entanglers, clock.now() + halfway)
         ):
-            yield from rounds.by_way_of_cz(body, crew)
-        yield from rounds.improvements(crew)
+            yield from rounds.by_way_of_cz(body, pool)
+        yield from rounds.improvements(pool)
 
     def _seconds_left(self) -> float:
         return self._deadline - self._finisher.seconds - clock.now()

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.decompose import nearest_euler, rotation
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
-from tnvm.support import clock
+from tnvm.decompose.euler import nearest_euler, rotation
+from tnvm.runtime import clock
 from tnvm.support.checks import Array
 from tnvm.synthesis.optimizer.forms import form_of
 from tnvm.synthesis.optimizer.local import EIGHTH, QUARTER, Y, Z

@@ -10,17 +10,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from tnvm.circuit.channel import Channel
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge, as_edges, is_directed
-from tnvm.circuit.gate import Gate, factors_of
-from tnvm.circuit.library import global_phase_gate, library_gate
-from tnvm.circuit.qudits import general_gate
+from tnvm.circuit.gates.channel import Channel
+from tnvm.circuit.gates.gate import Gate, factors_of
+from tnvm.circuit.gates.library import global_phase_gate, library_gate
+from tnvm.circuit.gates.qudits import general_gate
 from tnvm.support.checks import Array
 from tnvm.synthesis.gateset import Block, GateSet, as_gates, check_entangler
-from tnvm.synthesis.job import LEAST_ERROR, Aim, Job
+from tnvm.synthesis.job import LEAST_ERROR, Job, SynthesisTarget
+from tnvm.synthesis.lower_bounds import CX, is_like
 from tnvm.synthesis.optimizer.steps import CZ
-from tnvm.synthesis.proofs import CX, is_like
 
 MAX_WINDOW, _MAX_KINDS = 32, 8  # the dimension of a window; the input's own gates that it may use
 
@@ -104,7 +104,12 @@ class Plan:
             and (self.joins(*wires) if self.like_cx and kind == CZ else self.allows(wires))
         ]
         gates = GateSet({radix: (general_gate((radix,)),) for radix in self.radices}, tuple(blocks))
-        return Job(Aim(self.radices, None, target, None, max_error), gates, self.is_by_depth, key)
+        return Job(
+            SynthesisTarget(self.radices, None, target, None, max_error),
+            gates,
+            self.is_by_depth,
+            key,
+        )
 
     def job_on(self, radices: tuple[int, ...]) -> Job:
         """For any wires of these radices, and any target."""

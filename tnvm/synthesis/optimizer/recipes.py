@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
-from tnvm.circuit.decompose import CX, Layer, OutOfReachError, layers_between_cx, unitarity_defect
-from tnvm.circuit.library import library_gate
-from tnvm.fit.result import Status
-from tnvm.support import clock
+from tnvm.circuit.gates.library import library_gate
+from tnvm.decompose.euler import unitarity_defect
+from tnvm.decompose.kak import CX, Layer, layers_between_cx
+from tnvm.errors import OutOfReachError
+from tnvm.runtime import clock
+from tnvm.runtime.budget import Budget
+from tnvm.runtime.status import Status
 from tnvm.support.checks import Array
 from tnvm.support.recent import recent
-from tnvm.synthesis.budget import Budget
 from tnvm.synthesis.job import MAX_PARAMS
 from tnvm.synthesis.optimizer.forms import as_cz
 from tnvm.synthesis.optimizer.local import merged
@@ -18,8 +20,8 @@ from tnvm.synthesis.optimizer.matrices import compared, product_of, steps_of
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.steps import LOCAL, Body, Step
 from tnvm.synthesis.output import ROUNDING
-from tnvm.synthesis.reach import check_reach
-from tnvm.synthesis.search import Search
+from tnvm.synthesis.reachability import check_reach
+from tnvm.synthesis.search.driver import StructureSearch
 
 _TRIES = (40, 400, 4000)
 
@@ -86,7 +88,9 @@ def _synthesized(plan: Plan, matrix: Array) -> list[Step]:
         ) from None
     for tries in _TRIES:
         begun = clock.now()
-        found = Search(job, Budget(tries, max(_deadline(plan) - begun, 0)), begun).run(None)
+        found = StructureSearch(job, Budget(tries, max(_deadline(plan) - begun, 0)), begun).run(
+            None
+        )
         if found.success:
             return steps_of(plan, found.circuit)
         if found.status is Status.TIMED_OUT:

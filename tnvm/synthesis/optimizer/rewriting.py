@@ -20,7 +20,7 @@ from tnvm.synthesis.optimizer.table import (
     write_spare,
 )
 from tnvm.synthesis.output import ROUNDING
-from tnvm.synthesis.walk import WALK
+from tnvm.synthesis.search.moves import WALK
 from tnvm.vm.jit import compiled, entry, inlined
 from tnvm.vm.pointers import (
     DOUBLE,

@@ -9,9 +9,9 @@ import math
 import random
 from collections.abc import Callable, Generator, Iterator
 
-from tnvm.support import clock
-from tnvm.synthesis.budget import Budget
-from tnvm.synthesis.crew import Crew
+from tnvm.runtime import clock
+from tnvm.runtime.budget import Budget
+from tnvm.runtime.pool import WorkerPool
 from tnvm.synthesis.job import DEFAULT_ERROR
 from tnvm.synthesis.optimizer.cancel import cancelled
 from tnvm.synthesis.optimizer.errands import Errand, Task, levelled
@@ -54,7 +54,7 @@ class Rounds:
         self._current, self._drift, self.tries, self._streams = body, 0.0, 0, itertools.count()
         self._keep(body, sizes_of(body.steps))
 
-    def improvements(self, crew: Crew) -> Generator[bool, None, None]:
+    def improvements(self, pool: WorkerPool) -> Generator[bool, None, None]:
         """After each errand, whether `best` is new."""
         widest_refit = 0
         for number in itertools.count():
@@ -62,13 +62,13 @@ class Rounds:
             for way in ways_for(self._plan, widest_refit):
                 if self.is_minimal or self.tries + 1 > self._budget.tries or not self.has_time():
                     return
-                yield from self._round(way, number, crew)
+                yield from self._round(way, number, pool)
             if self.tries == tries:  # nothing can be tried
                 return
             # A refit gives up all structure, so it waits until the other ways have stalled.
             widest_refit = 0 if self.entanglers < _STALLED * count else 4 + (number > 2)
 
-    def by_way_of_cz(self, body: Body, crew: Crew) -> Generator[bool, None, None]:
+    def by_way_of_cz(self, body: Body, pool: WorkerPool) -> Generator[bool, None, None]:
         """The annealer needs CZ. Half of the budget goes to the same circuit in that gate."""
         kept = self._time() / 2 if self._budget.timeout < math.inf else 0
         budget = self._budget._replace(tries=self._budget.tries / 2)
@@ -76,7 +76,7 @@ class Rounds:
             self._plan.with_cz(), body, self._max_error / 2, budget, lambda: self._time() - kept
         )
         try:
-            with contextlib.closing(other.improvements(crew)) as improvements:
+            with contextlib.closing(other.improvements(pool)) as improvements:
                 for _ in improvements:
                     self.tries = other.tries
                     yield False
@@ -95,18 +95,18 @@ class Rounds:
         self.best, self._score, self.entanglers = body, self._plan.ranked(*sizes), sizes[0]
         self.is_minimal = is_minimal(self._plan, body.steps, self._max_error)
 
-    def _round(self, way: Way, number: int, crew: Crew) -> Iterator[bool]:
+    def _round(self, way: Way, number: int, pool: WorkerPool) -> Iterator[bool]:
         begun, parts = clock.now(), self._cut(way, number)
         stretches = {
             k: p for k, p in enumerate(parts) if isinstance(p, Stretch) and count_of(p.steps)
         }
-        tasks = list(self._tasks(way, number, stretches, crew.width))
+        tasks = list(self._tasks(way, number, stretches, pool.width))
         # An errand is told its time as it is sent, so against the clock none waits for a worker.
-        is_timed = crew.width > 1 and self._budget.timeout < math.inf
+        is_timed = pool.width > 1 and self._budget.timeout < math.inf
         if is_timed and way.can_pace and self._budget.tries == math.inf:
-            tasks = levelled(tasks, crew.width, way.microseconds)
+            tasks = levelled(tasks, pool.width, way.microseconds)
         self._cutting, found = clock.now() - begun, dict[int, list[Body]]()
-        batches = crew.outcomes(self._errands(way, [task for _, task in tasks]), 1 - is_timed)
+        batches = pool.outcomes(self._errands(way, [task for _, task in tasks]), 1 - is_timed)
         try:
             with contextlib.closing(batches), contextlib.suppress(TimeoutError):
                 outcomes = itertools.chain.from_iterable(batches)

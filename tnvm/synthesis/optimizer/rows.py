@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.qudits import general_angles, general_gate
-from tnvm.fit.editing import Sketch
+from tnvm.circuit.gates.qudits import general_gate
+from tnvm.decompose.euler import general_angles
+from tnvm.fit.editing import Ansatz
 from tnvm.synthesis.gateset import Block
 from tnvm.synthesis.job import Job
-from tnvm.synthesis.knobs import knobs_of
 from tnvm.synthesis.optimizer.matrices import compared, matrix_of
 from tnvm.synthesis.optimizer.plan import Plan
 from tnvm.synthesis.optimizer.steps import LOCAL, Body, Builder, Step
 from tnvm.synthesis.output import ROUNDING
+from tnvm.synthesis.parametrization import parametrization_of
 
 
 class Row(NamedTuple):
@@ -45,7 +46,11 @@ def rows_of(plan: Plan, steps: list[Step]) -> tuple[list[Row], Body]:
             following[wires[0]] = following[wires[0]] @ value
             charges.error += ROUNDING
         else:
-            add(kind, wires, np.divide(value, knobs_of(plan.entanglers[kind]).units).tolist())
+            add(
+                kind,
+                wires,
+                np.divide(value, parametrization_of(plan.entanglers[kind]).units).tolist(),
+            )
     for wire in reversed(range(len(plan.radices))):
         add(LOCAL, (wire,), [])
     return rows[::-1], charges.body()
@@ -56,7 +61,7 @@ def steps_in(plan: Plan, rows: Iterable[Row]) -> list[Step]:
     for kind, wires, x in rows:
         first = 0
         if kind != LOCAL:
-            units = knobs_of(plan.entanglers[kind]).units
+            units = parametrization_of(plan.entanglers[kind]).units
             steps.append(Step(kind, wires, tuple(map(operator.mul, x, units))))
             first = len(units)
         for wire in wires:
@@ -66,18 +71,18 @@ def steps_in(plan: Plan, rows: Iterable[Row]) -> list[Step]:
     return steps
 
 
-def sketch_of(plan: Plan, job: Job, rows: list[Row]) -> Sketch:
+def ansatz_of(plan: Plan, job: Job, rows: list[Row]) -> Ansatz:
     blocks = [Block(plan.entanglers[kind], wires) for kind, wires, _ in rows if kind != LOCAL]
     pieces = [0, *[1 + job.blocks.index(block) for block in blocks]]
-    return Sketch(pieces, [angle for row in rows for angle in row.x], 0.0, True)
+    return Ansatz(pieces, [angle for row in rows for angle in row.x], 0.0, True)
 
 
-def rows_in(plan: Plan, job: Job, sketch: Sketch) -> list[Row]:
-    x = iter(sketch.x)
+def rows_in(plan: Plan, job: Job, ansatz: Ansatz) -> list[Row]:
+    x = iter(ansatz.x)
     rows = [
         Row(LOCAL, (k,), [*itertools.islice(x, g.num_params)]) for k, g in enumerate(job.general)
     ]
-    for piece in sketch.pieces[1:]:
+    for piece in ansatz.pieces[1:]:
         gate, wires = job.blocks[piece - 1]
         rows.append(Row(plan.kinds[gate], wires, [*itertools.islice(x, job.sizes[piece])]))
     return rows

@@ -10,19 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.decompose import OutOfReachError, rotation
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.qudits import general_angles, general_gate
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.qudits import general_gate
+from tnvm.decompose.euler import general_angles, rotation
+from tnvm.errors import OutOfReachError
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.job import LEAST_ERROR
-from tnvm.synthesis.knobs import knobs_of
 from tnvm.synthesis.optimizer.free import Turner, turners_of
 from tnvm.synthesis.optimizer.matrices import compared, matrix_of
 from tnvm.synthesis.optimizer.turns import Column, Pattern, Turns, as_turns, column_of
 from tnvm.synthesis.output import ROUNDING
-from tnvm.synthesis.snapping import parameters_from
-from tnvm.synthesis.spelling import Word, spelled, words_of
+from tnvm.synthesis.parametrization import parametrization_of
+from tnvm.synthesis.simplify.simple_angles import parameters_from
+from tnvm.synthesis.simplify.words import Word, fit_word, words_of
 
 _TABLE, _SHORT, _TRIES = 2500, 3, 6  # constant words; gates in another, if no word makes everything
 
@@ -116,11 +117,11 @@ class Speller:
         if turns:
             angles, gap = turns.solved(column, math.atan2)
             return angles if gap <= self.tolerance or is_last else None
-        units = [unit for gate, _ in pattern for unit in knobs_of(gate).units]
+        units = [unit for gate, _ in pattern for unit in parametrization_of(gate).units]
         if not units:
             return []
         more = () if is_last and not self._table else (_TRIES,)
-        x = spelled(self._gates, word, matrix, random.Random(0), *more).x
+        x = fit_word(self._gates, word, matrix, random.Random(0), *more).x
         return np.multiply(x, units).tolist()
 
     def _find_form(self, word: Word) -> tuple[Pattern, Turns | None]:
@@ -140,7 +141,7 @@ def _pattern_of(gates: Sequence[Gate]) -> Pattern:
 
 
 def _calls(gates: Sequence[Gate], x: Sequence[float]) -> list[Call]:
-    units = [unit for gate in gates for unit in knobs_of(gate).units]
+    units = [unit for gate in gates for unit in parametrization_of(gate).units]
     angles = map(operator.truediv, x, units)
     return [(gate, parameters_from(angles, gate)) for gate in gates]
 

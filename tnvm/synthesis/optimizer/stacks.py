@@ -13,13 +13,12 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.decompose import CX, Layer, stacked_layers
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
-from tnvm.circuit.splitting import Piece, Splitter
+from tnvm.decompose.kak import CX, Layer, stacked_layers
+from tnvm.decompose.multi_qubit import Piece, Splitter
 from tnvm.support.checks import Array
 from tnvm.synthesis.job import MAX_RADIX
-from tnvm.synthesis.knobs import vm_of
 from tnvm.synthesis.optimizer.columns import Made, Parts, each_spelled, in_order, repeated
 from tnvm.synthesis.optimizer.matrices import each_compared, is_symmetric, matrix_of
 from tnvm.synthesis.optimizer.output import Writer
@@ -28,6 +27,7 @@ from tnvm.synthesis.optimizer.recipes import recipe_for
 from tnvm.synthesis.optimizer.steps import Builder, is_plain
 from tnvm.synthesis.optimizer.translate import check_size
 from tnvm.synthesis.output import ROUNDING
+from tnvm.synthesis.parametrization import vm_of
 
 _Fixed = tuple[Gate, Edge, tuple[float, ...]]
 _NOTHING = np.eye(2, dtype=complex), np.eye(2, dtype=complex)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeGuard
 
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.directives import Instruction
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.sequences import count_and_depth
 from tnvm.synthesis.output import ROUNDING

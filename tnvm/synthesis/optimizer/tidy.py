@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Callable
 
-from tnvm.synthesis.cleanup import cleaned
 from tnvm.synthesis.optimizer.matrices import compared, product_of, steps_of
 from tnvm.synthesis.optimizer.plan import Plan
-from tnvm.synthesis.optimizer.rows import rows_of, sketch_of
+from tnvm.synthesis.optimizer.rows import ansatz_of, rows_of
 from tnvm.synthesis.optimizer.steps import LOCAL, Body, Builder, Step, count_of, placed
 from tnvm.synthesis.optimizer.stretches import Stretch, cut
 from tnvm.synthesis.output import ROUNDING
+from tnvm.synthesis.simplify.simplify import simplified
 
 _WIDTH, _LENGTH, _RADIX = 3, 6, 3  # beyond these, it would take longer than the search
 
@@ -17,7 +17,7 @@ _WIDTH, _LENGTH, _RADIX = 3, 6, 3  # beyond these, it would take longer than the
 def tidied(
     plan: Plan, steps: list[Step], allowance: float, has_time: Callable[[], bool], tries: int = 0
 ) -> Body:
-    """The local gates that end one stretch go into the next. `tries` is as for `cleaned`."""
+    """The local gates that end one stretch go into the next. `tries` is as for `simplified`."""
     done, pending = Builder(), dict[int, list[Step]]()
     for part in cut(steps, plan.narrow_kinds, _WIDTH, itertools.repeat(_LENGTH)):
         arriving = [step for wire in part.wires for step in pending.pop(wire, [])]
@@ -44,7 +44,7 @@ def tidied(
 def _cleaned(plan: Plan, steps: list[Step], tries: int, has_time: Callable[[], bool]) -> Body:
     job = plan.job(target := product_of(plan, steps), plan.key)
     steps = steps_of(
-        plan, cleaned(job, sketch_of(plan, job, rows_of(plan, steps)[0]), tries, has_time)
+        plan, simplified(job, ansatz_of(plan, job, rows_of(plan, steps)[0]), tries, has_time)
     )
     phase, error = compared(product_of(plan, steps), target)
     return Body(steps, phase, error + 2 * ROUNDING * len(steps))

@@ -11,14 +11,14 @@ import numpy as np
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.contents import instructions_of
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.decompose import OutOfReachError, unitarity_defect
 from tnvm.circuit.directives import VERBATIM, Directive
-from tnvm.circuit.gate import Gate
-from tnvm.circuit.library import library_gate
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import library_gate
 from tnvm.circuit.operation import Operation
-from tnvm.circuit.splitting import Splitter
-from tnvm.errors import InvalidValueError, ResourceError
-from tnvm.support import clock
+from tnvm.decompose.euler import unitarity_defect
+from tnvm.decompose.multi_qubit import Splitter
+from tnvm.errors import InvalidValueError, OutOfReachError, ResourceError
+from tnvm.runtime import clock
 from tnvm.support.checks import Array, show
 from tnvm.synthesis.job import MAX_RADIX
 from tnvm.synthesis.optimizer.forms import as_cz

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tnvm.circuit.decompose import euler_angles
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
+from tnvm.decompose.euler import euler_angles
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.optimizer.free import turners_of

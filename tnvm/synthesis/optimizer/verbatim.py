@@ -12,10 +12,10 @@ from typing import Any
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.decompose import OutOfReachError
-from tnvm.circuit.gate import Gate
+from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Parameter, Value, substitute
+from tnvm.errors import OutOfReachError
 from tnvm.support.host import no_collection
 from tnvm.synthesis.optimizer.columns import Parts
 from tnvm.synthesis.optimizer.finish import output_of

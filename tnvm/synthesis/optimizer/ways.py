@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from tnvm.support import clock
+from tnvm.runtime import clock
 from tnvm.synthesis.job import Job
 from tnvm.synthesis.optimizer.anneal import Annealer
 from tnvm.synthesis.optimizer.errands import Errand, Outcome, Task
@@ -19,9 +19,9 @@ from tnvm.synthesis.optimizer.steps import CZ, Body, Step, count_of, sizes_of
 from tnvm.synthesis.optimizer.tidy import tidied
 from tnvm.synthesis.optimizer.windows import Windows
 from tnvm.synthesis.output import ROUNDING
-from tnvm.synthesis.runs import pattern
-from tnvm.synthesis.ways import Run, fill
-from tnvm.synthesis.workers import Batch
+from tnvm.synthesis.search.batches import AttemptBatch
+from tnvm.synthesis.search.schedule import pattern
+from tnvm.synthesis.search.strategies import Attempt, fill
 
 QUBIT_TRY = 40  # microseconds
 _GLANCE = 0.02  # seconds between looks at the clock, at least
@@ -86,10 +86,12 @@ def refitted(task: Task, errand: Errand) -> Outcome:
     plan = task.plan
     job = plan.job(target := product_of(plan, task.steps), plan.key)
     for size in _sizes(job, task.steps):
-        batch = Batch(job, [Run(fill, size, size, 2, pattern(job, size, size), number=task.stream)])
+        batch = AttemptBatch(
+            job, [Attempt(fill, size, size, 2, pattern(job, size, size), number=task.stream)]
+        )
         errand.on_halt = batch.halt
-        if errand.has_time() and (sketch := batch().sketch).is_fit:
-            steps = steps_in(plan, rows_in(plan, job, sketch))
+        if errand.has_time() and (ansatz := batch().ansatz).is_fit:
+            steps = steps_in(plan, rows_in(plan, job, ansatz))
             phase, error = compared(product_of(plan, steps), target)
             return Outcome(
                 Body(steps, phase, error + ROUNDING * len(steps + task.steps)), task.tries

@@ -16,7 +16,7 @@ from tnvm.synthesis.optimizer.rewriting import LONGEST, REWRITER, SHAPE, rewrite
 from tnvm.synthesis.optimizer.rows import Row, rows_of, steps_in
 from tnvm.synthesis.optimizer.steps import Body
 from tnvm.synthesis.optimizer.table import ANGLES, KIND, TABLE, WIDTH, WIRES
-from tnvm.synthesis.walk import HASTY, Walker, advance
+from tnvm.synthesis.search.moves import HASTY, Walker, advance
 from tnvm.vm.numbers import COMPLEX
 from tnvm.vm.pointers import Struct, ints
 

@@ -1,0 +1,1 @@
+"""From a circuit to the compiler's graph, and to its state or density matrix."""

@@ -1,0 +1,1 @@
+"""Closed-form decompositions of gates and of small matrices."""

@@ -1,1 +1,0 @@
-"""The means of observables, with their gradients, for `Expectation`."""

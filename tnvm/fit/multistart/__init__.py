@@ -1,0 +1,1 @@
+"""Multistart: many local descents, on one thread or several."""

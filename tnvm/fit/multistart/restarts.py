@@ -1,0 +1,253 @@
+"""Restarts, in compiled code: where each start begins, and what is kept of its end.
+
+Most starts redraw only a window of neighbouring parameters of an anchor, a good point that
+earlier starts have found. A start sees the anchor as it was some starts before, so that several
+can run at once and still give the result of a serial search.
+
+The first starts are made one by one. Where lanes serve, the later ones come in packs.
+"""
+
+import math
+
+import numpy as np
+
+from tnvm.fit.multistart.packs import PACK, PACKED
+from tnvm.fit.problem import confine, confined, cost_at
+from tnvm.fit.solvers.descent import DESCENT, begin, copy, descend
+from tnvm.support.checks import Array
+from tnvm.vm.denormals import flush_denormals, restore_mode
+from tnvm.vm.jit import compiled, entry, inlined
+from tnvm.vm.numbers import absolute, least
+from tnvm.vm.pointers import (
+    DOUBLE,
+    DOUBLES,
+    INT,
+    VOID,
+    Struct,
+    StructType,
+    address_of,
+    call,
+    copy_record,
+    shift,
+)
+from tnvm.vm.randomness import uniform
+from tnvm.vm.words import CODE
+
+MOST_PACKED = 96  # parameters; the Jacobians of more would not fit the cache together
+FIRST_PACKED = 64  # the start from which packs are used
+_MAX_LAG = 32
+_NUDGE = 1e-3
+_NARROWEST, _WIDEST = 15, 33  # windows, in parameters
+_ROOMY = 30  # with fewer parameters than this, windows shrink in proportion;
+_FEW = 8  # and with this many, every start draws them all
+_SMALL_EVERY, _FIRST_SMALL = 32, 8  # such starts lie near zero, as a Trotter step's solution does,
+_SMALLEST, _SMALL = 0.01, 0.3  # within about these shares of the usual interval
+_LENIENCE = 0.25  # with a start that is nearly as good as the anchor
+_FIRST_THOROUGH, _THOROUGH = 32, 0.05  # and with any late one, where steps are cheap
+_TOLERATED = 1.3  # an end this much worse than the anchor replaces it, so the search can wander
+_FIRST_FRESH = 6  # starts; easy problems are solved sooner without an anchor
+_PATIENCE = 100  # fruitless starts, after which a new run begins
+_RETURN = 6  # with few parameters, what a start counts for that only comes back to the anchor
+
+START = StructType(
+    "Start",
+    end=DOUBLES,  # where it begins, and then where it ended
+    end_cost=DOUBLE,  # or with a penalty its merit, as are all the costs below
+    was_fresh=INT,  # whether it had no anchor, which frees the starts after it of the old one
+    anchor=DOUBLES,  # after it
+    anchor_cost=DOUBLE,
+    record=DOUBLE,  # the least cost of its run so far,
+    fruitless=INT,  # and how many starts in a row had not lowered that
+)
+SEARCH = StructType(
+    "Search",
+    code=CODE,
+    seed=INT,
+    has_x0=INT,  # if so, `best` holds it until the first start has ended
+    has_packs=INT,
+    has_spans=INT,
+    spans=DOUBLES,  # how far from zero each parameter may be drawn, if not 2 pi
+    enough=DOUBLE,  # the cost that ends the search
+    near=DOUBLE,  # a start that ends between that and this is left for Python to follow up,
+    first_followed=INT,  # from this one on
+    best=DOUBLES,
+    best_cost=DOUBLE,
+    best_start=INT,
+    ring=START,  # the recent ones
+    ring_size=INT,
+)
+
+ATTEMPT, SETTLE, BOTH, ALONE = range(4)  # the last is an attempt that joins no pack
+
+
+def ring_size(has_packs: bool) -> int:
+    """Room for the starts that may be running, and for those that they look back to."""
+    return 2 * _MAX_LAG * (1 + has_packs)
+
+
+def new_search(code: Struct, best: Array, has_packs: bool) -> Struct:
+    size = ring_size(has_packs)
+    points, ring = np.empty((2, size, len(best))), START.array([{}] * size)
+    rows = np.arange(2 * size).reshape(2, size)
+    ring["end"], ring["anchor"] = address_of(points) + rows * best.nbytes
+    search = SEARCH.new(code=code, spans=np.empty(len(best)), best=best, ring=ring, ring_size=size)
+    search.held["points"] = points
+    return search
+
+
+def end_of(search: Struct, number: int, count: int) -> tuple[Array, Array]:
+    """Views of where a recent start ended, and of its cost there."""
+    slot = number % search.ring_size
+    costs = search.held["ring"]["end_cost"].view(float)
+    return search.held["points"][0, slot, :count], costs[slot:]
+
+
+def last_seen(number: int, has_packs: bool) -> int:
+    """The latest start whose outcome this one may build on."""
+    if has_packs and number >= FIRST_PACKED:
+        number -= number % PACKED
+        return number - (number // 4 if number < 8 * _MAX_LAG else 2 * _MAX_LAG)
+    return number - (2 + number // 8 if number < 8 * (_MAX_LAG - 2) else _MAX_LAG)
+
+
+_last_seen = inlined(last_seen)
+
+
+@entry(INT, SEARCH, DESCENT, PACK, INT, INT, INT, INT, for_python=True)
+def advance(
+    search: Struct, descent: Struct, pack: Struct, action: int, start: int, stop: int, budget: int
+) -> int:
+    """Take starts until one succeeds or `budget` words of the log are used; returns that count.
+
+    The log, at `descent.costs`, gets each descent's number of costs and then those costs.
+    """
+    log, used = descent.costs, 0
+    mode = flush_denormals()  # near a sparse target, float32 products of zeros underflow
+    for number in range(start, stop):
+        if action != SETTLE:
+            descent.costs = shift(log, used + 1)
+            if action != ALONE and search.has_packs and number >= FIRST_PACKED:
+                call(pack.begin, search, descent, pack, number, stop)
+            else:
+                _begin(search, descent, number)
+            if descent.stalled < descent.patience:
+                _attempt(search, descent, number)
+            if descent.gives_way and descent.steps >= descent.max_steps:
+                break
+            _start(search, number).end_cost = descent.cost if descent.cost >= 0 else math.inf
+            log[used] = descent.steps + 1
+            used += descent.steps + 2
+            is_near = search.enough < descent.cost <= search.near
+            if action == BOTH and is_near and number >= search.first_followed:
+                break
+        if action == SETTLE or action == BOTH:
+            _settle(search, number)
+            if search.best_cost <= search.enough or used >= budget:
+                break
+    restore_mode(mode)
+    descent.costs = log
+    return used
+
+
+@inlined
+def _start(search: Struct, number: int) -> Struct:
+    return shift(search.ring, number & (search.ring_size - 1))
+
+
+@compiled
+def _begin(search: Struct, descent: Struct, number: int) -> None:
+    """Choose where a start begins."""
+    own, count = _start(search, number), search.code.num_params
+    descent.x, descent.to_beat = own.end, 0.0
+    begin(descent)
+    if number == 0 and search.has_x0:
+        copy(own.end, search.best, count)
+        return
+    seen, first, last = _start(search, _last_seen(number, search.has_packs != 0)), 0, count
+    is_early, is_small = number < _FIRST_FRESH, number % _SMALL_EVERY == _FIRST_SMALL
+    own.was_fresh = is_early or count <= _FEW or seen.fruitless >= _PATIENCE
+    descent.to_beat, descent.lenience = 0.0 if is_early else 2 * seen.anchor_cost, _LENIENCE
+    if number >= _FIRST_THOROUGH and count <= _ROOMY:
+        descent.to_beat, descent.lenience = math.inf, _THOROUGH
+    if not (own.was_fresh or is_small):
+        copy(own.end, seen.anchor, count)
+        window = _NARROWEST + (_WIDEST - _NARROWEST) * uniform(search.seed, number, count)
+        window *= count / _ROOMY if count < _ROOMY else 1.0
+        # A window may overhang the ends a little, or they would seldom be redrawn.
+        edge = (count - 0.8 * window) * uniform(search.seed, number, count + 1) - 0.1 * window
+        first, last = int(edge) if edge > 0 else 0, least(int(edge + window), count)
+    chance, problem = uniform(search.seed, number, count + 2), descent.problem
+    for k in range(first, last):
+        parameter, reach = search.code.order[k], math.pi
+        if is_small:
+            reach *= _SMALLEST + chance * chance * _SMALL
+        elif chance > 0.5 and not is_early:  # what is like an angle may have a period of 4 pi
+            most = search.spans[parameter] / math.pi if search.has_spans else 2.0
+            reach *= math.exp((2 * chance - 1) * math.log(most))
+        low, high = -reach, reach
+        if problem.is_limited:  # move the interval inside the bounds, or take all of them
+            low = confined(problem, parameter, confined(problem, parameter, reach) - 2 * reach)
+            high = confined(problem, parameter, low + 2 * reach)
+            if chance > 0.5 and problem.high[parameter] - problem.low[parameter] < math.inf:
+                low, high = problem.low[parameter], problem.high[parameter]
+        own.end[parameter] = low + (high - low) * uniform(search.seed, number, k)
+    confine(problem, own.end)
+
+
+@compiled
+def _attempt(search: Struct, descent: Struct, number: int) -> None:
+    descend(descent)
+    is_undefined = not descent.cost >= 0  # roots and logarithms are more often defined above zero
+    for k in range(search.code.num_params if is_undefined else 0):
+        descent.x[k] = absolute(descent.x[k])
+    if is_undefined:
+        confine(descent.problem, descent.x)
+        begin(descent)
+        descend(descent)
+    if descent.steps == 0 and descent.cost > 1 - 1e-9:  # the cost has no slope at 1
+        for k in range(search.code.num_params):
+            descent.x[k] += _NUDGE * (2 * uniform(search.seed, number, k) - 1)
+        confine(descent.problem, descent.x)
+        begin(descent)
+        descend(descent)
+
+
+@entry(VOID, SEARCH, DESCENT, PACK, INT, INT)
+def begin_in_pack(search: Struct, descent: Struct, pack: Struct, number: int, stop: int) -> None:
+    """A pack's first start screens them all. Each then goes on from where its lane left it."""
+    place = number % PACKED
+    if place == 0:
+        count = least(PACKED, stop - number)
+        for k in range(count):
+            copy_record(shift(pack.descents, k), descent)
+            _begin(search, shift(pack.descents, k), number + k)
+        call(pack.screen, pack, pack.x, count)
+    lane = shift(pack.descents, place)
+    copy(descent.costs, lane.costs, lane.steps + 1)
+    descent.x, descent.to_beat, descent.damping = lane.x, lane.to_beat, lane.damping
+    descent.lenience = lane.lenience
+    descent.cost, descent.steps, descent.stalled = lane.cost, lane.steps, lane.stalled
+    if lane.stalled < lane.patience or lane.steps <= 0:  # its last cost is taken again
+        descent.cost, descent.steps = math.inf, lane.steps - (lane.steps >= 0)
+        descent.stalled = descent.rejections = 0
+    else:  # only an exact cost may be compared with others
+        descent.cost = descent.costs[lane.steps] = cost_at(descent.problem, lane.x)
+
+
+@inlined
+def _settle(search: Struct, number: int) -> None:
+    own, before, count = _start(search, number), _start(search, number - 1), search.code.num_params
+    cost = own.end_cost
+    if cost < search.best_cost or number == 0:
+        copy(search.best, own.end, count)
+        search.best_cost, search.best_start = cost, number
+    anchor, held, record = before.anchor, before.anchor_cost, before.record
+    if number == 0 or (own.was_fresh and before.fruitless >= _PATIENCE):
+        anchor, held, record = own.end, math.inf, math.inf
+    waste = _RETURN if count <= _ROOMY and absolute(cost - held) < 0.02 * cost else 1
+    own.fruitless = 0 if number == 0 or cost < 0.97 * record else before.fruitless + waste
+    own.record = cost if cost < record else record
+    if cost < _TOLERATED * held:
+        anchor, held = own.end, cost
+    copy(own.anchor, anchor, count)
+    own.anchor_cost = held

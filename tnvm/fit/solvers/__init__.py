@@ -1,0 +1,1 @@
+"""The local solvers, and the rule that chooses among them."""

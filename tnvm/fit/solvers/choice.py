@@ -1,0 +1,194 @@
+"""The fixed rule by which `method=` picks a solver. docs/performance.md has its measurements."""
+
+import bisect
+import contextlib
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tnvm.compiler.graph import Graph, Structure
+from tnvm.errors import InvalidValueError, ResourceError
+from tnvm.fit.solvers.kinds import (
+    ByTangents,
+    InTheFrame,
+    LimitedMemoryBFGS,
+    Precise,
+    Solver,
+    Sweep,
+    shares_within_gates,
+)
+from tnvm.fit.solvers.workspace import Workspace, Workspaces, is_tight
+from tnvm.fit.targets import Target
+from tnvm.linking import is_linked
+from tnvm.support.host import require_memory
+from tnvm.support.recent import Cache, remembered
+from tnvm.vm.executable import Executable
+
+METHODS = ("auto", "lm", "lbfgs", "sweep")
+_WIDEST_FRAME = 64  # the dimension up to which a whole Jacobian pays
+_LARGEST_FORWARD = 1 << 16  # entries of a Jacobian from forward mode
+_LARGEST_SYSTEM = 2048  # the order of a linear system
+_ROWS_FOR_A_PARAMETER = 3  # complex ones, in a Jacobian on random states
+_LARGEST_PRECISE = 3e9  # the flops of one factorisation, which nothing can interrupt
+_WIDE = 32  # the dimension from which sweeps win on shallow circuits
+_SHALLOW = 16  # parameters for each wire
+_HANDED_OVER = 1e-2  # sweeps bring a state this near in a third of the steps, and then they crawl
+
+
+class Goal(NamedTuple):
+    target: Target
+    method: str
+    tol: float
+    memory_limit: int | None = None
+
+
+def workspace_for(goal: Goal) -> Workspace:
+    """One of the chosen solver's, ready to descend."""
+    target, method, tol, memory_limit = goal
+    try:
+        pool = _chosen(target, method, memory_limit)
+        hands_over = method == "auto" and pool.solver.name == "sweep" and not _is_unitary(target)
+        return pool.take(target, max(tol, _HANDED_OVER) if hands_over else tol)
+    except ResourceError:
+        if method != "auto":
+            raise
+    return _chosen(target, "lbfgs", memory_limit).take(target, tol)  # it needs the least memory
+
+
+def stand_in_for(goal: Goal) -> Workspace | None:
+    """One of a second method, for when the first has failed. It freezes no parameter."""
+    target, _, tol, memory_limit = goal
+    is_first = _solver(target, "auto") is LimitedMemoryBFGS
+    if not is_first or _can_sweep(target.graph):
+        with contextlib.suppress(ResourceError):
+            return _chosen(target, "sweep" if is_first else "lbfgs", memory_limit).take(target, tol)
+    return None
+
+
+def finisher_for(goal: Goal) -> Workspace | None:
+    """One for descents in double precision, if the method has them and they are affordable."""
+    target, method, tol, memory_limit = goal
+    if method not in ("auto", "lm") or not (count := target.graph.num_params):
+        return None
+    # Near a solution, what a wide unitary does to a few random states tells all.
+    columns = 2 + _ROWS_FOR_A_PARAMETER * count // target.shape[-2]
+    if _is_unitary(target) and 2 * columns <= target.shape[-1]:
+        target, tol = _on_random_states(target, columns), tol / 4
+    if count <= most_precise_params(target.shape):
+        with contextlib.suppress(ResourceError):
+            return _workspaces(target, Precise, memory_limit).take(target, tol)
+    return None
+
+
+@remembered
+def most_precise_params(shape: tuple[int, ...]) -> int:
+    """The most parameters for which a descent in double precision is affordable."""
+    counts = range(1, 1 << 24)
+    return bisect.bisect(counts, _LARGEST_PRECISE, key=lambda n: Precise(shape, n).extra_flops(n))
+
+
+def _on_random_states(target: Target, count: int) -> Target:
+    states = np.random.default_rng(0).normal(size=(target.shape[-1], 2 * count)).view(complex)
+    states /= np.linalg.norm(states, axis=0)
+    return target._replace(inputs=states, outputs=target.outputs @ states)
+
+
+def slider_for(goal: Goal) -> Workspace:
+    """One that feels a penalty's forces."""
+    return workspace_for(goal._replace(method="lbfgs", tol=0.0))
+
+
+def _chosen(target: Target, method: str, memory_limit: int | None) -> Workspaces:
+    graph, source, columns = target.graph, target.graph.source, target.columns
+    is_narrow = graph.shape[0] < _WIDE and (not columns or _has_a_small_jacobian(target))
+    if type(source) is not Structure or not is_narrow or method == "sweep" or target.freedom:
+        return _workspaces(target, _solver(target, method), memory_limit)
+    # Here the choice follows from the sizes alone.
+    key = source.radices, graph.num_params, columns, method, memory_limit
+    return _narrow.get(key) or _narrow.fetch(
+        key, lambda: _workspaces(target, _solver(target, method), memory_limit)
+    )
+
+
+_narrow: Cache[Workspaces] = Cache()
+
+
+def _is_unitary(target: Target) -> bool:
+    return target.inputs is None and isinstance(target.graph.source, Structure)
+
+
+def _solver(target: Target, method: str) -> type[Solver]:
+    is_unitary = _is_unitary(target)
+    name = method if method != "auto" else (_for_unitary if is_unitary else _for_rest)(target)
+    if name == "lm":
+        return InTheFrame if is_unitary and not target.freedom else ByTangents
+    if method == "sweep" and not _can_sweep(target.graph):
+        raise InvalidValueError(
+            "method 'sweep' needs a unitary circuit in which no two gates share a parameter; "
+            "use 'auto', 'lm' or 'lbfgs'"
+        )
+    return Sweep if name == "sweep" else LimitedMemoryBFGS
+
+
+def _for_unitary(target: Target) -> str:
+    count, dim = target.graph.num_params, target.graph.shape[-1]
+    if dim >= _WIDE and _suits_sweeps(target.graph):
+        return "sweep"
+    return "lm" if dim <= _WIDEST_FRAME and min(count, dim * dim) <= _LARGEST_SYSTEM else "lbfgs"
+
+
+def _for_rest(target: Target) -> str:
+    if _has_a_small_jacobian(target):
+        return "lm"
+    return "sweep" if _suits_sweeps(target.graph) else "lbfgs"
+
+
+def _has_a_small_jacobian(target: Target) -> bool:
+    return target.graph.num_params * 2 * math.prod(target.shape) <= _LARGEST_FORWARD
+
+
+def _can_sweep(graph: Graph) -> bool:
+    if not isinstance(structure := graph.source, Structure):
+        return False
+    places = structure.parameters or ()
+    return len(set(places)) == len(places)
+
+
+def _suits_sweeps(graph: Graph) -> bool:
+    structure = graph.source
+    if not (isinstance(structure, Structure) and _can_sweep(graph)):
+        return False
+    is_shallow = graph.num_params <= _SHALLOW * len(structure.radices)
+    return is_shallow and not shares_within_gates(structure)
+
+
+def _workspaces(target: Target, solver: type[Solver], memory_limit: int | None) -> Workspaces:
+    graph, columns = target.graph, target.columns
+    # A unitary's Jacobian needs each gate's own derivatives, so fusing gates would gain it little.
+    is_by_gates = solver is Precise or (solver.name == "lm" and not columns)
+    if isinstance(graph.source, Structure) and (is_by_gates or is_linked(graph)):
+        count = graph.num_params if is_tight(memory_limit) else _size_class(graph.num_params)
+        return linking_workspaces(solver, graph.source.radices, columns, count, memory_limit)
+
+    def plan() -> Workspaces:
+        require_memory(16 * math.prod(target.shape), "this fit", memory_limit)
+        executable = Executable(solver.plan(graph, columns))
+        return Workspaces(solver(target.shape, graph.num_params), executable, memory_limit)
+
+    return graph.compiled((solver, columns, memory_limit), plan)
+
+
+@remembered
+def linking_workspaces(
+    kind: type[Solver], radices: tuple[int, ...], columns: int | None, count: int, limit: int | None
+) -> Workspaces:
+    dim = math.prod(radices)
+    solver = kind((dim, columns or dim), count)
+    return Workspaces(solver, solver.scheme(radices, columns), limit)
+
+
+def _size_class(count: int) -> int:
+    """A number of parameters, rounded up so that structures of about one size share workspaces."""
+    step = max(1 << max(count.bit_length() - 3, 0), 16)
+    return -(-max(count, 1) // step) * step

@@ -1,0 +1,142 @@
+"""Levenberg-Marquardt, with two ways to get its linear model.
+
+For a unitary target the value is U T^H, and the Tangent opcode packs the Jacobian in the frame that
+moves with the circuit. For any other, the Jacobian comes from the value's derivatives.
+"""
+
+from tnvm.fit.problem import MAGNITUDE, OVERLAPS, PROBLEM, confine, cost_at, is_held, port
+from tnvm.fit.solvers.descent import DESCENT, clear, copy, dot, record
+from tnvm.fit.solvers.least_squares import SYSTEM, resize
+from tnvm.fit.solvers.tangents import pack_residual, pack_tangent
+from tnvm.vm.interpreter import run
+from tnvm.vm.jit import REALS, entry, inlined
+from tnvm.vm.numbers import COMPLEX, SINGLE_LANES, sqrt
+from tnvm.vm.pointers import (
+    DOUBLES,
+    FLOATS,
+    INT,
+    VOID,
+    Pointer,
+    Struct,
+    StructType,
+    call,
+    cast,
+    local,
+    shift,
+)
+from tnvm.vm.simd import as_floats
+
+LM = StructType(
+    "LevenbergMarquardt",
+    complete=INT,  # the code that puts the Jacobian and the residual in the system
+    hold=INT,  # and that for bounds
+    system=SYSTEM,
+    trial=INT,
+)
+
+_RETRIES = 12
+_STIFFENING, _EASING = 4.0, 3.0  # of the damping, after a step that fails and one that serves
+_LEAST_DAMPING = 1e-7  # where float32 cannot resolve so little, steps fail and it rises again
+
+
+@entry(VOID, DESCENT)
+def levenberg_marquardt(descent: Struct) -> None:
+    lm, problem, x = cast(descent.solver, LM), descent.problem, descent.x
+    system, code, trial = lm.system, problem.machine.code, cast(lm.trial, x)
+    step, damping = cast(system.step, FLOATS), local(cast(system.step, FLOATS), 1)
+    cost = cost_at(problem, x)
+    while record(descent, cost):
+        reach = linearize(lm, problem, x)
+        while True:
+            damping[0] = descent.damping * problem.norm
+            call(system.solve, system, damping)
+            take_step(trial, x, reach, step, code)
+            confine(problem, trial)
+            cost = cost_at(problem, trial)
+            if problem.machine.halted or descent.stalled >= descent.patience:
+                return
+            if accepts(descent, cost):
+                break
+        copy(x, trial, code.num_params)
+
+
+@inlined
+def take_step(trial: Pointer, x: Pointer, reach: float, step: Pointer, code: Struct) -> None:
+    for k in range(code.num_params):
+        trial[k] = x[k] + reach * step[code.rows[k]] if code.rows[k] >= 0 else x[k]
+
+
+@inlined
+def accepts(descent: Struct, cost: float) -> bool:
+    """Whether a step to this cost is taken. It sets the damping for the next."""
+    if cost < descent.cost:
+        eased = descent.damping / _EASING
+        descent.damping, descent.rejections = eased if eased > _LEAST_DAMPING else _LEAST_DAMPING, 0
+        return True
+    descent.damping *= _STIFFENING
+    descent.rejections += 1
+    if descent.rejections == _RETRIES:
+        descent.stalled = descent.patience
+    return False
+
+
+@inlined
+def linearize(lm: Struct, problem: Struct, x: Pointer) -> float:
+    """Form the Gram matrix at the latest point. Returns what its steps should be multiplied by."""
+    system, machine = lm.system, problem.machine
+    resize(system, machine.code.num_rows)
+    run(machine, machine.code.derivative)
+    call(lm.complete, lm, problem, x)
+    if problem.is_limited:
+        call(lm.hold, lm, problem, x)
+    call(system.form_dual_gram if system.is_dual else system.form_gram, system, system.jacobian)
+    # The true curvature shrinks with the overlap, so far from a solution steps can be longer.
+    reach = sqrt(problem.norm / cast(problem.measures, x)[MAGNITUDE])
+    return sqrt(reach) if system.is_dual else reach
+
+
+@entry(VOID, PROBLEM, INT, DOUBLES, REALS, numbers=(COMPLEX, SINGLE_LANES), for_python=True)
+def load_frame(problem: Struct, inputs: int, target: Pointer, like: Pointer) -> None:
+    """Run the constant section, and put the adjoint of a C-ordered target in the port `inputs`."""
+    run(problem.machine, problem.machine.code.constant)
+    (real, imag), side = port(problem, inputs, like), int(problem.norm)
+    for i in range(side):
+        for j in range(side):
+            at = 2 * (j * side + i)
+            real[i * side + j], imag[i * side + j] = target[at], -target[at + 1]
+
+
+@entry(VOID, LM, PROBLEM, REALS, numbers=(COMPLEX, SINGLE_LANES))
+def complete_frame(lm: Struct, problem: Struct, x: Pointer) -> None:
+    """The residual: the anti-Hermitian part of c M^H, as Re + Im, for the value M of phase c."""
+    system, measures, side = lm.system, cast(problem.measures, x), int(problem.norm)
+    (real, imag), jacobian = port(problem, problem.value, x), port(problem, problem.stack, x)[0]
+    system.jacobian = cast(jacobian, INT)
+    row = shift(as_floats(jacobian), system.rows * system.pitch)
+    half = 0.5 / measures[MAGNITUDE]
+    a, b = measures[OVERLAPS] * half, measures[OVERLAPS + 1] * half
+    for i in range(side):
+        for j in range(side):
+            here, there = i * side + j, j * side + i
+            row[here] = (a + b) * (real[there] - imag[here]) + (b - a) * (imag[there] + real[here])
+
+
+@entry(VOID, LM, PROBLEM, DOUBLES)
+def complete_tangents(lm: Struct, problem: Struct, x: Pointer) -> None:
+    system, code, jacobian = lm.system, problem.machine.code, cast(lm.system.jacobian, FLOATS)
+    for k in range(code.num_params):
+        if code.rows[k] >= 0:
+            pack_tangent(shift(jacobian, code.rows[k] * system.pitch), problem, k, x)
+    pack_residual(shift(jacobian, system.rows * system.pitch), problem, x)
+
+
+@entry(VOID, LM, PROBLEM, DOUBLES)
+def hold_at_bounds(lm: Struct, problem: Struct, x: Pointer) -> None:
+    """Take the parameters that press against a bound out of the model."""
+    system, code, jacobian = lm.system, problem.machine.code, cast(lm.system.jacobian, FLOATS)
+    residual = shift(jacobian, system.rows * system.pitch)
+    for k in range(code.num_params):
+        row = shift(jacobian, code.rows[k] * system.pitch)
+        if code.rows[k] >= 0 and not problem.low[k] < x[k] < problem.high[k]:
+            if is_held(problem, k, x[k], dot(row, residual, system.columns)):
+                clear(row, system.columns)

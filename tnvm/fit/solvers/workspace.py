@@ -1,0 +1,188 @@
+"""A workspace: all the memory of one thread's descents. It serves any problem that fits in it."""
+
+import functools
+import math
+
+import numpy as np
+
+from tnvm.compiler.fragments import Scheme
+from tnvm.compiler.graph import Structure
+from tnvm.fit.domain import Limits
+from tnvm.fit.multistart import restarts
+from tnvm.fit.multistart.packs import PACKED, new_pack
+from tnvm.fit.problem import Problem
+from tnvm.fit.solvers.descent import DESCENT, resume
+from tnvm.fit.solvers.kinds import InTheFrame, Solver
+from tnvm.fit.targets import Target
+from tnvm.linking import head_of, link, suits_lanes
+from tnvm.support.checks import COMPLEX64, Array
+from tnvm.support.host import require_memory
+from tnvm.vm.executable import Executable
+from tnvm.vm.linker import SPARE_ROWS, Linker
+from tnvm.vm.numbers import COMPLEX, FLOAT_LANES
+from tnvm.vm.pointers import Struct, point
+
+LOG_BUDGET = 4096  # costs that one compiled call may log before it returns
+_ROOMY = 64 << 20  # bytes: enough for any lanes, and for room to spare
+_LARGEST_IN_LANES = 1e3  # of the constants; single precision would change a larger angle
+
+
+def is_tight(memory_limit: int | None) -> bool:
+    return memory_limit is not None and memory_limit < _ROOMY
+
+
+class Workspaces:
+    """A pool of them, for a solver and either a scheme to link or one planned program."""
+
+    def __init__(self, solver: Solver, code: Scheme | Executable, memory_limit: int | None) -> None:
+        self.solver, self.code, self.memory_limit = solver, code, memory_limit
+        count = solver.max_params
+        is_small = count <= min(restarts.MOST_PACKED, 2 * math.prod(solver.shape))
+        self.takes_packs = (
+            is_small and isinstance(solver, InTheFrame) and not is_tight(memory_limit)
+        )
+        arena = code.memory if isinstance(code, Executable) else code.memory(count + SPARE_ROWS)
+        self.extra_bytes = solver.extra_bytes + 16 * restarts.ring_size(self.takes_packs) * count
+        require_memory(arena + self.extra_bytes, self.what, memory_limit)
+        gates = code.nbytes - arena if isinstance(code, Executable) else 1024 * solver.max_params
+        self.nbytes = arena + self.extra_bytes + gates + 8 * (LOG_BUDGET + solver.max_steps)
+        self.nbytes += self.takes_packs * FLOAT_LANES // 2 * self.nbytes
+        self._idle: list[Workspace] = []
+
+    @property
+    def what(self) -> str:
+        return f"method '{self.solver.name}' on this problem"
+
+    def take(self, target: Target, tol: float) -> "Workspace":
+        """One that is ready to descend towards `target`."""
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = Workspace(self)
+        workspace.load(target, tol)
+        return workspace
+
+    def give_back(self, workspace: "Workspace") -> None:
+        if not workspace.bench.is_overgrown:
+            workspace.target = None
+            self._idle.append(workspace)
+
+
+class Bench:
+    """A machine with a solver's state, for one kind of numbers."""
+
+    def __init__(self, pool: Workspaces, code: Scheme | Executable) -> None:
+        self.pool, self.linker, self.is_overgrown, self._has_no_terms = pool, None, False, True
+        if isinstance(code, Scheme):
+            self.linker = Linker(head_of(code), pool.solver.max_params, SPARE_ROWS)
+            self.linker.link((), 0)
+        self.problem = Problem(self.linker or code)  # type: ignore[arg-type]
+        self.state = pool.solver.new_state(self.problem)
+
+    def load(self, target: Target) -> None:
+        pool, machine = self.pool, self.problem.machine
+        if not (self._has_no_terms and target.freedom is target.domain is None):
+            self._load_terms(target)
+        if self.linker and link(self.linker, target.graph):
+            require_memory(self.linker.memory + pool.extra_bytes, pool.what, pool.memory_limit)
+            machine.make_room()
+            self.is_overgrown = self.linker.nbytes > 4 * pool.nbytes
+        pool.solver.load(self.problem, self.state, target)
+
+    def limit(self, limits: Limits | None) -> None:
+        self.problem.state.is_limited = limits is not None
+        if limits is not None:
+            self.pool.solver.allow_limits(self.state)
+            point(self.problem.state, **limits._asdict())
+        if self.linker:  # a parameter with limits cannot stand in for another
+            self.linker.state.drops_repeats = self.linker.head.traits.drops_repeats and not limits
+        self._has_no_terms &= limits is None
+
+    def _load_terms(self, target: Target) -> None:
+        """Set the freedom and the limits, or take away those of an earlier fit."""
+        state, freedom, limits = self.problem.state, target.freedom, target.limits
+        state.align, state.flatten = freedom.addresses() if freedom else (0, 0)
+        point(state, alignment=freedom.new_alignment(target.outputs) if freedom else 0)
+        self.limit(limits)
+        self._has_no_terms = freedom is limits is None
+
+
+class Workspace:
+    """It also holds the search, if its thread leads one."""
+
+    def __init__(self, pool: Workspaces) -> None:
+        self.pool, solver = pool, pool.solver
+        self.bench = Bench(pool, pool.code)
+        self.problem, self.loaded = self.bench.problem, self.bench.problem.machine.loaded
+        self.best = np.zeros(solver.max_params)
+        self.search = restarts.new_search(self.loaded.code, self.best, pool.takes_packs)
+        self._log = np.empty(LOG_BUDGET + PACKED * (solver.max_steps + 2))
+        self.descent = DESCENT.new(
+            descend=solver.descend[COMPLEX].address,
+            solver=self.bench.state,
+            problem=self.problem.state,
+            patience=solver.patience,
+            costs=self._log,
+        )
+        self.target: Target | None = None
+        self._advance, self._pack_address = restarts.advance[COMPLEX].call, 0
+
+    def load(self, target: Target, tol: float) -> None:
+        self.bench.load(target)
+        descent, solver = self.descent, self.pool.solver
+        descent.tol, descent.least_gain = tol, solver.least_gain
+        descent.max_steps, descent.gives_way = solver.max_steps, False
+        self.target, self._pack_address = target, 0
+
+    def give_way_after(self, steps: int) -> None:
+        """Make `advance` stop short of a start whose descent would be longer."""
+        if steps < self.pool.solver.max_steps:
+            self.descent.max_steps, self.descent.gives_way = steps, True
+
+    def load_pack(self) -> bool:
+        """Get ready for starts in lanes, if they serve this problem. Returns whether they do."""
+        pool, target = self.pool, self.target
+        if target and not self._pack_address and pool.takes_packs and _suits_packs(target):
+            bench, pack = self._lanes
+            bench.load(target)
+            self._pack_address = pack.address
+            self.bench.is_overgrown |= bench.is_overgrown
+        return bool(self._pack_address)
+
+    def advance(self, search: Struct, action: int, start: int, stop: int, budget: int) -> Array:
+        """See `restarts.advance`. Returns a copy of the log."""
+        addresses = search.address, self.descent.address, self._pack_address
+        return self._log[: self._advance(*addresses, action, start, stop, budget)].copy()
+
+    def resume(self, x: Array, limits: Limits | None = None) -> Array:
+        """Descend from `x`, in place, and under other limits if any. Returns the costs."""
+        assert self.target
+        self.bench.limit(limits or self.target.limits)
+        count = resume[COMPLEX].call(self.descent.address, x)
+        self.bench.limit(self.target.limits)
+        return self._log[:count].copy()
+
+    def halt(self, is_halted: bool) -> None:
+        """Make a descent on another thread end at once. A pack is short, and is left to finish."""
+        self.problem.machine.state.halted = is_halted
+
+    @property
+    def step_flops(self) -> int:
+        flops = self.loaded.work + self.pool.solver.extra_flops(self.loaded.code.num_rows) + 1
+        freedom = self.target and self.target.freedom
+        return flops + freedom.flops(self.problem.state.size) if freedom else flops
+
+    @functools.cached_property
+    def _lanes(self) -> tuple[Bench, Struct]:
+        pool = self.pool
+        assert isinstance(pool.code, Scheme)
+        bench = Bench(pool, pool.code._replace(dtype=COMPLEX64, has_lanes=True))
+        begin = restarts.begin_in_pack[COMPLEX].address
+        return bench, new_pack(begin, bench.problem, bench.state, pool.solver.max_params)
+
+
+def _suits_packs(target: Target) -> bool:
+    source = target.graph.source
+    if target.limits or not (isinstance(source, Structure) and suits_lanes(target.graph)):
+        return False
+    return max(map(abs, source.constants), default=0) <= _LARGEST_IN_LANES

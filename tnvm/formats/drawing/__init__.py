@@ -1,0 +1,1 @@
+"""Pictures of circuits, as text and as SVG."""

@@ -1,0 +1,1 @@
+"""Observables, and their expectation values with gradients."""

@@ -1,0 +1,13 @@
+"""Why a fit or a search ended."""
+
+import enum
+
+
+class Status(enum.Enum):
+    """Why a fit ended."""
+
+    CONVERGED = "converged"
+    OUT_OF_STARTS = "out of starts"
+    TIMED_OUT = "timed out"
+    STOPPED = "stopped"
+    INVALID = "invalid"  # only in a slot of instantiate_many

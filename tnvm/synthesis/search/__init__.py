@@ -1,0 +1,1 @@
+"""The structure search: which entanglers go where."""

@@ -1,0 +1,47 @@
+"""Gates that stand in for a constant entangler, while the search looks for a structure.
+
+A controlled gate such as CX is all or nothing. Its *soft* stand-in is RZZ, which a descent can turn
+up and down. A gate such as iSWAP also exchanges its wires, so each one that is added scrambles all
+that follow. Its *mirror* does not, and is a controlled gate. On qudits, stand-ins do not pay.
+"""
+
+from collections.abc import Sequence
+
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import library_gate
+from tnvm.support.recent import remembered
+from tnvm.synthesis.entanglement import rank_of
+from tnvm.synthesis.gateset import Block
+
+
+def soft_blocks(blocks: Sequence[Block]) -> list[Block]:
+    """One for each edge, if all of these are controlled gates."""
+    if not all(map(_is_controlled, {block.gate for block in blocks})):
+        return []
+    by_edge = {frozenset(wires): Block(library_gate("RZZ"), wires) for _, wires in blocks}
+    return list(by_edge.values())
+
+
+def mirrored_blocks(blocks: Sequence[Block], radices: tuple[int, ...]) -> list[Block]:
+    """One for each block, if all are swaps times controlled gates, and may go on any wires."""
+    gates, pairs = {block.gate for block in blocks}, len(radices) * (len(radices) - 1)
+    if len(blocks) != len(gates) * pairs or not all(map(_has_mirror, gates)):
+        return []
+    return [Block(_mirror(gate), wires) for gate, wires in blocks]
+
+
+def _is_constant_on_qubits(gate: Gate) -> bool:
+    return gate.radices == (2, 2) and not gate.num_params
+
+
+def _is_controlled(gate: Gate) -> bool:
+    return _is_constant_on_qubits(gate) and rank_of(gate, (0,)) == 2
+
+
+def _has_mirror(gate: Gate) -> bool:
+    return _is_constant_on_qubits(gate) and _is_controlled(_mirror(gate))
+
+
+@remembered
+def _mirror(gate: Gate) -> Gate:
+    return Gate.from_matrix(library_gate("SWAP").matrix() @ gate.matrix())

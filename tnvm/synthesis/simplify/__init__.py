@@ -1,0 +1,1 @@
+"""After the search: fewer local gates, and simple angles."""

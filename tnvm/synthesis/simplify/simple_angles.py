@@ -1,0 +1,117 @@
+"""Simple angles: hold one at a simple fraction of a turn, and fit the others again."""
+
+import math
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from tnvm.circuit.gates.gate import Gate
+from tnvm.fit.domain import Limits
+from tnvm.support.checks import Array
+from tnvm.synthesis.job import DEFAULT_ERROR
+from tnvm.synthesis.parametrization import angles, parametrization_of
+from tnvm.synthesis.simplify.refitter import Refitter, Slot, with_angles
+
+_FINEST = 192  # parts of a turn: thirds, and what halving gives
+_NEAR = 1e-3  # where a fit is degenerate, an angle is off by about the root of its error
+_ROUNDING, _SHAKE = 1e-13, 3e-3
+_WORSE = 4  # times the cost, for a target that is only approximated
+
+
+def snapped(refitter: Refitter, slots: list[Slot], places: Collection[int]) -> list[Slot]:
+    """With simple angles in these slots, where the target allows."""
+    slots = refitter.fit(slots) or slots
+    is_wanted = [place in places for place, slot in enumerate(slots) for _ in slot.x]
+    snapper = _Snapper(refitter, slots, [k for k, wanted in enumerate(is_wanted) if wanted])
+    snapper.hold_the_near(8)
+    for parts in (4, 8):
+        for k in snapper.free.copy():
+            if k not in snapper.free or k in snapper.rigid:
+                continue
+            if snapper.move(k, parts):
+                snapper.hold_the_near(8)
+            else:
+                snapper.find_the_rigid()
+    snapper.hold_the_near(_FINEST)
+    return with_angles(slots, snapper.x)
+
+
+def parameters_from(x: Iterator[float], gate: Gate) -> tuple[float, ...]:
+    """The gate's own, from the next of the angles that a search uses."""
+    _, units, periods, turns = parametrization_of(gate)
+    own = zip(units, periods, turns, x, strict=False)
+    return tuple([wrapped(angle, period, turn) * unit for unit, period, turn, angle in own])
+
+
+def wrapped(angle: float, period: float, turn: float) -> float:
+    """Within half a period of zero. A simple angle stays exactly so, and -pi is pi."""
+    angle = math.remainder(angle, period)
+    if turn < math.inf and abs(math.remainder(angle, turn / _FINEST)) < _ROUNDING:
+        parts = round(angle / turn * _FINEST)
+        common = math.gcd(parts, _FINEST)
+        angle = turn * (parts // common) / (_FINEST // common)
+    return -angle if angle == -period / 2 else angle + 0.0
+
+
+def each_wrapped(angles: Array, period: float, turn: float) -> Array:
+    """Only those that are near to simple ones need the full care."""
+    if math.inf in (period, turn):
+        return np.array([wrapped(angle, period, turn) for angle in angles.tolist()])
+    angles = angles - period * np.round(angles / period)
+    is_near = np.abs(np.sin(angles * (math.pi * _FINEST / turn))) < _NEAR
+    near, places = np.unique(angles[is_near], return_inverse=True)
+    angles[is_near] = np.array([wrapped(angle, period, turn) for angle in near.tolist()])[places]
+    return angles
+
+
+class _Snapper:
+    def __init__(self, refitter: Refitter, slots: list[Slot], free: list[int]) -> None:
+        self._refitter, self._pieces, self.free = refitter, refitter.pieces(slots), free
+        self._max_cost = max(_WORSE * refitter.cost, DEFAULT_ERROR**2 / 2)
+        self.x = [angle for slot in slots for angle in slot.x]
+        self._turns = [turn for piece in self._pieces for turn in refitter.knobs[piece].turns]
+        self._low, self._high = np.full((2, len(self.x)), [[-math.inf], [math.inf]])
+        self.rigid, self._stuck = set[int](), set[tuple[int, int]]()
+        refitter.editor.limit(Limits(self._low, self._high, np.zeros(len(self.x))))
+
+    def move(self, k: int, parts: int) -> bool:
+        """To the nearest multiple of such a part of a turn, unless a coarser one will do."""
+        value, coarser = self._nearest(k, parts), self._nearest(k, 1 if parts == 4 else 4)
+        if parts == 4 and self._hold({k: coarser}):
+            return True
+        return value != coarser and self._hold({k: value})
+
+    def hold_the_near(self, parts: int) -> None:
+        """All at once. If that fails, some are only near by chance, so one at a time."""
+        near = {k: self._nearest(k, parts) for k in self.free if (k, parts) not in self._stuck}
+        near = {k: value for k, value in near.items() if abs(value - self.x[k]) < _NEAR}
+        if near and not self._hold(near):
+            for k in sorted(near, key=lambda k: abs(near[k] - self.x[k])):
+                if len(near) == 1 or not self._hold({k: near[k]}):
+                    self._stuck.add((k, parts))
+
+    def find_the_rigid(self) -> None:
+        """Those that come back to their values after a shake cannot be moved."""
+        is_loose, rng = self._low < self._high, self._refitter.rng
+        shaken = np.array(self.x) + is_loose * _SHAKE * np.array(angles(rng, len(self.x)))
+        if x := self._fit(shaken.tolist()):
+            self.rigid.update(k for k in self.free if abs(x[k] - self.x[k]) < _SHAKE**3)
+
+    def _nearest(self, k: int, parts: int) -> float:
+        return self.x[k] - math.remainder(self.x[k], self._turns[k] / parts)
+
+    def _hold(self, values: dict[int, float]) -> bool:
+        x = self.x.copy()
+        for k, value in values.items():
+            x[k] = self._low[k] = self._high[k] = value
+        has_moved = max([abs(x[k] - self.x[k]) for k in values]) > _ROUNDING
+        if has_moved and not (x := self._fit(x)):
+            self._low[[*values]], self._high[[*values]] = -math.inf, math.inf
+            return False
+        self.x, self.free = x, [k for k in self.free if k not in values]
+        return True
+
+    def _fit(self, x: list[float]) -> list[float]:
+        """No angles, if there is no fit or no time."""
+        found = self._refitter.editor.fit(self._pieces, x) if self._refitter.has_time() else None
+        return found.x if found and found.is_fit and found.cost <= self._max_cost else []

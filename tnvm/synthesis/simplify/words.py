@@ -1,0 +1,130 @@
+"""The ways to write a one-wire unitary in given gates, found by fitting, the shortest first."""
+
+import random
+from typing import NamedTuple
+
+import numpy as np
+
+from tnvm.circuit.gates.gate import Gate, part_in
+from tnvm.circuit.gates.qudits import general_gate
+from tnvm.errors import OutOfReachError
+from tnvm.fit.editing import Ansatz, lent_editor
+from tnvm.support.checks import Array
+from tnvm.support.recent import remembered
+from tnvm.synthesis.job import LEAST_ERROR, SynthesisTarget
+from tnvm.synthesis.parametrization import Span, angles, parametrization_of
+
+Word = tuple[int, ...]  # gates in the order applied, by their places in the list
+
+_BEAM = 48  # over the square of the radix: the words of each length that are kept
+_SLACK = 6  # gates for each level of a wire, in which a word must gain a parameter
+_LONGEST = 8  # gates for each parameter of a general gate
+_TRIES, _STUBBORN = 6, 100
+
+
+class _Entry(NamedTuple):
+    word: Word
+    span: Span
+
+
+def fit_word(
+    gates: tuple[Gate, ...], word: Word, matrix: Array, rng: random.Random, tries: int = _STUBBORN
+) -> Ansatz:
+    """The first exact fit of a word to a matrix, or else the nearest."""
+    pieces = [((part_in(parametrization_of(gate).gate), (0,)),) for gate in gates]
+    target = SynthesisTarget(gates[0].radices, None, np.ascontiguousarray(matrix)).target()
+    size, found = _size(gates, word), list[Ansatz]()
+    with lent_editor(target, LEAST_ERROR, pieces, max(len(word), 16), max(size, 16)) as editor:
+        while len(found) < (tries if size else 1) and not (found and found[-1].is_fit):
+            found.append(editor.fit(word, angles(rng, size)))
+    return min(found, key=lambda ansatz: ansatz.cost)
+
+
+def _size(gates: tuple[Gate, ...], word: Word) -> int:
+    return sum([gates[gate].num_params for gate in word])
+
+
+def words_of(gates: tuple[Gate, ...], radix: int) -> list[Word]:
+    """From the empty word to one that makes any unitary. Each makes something new."""
+    if not any(gate.num_params for gate in gates):
+        have = f"only {', '.join(gate.name for gate in gates)}" if gates else "no gates"
+        raise OutOfReachError(
+            f"the gate set has {have} for a wire of radix {radix}, and synthesis needs local gates "
+            f"with continuous parameters; add {_examples(radix)}"
+        )
+    if (words := _words(gates)) is None:
+        raise OutOfReachError(
+            f"the local gates {', '.join(gate.name for gate in gates)} cannot make every unitary "
+            f"on a wire of radix {radix} in a short run, as synthesis needs; add {_examples(radix)}"
+        )
+    return words
+
+
+def _examples(radix: int) -> str:
+    return "u3, or rz and sx" if radix == 2 else f"gates.unitary([{radix}])"
+
+
+@remembered
+def _words(gates: tuple[Gate, ...]) -> list[Word] | None:
+    (radix,), rng = gates[0].radices, random.Random(0)
+    if gates == (general_gate((radix,)),):
+        return [(), (0,)]
+    if (fallback := _random_word(gates, rng)) is None:
+        return None
+    longest = _LONGEST * (radix * radix - 1)
+    entries = _enumerated(gates, rng, longest)
+    words = [word for word, _ in entries]
+    if entries[-1].span.rank < radix * radix - 1:
+        words.append(fallback)
+    # Full rank reaches an open set of unitaries, which need not be all of them.
+    samples = [Span.empty(radix).then(general_gate((radix,)), rng).matrix for _ in range(4)]
+    samples += [np.eye(radix, dtype=complex)[::order] for order in (1, -1)]
+    cycle = words[-1] * longest
+    while len(word := words[-1]) <= longest:
+        if all(fit_word(gates, word, sample, rng, 4 * _TRIES).is_fit for sample in samples):
+            return words
+        words.append(cycle[: len(word) + 1 + len(word) // 8])
+    return None
+
+
+def _random_word(gates: tuple[Gate, ...], rng: random.Random) -> Word | None:
+    """One of full rank, if the gates have any."""
+    (radix,), word, idle = gates[0].radices, list[int](), 0
+    span = Span.empty(radix)
+    while span.rank < radix * radix - 1:
+        if idle > _SLACK * radix * len(gates):
+            return None
+        gate = rng.randrange(len(gates))
+        longer = span.then(gates[gate], rng)
+        has_gained = longer.rank > span.rank
+        idle = 0 if has_gained else idle + 1
+        if has_gained or not gates[gate].num_params:
+            span, word = longer, [*word, gate]
+    return tuple(word)
+
+
+def _enumerated(gates: tuple[Gate, ...], rng: random.Random, longest: int) -> list[_Entry]:
+    """Words of each length in turn, up to the first of full rank. Those of most rank go on."""
+    (radix,) = gates[0].radices
+    entries = beam = [_Entry((), Span.empty(radix))]
+
+    def is_new(entry: _Entry, known: list[_Entry]) -> bool:
+        rivals = (word for word, span in known if span.rank >= entry.span.rank)
+        return not any(fit_word(gates, w, entry.span.matrix, rng, _TRIES).is_fit for w in rivals)
+
+    for length in range(longest // 2):
+        longer = [
+            _Entry((*word, k), span.then(gate, rng))
+            for word, span in beam
+            for k, gate in enumerate(gates)
+        ]
+        longer.sort(key=lambda e: (-e.span.rank, _size(gates, e.word)))
+        width, beam = max(_BEAM // radix**2, 1) if length else len(gates), []
+        for entry in longer:
+            peers = [other for other in beam if other.span.rank == entry.span.rank]
+            if len(beam) < width and is_new(entry, entries + peers):
+                beam.append(entry)
+        entries = entries + sorted(beam, key=lambda entry: entry.span.rank)
+        if not beam or beam[0].span.rank == radix * radix - 1:
+            break
+    return entries
