@@ -22,9 +22,10 @@ from tnvm.observables.observable import Observable
 from tnvm.pipeline import compile
 from tnvm.runtime.status import Status
 from tnvm.sim.simulator import Simulator
-from tnvm.synthesis.optimizer.optimize import optimize
 from tnvm.synthesis.result import Synthesis
 from tnvm.synthesis.synthesize import synthesize
+from tnvm.transpiler.hardware import Hardware
+from tnvm.transpiler.optimize import optimize
 from tnvm.vm.vm import VM, Level
 
 __version__ = "0.1.0"
@@ -45,6 +46,7 @@ __all__ = [
     "Expectation",
     "Expression",
     "Gate",
+    "Hardware",
     "Level",
     "Network",
     "Objective",

@@ -1,4 +1,4 @@
-"""Small matrices in closed form: as U3 gates and the fewest CX, or two levels at a time."""
+"""Matrices on one wire: Euler angles on a qubit, and Givens rotations on a qudit."""
 
 import cmath
 import itertools
@@ -9,8 +9,8 @@ import numpy as np
 
 from tnvm.support.checks import Array
 
-_NEGLIGIBLE, _DIAGONAL = 1e-13, 1e-15
-_X, _Y, _Z = PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+_NEGLIGIBLE = 1e-13
+PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 
 def euler_angles(matrix: Array) -> tuple[float, float, float, float]:

@@ -5,24 +5,18 @@ See Vatan and Williams, arXiv:quant-ph/0308006.
 
 import cmath
 import math
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.decompose.euler import (
-    _DIAGONAL,
-    _NEGLIGIBLE,
-    _X,
-    _Y,
-    _Z,
-    PAULIS,
-    u3_angles,
-    u3_phase,
-)
+from tnvm.decompose.euler import PAULIS, u3_angles, u3_phase
 from tnvm.support.checks import Array
 
 Layer = tuple[Array, Array]  # a matrix on each of the two qubits
 Elementary = tuple[tuple[int, ...], tuple[float, ...]]  # wires, and the angles of U3 or none for CX
+
+_NEGLIGIBLE, _DIAGONAL = 1e-13, 1e-15
+_X, _Y, _Z = PAULIS
 _I, CX = np.eye(2), np.eye(4, dtype=complex)[[0, 1, 3, 2]]
 _H, _S = (_X + _Z) / math.sqrt(2), np.diag([1, 1j])
 _CYCLE = (_I - 1j * (_X + _Y + _Z)) / 2  # by conjugation, X -> Y -> Z -> X
@@ -53,38 +47,43 @@ def weyl_point(matrix: Array) -> Array:
     return np.sort(np.abs(weights - np.round(weights / (math.pi / 2)) * math.pi / 2))[::-1]
 
 
-def layers_between_cx(matrix: Array, negligible: float = _NEGLIGIBLE) -> list[Layer]:
-    """One to four layers, in the order applied. CX(0, 1) goes between each and the next."""
-    ((_, layers),) = stacked_layers(matrix[None], negligible)
-    return [(first.reshape(2, 2), second.reshape(2, 2)) for first, second in layers]
+class Kak(NamedTuple):
+    """A stack of matrices, each as after @ exp(i (a XX + b YY + c ZZ)) @ before, up to phase."""
+
+    before: Array  # a stack for each qubit
+    weights: Array  # rows (a, b, c), within pi/4 of 0. A single one is c, and else b is the least
+    after: Array
+    cx_counts: Array
+
+    def layers(self, rows: Array) -> list[Layer]:
+        """For rows that need equally many CX(0, 1), the stacks that go between those."""
+        layers = _interaction(self.cx_counts[rows[0]], *self.weights[rows].T)
+        layers[0] = layers[0][0] @ self.before[0, rows], layers[0][1] @ self.before[1, rows]
+        layers[-1] = self.after[0, rows] @ layers[-1][0], self.after[1, rows] @ layers[-1][1]
+        return layers
 
 
-def stacked_layers(
-    matrices: Array, negligible: float = _NEGLIGIBLE
-) -> Iterator[tuple[Array, list[Layer]]]:
-    """For each number of CX, the places of the matrices that need it, and their layers.
-
-    A layer holds stacks, or one matrix that serves them all.
-    """
+def kak(matrices: Array, negligible: float = _NEGLIGIBLE) -> Kak:
     before, weights, after = _cartan(matrices)
-    turns = np.round(weights / (math.pi / 2))  # a quarter turn is a product of one-qubit gates
-    weights -= turns * math.pi / 2
+    quarters = np.round(weights / (math.pi / 2))  # each of these is a product of one-qubit gates
+    weights -= quarters * math.pi / 2
     sizes = np.abs(weights)
     is_single = (sizes > negligible).sum(1) == 1
-    # Bring the only weight to ZZ, or else the smallest to YY.
     cycles = np.where(is_single, 2 - sizes.argmax(1), 1 - sizes.argmin(1)) % 3
     weights = np.take_along_axis(weights, (np.arange(3) - cycles[:, None]) % 3, 1)
-    cycle, flip = _CYCLES[cycles], _FLIPS[*(turns.T % 2).astype(int)]
-    opening, closing = cycle @ _factorize(before), _factorize(after) @ flip @ cycle.conj().mT
+    cycle, flip = _CYCLES[cycles], _FLIPS[*(quarters.T % 2).astype(int)]
     (has_xx, has_yy, has_zz), zz = np.abs(weights.T) > negligible, np.abs(weights[:, 2])
     is_like_cx = np.abs(zz - math.pi / 4) <= negligible
     counts = np.where(has_yy, 3, np.where(has_xx, 2, has_zz * (2 - is_like_cx)))
-    for count in set(counts.tolist()):
-        (rows,) = np.nonzero(counts == count)
-        layers = _interaction(count, *weights[rows].T)
-        layers[0] = layers[0][0] @ opening[0, rows], layers[0][1] @ opening[1, rows]
-        layers[-1] = closing[0, rows] @ layers[-1][0], closing[1, rows] @ layers[-1][1]
-        yield rows, layers
+    return Kak(
+        cycle @ factorize(before), weights, factorize(after) @ flip @ cycle.conj().mT, counts
+    )
+
+
+def layers_between_cx(matrix: Array, negligible: float = _NEGLIGIBLE) -> list[Layer]:
+    """One to four layers, in the order applied. CX(0, 1) goes between each and the next."""
+    layers = kak(matrix[None], negligible).layers(np.zeros(1, int))
+    return [(first.reshape(2, 2), second.reshape(2, 2)) for first, second in layers]
 
 
 def _cartan(matrices: Array) -> tuple[Array, Array, Array]:
@@ -131,7 +130,7 @@ def _exponentials(pauli: Array, weights: Array) -> Array:
     return np.multiply.outer(np.cos(weights), _I) + np.multiply.outer(np.sin(weights), 1j * pauli)
 
 
-def _factorize(products: Array) -> Array:
+def factorize(products: Array) -> Array:
     """The first factors of Kronecker products, and the second ones."""
     outer = products.reshape(-1, 2, 2, 2, 2).swapaxes(2, 3).reshape(-1, 4, 4)  # of rank 1
     longest = outer[np.arange(len(outer)), np.vecdot(outer, outer).real.argmax(1)]

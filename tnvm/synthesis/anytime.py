@@ -3,7 +3,7 @@
 import abc
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tnvm.runtime import clock
@@ -28,11 +28,17 @@ class Anytime(abc.ABC):
     def run(self, callback: Callback) -> Synthesis:
         tries, _, threads, executor, progress = self._budget
         bar = Progress(progress, int(tries) if tries < math.inf else None, "try")
-        try:
+        with self.keeping_the_result():
             pool = WorkerPool(threads, executor, self._seconds_for_workers)
             with contextlib.closing(bar), contextlib.closing(pool):
                 status = self._improve(pool, bar, callback)
             return self._final(status)
+
+    @contextlib.contextmanager
+    def keeping_the_result(self) -> Iterator[None]:
+        """On Ctrl-C, the exception carries the best so far as `.result`."""
+        try:
+            yield
         except KeyboardInterrupt as interrupt:
             self._deadline = min(self._deadline, clock.now() + _AFTER_CTRL_C)
             interrupt.result = self._final(Status.STOPPED)  # type: ignore[attr-defined]

@@ -17,7 +17,7 @@ from tnvm.errors import InvalidTypeError, OutOfReachError
 from tnvm.interop.qiskit.backends import Offer, offer_for, search_options, target_of
 from tnvm.interop.qiskit.gates import CLASSES, NAMES, is_symbolic
 from tnvm.support.checks import show
-from tnvm.synthesis.optimizer.optimize import optimize
+from tnvm.transpiler.optimize import optimize
 
 
 class TnvmOptimization(TransformationPass):

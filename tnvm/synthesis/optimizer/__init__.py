@@ -1,1 +1,0 @@
-"""`optimize`: the same circuit with fewer entanglers. docs/optimization.md has the outline."""

@@ -1,0 +1,1 @@
+"""The transpiler: a pipeline of passes over one intermediate representation. See `optimize`."""

@@ -1,0 +1,228 @@
+"""`Hardware`: which gates a result may hold, where, at which angles and with what errors."""
+
+import copy
+import functools
+import itertools
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.coupling import GRAPHS, Coupling, Edge, as_edges, is_directed
+from tnvm.circuit.gates.channel import Channel
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.gates.library import global_phase_gate
+from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.support.checks import Integers, as_choice, as_float, as_items, as_radices, as_wires, show
+from tnvm.synthesis.gateset import as_gates, check_entangler
+
+Bounds = tuple[tuple[float, float], ...]  # the least and the greatest value of each parameter
+Places = Iterable[Iterable[int]] | None
+_BROKEN = 100.0  # what stands for -ln(1 - e) at an error of 1
+_ANY_WIDTH = 1 << 62
+
+
+class Hardware:
+    """A machine: its gates, the pairs of wires that they may join, and their error rates.
+
+    Args:
+        gateset: gates, or names as Qiskit spells them. A dict gives each its own places, as in
+            `{"sx": None, "cx": [(0, 1)], "ecr": [(2, 1)]}`, where None is wherever it fits.
+        coupling: as for `synthesize`. Directions bind only in a directed graph.
+        radices: by default, wires are whatever the circuit's are.
+        errors: rates from 0 to 1, as in `{("cz", (0, 1)): 3e-3, ("measure", (0,)): 1e-2}`.
+        bounds: the range of each angle of a gate, as in `{"rzz": [(0, math.pi / 2)]}`.
+
+    >>> import tnvm
+    >>> hardware = tnvm.Hardware({"u3": None, "cx": [(0, 1)]}, "line", radices=3)
+    >>> hardware.allows(tnvm.gates.CX, (0, 1)), hardware.allows(tnvm.gates.CX, (1, 0))
+    (True, False)
+    """
+
+    def __init__(
+        self,
+        gateset: Iterable[Gate | str] | Mapping[Gate | str, Places],
+        coupling: Coupling,
+        *,
+        radices: Integers | None = None,
+        errors: Mapping[tuple[Gate | str, Sequence[int]], float] | None = None,
+        bounds: Mapping[Gate | str, Sequence[tuple[float, float] | None]] | None = None,
+    ) -> None:
+        self.radices = () if radices is None else as_radices(radices)
+        width = len(self.radices) or _ANY_WIDTH
+        self.places = _as_places(gateset, width)
+        self._graph = (
+            as_choice(coupling, "coupling", list(GRAPHS)) if isinstance(coupling, str) else None
+        )
+        self.edges: frozenset[Edge] | None = None  # in each direction that is allowed; None for all
+        if self._graph is None or self.radices:
+            self.edges = _as_pairs(coupling, width)
+        self.errors = dict(_as_error(*item, width) for item in _items(errors, "errors"))
+        self.bounds = dict(itertools.starmap(_as_bounds, _items(bounds, "bounds")))
+
+    def __repr__(self) -> str:
+        names = ", ".join(gate.name for gate in itertools.islice(self.places, 12))
+        return f"<Hardware: {names} on {len(self.radices) or 'any'} wires>"
+
+    def allows(
+        self, gate: Gate | Channel, wires: Sequence[int], params: Sequence[Any] = ()
+    ) -> bool:
+        """Whether a result may hold this. A free parameter is taken to keep to any bounds."""
+        if not isinstance(gate, Gate):
+            return True
+        if gate not in self.places:
+            return gate.num_params == len(gate.radices) == 1 and gate == global_phase_gate(2)
+        for (low, high), value in zip(self.bounds.get(gate, ()), params, strict=False):
+            if isinstance(value, int | float) and not low <= value <= high:
+                return False
+        places, on = self.places[gate], tuple(wires)
+        return self.couples(on) and (places is None or on in places)
+
+    def couples(self, wires: Edge) -> bool:
+        """Whether a gate may be on these wires. A wide one needs each pair, in either direction."""
+        if self.edges is None or len(wires) == 2:
+            return self.edges is None or wires in self.edges
+        return all(itertools.starmap(self.joins, itertools.combinations(wires, 2)))
+
+    def joins(self, a: int, b: int) -> bool:
+        return self.couples((a, b)) or self.couples((b, a))
+
+    def gates_on(self, wires: Edge) -> tuple[Gate, ...]:
+        radices = tuple([self.radices[wire] for wire in wires])
+        gates = self._by_place.get(None, []) + self._by_place.get(wires, [])
+        return tuple([g for g in gates if g.radices == radices]) if self.couples(wires) else ()
+
+    def error_of(self, gate: Gate | Channel, wires: Edge) -> float:
+        """-ln(1 - e). Where no rate is given, e is that of the other direction, or the mean."""
+        key = gate if isinstance(gate, Gate) else gate.name
+        rate = self.errors.get((key, wires), self.errors.get((key, wires[::-1])))
+        rate = self._mean_errors.get(key, 0.0) if rate is None else rate
+        return -math.log1p(-rate) if rate < 1 else _BROKEN
+
+    @functools.cached_property
+    def _by_place(self) -> dict[Edge | None, list[Gate]]:
+        gates = defaultdict[Edge | None, list[Gate]](list)
+        for gate, places in self.places.items():
+            for wires in (None,) if places is None else places:
+                gates[wires].append(gate)
+        return dict(gates)
+
+    @functools.cached_property
+    def _mean_errors(self) -> dict[Gate | str, float]:
+        rates = defaultdict[Gate | str, list[float]](list)
+        for (gate, _), rate in self.errors.items():
+            rates[gate] += [rate] * (rate < 1)
+        return {gate: statistics.fmean(known) for gate, known in rates.items() if known}
+
+
+def fitted_to(hardware: Hardware, circuit: Circuit) -> Hardware:
+    """With the circuit's wires, unless it has its own."""
+    radices = circuit.radices
+    if hardware.radices and hardware.radices[: len(radices)] != radices:
+        raise InvalidValueError(
+            f"the circuit has radices {show(radices)}, and the hardware {show(hardware.radices)}; "
+            "wire k of the circuit must be wire k of the hardware"
+        )
+    if not hardware.radices:
+        hardware = copy.copy(hardware)
+        hardware.radices = radices
+        if hardware._graph:
+            hardware.edges = _as_pairs(hardware._graph, len(radices))
+    return hardware
+
+
+def hardware_for(circuit: Circuit, gateset: Any, coupling: Any) -> Hardware:
+    """From the arguments of `optimize`. What they leave open is only what the circuit has."""
+    uses = Counter((o.gate, o.wires) for o in circuit if isinstance(o.gate, Gate))
+    inside = {p for _, wires in uses if wires[2:] for p in itertools.permutations(wires, 2)}
+    hardware = Hardware(
+        () if gateset is None else gateset,
+        "all" if coupling is None else coupling,
+        radices=circuit.radices,
+    )
+    if coupling is None:
+        hardware.edges = frozenset(inside | {wires for _, wires in uses if len(wires) == 2})
+    if gateset is None:
+        counts, places = Counter[Gate](), defaultdict[Gate, set[Edge]](inside.copy)
+        for (gate, wires), count in uses.items():
+            counts[gate] += count
+            if len(wires) == 2 and coupling is None:
+                places[gate].add(wires)
+        hardware.places = {
+            gate.with_label(None): frozenset(places[gate]) if gate in places else None
+            for gate, _ in counts.most_common()
+        }
+    return hardware
+
+
+def with_entangler(hardware: Hardware, entangler: Gate) -> Hardware:
+    """With one gate on every edge, in the place of its own entanglers."""
+    other = Hardware([entangler], "all", radices=hardware.radices)
+    other.places |= {gate: on for gate, on in hardware.places.items() if len(gate.radices) == 1}
+    other.edges = hardware.edges
+    return other
+
+
+def _items(given: Any, name: str) -> Iterable[tuple[Any, Any]]:
+    if not isinstance(given, Mapping | None):
+        raise InvalidTypeError(f"{name} must be a dict, not {show(given)}; see help(tnvm.Hardware)")
+    return given.items() if given else ()
+
+
+def _as_places(gateset: Any, width: int) -> dict[Gate, frozenset[Edge] | None]:
+    places = dict.fromkeys(as_gates([*gateset] if isinstance(gateset, Mapping) else gateset))
+    for item, given in gateset.items() if isinstance(gateset, Mapping) else ():
+        for gate in as_gates([item]) if given is not None else ():
+            places[gate] = frozenset([_as_place(gate, wires, width) for wires in given])
+    for gate in places:
+        if gate.radices[1:]:
+            check_entangler(gate)
+    return places
+
+
+def _as_place(gate: Gate, given: Any, width: int) -> Edge:
+    if len(wires := as_wires(given, width)) != len(gate.radices):
+        raise InvalidValueError(
+            f"{gate.name} acts on {len(gate.radices)} wires, so it cannot be on {show(given)}"
+        )
+    return wires
+
+
+def _as_pairs(coupling: Any, width: int) -> frozenset[Edge] | None:
+    if isinstance(coupling, str) and coupling == "all":
+        return None
+    pairs_of = itertools.combinations if is_directed(coupling) else itertools.permutations
+    return frozenset(pair for edge in as_edges(coupling, width) for pair in pairs_of(edge, 2))
+
+
+def _as_error(key: Any, rate: Any, width: int) -> tuple[tuple[Gate | str, Edge], float]:
+    if not (isinstance(key, tuple) and len(key) == 2):
+        raise InvalidTypeError(f"errors has keys such as ('cz', (0, 1)), not {show(key)}")
+    if not 0 <= (rate := as_float(rate, f"the error of {show(key)}")) <= 1:
+        raise InvalidValueError(f"the error of {show(key)} must be from 0 to 1, not {rate}")
+    for gate in as_gates(key[:1]):
+        return (gate, _as_place(gate, key[1], width)), rate
+    return (key[0], as_wires(key[1], width)), rate  # such as "measure"
+
+
+def _as_bounds(item: Any, given: Any) -> tuple[Gate, Bounds]:
+    gates = as_gates([item])
+    ranges = [None if pair is None else as_items(pair) for pair in as_items(given)]
+    if [gate.num_params for gate in gates] != [len(ranges)] or any(
+        r and len(r) != 2 for r in ranges
+    ):
+        raise InvalidValueError(
+            f"bounds needs a pair (low, high), or None, for each parameter of {show(item)}, "
+            f"not {show(given)}"
+        )
+    pairs = [
+        (as_float(pair[0], "a bound"), as_float(pair[1], "a bound"))
+        if pair
+        else (-math.inf, math.inf)
+        for pair in ranges
+    ]
+    if any(low > high for low, high in pairs):
+        raise InvalidValueError(f"the bounds of {show(item)} must have the lower one first")
+    return gates[0], tuple(pairs)

@@ -1,0 +1,46 @@
+"""Whether there is provably nothing to gain, so that an optimisation can end at once."""
+
+import math
+
+from tnvm.synthesis.lower_bounds import lower_bound
+from tnvm.transpiler.basis import MAX_WINDOW
+from tnvm.transpiler.cost import Cost
+from tnvm.transpiler.ir import Block, Opaque, Pinned, Step, count_entanglers, is_entangler
+from tnvm.transpiler.matrices import product
+from tnvm.transpiler.partition import partition
+
+_LONGEST, _MOST = 4, 64  # entanglers: no lower bound is higher in a block; and in all
+
+
+def is_minimal(steps: list[Step], cost: Cost, max_error: float) -> bool:
+    """Each block between the pinned steps must be, with those as late or as early as can be."""
+    entanglers = [step for step in steps if len(step.wires) > 1 and is_entangler(step)]
+    if len(entanglers) > _MOST or any(_is_unknown(step, cost) for step in entanglers):
+        return False
+    return not entanglers or all(
+        _meets_its_bound(part, cost, max_error)
+        for is_backwards in (False, True)
+        for part in partition(steps, lambda s: type(s) is not Pinned, 2 * _MOST, None, is_backwards)
+        if isinstance(part, Block) and count_entanglers(part.steps)
+    )
+
+
+def _is_unknown(step: Step, cost: Cost) -> bool:
+    """Whether it is a gate that the lower bounds do not allow for."""
+    if type(step) is Pinned:
+        return not step.instruction.when
+    return type(step) is Opaque and step.gate not in cost.basis.entanglers
+
+
+def _meets_its_bound(block: Block, cost: Cost, max_error: float) -> bool:
+    """With free parameters, the bound at any one point holds for the whole."""
+    basis, count = cost.basis, count_entanglers(block.steps)
+    may_be_shallower = cost.objective == "depth" and len(block.wires) > 3
+    if (
+        count > _LONGEST
+        or math.prod(basis.radices_of(block.wires)) > MAX_WINDOW
+        or may_be_shallower
+    ):
+        return False
+    job = basis.job(block.wires, product(block, basis.radices), 0, max_error=max_error)
+    return bool(job.blocks) and lower_bound(job) >= count

@@ -1,0 +1,1 @@
+"""The passes. Each file holds one rule, and says where it comes from."""

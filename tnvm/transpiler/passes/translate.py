@@ -1,0 +1,297 @@
+"""Basis translation: from any gates to the IR, with only entanglers that the hardware can run.
+
+Each distinct gate is translated once, and those that go by their matrices go a stack at a time.
+The validator then gives the phase and the error of each.
+"""
+
+import contextlib
+import functools
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from tnvm.circuit.coupling import Edge
+from tnvm.circuit.gates.gate import Gate
+from tnvm.decompose.generators import template_of
+from tnvm.decompose.kak import CX, kak
+from tnvm.errors import OutOfReachError, ResourceError
+from tnvm.support.checks import Array, show
+from tnvm.support.recent import remembered
+from tnvm.synthesis.job import MAX_RADIX
+from tnvm.synthesis.output import ROUNDING
+from tnvm.transpiler.angles import NOISE, Affine
+from tnvm.transpiler.basis import Basis, fits_a_window
+from tnvm.transpiler.clifford import INVERSE, TAKING
+from tnvm.transpiler.closed_forms import kak_steps, one_qubit_steps, structured_steps
+from tnvm.transpiler.ir import (
+    Block,
+    Clifford,
+    ControlledPauli,
+    Opaque,
+    Pinned,
+    Program,
+    Rotation,
+    Step,
+    free_phase_of,
+    moved,
+    rotation_steps,
+)
+from tnvm.transpiler.matrices import matrices_of, products, unitary_step
+from tnvm.transpiler.operations import instruction_of
+from tnvm.transpiler.passes import split
+from tnvm.transpiler.passes.synthesize import synthesized
+from tnvm.transpiler.validate.compare import validated
+
+MAX_STEPS = 5_000_000
+_LARGE = 100.0  # an angle beyond this would lose digits in a template
+
+
+class Translator:
+    """An angle within `tolerance` of an exact one becomes that. Syntheses end at the `deadline`."""
+
+    def __init__(self, basis: Basis, tolerance: float = NOISE, deadline: float = math.inf) -> None:
+        self._basis, self._tolerance, self._deadline = basis, tolerance, deadline
+        self._cx = functools.cache(self._find_cx)
+        self._allows = functools.cache(basis.hardware.allows)
+        self._fate, self._pieces = (
+            functools.cache(self._find_fate),
+            functools.cache(split.split_by_matrix),
+        )
+        self._sources: dict[Step, Gate] = {}  # the wide gate that each part came from
+
+    def translate(self, program: Program) -> Program:
+        """From `Opaque` and `Pinned` steps."""
+        parts, opened, error = list[tuple[Step, bool]](), list[Step](), 0.0
+        for step in program.steps:
+            fate = "keep" if type(step) is Pinned else self._fate_of(step)
+            if fate == "split":
+                split_parts, lost = self._split(step)
+                parts += [(part, True) for part in split_parts]
+                error += lost
+                _check_size(len(parts))
+            elif fate == "pin":
+                parts.append((Pinned(step.wires, instruction_of(step, program.symbols)), False))
+            else:
+                parts.append((step, fate == "open"))
+            if fate in ("split", "open"):
+                opened.append(step)
+        found = self.steps_of(distinct := [*dict.fromkeys([p for p, is_open in parts if is_open])])
+        pairs = [
+            (Block(part.wires, [part]), steps) for part, steps in zip(distinct, found, strict=True)
+        ]
+        rewrites = dict(zip(distinct, validated(pairs, self._basis.radices), strict=True))
+        steps, used = list[Step](), []
+        for part, is_open in parts:
+            if is_open:
+                used.append(rewrite := rewrites[part])
+                steps += rewrite.new
+            else:
+                steps.append(part)
+        _check_size(len(steps))
+        program = program.rewritten(
+            steps, [r.phase for r in used], error + sum([r.error for r in used])
+        )
+        for is_wide in False, True:  # the validator has seen only the parts of a wide gate
+            terms = free_phase_of([step for step in opened if (len(step.wires) > 2) == is_wide], 1)
+            program = program.with_free_phase(terms, was_compared=not is_wide)
+        return program
+
+    def joined(self, parts: Sequence[Step]) -> list[Step]:
+        """The steps of them all, up to phase."""
+        return [*itertools.chain.from_iterable(self.steps_of(parts))]
+
+    def steps_of(self, parts: Sequence[Step]) -> list[list[Step]]:
+        """For steps on one wire or two, or gates that the hardware has. They may differ in phase."""
+        found, undecided = list[list[Step]](), defaultdict[tuple[int, ...], list[int]](list)
+        for part in parts:
+            if (steps := self._without_matrix(part)) is None:
+                undecided[self._basis.radices_of(part.wires)].append(len(found))
+            found.append(steps or [])
+        for radices, rows in undecided.items():
+            chosen = [parts[row] for row in rows]
+            matrices = products([Block(part.wires, [part]) for part in chosen], radices)
+            for row, steps in zip(rows, self._by_matrices(chosen, matrices, radices), strict=True):
+                found[row] = steps
+        for row, part in enumerate(parts):
+            if part.wires[1:]:
+                with self._naming(part):
+                    found[row] = [native for step in found[row] for native in self._on_link(step)]
+        return found
+
+    def _fate_of(self, step: Step) -> str:
+        assert type(step) is Opaque
+        wires, gate, angles = step
+        is_allowed = self._allows(
+            gate, wires, angles if gate in self._basis.hardware.bounds else ()
+        )
+        return self._fate(gate, wires, is_allowed, tuple([type(x) is Affine for x in angles]))
+
+    def _find_fate(self, gate: Gate, wires: Edge, is_allowed: bool, free: tuple[bool, ...]) -> str:
+        """Whether to "keep" it opaque, "pin" it, "open" it into rotations, or "split" it first."""
+        basis, is_free = self._basis, any(free)
+        if len(wires) == 1 and gate.radices == (2,):
+            local = basis.local(wires[0])
+            is_open = (
+                local.is_complete
+                or gate in local.writable
+                or (local.has_rotations and not is_allowed)
+            )
+            if (is_open and template_of(gate)) if is_free else (is_open or local.is_universal):
+                return "open"
+        elif is_allowed and basis.is_native(gate, wires, is_free):
+            return "open"
+        elif is_allowed and not is_free and fits_a_window(gate) and max(gate.radices) <= MAX_RADIX:
+            return "keep"
+        if is_allowed:
+            return "pin"
+        split.check_joined(Opaque(wires, gate), basis.hardware)
+        if is_free and (
+            not template_of(gate) or not all(basis.local(w).has_rotations for w in wires)
+        ):
+            raise OutOfReachError(
+                f"{show(gate.name)} has free parameters that do not pass into the gate set and the "
+                "coupling's direction; bind them first, or add it to the gate set"
+            )
+        if max(gate.radices) > MAX_RADIX:
+            raise OutOfReachError(
+                f"{show(gate.name)} is on a wire of over {MAX_RADIX} levels, the limit for "
+                "translation; add it to the gate set, and its wires to the coupling"
+            )
+        return "split" if wires[2:] else "open"
+
+    def _split(self, step: Step) -> tuple[list[Step], float]:
+        assert type(step) is Opaque
+        parts, error = list[Step](), 0.0
+        with self._naming(step):
+            if Affine not in map(type, step.angles):
+                pieces, error = self._pieces(Opaque((), step.gate, step.angles))
+                parts = moved(pieces, step.wires)
+            else:
+                for part in split.split_by_template(step, template_of(step.gate) or []):
+                    inner, lost = self._split(part) if part.wires[2:] else ([part], 0.0)
+                    parts += inner
+                    error += lost + ROUNDING
+            hardware = self._basis.hardware
+            parts = [s for part in parts for s in split.on_joined_wires(part, step.wires, hardware)]
+        self._sources |= dict.fromkeys(parts, step.gate)
+        return parts, error
+
+    def _without_matrix(self, part: Step) -> list[Step] | None:
+        if type(part) is Rotation:
+            return rotation_steps(*part, self._tolerance)
+        if type(part) is not Opaque:
+            return [part] if type(part) is ControlledPauli else None
+        wires, gate, angles = part
+        is_free, hardware = Affine in map(type, angles), self._basis.hardware
+        if (
+            not is_free
+            and (wires[1:] or gate.radices != (2,))
+            and not self._basis.is_native(gate, wires, False)
+        ):
+            if hardware.allows(gate, wires, angles):
+                return [part]
+            if (
+                len(wires) == 2
+                and hardware.allows(gate, wires[::-1], angles)
+                and _is_symmetric(part)
+            ):
+                return [Opaque(wires[::-1], gate, angles)]
+        if not angles or not (template := template_of(gate)):
+            return None
+        if not is_free and (max(map(abs, angles)) > _LARGE or _count_entangling(gate) > 1):  # type: ignore[arg-type]
+            return None
+        steps = list[Step]()
+        for step in split.split_by_template(part, template):
+            if type(step) is Rotation:
+                steps += rotation_steps(*step, self._tolerance)
+            else:
+                steps += self.steps_of([step])[0]
+        return steps
+
+    def _by_matrices(
+        self, parts: list[Step], matrices: Array, radices: tuple[int, ...]
+    ) -> Iterable[list[Step]]:
+        wires, tolerance = [part.wires for part in parts], self._tolerance
+        if radices == (2,):
+            return one_qubit_steps(matrices, wires, tolerance)
+        if len(radices) == 1:
+            return [[step] for step in map(unitary_step, wires, matrices)]
+        if radices != (2, 2):
+            return [*map(self._synthesized, parts, matrices)]
+        (sparse,) = np.nonzero(
+            np.isin((np.abs(matrices) ** 2).round(12), (0, 0.25)).sum((1, 2)) >= 8
+        )
+        found = {
+            row: structured_steps(matrices[row], wires[row], tolerance) for row in sparse.tolist()
+        }
+        found = {row: steps for row, steps in found.items() if steps is not None}
+        rest = [row for row in range(len(parts)) if row not in found]
+        decomposed, on = (
+            kak(matrices[rest], max(tolerance / 2, 1e-13)),
+            [wires[row] for row in rest],
+        )
+        has_rotations = np.array([bool(self._basis.link(pair).rotations) for pair in on], bool)
+        for by_rotations in False, True:
+            (rows,) = np.nonzero(has_rotations == by_rotations)
+            for k, steps in kak_steps(decomposed, rows, on, by_rotations, tolerance).items():
+                found[rest[k]] = steps
+        return [found[row] or [] for row in range(len(parts))]
+
+    def _on_link(self, step: Step) -> list[Step]:
+        """With only those rotations and controlled gates on two wires that the pair can run."""
+        if len(step.wires) == 1 or type(step) not in (Rotation, ControlledPauli):
+            return [step]
+        link = self._basis.link(step.wires)
+        if type(step) is Rotation:
+            if link.rotations and not (type(step.angle) is Affine and link.rotations[0].is_bounded):
+                return [step]
+            return [native for part in split.ladder(*step, 1) for native in self._on_link(part)]
+        if link.controlled:
+            return [step]
+        changes = [
+            ((wire,), TAKING[pair])
+            for wire, pair in zip(step.wires, zip(step[1], "ZX", strict=True), strict=True)
+        ]  # type: ignore[call-overload]
+        return [
+            *[Clifford(on, element) for on, element in changes if element],
+            *self._cx(step.wires),
+            *[Clifford(on, INVERSE[element]) for on, element in changes if element],
+        ]
+
+    def _find_cx(self, wires: Edge) -> list[Step]:
+        return self.joined(synthesized(self._basis, wires, CX, math.inf))
+
+    def _synthesized(self, part: Step, matrix: Array) -> list[Step]:
+        with self._naming(part):
+            return self.joined(synthesized(self._basis, part.wires, matrix, self._deadline))
+
+    @contextlib.contextmanager
+    def _naming(self, part: Step) -> Iterator[None]:
+        try:
+            yield
+        except OutOfReachError as error:
+            if gate := self._sources.get(part) or (part.gate if type(part) is Opaque else None):
+                raise OutOfReachError(f"{show(gate.name)} cannot be translated: {error}") from None
+            raise
+
+
+@remembered
+def _count_entangling(gate: Gate) -> int:
+    return sum([len(part.wires) > 1 for part in template_of(gate) or ()])
+
+
+def _is_symmetric(step: Opaque) -> bool:
+    radix, other = step.gate.radices
+    matrix = matrices_of([step]).reshape(radix, other, radix, other)
+    return radix == other and np.array_equal(matrix, matrix.transpose(1, 0, 3, 2))
+
+
+def _check_size(count: int) -> None:
+    if count >= MAX_STEPS:
+        raise ResourceError(
+            f"in this gate set the circuit passes the limit of {MAX_STEPS:,} gates; optimize it in "
+            "parts, or add its widest gates to the gate set"
+        )

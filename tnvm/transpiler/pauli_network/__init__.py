@@ -1,0 +1,1 @@
+"""Circuits as Clifford gates and Pauli rotations, and their simulated annealing."""

@@ -1,0 +1,71 @@
+"""A block as a Pauli network: Clifford entanglers, and rotations about Pauli operators.
+
+Each axis is labelled with the Pauli operator that it is at the start of the block. Local Clifford
+gates then drop out, and a rotation may go wherever its label shows on a wire. Nothing here reads an
+angle but to write it back, so free ones need no care.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from tnvm.transpiler import clifford
+from tnvm.transpiler.angles import QUARTER, Affine, Angle, snapped
+from tnvm.transpiler.ir import Block, Clifford, ControlledPauli, Rotation, Step
+from tnvm.transpiler.pauli_network.tableau import Pauli, Tableau
+
+# An entangler is two wires and their labels; a rotation is a wire, ~its number, its label and 0.
+# The wires are numbered from 0.
+Node = Sequence[int]
+
+
+class PauliNetwork:
+    """With `reduces`, the Clifford part of each angle goes into the tableau."""
+
+    def __init__(self, block: Block, reduces: bool) -> None:
+        self.wires, self.nodes, self.rotations = (
+            block.wires,
+            list[Node](),
+            list[tuple[Pauli, Angle]](),
+        )
+        self.tableau = tableau = Tableau(block.wires)
+        for step in block.steps:
+            numbers = [*map(block.wires.index, step.wires)]
+            match step:
+                case Clifford((wire,), element):
+                    tableau.apply_clifford(wire, element)
+                case ControlledPauli((a, b) as wires, axes):
+                    labels = tableau.images[a][axes[0]][0], tableau.images[b][axes[1]][0]
+                    self.nodes.append((*numbers, *labels))
+                    tableau.apply_controlled(wires, axes)
+                case Rotation((wire,), axis, angle):
+                    if (
+                        reduces
+                        and not isinstance(angle, Affine)
+                        and (quarters := round(angle / QUARTER * (1 - 1e-9)))
+                    ):
+                        tableau.apply_clifford(wire, clifford.ROTATION[axis][quarters])
+                        angle = snapped(angle - quarters * QUARTER)
+                    pauli = tableau.images[wire][axis]
+                    self.nodes.append((*numbers, ~len(self.rotations), pauli[0], 0))
+                    self.rotations.append((pauli, angle))
+
+    def steps(self, nodes: Iterable[Node]) -> list[Step]:
+        """The circuit of other nodes, which must end on the same labels for each wire."""
+        tableau, steps, wires = Tableau(self.wires), list[Step](), self.wires
+        for a, b, p, q in nodes:
+            axis = tableau.axis_of(wires[a], p)
+            if b < 0:
+                pauli, angle = self.rotations[~b]
+                sign = 1 if tableau.images[wires[a]][axis] == pauli else -1
+                steps.append(Rotation((wires[a],), axis, sign * angle))
+            else:
+                step = ControlledPauli((wires[a], wires[b]), axis + tableau.axis_of(wires[b], q))
+                tableau.apply_controlled(*step)
+                steps.append(step)
+        for wire, goal in self.tableau.images.items():
+            axes = [(tableau.axis_of(wire, goal[name][0]), goal[name]) for name in "XZ"]
+            x, z = [
+                (axis, 1 if tableau.images[wire][axis] == pauli else -1) for axis, pauli in axes
+            ]
+            if element := clifford.BY_PULLBACK[x, z]:
+                steps.append(Clifford((wire,), element))
+        return steps

@@ -1,0 +1,1 @@
+"""The validator, which checks every rewrite. It imports nothing from the passes."""

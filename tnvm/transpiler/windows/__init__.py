@@ -1,0 +1,1 @@
+"""Numerical resynthesis of windows on two to four wires, in compiled code."""
