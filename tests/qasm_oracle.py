@@ -10,8 +10,8 @@ from qiskit.quantum_info import Operator
 
 def qiskit_circuit(text):
     """Qiskit's reading, in which the file's own definitions win over its extended qelib1.inc."""
-    own = set(re.findall(r"\bgate\s+(\w+)", text))
-    known = [k for k in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if k.name not in own]
+    defined = set(re.findall(r"\bgate\s+(\w+)", text))
+    known = [k for k in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if k.name not in defined]
     return qasm2.loads(text, custom_instructions=known)
 
 
@@ -57,9 +57,9 @@ def _after(body, wires, dits, states):
         return [(bits, state)]
 
     for step in body.data:
-        own = [wire_of[qubit] for qubit in step.qubits], [dit_of[bit] for bit in step.clbits]
+        operands = [wire_of[qubit] for qubit in step.qubits], [dit_of[bit] for bit in step.clbits]
         states = _summed(
-            o for item in states.items() for o in outcomes(step.operation, *own, *item)
+            o for item in states.items() for o in outcomes(step.operation, *operands, *item)
         )
     return states
 

@@ -43,8 +43,8 @@ def _depolarizing(radices: tuple[int, ...]) -> Channel:
         raise InvalidValueError(
             f"depolarizing has a limit of {_MAX_DIMENSION} on its dimension; use fewer wires"
         )
-    words = itertools.product(*map(_errors, radices))
-    identity, *others = (functools.reduce(np.kron, word) for word in words)
+    strings = itertools.product(*map(_error_basis, radices))
+    identity, *others = (functools.reduce(np.kron, string) for string in strings)
     # The root of 1 - p, squared, keeps p from passing 1.
     n = len(_ROOTS)
     more: list[Node] = [("ratio", 1, dim**2), ("mul", n, _P), ("mul", _KEPT, _KEPT)]
@@ -53,7 +53,7 @@ def _depolarizing(radices: tuple[int, ...]) -> Channel:
     return _channel("depolarizing", operators, radices, more)
 
 
-def _errors(radix: int) -> list[Array]:
+def _error_basis(radix: int) -> list[Array]:
     """The Pauli operators, or on a qudit the products of shifts and clocks."""
     if radix == 2:
         return [_I, _X, _Y, _Z]
@@ -81,9 +81,9 @@ def _channel(
         return added("mul", place, added("add", added("float", number.real), imaginary))
 
     entries = np.zeros((len(operators), side, side), int)
-    for own, operator in zip(entries, operators, strict=True):
+    for layer, operator in zip(entries, operators, strict=True):
         for place, matrix in operator.items():
-            own[matrix != 0] = [times(place, complex(number)) for number in matrix[matrix != 0]]
+            layer[matrix != 0] = [times(place, complex(number)) for number in matrix[matrix != 0]]
     return channel_of(name, radices, 1, Symbolic(nodes, entries, 1))
 
 

@@ -23,7 +23,7 @@ _FEW_GATES = 16
 
 
 def is_linked(graph: Graph) -> bool:
-    """Whether a graph is linked from fragments, and not planned as a whole."""
+    """Whether a graph is linked from fragments, rather than planned as a whole."""
     return isinstance(graph.source, Structure) and graph.shape[0] <= _WIDEST_LINKED
 
 

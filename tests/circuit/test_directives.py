@@ -239,8 +239,8 @@ def test_a_subcircuit_brings_its_delays_under_its_condition():
 )
 def test_durations(time, expected):
     circuit = qasm.loads(f"qubit q; stretch a; const duration d = 100ns; delay[{time}] q;")
-    for own in circuit, qasm.loads(qasm.dumps(circuit, 3)), from_qiskit(to_qiskit(circuit)):
-        assert [str(directive.duration) for directive in own.directives] == [expected]
+    for version in circuit, qasm.loads(qasm.dumps(circuit, 3)), from_qiskit(to_qiskit(circuit)):
+        assert [str(directive.duration) for directive in version.directives] == [expected]
 
 
 def test_qiskits_delays_and_boxes():

@@ -40,9 +40,9 @@ def test_evolution_is_exact_and_compiles_nothing(radices, is_diagonal, rng, monk
     circuit = oracle.circuit_of(radices, (gate, range(len(radices)), [3 * sympy.Symbol("t")]))
     vm = tnvm.compile(circuit, tnvm.HESSIAN)
     found = *vm.value_and_grad([0.3]), vm.hessian([0.3])
-    for order, own in enumerate(found):
+    for order, derivative in enumerate(found):
         slope = np.linalg.matrix_power(-3j * matrix, order)
-        assert_allclose(own.reshape(dim, dim), slope @ expected, atol=1e-13 * 100**order)
+        assert_allclose(derivative.reshape(dim, dim), slope @ expected, atol=1e-13 * 100**order)
     assert_allclose(gate.dagger().matrix(0.9), expected.conj().T, atol=1e-13)
     tnvm.save(circuit, tmp_path / "c.json")
     assert tnvm.load(tmp_path / "c.json") == circuit

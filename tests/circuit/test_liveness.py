@@ -23,9 +23,9 @@ COPIES = [Circuit.copy, copy.deepcopy, lambda circuit: pickle.loads(pickle.dumps
 def block(*operations, wires=1):
     """A circuit of those operations that it accepts."""
     circuit = Circuit(wires)
-    for gate, own in operations:
+    for gate, gate_wires in operations:
         with contextlib.suppress(tnvm.TnvmError):
-            circuit.append(gate, own)
+            circuit.append(gate, gate_wires)
     return circuit
 
 

@@ -71,14 +71,14 @@ def test_everything_survives(tmp_path):
 def test_every_kind_of_gate_survives(tmp_path, rng):
     library = [getattr(gates, name) for name in gates.__all__ if name.isupper()]
     rounded = unitary_group.rvs(6, 1, rng).round(6)
-    turn = sympy.exp(sympy.I * sympy.atan2(A, sympy.Abs(B) + sympy.pi) * 0.1)
+    phase = sympy.exp(sympy.I * sympy.atan2(A, sympy.Abs(B) + sympy.pi) * 0.1)
     others = [
         *(family(3) for family in (gates.shift, gates.fourier, gates.csum, gates.phase)),
         gates.unitary([2, 2]),
         gates.RX.kron(gates.clock(3)) @ Gate.from_matrix(rounded, [2, 3]),
         gates.U3.controlled([3, 2], [[0, 2], 1]),
         gates.X.controlled([2] * 70),
-        Gate.from_sympy([[turn, 0], [0, 1]], [B, A], name='"\n\ud800'),
+        Gate.from_sympy([[phase, 0], [0, 1]], [B, A], name='"\n\ud800'),
         Gate.from_matrix(gates.X.matrix(), name="H"),
         Gate.from_matrix(np.eye(2), name="measure"),
     ]

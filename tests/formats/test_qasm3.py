@@ -179,9 +179,9 @@ def test_definitions_of_cx(definitions):
 
 def test_u_has_the_specifications_phase_wherever_that_shows():
     t, p, m = x = 0.3, 0.4, 0.5
-    one, turn = 1 + np.exp(1j * t), 1 - np.exp(1j * t)
+    one, other = 1 + np.exp(1j * t), 1 - np.exp(1j * t)
     u = (
-        np.array([[one, -1j * turn], [1j * turn, one]])
+        np.array([[one, -1j * other], [1j * other, one]])
         / 2
         * np.exp(1j * np.array([[0, m], [p, p + m]]))
     )
@@ -478,9 +478,9 @@ def test_users_text_stays_a_name():
 
 
 def test_what_cannot_be_written():
-    own = Gate.from_qgl("Own(a) { [[cos(a), i*sin(a)], [i*sin(a), cos(a)]] }")
+    custom = Gate.from_qgl("Own(a) { [[cos(a), i*sin(a)], [i*sin(a), cos(a)]] }")
     for circuit, message in [
-        (holding(own), "'Own'.*only at fixed angles"),
+        (holding(custom), "'Own'.*only at fixed angles"),
         (holding(gates.RX, [sympy.sinh(sympy.Symbol("a"))]), "no 'sinh'"),
         (Circuit([3]), "radix 3"),
     ]:

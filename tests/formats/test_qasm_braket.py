@@ -46,8 +46,8 @@ def test_gates_are_read_and_written(statement):
     qubits = ", ".join(f"q[{k}]" for k in range(count)) + ";" * (statement[0] != "#")
     circuit = qasm.loads(f"OPENQASM 3.0;\nbit[1] b;\nqubit[{count}] q;\n{statement} {qubits}\n")
     text = qasm.dumps(circuit, 3, braket=True)
-    for own in circuit, qasm.loads(text), qasm.loads(qasm.dumps(circuit, 3)):
-        assert np.abs(own.unitary() - MATRICES[statement]).max() < 1e-13
+    for version in circuit, qasm.loads(text), qasm.loads(qasm.dumps(circuit, 3)):
+        assert np.abs(version.unitary() - MATRICES[statement]).max() < 1e-13
     assert "include" not in text
     assert statement[0] == "#" or "@" in statement or f"\n{statement.replace(' ', '')} q" in text
 

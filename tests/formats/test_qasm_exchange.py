@@ -198,8 +198,8 @@ def test_every_reader_takes_version_2_the_same_way(name):
     for sign in 1, -1:
         circuit = Circuit(len(gate.radices))
         circuit.append(gate, range(len(gate.radices)), sign * np.linspace(7.5, 1, gate.num_params))
-        for own in circuit, circuit.inverse():
-            text, qubits = qasm.dumps(own), [f"q_{k}" for k in range(len(gate.radices))]
+        for variant in circuit, circuit.inverse():
+            text, qubits = qasm.dumps(variant), [f"q_{k}" for k in range(len(gate.radices))]
             called = re.findall(r"(?:^|[;{] )(\w+)", text.split("\n", 2)[2], re.MULTILINE)
             assert {*called} <= {*ORIGINAL, "gate", "qreg", *re.findall(r"gate (\w+)", text)}
             for matrix in [
@@ -208,14 +208,14 @@ def test_every_reader_takes_version_2_the_same_way(name):
                 circuit_from_qasm_str(text).get_unitary(),
                 OPENQASM2Language().decode(text).get_unitary().numpy,
             ]:
-                assert_equal_up_to_phase(own.unitary(), matrix, 1e-9)
+                assert_equal_up_to_phase(variant.unitary(), matrix, 1e-9)
 
 
 def test_qiskits_loops_switches_and_physical_qubits():
     theirs = QuantumCircuit(2, 2)
-    with theirs.for_loop(range(1, 6, 2)) as turn:
-        theirs.rx(turn / 4, 0)
-        theirs.cry(turn, 0, 1)
+    with theirs.for_loop(range(1, 6, 2)) as counter:
+        theirs.rx(counter / 4, 0)
+        theirs.cry(counter, 0, 1)
     theirs.measure([0, 1], [0, 1])
     with theirs.if_test((0, True)), theirs.switch(theirs.clbits[1]) as case, case(True):
         theirs.t(0)

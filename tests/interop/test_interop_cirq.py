@@ -231,8 +231,8 @@ def test_a_rotation_of_thirty_qubits(is_free):
     steps = list(cirq.resolve_parameters(found, {"x[0]": np.pi / 2}).all_operations())
     assert max(len(step.qubits) for step in steps) == 2
     axis = cirq.DensePauliString("XYZ" * 10).on(*qubits)
-    for own in (cirq.Z(qubits[0]), cirq.Y(qubits[1]), cirq.X(qubits[29])):
-        assert own.after(steps) == (own if cirq.commutes(own, axis) else 1j * own * axis)
+    for pauli in (cirq.Z(qubits[0]), cirq.Y(qubits[1]), cirq.X(qubits[29])):
+        assert pauli.after(steps) == (pauli if cirq.commutes(pauli, axis) else 1j * pauli * axis)
 
 
 def test_a_key_that_is_measured_again_keeps_each_record():
@@ -245,7 +245,7 @@ def test_a_key_that_is_measured_again_keeps_each_record():
     theirs.append(cirq.measure(b, c, key="m_0"))
     ours, expected = from_cirq(theirs), cirq.Simulator().run(theirs).records
     (dits,) = records(ours)
-    read = {name: [dits[k] for k in own[::-1]] for name, own in ours.registers.items()}
+    read = {name: [dits[k] for k in members[::-1]] for name, members in ours.registers.items()}
     assert [read["m_0_"], read["m"]] == expected["m"][0].tolist() == [[1], [0]]
     assert [read["m_0"]] == expected["m_0"][0].tolist() == [[1, 0]]
 

@@ -197,13 +197,13 @@ def test_accelerate_respects_a_passs_cost_and_threshold():
     class OwnCost(HilbertSchmidtCostGenerator):
         pass
 
-    own, strict = accelerate(
+    custom, strict = accelerate(
         [
             passes.QSearchSynthesisPass(cost=OwnCost()),
             passes.LEAPSynthesisPass(success_threshold=1e-13),
         ]
     )
-    assert "method" not in own.instantiate_options
+    assert "method" not in custom.instantiate_options
     assert strict.instantiate_options["method"].tol < 1e-13
 
 

@@ -175,9 +175,13 @@ def test_a_rotation_of_thirty_qubits(is_free):
     circuit, x = single(gates.pauli_rotation("XYZ" * 10)), [np.pi / 2]
     qc = to_qiskit(circuit).assign_parameters(x) if is_free else to_qiskit(circuit, x)
     assert max(step.operation.num_qubits for step in qc) == 2
-    axis, turn = qi.Pauli("ZYX" * 10), qi.Clifford(qc)
-    for own in (qi.Pauli("I" * k + letter + "I" * (29 - k)) for k in range(30) for letter in "XZ"):
-        assert own.evolve(turn, frame="s") == (own if own.commutes(axis) else 1j * own.dot(axis))
+    axis, clifford = qi.Pauli("ZYX" * 10), qi.Clifford(qc)
+    for pauli in (
+        qi.Pauli("I" * k + letter + "I" * (29 - k)) for k in range(30) for letter in "XZ"
+    ):
+        assert pauli.evolve(clifford, frame="s") == (
+            pauli if pauli.commutes(axis) else 1j * pauli.dot(axis)
+        )
 
 
 ANGLES = {

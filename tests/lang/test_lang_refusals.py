@@ -145,7 +145,7 @@ MISTAKES = [
     (lambda q, n: apply(gates.shift(3), q[0]), "radices"),
     (lambda q, n: apply(gates.RX, q[0]), "1 parameters, not 0"),
     (lambda q, n: q_cond(n > 1, lambda: 1, lambda: (1, 2)), "alike"),
-    (lambda q, n: q_fori_loop(0, n, lambda k, own: QuantumBool(), q), "alike"),
+    (lambda q, n: q_fori_loop(0, n, lambda k, carried: QuantumBool(), q), "alike"),
     (lambda q, n: QuantumVariable(-n), "not -3"),
     (lambda q, n: QuantumVariable(n * 10**15), "100,000"),
     (lambda q, n: measure(QuantumVariable(64)), "at most 63"),

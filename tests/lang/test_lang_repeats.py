@@ -51,7 +51,9 @@ def below(limit, size):
 
 
 def tries(is_done):
-    return q_while_loop(lambda own: ~own[0], lambda own: (is_done(), own[1] + 1), (False, 0))[1]
+    return q_while_loop(
+        lambda state: ~state[0], lambda state: (is_done(), state[1] + 1), (False, 0)
+    )[1]
 
 
 @pytest.mark.parametrize("device", ["cpu", "opencl", "lightning"])

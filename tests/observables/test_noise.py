@@ -13,7 +13,7 @@ from scipy.stats import chisquare
 import tnvm
 from tnvm import Channel, Circuit, Expectation, Observable, Simulator, channels, gates
 from tnvm.devices import mixed
-from tnvm.sim import flocks
+from tnvm.sim import batches
 
 DAMPING = "Damp(p) { [[[1, 0], [0, sqrt(1-p)]], [[0, sqrt(p)], [0, 0]]] }"
 ONE_QUBIT = {
@@ -257,7 +257,7 @@ def measured(circuit):
 @pytest.mark.parametrize("seed", range(24))
 def test_shots_follow_the_density_matrix(seed, monkeypatch):
     rng, shots = np.random.default_rng(seed), (30, 3000, 10**12)[seed % 3]
-    monkeypatch.setattr(flocks, "_ELEMENTS", 64 if seed % 2 else 1 << 18)
+    monkeypatch.setattr(batches, "_ELEMENTS", 64 if seed % 2 else 1 << 18)
     circuit = noisy(3, 2, 0.1) if seed < 4 else oracle.random_dynamic_circuit(rng)
     if seed >= 4:
         stack = oracle.haar(6, rng)[:, :2].reshape(3, 2, 2)

@@ -283,9 +283,9 @@ def test_a_state_of_several_batches(rng):
     radices = [3, *[2] * 19]
     sim, state = tnvm.Simulator(radices, "opencl"), oracle.random_state(3 << 19, rng)
     sim.reset(state)
-    wires, own = (7, 0, 19, 3), (2, 3, 2, 2)
+    wires, gate_radices = (7, 0, 19, 3), (2, 3, 2, 2)
     for matrix in (oracle.haar(24, rng), 1j * np.eye(24)[rng.permutation(24)]):
-        sim.apply(tnvm.Gate.from_matrix(matrix, own), wires)
+        sim.apply(tnvm.Gate.from_matrix(matrix, gate_radices), wires)
         state = oracle.on_wires(matrix, wires, radices, state)
     weights = np.abs(state.reshape(radices)) ** 2
     assert np.abs(sim.state() - state).max() < 1e-15
@@ -299,8 +299,10 @@ def test_long_ranges_are_split(monkeypatch, rng):
     limit, radices = 7, [3, 2, 2, 3, 2, 2, 2, 2, 2, 2, 2]
     circuit = oracle.random_circuit(rng, radices, 12)
     for wires in ([1], [2, 4], [0, 3], [0, 1, 3]):  # a size for each kernel that applies a matrix
-        own = [radices[wire] for wire in wires]
-        circuit.append(tnvm.Gate.from_matrix(oracle.haar(math.prod(own), rng), own), wires)
+        gate_radices = [radices[wire] for wire in wires]
+        circuit.append(
+            tnvm.Gate.from_matrix(oracle.haar(math.prod(gate_radices), rng), gate_radices), wires
+        )
     x, terms = oracle.angles(circuit, rng), {"IZXIIYIIIIZ": 1.0, "IIIIZIIIIII": 0.5}
 
     def results():

@@ -31,8 +31,8 @@ SHOTS = 100_000
 def in_qiskit(path):
     from qiskit import qasm2
 
-    own = re.findall(r"^\s*gate\s+(\w+)", path.read_text(), re.MULTILINE)  # its definitions win
-    library = [gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in own]
+    defined = re.findall(r"^\s*gate\s+(\w+)", path.read_text(), re.MULTILINE)  # its definitions win
+    library = [gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in defined]
     return qasm2.load(path, custom_instructions=library)
 
 

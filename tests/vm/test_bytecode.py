@@ -111,8 +111,8 @@ def operands_for(op, rng):
     if getattr(op, "sources", None):
         inputs["p1"] *= np.tile(np.eye(op.site.dim)[list(op.sources)].ravel(), 2)
     if type(op) in (ops.Tangent, ops.Partial):  # they are defined for unitaries and their tangents
-        gate, turn = (oracle.haar(op.site.dim, rng) for _ in range(2))
-        jet = [gate] + [gate @ (turn - turn.conj().T) * k for k in (1, 2, -1)]
+        gate, other = (oracle.haar(op.site.dim, rng) for _ in range(2))
+        jet = [gate] + [gate @ (other - other.conj().T) * k for k in (1, 2, -1)]
         before, after = (oracle.haar(op.side, rng) for _ in range(2))
         frames = [before] if type(op) is ops.Tangent else [after.conj().T @ before, before, after]
         tiled = (np.tile(np.ravel(part), 2) for part in (jet, frames))
@@ -133,14 +133,16 @@ def serves(op, numbers):
 @pytest.mark.parametrize("n", [1, 2, 3, 4, 7, 8, 9, 15, 17, 33])
 def test_kernels_match_their_definitions_and_keep_within_bounds(n, numbers, rng):
     samples = sample_ops(n, numbers.dtype.itemsize // 8)
-    for op, (turns, accumulate) in itertools.product(samples, [(1, False), (2, False), (2, True)]):
+    for op, (iterations, accumulate) in itertools.product(
+        samples, [(1, False), (2, False), (2, True)]
+    ):
         if (accumulate and not op.can_accumulate) or not serves(op, numbers):
             continue
         builder = Builder(3)
         builder.coefficients = [0.5, 1.0, 2.0, -1.0]
         builder.begin("only")
         refs = [builder.port(f"p{k}", (2 * size,)) for k, size in enumerate(op.sizes)]
-        builder.emit(op, *refs, loops=((2, *op.sizes),) * (turns - 1), accumulate=accumulate)
+        builder.emit(op, *refs, loops=((2, *op.sizes),) * (iterations - 1), accumulate=accumulate)
         program = lay_out(builder, numbers.dtype)
         # The first and the last lane each get numbers of their own.
         points = [(rng.normal(size=3), operands_for(op, rng)) for _ in range(1 + numbers.has_lanes)]

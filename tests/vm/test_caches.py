@@ -124,7 +124,7 @@ def test_a_kernel_is_compiled_again_only_after_an_edit_to_what_it_uses(tmp_path)
     assert (
         entries_after("vm/kernels/environment", "real + out[0][index]", "out[0][index] + real") == 2
     )
-    assert entries_after("vm/words", "turns=INT, out=INT,", "out=INT, turns=INT,") == 3
+    assert entries_after("vm/words", "iterations=INT, out=INT,", "out=INT, iterations=INT,") == 3
     assert entries_after("vm/simd", "import itertools", "import itertools  # edited") == 4
 
 

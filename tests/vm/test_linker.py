@@ -229,14 +229,14 @@ def test_a_seeded_fit_does_not_depend_on_earlier_ones(method, is_state, rng):
     def pool(circuit, target):
         return _chosen(as_target(circuit, target), method, None)
 
-    own = problem(oracle.line(2, 2))
-    pool(*own)._idle.clear()
-    expected = fit(*own)
+    first = problem(oracle.line(2, 2))
+    pool(*first)._idle.clear()
+    expected = fit(*first)
     for blocks, extra in (4, gates.RZ), (2, gates.U0), (3, gates.H), (2, gates.U3):
         circuit = oracle.line(2, blocks)
         circuit.insert(1, extra, 0)
         other = problem(circuit)
-        assert pool(*other) is pool(*own)
+        assert pool(*other) is pool(*first)
         fit(*other)
-        assert_array_equal(fit(*own), expected)
-    assert len(pool(*own)._idle) == 1
+        assert_array_equal(fit(*first), expected)
+    assert len(pool(*first)._idle) == 1

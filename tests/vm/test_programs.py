@@ -31,7 +31,7 @@ from tnvm.compiler.fragments import (
     VALUE,
     Scheme,
 )
-from tnvm.compiler.fusion import Block, fuse
+from tnvm.compiler.fusion import FusedBlock, fuse
 from tnvm.compiler.observables import Hermitian
 from tnvm.compiler.reverse import REVERSE_PASSES
 from tnvm.compiler.staging import stage_steps, stage_terms, state_steps
@@ -170,10 +170,10 @@ def check_machine(loaded, x, port, **inputs):
     verify(program)
     assert len(str(program).splitlines()) > sum(map(len, program.sections.values()))
     points, found = [x + 0.3 * lane for lane in range(numbers.lanes)], {}
-    for turn in np.add(points, 1), points:  # the first turn leaves its rubbish behind
+    for run_points in np.add(points, 1), points:  # the first run leaves its rubbish behind
         for name, values in inputs.items():
             machine.write(name, values)
-        angles = oracle.angles_for(numbers, turn)
+        angles = oracle.angles_for(numbers, run_points)
         machine.run("value", angles)
         found["value"] = machine.read("value")
         for section in [*program.sections][2:]:
@@ -275,7 +275,7 @@ def test_planned_programs(plan, port, name, rng):
 def test_the_examples_reach_blocks_and_lanes():
     chain = example("deep pairs")[0]._graph().body
     steps = fuse(chain.factors, chain.radices, REVERSE_PASSES * chain.dim**2)
-    assert any(isinstance(step, Block) and not step.is_constant for step in steps)
+    assert any(isinstance(step, FusedBlock) and not step.is_constant for step in steps)
     named = [name for name in CIRCUITS if "random" not in name]
     assert all(suits_lanes(example(name)[0]._graph()) for name in named)
 

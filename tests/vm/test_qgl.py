@@ -69,9 +69,9 @@ def general_unitary(radices):
     for top in range(dim - 1):
         for level in range(dim - 2, top - 1, -1):
             count = 3 if level == dim - 2 else 2
-            own = [f"t{len(names) + k}" for k in range(count)]
-            names += own
-            factors.append(embedded(dim, level, (u3 if count == 3 else su2)(*own)))
+            fresh = [f"t{len(names) + k}" for k in range(count)]
+            names += fresh
+            factors.append(embedded(dim, level, (u3 if count == 3 else su2)(*fresh)))
     return f"U<{','.join(map(str, radices))}>({', '.join(names)}) {{ {' * '.join(factors)} }}"
 
 

@@ -36,7 +36,7 @@ def test_values_and_derivatives(subscripts, dtype, rng):
     network = pickle.loads(pickle.dumps(Network(subscripts, *map(variables.get, terms))))
 
     def expected(x):
-        parts = np.split(x, np.cumsum([own.num_params for own in variables.values()]))
+        parts = np.split(x, np.cumsum([variable.num_params for variable in variables.values()]))
         arrays = {
             t: p.view(dtype).reshape(v.shape)
             for (t, v), p in zip(variables.items(), parts, strict=False)
@@ -76,9 +76,11 @@ def test_symbols_come_first_and_then_variables_as_they_are_used():
 def test_real_operands_under_a_complex_cotangent(constant, rng):
     (left, right), cotangent = rng.normal(size=(2, 20, 20)), oracle.haar(20, rng)
     vm = tnvm.compile(Network("ab,bc,->ac", Variable((20, 20)), Variable((20, 20)), constant))
-    x, own = np.append(left, right), (cotangent.conj() * constant).real
+    x, weights = np.append(left, right), (cotangent.conj() * constant).real
     assert_allclose(vm.value(x), constant * left @ right, atol=1e-13)
-    assert_allclose(vm.vjp(x, cotangent), np.append(own @ right.T, left.T @ own), atol=1e-13)
+    assert_allclose(
+        vm.vjp(x, cotangent), np.append(weights @ right.T, left.T @ weights), atol=1e-13
+    )
 
 
 def test_a_lattice_gets_a_better_order_than_the_greedy_one():

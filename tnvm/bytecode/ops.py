@@ -136,8 +136,8 @@ class Read(Op):
         return are_counts(self.first + 1, self.size) and type(self.is_complex) is bool
 
     def reference(self, point: Point, out: Array, *inputs: Array) -> None:
-        own = np.array(point.x[self.first : self.parameters.stop], float)
-        out[:] = own.view(complex) if self.is_complex else own
+        values = np.array(point.x[self.first : self.parameters.stop], float)
+        out[:] = values.view(complex) if self.is_complex else values
 
     def __str__(self) -> str:
         return f"x{self.first} to x{self.parameters[-1]}" + " in pairs" * self.is_complex
@@ -425,7 +425,7 @@ class _ByGenerators(Op):
         return touched * (8 * self.site.dim + of_a_product * self.side)
 
     def _products(self, jet: Array, left: Array, right: Array) -> Iterator[tuple[int, Array]]:
-        """Each row, with its left^H A right."""
+        """Each written row's index, with the product left^H A right for its generator A."""
         gate, *partials = jet.reshape(-1, self.site.dim, self.site.dim)
         positions = self.site.positions()
         for k, row in self.written.items():

@@ -13,7 +13,7 @@ from tnvm.support.checks import Array
 CONSTANT = "constant"  # the section that runs once, when a machine is made
 
 Ref = tuple[int, int]  # a buffer's number, and an offset into it
-Loop = tuple[int, ...]  # a count, then how far each operand moves with each turn
+Loop = tuple[int, ...]  # a count, then how far each operand moves in each iteration
 
 
 class Instruction(NamedTuple):

@@ -41,11 +41,11 @@ def interpret(program: Program, x: Array, **inputs: Array) -> dict[str, Array]:
 
 def _execute(instruction: Instruction, buffers: list[Array], point: Point) -> None:
     op, operands, loops, accumulate = instruction
-    for turns in itertools.product(*(range(loop[0]) for loop in loops)):
+    for indices in itertools.product(*(range(loop[0]) for loop in loops)):
         views = []
         for k, ((buffer, offset), size) in enumerate(zip(operands, op.sizes, strict=True)):
             start = offset + sum(
-                turn * loop[1 + k] for turn, loop in zip(turns, loops, strict=True)
+                index * loop[1 + k] for index, loop in zip(indices, loops, strict=True)
             )
             views.append(buffers[buffer][start : start + size])
         out, *sources = views

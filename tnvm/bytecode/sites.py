@@ -1,4 +1,4 @@
-"""Where a matrix meets a tensor, and the checks of shapes that the opcodes share."""
+"""`Site`: the axes and levels on which a matrix acts. Also the opcodes' checks of shapes."""
 
 import math
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ def dims(shape: Sequence[int]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    """Where a matrix meets a tensor: on the joint index of `axes`, or only on `levels` of it."""
+    """A matrix acts on the joint index of a tensor's `axes`, or only on `levels` of that index."""
 
     shape: tuple[int, ...]
     axes: tuple[int, ...]

@@ -1,4 +1,4 @@
-"""The opcodes of observables: sums of many terms, which are the op's own data."""
+"""The opcodes of observables: sparse matrices and sums of Pauli strings."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

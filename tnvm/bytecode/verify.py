@@ -8,7 +8,7 @@ from tnvm.bytecode.program import CONSTANT, Instruction, Program
 from tnvm.errors import BytecodeError
 
 _KNOWN = frozenset(OPCODES)
-_MAX_TURNS = 1 << 40
+_MAX_ITERATIONS = 1 << 40
 
 
 def verify(program: Program) -> None:
@@ -18,7 +18,7 @@ def verify(program: Program) -> None:
         num_params = 0 if name == CONSTANT else program.num_params
         for position, instruction in enumerate(section):
             try:
-                fault = _fault(instruction, program, num_params)
+                fault = _first_error(instruction, program, num_params)
             except (TypeError, ValueError, LookupError, AttributeError) as error:
                 fault = f"it is malformed ({error})"
             if fault:
@@ -44,17 +44,17 @@ def _verify_buffers(program: Program) -> None:
             raise BytecodeError(f"port '{name}' lies outside its buffer")
 
 
-def _fault(instruction: Instruction, program: Program, num_params: int) -> str | None:
+def _first_error(instruction: Instruction, program: Program, num_params: int) -> str | None:
     op, operands, loops, accumulate = instruction
     kind, sizes = type(op), program.sizes
     if kind not in _KNOWN or not op.is_valid:
         return "its fields do not describe a valid op"
     if len(operands) != len(op.sizes):
         return f"it needs {len(op.sizes)} operands, and has {len(operands)}"
-    turns = 1
+    iterations = 1
     for loop in loops:
-        turns *= loop[0]
-        if len(loop) != 1 + len(operands) or min(loop) < 0 or not 0 < turns <= _MAX_TURNS:
+        iterations *= loop[0]
+        if len(loop) != 1 + len(operands) or min(loop) < 0 or not 0 < iterations <= _MAX_ITERATIONS:
             return "a loop needs a count above zero, and a step of zero or more for each operand"
     for position, (buffer, offset) in enumerate(operands):
         end = offset + op.sizes[position]

@@ -18,7 +18,7 @@ def check_length(count: int) -> None:
 
 
 def cases_where(holds: Callable[[dict[int, int]], bool], radices: Mapping[int, int]) -> Cases:
-    """The cases of any test on dits of these radices, found by trying every value."""
+    """The assignments of these dits for which a test holds, found by trying every value."""
     if math.prod(radices.values()) > _MAX_COMBINATIONS:
         raise InvalidValueError(
             f"a condition reads {len(radices)} dits, with more than the limit of "
@@ -38,7 +38,7 @@ def cases_where(holds: Callable[[dict[int, int]], bool], radices: Mapping[int, i
 
 
 def cases_equal(dits: Sequence[int], radices: Sequence[int], number: int) -> Cases:
-    """Where some of the dits of `radices`, the least significant first, spell a number."""
+    """The cases in which these dits, least significant first, encode `number`."""
     case = {}
     for dit in dits:
         number, case[dit] = divmod(number, radices[dit])
@@ -52,7 +52,7 @@ def both(first: Cases, second: Cases) -> Cases:
 
 
 def otherwise(cases: Cases, radices: Sequence[int]) -> Cases:
-    """Where none of the cases holds."""
+    """The complement: the cases in which none of `cases` holds."""
     remaining: Cases = [{}]
     for case in cases:
         items = list(case.items())

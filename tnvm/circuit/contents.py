@@ -205,7 +205,7 @@ def instructions_of(circuit: Contents) -> Iterator[Instruction]:
 
 
 def derived(circuit: Contents, key: Hashable, make: Callable[[], T]) -> T:
-    """What `make` gives, kept until the next edit."""
+    """The result of `make`, cached until the circuit's next edit."""
     memo = circuit._memo
     if key not in memo:
         memo[key] = make()
@@ -236,7 +236,7 @@ def _lowered(circuit: Contents, from_zero: bool) -> Graph:
 
 
 def remaining_wires(circuit: Contents) -> list[int]:
-    """The wires that it does not end."""
+    """The wires that are still live at the end of the circuit."""
     live = circuit._live or {}
     return [wire for wire in range(len(circuit._radices)) if live.get(wire, True)]
 
@@ -256,5 +256,5 @@ def is_template(circuit: Contents) -> bool:
 
 
 def put_first(circuit: Contents, parameters: Iterable[Parameter]) -> None:
-    """Reorder x. The circuit uses each of these."""
+    """Move these parameters, which the circuit must use, to the front of x."""
     circuit._uses, circuit._memo = dict.fromkeys(parameters, 0) | circuit._uses, {}

@@ -52,7 +52,7 @@ def interleaved(
 
 
 def separated(instructions: Iterable[Instruction]) -> tuple[list[Operation], list[Directive]]:
-    """The reverse of `interleaved`."""
+    """Split instructions into operations and directives: the inverse of `interleaved`."""
     operations, directives = list[Operation](), list[Directive]()
     for instruction in instructions:
         if isinstance(instruction, Directive):
@@ -75,7 +75,7 @@ def box_ends(directives: Sequence[Directive]) -> Iterator[tuple[int, int]]:
 def wires_within(
     operations: Sequence[Operation], directives: Sequence[Directive], first: int, last: int
 ) -> set[int]:
-    """Those of everything between the directives at these two indices."""
+    """The wires used between the directives at indices `first` and `last`."""
     inside: list[Instruction] = [*directives[first + 1 : last]]
     inside += operations[directives[first].position : directives[last].position]
     return {wire for instruction in inside for wire in instruction.wires}
@@ -84,7 +84,7 @@ def wires_within(
 def with_box_wires(
     operations: Sequence[Operation], directives: Sequence[Directive]
 ) -> tuple[Directive, ...]:
-    """With each box on its own wires and those of its contents. A box on no wire is left out."""
+    """The directives, with each box widened to the wires of its contents. Empty boxes go."""
     result = list(directives)
     for first, last in box_ends(directives):
         start, end = result[first], result[last]
@@ -94,13 +94,13 @@ def with_box_wires(
 
 
 def without_positions(directives: Iterable[Directive], removed: Iterable[int]) -> list[Directive]:
-    """Once the operations at those positions are gone."""
+    """The directives, renumbered for the removal of the operations at these positions."""
     gone = sorted(removed)
     return [d.at(d.position - bisect.bisect_left(gone, d.position)) for d in directives]
 
 
 def mirrored(directives: Sequence[Directive], count: int) -> list[Directive]:
-    """Once the `count` operations are in reverse order."""
+    """The directives of a circuit whose `count` operations are put in reverse order."""
     result = list(directives)
     for first, last in box_ends(directives):
         start, end = directives[first], directives[last]
@@ -111,13 +111,13 @@ def mirrored(directives: Sequence[Directive], count: int) -> list[Directive]:
 def make_room(
     directives: list[Directive], span: slice, count: int, inner: Sequence[Directive]
 ) -> None:
-    """For `count` operations in place of `span`, which bring their `inner` directives.
+    """Renumber the directives for `count` operations in place of `span`, and insert `inner`.
 
     They go after the directives at that position, but an insertion stays out of a box that begins
     there.
     """
     start, growth = span.start, count - (span.stop - span.start)
-    cut = index = bisect.bisect_right(directives, start, key=lambda own: own.position)
+    cut = index = bisect.bisect_right(directives, start, key=lambda directive: directive.position)
     depth = 0
     while start == span.stop and 0 < index < len(directives):
         if directives[index := index - 1].position != start:

@@ -17,7 +17,7 @@ class Duration(NamedTuple):
     stretches: tuple[tuple[str, float], ...] = ()  # the name and the factor of each
 
     def __str__(self) -> str:
-        """As OpenQASM 3 writes it."""
+        """The duration in OpenQASM 3 syntax."""
         terms = [name if k == 1 else f"{_short(k)}*{name}" for name, k in self.stretches]
         return " + ".join(terms + [_short(self.value) + self.unit] * bool(self.value or not terms))
 
@@ -41,7 +41,7 @@ def stretch(name: str) -> Duration:
 
 
 def combine(sign: str, *operands: Any) -> Duration | float:
-    """An operator on values of which at least one is a duration."""
+    """Apply an arithmetic operator to values of which at least one is a duration."""
     match sign, operands:
         case "+" | "-", (Duration() as a, Duration() as b):
             return _sum(a, b if sign == "+" else _scaled(b, -1))
@@ -76,7 +76,7 @@ def _finite(value: float, unit: str, factors: dict[str, float]) -> Duration:
 
 
 def _in_one_unit(a: Duration, b: Duration) -> tuple[float, float, str]:
-    """The smaller of theirs."""
+    """Both values in the smaller of their two units, and that unit."""
     if a.unit == b.unit or not (a.value and b.value):
         return a.value, b.value, a.unit if a.value else b.unit
     if "dt" in (a.unit, b.unit):
@@ -85,5 +85,5 @@ def _in_one_unit(a: Duration, b: Duration) -> tuple[float, float, str]:
             "write both in one of them"
         )
     unit = min(a.unit, b.unit, key=NANOSECONDS.__getitem__)
-    first, second = (own.value * (NANOSECONDS[own.unit] // NANOSECONDS[unit]) for own in (a, b))
+    first, second = (term.value * (NANOSECONDS[term.unit] // NANOSECONDS[unit]) for term in (a, b))
     return first, second, unit

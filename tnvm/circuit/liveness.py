@@ -127,7 +127,7 @@ def _check(operation: Operation, wire: int, is_live: bool | None) -> None:
 
 
 def input_wires(operations: Iterable[Operation], count: int) -> list[int]:
-    """Those that are not started by their first operation."""
+    """The wires whose first operation is not an `initialize`."""
     first = dict[int, Operation]()
     for operation in operations:
         for wire in operation.wires:

@@ -59,7 +59,7 @@ class Operation(NamedTuple):
 def operations_at(
     gate: Gate, wires: Iterable[tuple[int, ...]], params: Iterable[tuple[Value, ...]]
 ) -> Iterator[Operation]:
-    """One for each of the wires and parameters, without a Python call for each."""
+    """An operation for each pair of wires and parameters, built without a Python call for each."""
     rows = zip(repeat(gate), wires, params, repeat(ALWAYS), repeat(None), strict=False)
     return map(tuple.__new__, repeat(Operation), rows)
 
@@ -94,7 +94,7 @@ def as_record(dit: Any, gate: Gate | Channel, dits: tuple[int, ...]) -> int | No
 
 
 def as_places(given: Any, count: int, available: int) -> list[int]:
-    """The dits that a subcircuit's own are mapped to."""
+    """The host's dit for each dit of a subcircuit."""
     items = range(count) if given is None else as_items(given)
     places = [as_index(dit, available, "dit") for dit in items]
     if not len(places) == len(set(places)) == count:
@@ -110,12 +110,12 @@ def nested(
     dits: tuple[int, ...],
 ) -> Operation:
     """A subcircuit's operation, on its host's wires and dits and under the host's condition."""
-    gate, own_wires, values, when, dit = operation
+    gate, inner_wires, values, when, dit = operation
     record = as_record(None if dit is None else places[dit], gate, dits)
     if record in outer:
         raise InvalidValueError(f"the circuit writes dit {record}, which its when= reads")
     condition = nested_condition(when, places, outer, dits)
-    return Operation(gate, tuple([wires[wire] for wire in own_wires]), values, condition, record)
+    return Operation(gate, tuple([wires[wire] for wire in inner_wires]), values, condition, record)
 
 
 def nested_condition(

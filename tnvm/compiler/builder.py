@@ -13,7 +13,7 @@ from tnvm.support.checks import Array
 
 
 class Builder:
-    """Work that depends on no parameter goes to the constant section, once however often asked."""
+    """Work that depends on no parameter goes to the constant section, and is emitted only once."""
 
     def __init__(self, num_params: int, num_constants: int = 0) -> None:
         self.num_params = num_params

@@ -7,34 +7,34 @@ from tnvm.bytecode.ops import Apply, intern
 from tnvm.bytecode.program import Ref
 from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
-from tnvm.compiler.fusion import Block, Step, is_constant, sources_of
+from tnvm.compiler.fusion import ChainStep, FusedBlock, is_constant, sources_of
 
 Axes = Mapping[int, int] | None  # the axis of each wire; None where they are the same
 
 
-def apply_op(step: Step, shape: tuple[int, ...], axes: Axes = None) -> Apply:
+def apply_op(step: ChainStep, shape: tuple[int, ...], axes: Axes = None) -> Apply:
     """The op that applies a step's matrix to a tensor of `shape`."""
     on = step.wires if axes is None else tuple([axes[wire] for wire in step.wires])
-    if isinstance(step, Block):
+    if isinstance(step, FusedBlock):
         return intern(Apply, intern(Site, shape, on, None), None)
     return intern(Apply, intern(Site, shape, on, step.levels), sources_of(step.tensor))
 
 
-def step_matrix(builder: Builder, step: Step, radices: tuple[int, ...]) -> Ref:
-    if not isinstance(step, Block):
+def step_matrix(builder: Builder, step: ChainStep, radices: tuple[int, ...]) -> Ref:
+    if not isinstance(step, FusedBlock):
         return builder.tensor(step.tensor, step.arguments)
     return product(builder, step.steps, radices, step.wires)
 
 
 def apply_steps(
     builder: Builder,
-    steps: Sequence[Step],
+    steps: Sequence[ChainStep],
     radices: tuple[int, ...],
     tensor: Ref,
     shape: tuple[int, ...],
     axes: Axes = None,
 ) -> Ref:
-    """Returns where the result is, which is in place unless the builder is taping."""
+    """Emit the steps and return the result's buffer: `tensor` itself, unless the builder tapes."""
     for step in steps:
         op, matrix, out = apply_op(step, shape, axes), step_matrix(builder, step, radices), tensor
         if builder.is_taping and not is_constant(step):
@@ -47,12 +47,12 @@ def apply_steps(
 
 def block_layout(radices: tuple[int, ...], wires: Sequence[int]) -> tuple[tuple[int, ...], Axes]:
     """The shape of a matrix on `wires`, with its row index split by wire, and each wire's axis."""
-    own = tuple([radices[wire] for wire in wires])
-    return (*own, math.prod(own)), {wire: axis for axis, wire in enumerate(wires)}
+    extents = tuple([radices[wire] for wire in wires])
+    return (*extents, math.prod(extents)), {wire: axis for axis, wire in enumerate(wires)}
 
 
 def product(
-    builder: Builder, steps: Sequence[Step], radices: tuple[int, ...], wires: Sequence[int]
+    builder: Builder, steps: Sequence[ChainStep], radices: tuple[int, ...], wires: Sequence[int]
 ) -> Ref:
     """The matrix of `steps` on `wires`. Equal constant products share one buffer."""
     shape, axes = block_layout(radices, wires)

@@ -25,7 +25,7 @@ class _Term(NamedTuple):
 
 
 def contract(builder: Builder, network: Contraction, strategy: str) -> Ref:
-    emitter = _Emitter(builder, network)
+    emitter = _ContractionEmitter(builder, network)
     distinct = dict.fromkeys(o for o in network.operands if isinstance(o, Entries))
     read = {entries: builder.compute(intern(Read, *entries)) for entries in distinct}
     terms = [
@@ -53,7 +53,7 @@ def _is_real(operand: Leaf | Entries | Chain) -> bool:
     return isinstance(operand, Entries) and not operand.is_complex
 
 
-class _Emitter:
+class _ContractionEmitter:
     def __init__(self, builder: Builder, network: Contraction) -> None:
         self.builder, self.output, self.extents = builder, network.output, list(network.extents)
         # Then the value is real, and only the real part of a cotangent counts.

@@ -10,7 +10,7 @@ from tnvm.bytecode.program import Ref
 from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.chains import apply_steps
-from tnvm.compiler.fusion import Step, cost_per_element, is_diagonal
+from tnvm.compiler.fusion import ChainStep, cost_per_element, is_diagonal
 from tnvm.compiler.staging import Stage
 from tnvm.expr.tensor import Constant
 from tnvm.support.recent import remembered
@@ -19,7 +19,7 @@ _FUSED_COST = 2.5  # of the one pass, in the model of `fusion`
 
 
 def apply_stage(builder: Builder, stage: Stage, radices: tuple[int, ...], tile: Ref) -> Ref:
-    """A run's diagonal is made on the active wires alone, and then scales the tile's rows."""
+    """Emit a stage. A diagonal run is multiplied out on the active wires, then scales the rows."""
     shape, axes = stage.layout(radices)
     rows, columns = math.prod(shape[:-1]), shape[-1]
     for others, run in [(stage.items, [])] if builder.is_taping else _runs(stage.items):
@@ -36,9 +36,9 @@ def apply_stage(builder: Builder, stage: Stage, radices: tuple[int, ...], tile: 
     return tile
 
 
-def _runs(steps: Sequence[Step]) -> Iterator[tuple[list[Step], list[Step]]]:
-    """The same product, as other steps and then diagonal ones, in turn."""
-    before, run, after = list[Step](), list[Step](), list[Step]()
+def _runs(steps: Sequence[ChainStep]) -> Iterator[tuple[list[ChainStep], list[ChainStep]]]:
+    """Reorder the steps into pairs of (other steps, diagonal steps) with the same product."""
+    before, run, after = list[ChainStep](), list[ChainStep](), list[ChainStep]()
     held, blocked = set[int](), set[int]()  # the wires of the last two
     for step in steps:
         if is_diagonal(step):

@@ -4,7 +4,7 @@ A scheme is a kind of program on a register. Its head has the code that opens ea
 fragment is a small program that shares the head's ports, and numbers its parameters from 0.
 
 The last port may be a stack, with a row for each parameter. A loop over it is written with one
-turn: in the head it clears every row, and in a gate it runs over the rows that are in use so far.
+iteration: in the head it clears every row, and in a gate it runs over the rows in use so far.
 """
 
 import math
@@ -29,7 +29,7 @@ from tnvm.bytecode.program import Program, Ref
 from tnvm.bytecode.sites import Site
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.chains import apply_op, apply_steps, step_matrix
-from tnvm.compiler.fusion import Block, Step, fuse, fuse_constants, is_constant
+from tnvm.compiler.fusion import ChainStep, FusedBlock, fuse, fuse_constants, is_constant
 from tnvm.compiler.graph import Factor, Placement
 from tnvm.compiler.layout import lay_out
 from tnvm.compiler.reverse import REVERSE_PASSES, add_slopes, reverse_mode
@@ -46,8 +46,8 @@ class Kind(NamedTuple):
     section: str | None
     ports: tuple[str, ...]  # besides "value", "inputs" and the stack
     stack: str | None
-    emit_gate: Callable[["_Emitter", Sequence[Factor]], None]
-    emit_head: Callable[["_Emitter"], None] | None = None
+    emit_gate: Callable[["_FragmentEmitter", Sequence[Factor]], None]
+    emit_head: Callable[["_FragmentEmitter"], None] | None = None
     is_backwards: bool = False  # that section meets the gates from last to first
     is_summed: bool = False  # rows are added to, even where each is written just once
     drops_repeats: bool = False  # a parameter that only repeats another gets no row
@@ -89,7 +89,7 @@ def padded(count: int, has_lanes: bool = False) -> int:
 
 
 def head_program(scheme: Scheme) -> Program:
-    emitter = _Emitter(scheme, 1, 0)
+    emitter = _FragmentEmitter(scheme, 1, 0)
     builder, kind, ports = emitter.builder, scheme.kind, emitter.ports
     builder.begin("value")
     emitter.start(ports["value"])
@@ -104,13 +104,13 @@ def head_program(scheme: Scheme) -> Program:
 
 
 def fragment_program(scheme: Scheme, placement: Placement) -> Program:
-    emitter = _Emitter(scheme, placement.num_params, placement.num_constants)
+    emitter = _FragmentEmitter(scheme, placement.num_params, placement.num_constants)
     emitter.builder.begin("value")
     scheme.kind.emit_gate(emitter, placement.factors)
     return lay_out(emitter.builder, scheme.dtype)
 
 
-class _Emitter:
+class _FragmentEmitter:
     def __init__(self, scheme: Scheme, num_params: int, num_constants: int) -> None:
         self.scheme, self.builder = scheme, Builder(num_params, num_constants)
         self.size, self.row = math.prod(scheme.shape), math.prod(scheme.row_shape)
@@ -122,13 +122,13 @@ class _Emitter:
         self.ports = {name: self.builder.port(name, shape) for name, shape in shapes.items()}
 
     def start(self, out: Ref) -> None:
-        """What the first gate acts on."""
+        """Write the operand of the first gate to `out`: the inputs, or the identity."""
         if self.scheme.columns:
             self.builder.copy(self.ports["inputs"], self.size, out)
         else:
             self.builder.emit(intern(Fill, *self.scheme.shape, True), out)
 
-    def apply(self, factors: Sequence[Factor], passes: int = 1) -> list[Step]:
+    def apply(self, factors: Sequence[Factor], passes: int = 1) -> list[ChainStep]:
         """Apply the gate to the value, and return the steps that do."""
         radices, plan = self.scheme.radices, fuse if self.builder.num_params else fuse_constants
         steps = plan(factors, radices, passes * self.size)
@@ -136,14 +136,14 @@ class _Emitter:
         return steps
 
     def apply_jets(self, factors: Sequence[Factor]) -> list[tuple[Apply, Ref, tuple[int, ...]]]:
-        """The same, with derivatives behind each matrix; then on to the second section.
+        """Apply the gate with a jet for each matrix, and then begin the derivative section.
 
         Returns each step's op, matrix and parameters.
         """
         builder, radices, value = self.builder, self.scheme.radices, self.ports["value"]
         applied = []
         for step in factors if builder.num_params else fuse_constants(factors, radices, self.size):
-            if isinstance(step, Block) or is_constant(step):
+            if isinstance(step, FusedBlock) or is_constant(step):
                 matrix, parameters = step_matrix(builder, step, radices), tuple[int, ...]()
             else:
                 matrix = builder.tensor(step.tensor, step.arguments, JET)
@@ -154,11 +154,11 @@ class _Emitter:
         return applied
 
 
-def _value_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+def _value_gate(emitter: _FragmentEmitter, factors: Sequence[Factor]) -> None:
     emitter.apply(factors)
 
 
-def _reverse_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+def _reverse_gate(emitter: _FragmentEmitter, factors: Sequence[Factor]) -> None:
     builder, ports = emitter.builder, emitter.ports
     emitter.apply(factors, REVERSE_PASSES)
     forward = builder.code
@@ -172,13 +172,13 @@ def _reverse_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
 # vector, so this is for lanes.
 
 
-def _operator_head(emitter: _Emitter) -> None:
+def _operator_head(emitter: _FragmentEmitter) -> None:
     builder, ports, (dim, _) = emitter.builder, emitter.ports, emitter.scheme.shape
     adjoint = builder.adjoint(ports["value"], dim, dim)
     builder.emit(intern(Matmul, dim, dim, dim), ports["moving"], ports["cotangent"], adjoint)
 
 
-def _operator_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+def _operator_gate(emitter: _FragmentEmitter, factors: Sequence[Factor]) -> None:
     builder, moving, radices = emitter.builder, emitter.ports["moving"], emitter.scheme.radices
     count = len(radices)
     for op, jet, parameters in reversed(emitter.apply_jets(factors)):
@@ -192,15 +192,17 @@ def _operator_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
             if len(site.axes) != 1 or site.levels:  # pick out the gate's own rows and columns
                 kept = sorted(site.axes)
                 shape = (*[radices[axis] for axis in kept], site.span)
-                own = intern(Site, shape, tuple(map(kept.index, site.axes)), site.levels)
+                local_site = intern(Site, shape, tuple(map(kept.index, site.axes)), site.levels)
                 identity = builder.compute(intern(Fill, site.span, site.span, True))
-                environment = builder.compute(intern(Environment, own), environment, identity)
+                environment = builder.compute(
+                    intern(Environment, local_site), environment, identity
+                )
             partials = jet[0], dim * dim
             add_slopes(builder, emitter.ports["gradient"], parameters, partials, environment)
         builder.emit(undo, moving, builder.adjoint(jet, dim, dim), moving)
 
 
-def _sweep_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+def _sweep_gate(emitter: _FragmentEmitter, factors: Sequence[Factor]) -> None:
     steps, ports = emitter.apply(factors, REVERSE_PASSES), emitter.ports
     emitter.builder.begin("sweep")
     operands = ports["value"], ports["cotangent"], emitter.shape
@@ -211,7 +213,7 @@ def _sweep_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
 # V the product before a gate g, dU = U V^H (g^H dg) V, and one pass gives every V.
 
 
-def _partials_head(emitter: _Emitter) -> None:
+def _partials_head(emitter: _FragmentEmitter) -> None:
     """The frames are U, which stays as it is, and V and V U^H, which move."""
     (frames, _), value, size = emitter.ports["frames"], emitter.ports["value"], emitter.size
     emitter.builder.copy(value, size, (frames, 0))
@@ -220,7 +222,7 @@ def _partials_head(emitter: _Emitter) -> None:
     emitter.builder.emit(adjoint, (frames, 2 * size), value)
 
 
-def _partials_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+def _partials_gate(emitter: _FragmentEmitter, factors: Sequence[Factor]) -> None:
     frames, size, emit = emitter.ports["frames"], emitter.size, emitter.builder.emit
     moving = frames[0], size
     for op, matrix, parameters in emitter.apply_jets(factors):
@@ -229,14 +231,14 @@ def _partials_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
         emit(op, moving, matrix, moving, loops=((2, size, 0, size),))
 
 
-def _frame_head(emitter: _Emitter) -> None:
+def _frame_head(emitter: _FragmentEmitter) -> None:
     """The inputs are the adjoint of the real target, so the value should come to the identity."""
     emitter.start(emitter.ports["moving"])
     with emitter.builder.in_constant_section():
         emitter.builder.emit(intern(Fill, *emitter.scheme.shape, True), emitter.ports["target"])
 
 
-def _frame_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+def _frame_gate(emitter: _FragmentEmitter, factors: Sequence[Factor]) -> None:
     moving, overlay, emit = emitter.ports["moving"], emitter.scheme.overlay, emitter.builder.emit
     for op, matrix, parameters in emitter.apply_jets(factors):
         if parameters:
@@ -245,11 +247,11 @@ def _frame_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
         emit(op, moving, matrix, moving)
 
 
-def _forward_head(emitter: _Emitter) -> None:
+def _forward_head(emitter: _FragmentEmitter) -> None:
     emitter.start(emitter.ports["moving"])
 
 
-def _forward_gate(emitter: _Emitter, factors: Sequence[Factor]) -> None:
+def _forward_gate(emitter: _FragmentEmitter, factors: Sequence[Factor]) -> None:
     moving, stack, row = emitter.ports["moving"], emitter.ports["tangents"], emitter.row
     emit = emitter.builder.emit
     for op, matrix, parameters in emitter.apply_jets(factors):

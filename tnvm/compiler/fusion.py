@@ -14,20 +14,20 @@ _BLOCK_COST = 900.0  # to build a block's matrix on every run
 _MAX_BLOCK_DIM = 64
 
 
-class Block(NamedTuple):
+class FusedBlock(NamedTuple):
     """Steps whose product is formed first, and then applied as one dense matrix."""
 
-    steps: tuple["Step", ...]
+    steps: tuple["ChainStep", ...]
     wires: tuple[int, ...]
     is_constant: bool
 
 
-Step = Factor | Block
+ChainStep = Factor | FusedBlock
 
 
-def fuse(factors: Sequence[Factor], radices: tuple[int, ...], elements: int) -> list[Step]:
+def fuse(factors: Sequence[Factor], radices: tuple[int, ...], elements: int) -> list[ChainStep]:
     """The steps that apply `factors` most cheaply to this many `elements` on each run."""
-    steps: list[Step] = list(factors)
+    steps: list[ChainStep] = list(factors)
     for nested in (False, True):
         groups = _group(steps, nested)
         steps = []
@@ -39,15 +39,15 @@ def fuse(factors: Sequence[Factor], radices: tuple[int, ...], elements: int) -> 
 
 def fuse_constants(
     factors: Sequence[Factor], radices: tuple[int, ...], elements: int
-) -> list[Step]:
-    """The same where nothing varies, so that one matrix on all the wires may serve."""
+) -> list[ChainStep]:
+    """`fuse` for constant factors, which may become one matrix on all the wires."""
     steps, wires = fuse(factors, radices, elements), tuple(range(len(radices)))
     block = len(steps) > 1 and _block(steps, wires, radices, elements)
     return [block] if block else steps
 
 
-def is_constant(step: Step) -> bool:
-    if isinstance(step, Block):
+def is_constant(step: ChainStep) -> bool:
+    if isinstance(step, FusedBlock):
         return step.is_constant
     for argument in step.arguments:
         if isinstance(argument, int) or argument.parameters:
@@ -55,8 +55,8 @@ def is_constant(step: Step) -> bool:
     return True
 
 
-def is_diagonal(step: Step) -> bool:
-    return not isinstance(step, Block) and _is_diagonal(step.tensor)
+def is_diagonal(step: ChainStep) -> bool:
+    return not isinstance(step, FusedBlock) and _is_diagonal(step.tensor)
 
 
 @remembered
@@ -64,9 +64,9 @@ def _is_diagonal(matrix: AnyTensor) -> bool:
     return sources_of(matrix) == tuple(range(matrix.shape[0]))
 
 
-def cost_per_element(step: Step, radices: tuple[int, ...]) -> float:
+def cost_per_element(step: ChainStep, radices: tuple[int, ...]) -> float:
     span = math.prod(map(radices.__getitem__, step.wires))
-    if isinstance(step, Block):
+    if isinstance(step, FusedBlock):
         return span + _PASS_COST
     dim = step.tensor.shape[0]
     return ((dim if sources_of(step.tensor) is None else 1) + _PASS_COST) * (dim / span)
@@ -81,9 +81,11 @@ def sources_of(matrix: AnyTensor) -> tuple[int, ...] | None:
     return None
 
 
-def _group(steps: Sequence[Step], nested: bool) -> list[tuple[tuple[int, ...], list[Step]]]:
+def _group(
+    steps: Sequence[ChainStep], nested: bool
+) -> list[tuple[tuple[int, ...], list[ChainStep]]]:
     """Runs of steps on the same wires; if `nested`, with their neighbours on a subset of them."""
-    groups: list[tuple[tuple[int, ...], list[Step]]] = []
+    groups: list[tuple[tuple[int, ...], list[ChainStep]]] = []
     last: dict[int, int] = {}  # the latest group on each wire
     for step in steps:
         wires = step.wires
@@ -106,8 +108,8 @@ def _group(steps: Sequence[Step], nested: bool) -> list[tuple[tuple[int, ...], l
 
 
 def _block(
-    steps: list[Step], wires: tuple[int, ...], radices: tuple[int, ...], elements: int
-) -> Block | None:
+    steps: list[ChainStep], wires: tuple[int, ...], radices: tuple[int, ...], elements: int
+) -> FusedBlock | None:
     dim = math.prod([radices[wire] for wire in wires])
     constant = all(map(is_constant, steps))
     if dim > _MAX_BLOCK_DIM or (len(wires) == len(radices) and not constant):
@@ -116,4 +118,4 @@ def _block(
     building = 0 if constant else _BLOCK_COST + apart * dim * dim
     if (apart - dim - _PASS_COST) * min(elements, 1 << 40) <= building:
         return None
-    return Block(tuple(steps), tuple(sorted(wires)), constant)
+    return FusedBlock(tuple(steps), tuple(sorted(wires)), constant)

@@ -1,4 +1,4 @@
-"""What a gate tells the linker, so that it can find the parameters that only repeat another.
+"""Gauge analysis: what the linker needs in order to find redundant parameters.
 
 If a gate ends with exp(a A), the next begins with exp(b A), and all that lies between commutes with
 A, then the circuit depends on a + b alone. Two Z rotations around a CX's control are the usual
@@ -30,13 +30,13 @@ _SLOWEST = 0.2  # a parameter far weaker than an angle would stand in badly for 
 
 
 class GaugeStep(NamedTuple):
-    """One thing that happens to the directions that have come this far on a wire."""
+    """One update of the set of generator directions that have commuted this far along a wire."""
 
     wire: int
     parameter: int = -1
-    meets: int = 0  # the parameter repeats another if this direction has come
-    keeps: int = ALL  # those that go on
-    leaves: int = 0  # the parameter's own, which joins them
+    meets: int = 0  # the parameter is redundant if this direction is in the set
+    keeps: int = ALL  # the directions that stay in the set
+    leaves: int = 0  # the direction that the parameter adds to the set
 
 
 class _Gate(NamedTuple):
@@ -106,13 +106,13 @@ def _fixed_directions(gate: _Gate) -> list[tuple[int, int]]:
 
 
 def _is_examined(gate: _Gate) -> bool:
-    """Only for waves of an angle's frequency do a few points tell what holds everywhere."""
+    """Whether the gate is small and periodic enough for a few sample points to be conclusive."""
     return math.prod(gate.radices) <= _MAX_DIM and takes_angles(gate.tensor)
 
 
-def _generators(turns: Array) -> Array:
-    """The A for which each is exp(i _STEP A). Finite differences would be off by 1e-10."""
-    gaps = np.eye(turns.shape[1]) - turns
+def _generators(unitaries: Array) -> Array:
+    """The A for which each matrix is exp(i _STEP A). Finite differences would be off by 1e-10."""
+    gaps = np.eye(unitaries.shape[1]) - unitaries
     logarithms = -sum(np.linalg.matrix_power(gaps, k) / k for k in range(1, _TERMS))
     return np.asarray(logarithms / (1j * _STEP))
 

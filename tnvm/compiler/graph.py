@@ -82,7 +82,7 @@ class Contraction(NamedTuple):
 
 
 class Part:
-    """A gate as the compiler sees it: factors whose arguments and wires count among its own.
+    """A gate as the compiler sees it: factors with gate-local numbers for arguments and wires.
 
     `part_of` gives one object for equal parts, so they are hashed and compared by identity.
     """
@@ -101,9 +101,9 @@ class Part:
         return footprint(self.factors)
 
     def placed(self, wires: Sequence[int], arguments: Sequence[Any]) -> Iterator[Factor]:
-        for tensor, positions, own_wires, levels in self.factors:
-            own = tuple([arguments[k] for k in parameters_of(positions)])
-            yield Factor(tensor, own, tuple([wires[k] for k in own_wires]), levels)
+        for tensor, positions, local_wires, levels in self.factors:
+            placed_arguments = tuple([arguments[k] for k in parameters_of(positions)])
+            yield Factor(tensor, placed_arguments, tuple([wires[k] for k in local_wires]), levels)
 
 
 _parts = weakref.WeakValueDictionary[Hashable, Part]()
@@ -124,12 +124,12 @@ class Placement(NamedTuple):
     arguments: tuple[int | Mapped, ...] | None = None
 
     @property
-    def own_arguments(self) -> Sequence[int | Mapped]:
+    def local_arguments(self) -> Sequence[int | Mapped]:
         return range(self.part.num_arguments) if self.arguments is None else self.arguments
 
     @property
     def num_params(self) -> int:
-        return len(parameters_of(self.own_arguments))
+        return len(parameters_of(self.local_arguments))
 
     @property
     def num_constants(self) -> int:
@@ -137,7 +137,7 @@ class Placement(NamedTuple):
 
     @property
     def factors(self) -> list[Factor]:
-        return [*self.part.placed(self.wires, self.own_arguments)]
+        return [*self.part.placed(self.wires, self.local_arguments)]
 
 
 class Structure(NamedTuple):
@@ -158,7 +158,7 @@ class Structure(NamedTuple):
                 places[argument]
                 if isinstance(argument, int)
                 else as_affine(argument.renumbered(places), self.constants[constant:end])
-                for argument in placement.own_arguments
+                for argument in placement.local_arguments
             ]
             factors += placement.part.placed(placement.wires, arguments)
             first, constant = last, end
@@ -181,7 +181,7 @@ class Graph:
 
     @functools.cached_property
     def body(self) -> Chain | Contraction:
-        """What the passes that plan a whole program work on."""
+        """The network in the form that the planning passes take."""
         return self.source.chain() if isinstance(self.source, Structure) else self.source
 
     @property
@@ -190,13 +190,13 @@ class Graph:
         return isinstance(source, Contraction) and Entries in map(type, source.operands)
 
     def compiled(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` plans from this graph. Recent graphs of the same content share it."""
+        """The result of `make`, cached and shared among recent graphs of the same content."""
         return self.kept(
             key, lambda: recent.fetch((self.source, self.shape, self.num_params, key), make)
         )
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` gives, for as long as this graph lives."""
+        """The result of `make`, cached for as long as this graph lives."""
         if key not in self._kept:
             self._kept[key] = make()
         made: T = self._kept[key]

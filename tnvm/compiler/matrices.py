@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from tnvm.bytecode.program import Program, Ref
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.chains import step_matrix
-from tnvm.compiler.fusion import Step, is_constant
+from tnvm.compiler.fusion import ChainStep, is_constant
 from tnvm.compiler.layout import lay_out
 from tnvm.compiler.reverse import reverse_mode
 from tnvm.support.checks import COMPLEX128
@@ -17,7 +17,7 @@ Radices = tuple[int, ...]
 
 
 def matrices_program(
-    steps: Sequence[Step], radices: Radices, num_params: int
+    steps: Sequence[ChainStep], radices: Radices, num_params: int
 ) -> tuple[Program, list[int]]:
     """Section "value" fills the port "matrices". Also returns where each step's matrix starts."""
     builder = Builder(num_params)
@@ -38,7 +38,7 @@ def matrices_program(
 
 
 def chain_rule_program(
-    steps: Sequence[Step], radices: Radices, num_params: int
+    steps: Sequence[ChainStep], radices: Radices, num_params: int
 ) -> tuple[Program, dict[int, int]]:
     """Section "reverse" turns the port "environments" into the port "gradient".
 

@@ -80,9 +80,11 @@ class Network:
         arrays = [_as_operand(operand, f"operand {k}") for k, operand in enumerate(operands)]
         self._symbols, others = _leaves([a for a in arrays if not isinstance(a, Variable)], params)
         self._variables, count = dict[Variable, Entries](), len(self._symbols)
-        for own in dict.fromkeys(a for a in arrays if isinstance(a, Variable)):
-            self._variables[own] = Entries(count, math.prod(own.shape), own.dtype.kind == "c")
-            count += own.num_params
+        for variable in dict.fromkeys(a for a in arrays if isinstance(a, Variable)):
+            self._variables[variable] = Entries(
+                count, math.prod(variable.shape), variable.dtype.kind == "c"
+            )
+            count += variable.num_params
         rest = iter(others)
         leaves = tuple(
             [self._variables[a] if isinstance(a, Variable) else next(rest) for a in arrays]
@@ -126,12 +128,14 @@ class Network:
 
 
 def _from_interleaved(given: list[Any]) -> tuple[str, tuple[Any, ...]]:
-    """Each operand is followed by its indices, and those of the output may come last."""
+    """The subscripts and operands of einsum's interleaved form."""
     from opt_einsum.parser import convert_interleaved_input
 
     lists = [*given[1::2], *given[-1:] * (len(given) % 2)]
     try:
-        if len(given) < 2 or not all(isinstance(own, list | tuple | range) for own in lists):
+        if len(given) < 2 or not all(
+            isinstance(indices, list | tuple | range) for indices in lists
+        ):
             raise TypeError("it has no such lists")
         subscripts, operands = convert_interleaved_input(given)
     except (TypeError, KeyError) as error:
@@ -181,8 +185,8 @@ def _parse(subscripts: str, shapes: list[tuple[int, ...]]) -> tuple[list[str], s
     from opt_einsum.parser import parse_einsum_input
 
     try:
-        stand_ins = [np.broadcast_to(0, shape) for shape in shapes]
-        inputs, output, _ = parse_einsum_input([subscripts, *stand_ins])
+        dummies = [np.broadcast_to(0, shape) for shape in shapes]
+        inputs, output, _ = parse_einsum_input([subscripts, *dummies])
     except (ValueError, IndexError) as error:
         raise InvalidValueError(f"subscripts {show(subscripts)}: {error}") from None
     are_letters = all(c.isalpha() or c in ",->. " or not c.isascii() for c in subscripts)
@@ -200,13 +204,13 @@ def _extents(terms: list[str], shapes: list[tuple[int, ...]]) -> dict[str, int]:
             raise InvalidValueError(
                 f"operand {position} has shape {shape}, but '{term}' names {len(term)} axes"
             )
-        own: dict[str, int] = {}
+        in_term: dict[str, int] = {}
         for letter, extent in zip(term, shape, strict=True):
-            known = own.get(letter, extents.get(letter, 1))
-            if extent != known and (letter in own or 1 not in (extent, known)):
+            known = in_term.get(letter, extents.get(letter, 1))
+            if extent != known and (letter in in_term or 1 not in (extent, known)):
                 raise InvalidValueError(
                     f"index '{letter}' has size {extent} in operand {position} and {known} "
                     "elsewhere; they must agree"
                 )
-            own[letter], extents[letter] = extent, max(extent, known)
+            in_term[letter], extents[letter] = extent, max(extent, known)
     return extents

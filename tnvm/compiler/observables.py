@@ -60,7 +60,7 @@ class Hermitian:
         return Hermitian, (self.radices, self.terms)
 
     def compiled(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` plans from it. Recent ones of the same content share that."""
+        """The result of `make`, cached and shared among recent observables of the same content."""
         if key not in self._kept:
             self._kept[key] = recent.fetch((self.radices, self.terms, key), make)
         made: T = self._kept[key]
@@ -101,7 +101,13 @@ class Hermitian:
         top = self.size // 2
         flips, signs = (
             [
-                sum([top >> wire for wire, own in zip(*string[:2], strict=True) if own != other])
+                sum(
+                    [
+                        top >> wire
+                        for wire, letter in zip(*string[:2], strict=True)
+                        if letter != other
+                    ]
+                )
                 for string in strings
             ]
             for other in "ZX"
@@ -109,26 +115,28 @@ class Hermitian:
         return np.array(flips), np.array(signs), np.array([string.weight for string in strings])
 
     def _embedded(self, term: Matrix) -> Any:
-        """As a sparse matrix on all the wires."""
+        """A term as a sparse matrix on all the wires."""
         from scipy.sparse import csr_array
 
-        own = csr_array(matrix_in(term.matrix))
+        matrix = csr_array(matrix_in(term.matrix))
         if term.wires == tuple(range(len(self.radices))):
-            return own
-        require_memory(64 * (own.nnz + 1) * self.size // own.shape[0], "this sparse observable")
-        own, places = own.tocoo(), Site(self.radices, term.wires).positions()
-        entries = np.repeat(own.data, places.shape[1])
-        indices = places[own.row].ravel(), places[own.col].ravel()
+            return matrix
+        require_memory(
+            64 * (matrix.nnz + 1) * self.size // matrix.shape[0], "this sparse observable"
+        )
+        matrix, places = matrix.tocoo(), Site(self.radices, term.wires).positions()
+        entries = np.repeat(matrix.data, places.shape[1])
+        indices = places[matrix.row].ravel(), places[matrix.col].ravel()
         return csr_array((entries, indices), (self.size,) * 2)
 
 
 def matrix_in(held: Any) -> Any:
-    """A NumPy array, or a sparse one."""
+    """The NumPy or SciPy matrix that a `Constant` or a `Sparse` holds."""
     return held.matrix if isinstance(held, Sparse) else held.array
 
 
 def products_of(terms: Sequence[Term]) -> list[Product]:
-    """Strings on one or two wires are summed into 4x4 matrices. Wider ones stay products."""
+    """The terms as products of factors. Strings on up to two wires are summed into 4x4 matrices."""
     strings = [term for term in terms if isinstance(term, String)]
     hosts: dict[tuple[int, ...], tuple[int, ...]] = {
         (wire,): pair for pair, *_ in strings if len(pair) == 2 for wire in pair

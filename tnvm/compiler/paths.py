@@ -38,13 +38,13 @@ def plan_path(
         if (trial + 1) * count * _SEARCHING > cost:
             break
         path = _search(labels, output, extents, "greedy", cost_fn=_perturbed(rng))
-        if (own := _cost(path, labels, output, extents)) < cost:
-            cost, best = own, path
+        if (path_cost := _cost(path, labels, output, extents)) < cost:
+            cost, best = path_cost, path
     return best
 
 
 def _perturbed(rng: random.Random) -> Callable[..., float]:
-    """A score for a pair. On a lattice, the plain one can miss the best order a thousandfold."""
+    """A randomised greedy score. On a lattice, the plain one can cost 1,000 times the best."""
     weight, noise = rng.uniform(0, 2), rng.uniform(0.05, 1)
 
     def score(result: int, first: int, second: int, *_: object) -> float:

@@ -63,11 +63,7 @@ def reverse_program(graph: Graph, dtype: np.dtype[Any], strategy: str) -> Progra
 
 
 def emit_value(
-    builder: Builder,
-    graph: Graph,
-    strategy: str,
-    passes: int,
-    inputs: Ref | None = None,
+    builder: Builder, graph: Graph, strategy: str, passes: int, inputs: Ref | None = None
 ) -> Ref:
     """The graph's value, times a matrix of `inputs` on its right if one is given.
 
@@ -110,7 +106,7 @@ def expose_gradient(
 
 
 def _expose_gradient_by_rows(builder: Builder, value: Ref, shape: tuple[int, ...]) -> None:
-    """By a reverse pass for each entry of a network's value."""
+    """Expose the gradient of a network, by one reverse pass for each entry of its value."""
     code, count, size = builder.code.copy(), builder.num_params, math.prod(shape)
     rows, _ = builder.filled(size, count)
     for k, unit in enumerate(np.eye(size)):

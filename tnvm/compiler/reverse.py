@@ -28,7 +28,7 @@ from tnvm.compiler.forward import PARTS, partials
 
 REVERSE_PASSES = 4  # over the running tensor, for each step: forward, undo, environment, cotangent
 
-# A buffer, and how far it moves with each turn of the instruction's batch loop.
+# A buffer, and how far it moves in each iteration of the instruction's batch loop.
 _Batched = tuple[Ref, int]
 
 
@@ -67,16 +67,16 @@ def reverse_mode(
         was_varying.append([buffer in varying for buffer, _ in operands[1:]])
         if isinstance(op, Write | Read) or any(was_varying[-1]):
             varying.add(operands[0][0])
-    emitter = _Emitter(builder, {result[0]: cotangent}, gradient)
+    emitter = _ReverseEmitter(builder, {result[0]: cotangent}, gradient)
     for instruction, wanted in zip(reversed(code), reversed(was_varying), strict=True):
         if instruction.operands[0][0] in emitter.cotangents:
             emitter.pull_back(instruction, wanted)
 
 
-class _Emitter:
+class _ReverseEmitter:
     def __init__(self, builder: Builder, cotangents: dict[int, Ref], gradient: Ref) -> None:
         self.builder, self.cotangents, self.gradient = builder, cotangents, gradient
-        self.count = 1  # turns of the current instruction's batch loop
+        self.count = 1  # iterations of the current instruction's batch loop
 
     def pull_back(self, instruction: Instruction, wanted: list[bool]) -> None:
         op, operands, loops, _ = instruction
@@ -120,7 +120,7 @@ class _Emitter:
         of_matrix: bool,
         of_tensor: bool,
     ) -> None:
-        """A batch is of numbers, one for each row of the tensor."""
+        """Pull back through an Apply. A batched one scales each row of the tensor by a number."""
         builder, dim = self.builder, op.site.dim
         adjoint = builder.adjoint(matrix[0], dim, dim * self.count)
         loops = ((self.count, tensor[1], matrix[1], tensor[1]),) if self.count > 1 else ()
@@ -147,9 +147,9 @@ class _Emitter:
         of_right: bool,
     ) -> None:
         if isinstance(op, Hadamard):
-            for wanted, own, other in ((of_left, left, right), (of_right, right, left)):
+            for wanted, operand, other in ((of_left, left, right), (of_right, right, left)):
                 if wanted:
-                    self._add(own, op, cotangent, self._adjoint(other, 1, op.size))
+                    self._add(operand, op, cotangent, self._adjoint(other, 1, op.size))
             return
         if isinstance(op, Kron):  # with its output regrouped, it is a column times a row
             shape = (op.left[0], op.right[0], op.left[1], op.right[1])

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tnvm.compiler.fusion import Block, Step, fuse, is_diagonal
+from tnvm.compiler.fusion import ChainStep, FusedBlock, fuse, is_diagonal
 from tnvm.compiler.graph import Chain, Factor, Graph
 from tnvm.compiler.observables import Hermitian
 
@@ -32,25 +32,25 @@ class Stage(NamedTuple):
         return shape, {wire: axis for axis, wire in enumerate(self.active)}
 
 
-def state_steps(graph: Graph) -> list[Step]:
+def state_steps(graph: Graph) -> list[ChainStep]:
     """The fused plan that every device runs on a state."""
     chain = graph.body
     assert isinstance(chain, Chain)
     return fuse(chain.factors, chain.radices, chain.dim)
 
 
-def stage_steps(steps: Sequence[Step], radices: tuple[int, ...]) -> list[Stage]:
+def stage_steps(steps: Sequence[ChainStep], radices: tuple[int, ...]) -> list[Stage]:
     stages = []
     for items, active in _gather(steps, lambda step: step.wires, is_diagonal, radices):
         fixed: dict[int, int] = {}
-        if _dim(active, radices) > _capacity(radices) and not isinstance(items[0], Block):
+        if _dim(active, radices) > _capacity(radices) and not isinstance(items[0], FusedBlock):
             items[0], fixed = items[0].without_controls(radices)
         stages.append(_stage(items, active - fixed.keys(), fixed, radices))
     return stages
 
 
 def stage_terms(observable: Hermitian, is_mean: bool) -> list[Stage]:
-    """An op that needs the whole state has a stage with one tile."""
+    """The stages of an observable. An op that needs the whole state has a stage with one tile."""
     (terms, ops), radices = observable.parts(is_mean), observable.radices
 
     def wires_of(term: tuple[Factor, ...]) -> list[int]:
@@ -79,7 +79,7 @@ def _gather(
     commutes: Callable[[Any], bool],
     radices: tuple[int, ...],
 ) -> list[tuple[list[Any], set[int]]]:
-    """Greedy groups that fit a tile. On a shared wire, only what commutes overtakes its like."""
+    """Greedy groups that fit a tile. On a shared wire, only commuting items are reordered."""
     capacity, waiting, groups = _capacity(radices), deque(items), []
     while waiting:
         taken = [waiting.popleft()]

@@ -6,13 +6,13 @@ from tnvm.bytecode.ops import Environment, Visit, intern
 from tnvm.bytecode.program import Ref
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.chains import Axes, apply_op, block_layout, step_matrix
-from tnvm.compiler.fusion import Block, Step, is_constant
+from tnvm.compiler.fusion import ChainStep, FusedBlock, is_constant
 from tnvm.expr.cache import JET
 
 
 def emit_sweep(
     builder: Builder,
-    steps: Sequence[Step],
+    steps: Sequence[ChainStep],
     radices: tuple[int, ...],
     ket: Ref,
     bra: Ref,
@@ -26,7 +26,7 @@ def emit_sweep(
         builder.emit(op.for_adjoint, ket, undo, ket)
         if not is_constant(step):
             environment = builder.compute(intern(Environment, op.site), bra, ket)
-            if isinstance(step, Block):
+            if isinstance(step, FusedBlock):
                 layout = block_layout(radices, step.wires)
                 emit_sweep(builder, step.steps, radices, matrix, environment, *layout)
                 matrix = step_matrix(builder, step, radices)

@@ -11,7 +11,7 @@ from tnvm.bytecode.program import CONSTANT, Program, Ref
 from tnvm.bytecode.sums import PauliMean
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.diagonals import apply_stage
-from tnvm.compiler.fusion import Block, Step
+from tnvm.compiler.fusion import ChainStep, FusedBlock
 from tnvm.compiler.graph import Factor
 from tnvm.compiler.layout import lay_out
 from tnvm.compiler.observables import emit_product
@@ -20,7 +20,7 @@ from tnvm.compiler.staging import Stage
 from tnvm.expr.tensor import Symbolic
 
 Radices = tuple[int, ...]
-MODERATE = 1e9
+SAFE_MAGNITUDE = 1e9
 
 
 def evolution_program(
@@ -50,7 +50,7 @@ def may_be_undefined(program: Program) -> bool:
         for i in program.sections[name]
         if isinstance(i.op, Write)
     ]
-    is_wild = not np.abs(program.constants).max(initial=0) <= MODERATE
+    is_wild = not np.abs(program.constants).max(initial=0) <= SAFE_MAGNITUDE
     return is_wild or not all(
         tensor.is_trigonometric() for tensor in {write.tensor for write in writes}
     )
@@ -75,7 +75,7 @@ def adjoint_program(
 def replay_program(
     stages: Sequence[Stage], radices: Radices, num_params: int, dtype: np.dtype[Any]
 ) -> Program:
-    """The same where nothing can be undone: "state" is a stage's input, and is run again."""
+    """Reverse mode for stages that cannot be undone: each is run again from its input, "state"."""
     builder = Builder(num_params)
     builder.is_taping = True
     state, other = (_tile_port(builder, name, stages, radices) for name in ("state", "other"))
@@ -114,6 +114,6 @@ def _tile_port(builder: Builder, name: str, stages: Sequence[Stage], radices: Ra
     return builder.port(name, (size,))
 
 
-def _factors(steps: Sequence[Step]) -> Iterator[Factor]:
+def _factors(steps: Sequence[ChainStep]) -> Iterator[Factor]:
     for step in steps:
-        yield from _factors(step.steps) if isinstance(step, Block) else (step,)
+        yield from _factors(step.steps) if isinstance(step, FusedBlock) else (step,)

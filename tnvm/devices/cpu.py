@@ -9,7 +9,12 @@ import numpy as np
 from tnvm.compiler.graph import Graph
 from tnvm.compiler.observables import Hermitian
 from tnvm.compiler.staging import stage_steps, stage_terms, state_steps
-from tnvm.compiler.tiles import MODERATE, adjoint_program, evolution_program, observable_program
+from tnvm.compiler.tiles import (
+    SAFE_MAGNITUDE,
+    adjoint_program,
+    evolution_program,
+    observable_program,
+)
 from tnvm.devices.marginals import collapse, marginals
 from tnvm.devices.state import State
 from tnvm.devices.tiling import ACCUMULATE, EVOLVE, MEASURE, REWIND, TiledProgram
@@ -41,7 +46,7 @@ class CpuState(State):
         self._checked(graph, x).run(EVOLVE, x, self.amplitudes, self.amplitudes, self.threads)
 
     def evolve_rows(self, graph: Graph, x: Array, states: Array, rows: Array) -> None:
-        """The same for some rows of an array of other states like this one."""
+        """Apply a graph to some rows of an array of states of this shape."""
         if len(rows):
             self._checked(graph, x).run(EVOLVE, x, states, states, self.threads, rows=rows)
 
@@ -84,9 +89,9 @@ class CpuState(State):
         return [energies[observable] for _, observable in weighted], 2 * first * gradient
 
     def _checked(self, graph: Graph, x: Array) -> TiledProgram:
-        """The program that evolves, if every gate is defined at x."""
+        """The evolution program of a graph. Raises if one of its gates is undefined at x."""
         program = self._staged(graph, evolution_program)
-        if program.needs_check or not np.vdot(x, x) < MODERATE**2:
+        if program.needs_check or not np.vdot(x, x) < SAFE_MAGNITUDE**2:
             machine = program.machines.take()
             machine.run("check", x)
             is_defined = math.isfinite(machine.planes("sums")[0, 0])

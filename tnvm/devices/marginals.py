@@ -1,6 +1,6 @@
 """Marginal probabilities and collapse on the CPU, in place and with no array the state's size.
 
-Each row of `states` is one.
+Each row of `states` is a state vector.
 """
 
 import math
@@ -26,7 +26,7 @@ def marginals(states: Array, radices: tuple[int, ...], wires: tuple[int, ...]) -
 
 
 def collapse(states: Array, radices: tuple[int, ...], wires: tuple[int, ...], kept: Array) -> None:
-    """Each onto its outcome, and normalise it; or for -1, leave it."""
+    """Project each state onto its outcome in `kept` and normalise it. An outcome of -1 skips it."""
     walk = _outcomes(radices, wires)
     _collapse[Numbers(states.dtype)].call(states, len(states), walk.address, kept)
 
@@ -34,8 +34,8 @@ def collapse(states: Array, radices: tuple[int, ...], wires: tuple[int, ...], ke
 @remembered
 def _outcomes(radices: tuple[int, ...], wires: tuple[int, ...]) -> Struct:
     """The walk that gives each amplitude's outcome."""
-    own = dict(zip(wires, axes_of([radices[wire] for wire in wires]), strict=True))
-    return walk_table([own.get(wire, (radix, 0)) for wire, radix in enumerate(radices)])
+    strides = dict(zip(wires, axes_of([radices[wire] for wire in wires]), strict=True))
+    return walk_table([strides.get(wire, (radix, 0)) for wire, radix in enumerate(radices)])
 
 
 @entry(VOID, REALS, INT, WALK, DOUBLES, INT, numbers=(COMPLEX, SINGLE), for_python=True)
@@ -43,10 +43,10 @@ def _add_probabilities(row: Pointer, states: int, walk: Struct, table: Pointer, 
     outer, inner, count = walk.outer, walk.inner, walk.num_inner
     for state in range(states):
         for i in range(walk.num_outer):
-            own = shift(table, state * pitch + outer[i])
+            sums = shift(table, state * pitch + outer[i])
             for j in range(count):
                 real, imag = 1.0 * row[2 * j], 1.0 * row[2 * j + 1]
-                own[inner[j]] += real * real + imag * imag
+                sums[inner[j]] += real * real + imag * imag
             row = shift(row, 2 * count)
 
 

@@ -20,7 +20,7 @@ _KEPT_BYTES = 1 << 29
 
 
 class MixedState(CpuState):
-    """The radices are those of doubled wires."""
+    """A density matrix, held as a state on doubled wires."""
 
     def __init__(self, radices: tuple[int, ...], dtype: np.dtype[Any], threads: int) -> None:
         super().__init__(radices, dtype, threads)
@@ -39,7 +39,7 @@ class MixedState(CpuState):
             program.run(EVOLVE, x, self.amplitudes, self.amplitudes, self.threads, stages)
 
     def replayed(self, graph: Graph, x: Array) -> Array:
-        """After `evolve_and_keep`, with a cotangent in the place of the matrix: its gradient."""
+        """The gradient, after `evolve_and_keep` and once a cotangent has replaced the matrix."""
         gradient = np.zeros(graph.num_params + 1)
         for stages, matrix in reversed(self._kept):
             gradient += self._back(graph, x, stages, matrix)

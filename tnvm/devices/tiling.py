@@ -97,7 +97,7 @@ class TiledProgram:
 
         if size <= TILE:
             run_stages(stages.start, stages.stop, 0, 1)
-        else:  # threads meet after each stage, and Ctrl-C is heard there
+        else:  # threads synchronise after each stage, where Ctrl-C gets through
             for k in stages[:: -1 if mode == REWIND else 1]:
                 in_shares(functools.partial(run_stages, k, k + 1), threads, threads)
         total = sum(sums[1:], sums[0].astype(float)) if sums else _NO_SUMS

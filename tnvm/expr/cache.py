@@ -58,9 +58,9 @@ def _symbolic_adjoint(matrix: Symbolic) -> Symbolic:
     return stored(f"adjoint of {matrix.key}", build)
 
 
-def stored(recipe: str, build: Callable[[], Symbolic]) -> Symbolic:
-    """The tensor that `build` makes from `recipe`. A later process needs no SymPy to get it."""
-    key = disk.digest("tensor", recipe, disk.source_digest(*_SYMBOLIC))
+def stored(description: str, build: Callable[[], Symbolic]) -> Symbolic:
+    """The tensor that `build` makes, cached by `description`. A later process needs no SymPy."""
+    key = disk.digest("tensor", description, disk.source_digest(*_SYMBOLIC))
     if entry := disk.read(key):
         return Symbolic(*json.loads(entry))
     tensor = build()

@@ -60,7 +60,7 @@ def write_function(tensor: Symbolic, packing: Packing | None) -> Callable[..., N
                 builder.fpext(builder.load(builder.gep(source, [_INT64(k)])), wide)
                 for k in range(tensor.num_params)
             ]
-            emitter = _Emitter(context, builder, tensor, arguments, wide)
+            emitter = _ExpressionEmitter(context, builder, tensor, arguments, wide)
             for position, node in enumerate(tensor.entries.ravel().tolist()):
                 for plane, part in zip(planes, emitter.value(node), strict=True):
                     number = builder.fptrunc(part or emitter.number(0), stored)
@@ -81,8 +81,8 @@ class _Pair(NamedTuple):
     im: Any = None
 
 
-class _Emitter:
-    """Computes in `kind`: doubles, or where `serves_lanes` also vectors of them."""
+class _ExpressionEmitter:
+    """Emits LLVM IR in the type `kind`: doubles, or vectors of them where `serves_lanes` holds."""
 
     def __init__(
         self, context: Any, builder: Any, tensor: Symbolic, arguments: list[Any], kind: Any
@@ -135,9 +135,9 @@ class _Emitter:
             case "mul":
                 return functools.reduce(self._multiply, others, z)
             case "exp":
-                turn = _Pair(*reversed(self._sincos(z.im))) if z.im else _Pair(self.number(1))
+                phase = _Pair(*reversed(self._sincos(z.im))) if z.im else _Pair(self.number(1))
                 return (
-                    self._multiply(turn, _Pair(llvm_call(builder, "exp", z.re))) if z.re else turn
+                    self._multiply(phase, _Pair(llvm_call(builder, "exp", z.re))) if z.re else phase
                 )
             case "sin" | "cos" if not z.im:
                 return _Pair(self._sincos(z.re or self.number(0))[kind == "cos"])

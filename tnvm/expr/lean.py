@@ -42,7 +42,7 @@ class _Pipeline(compiler.CompilerBase):
 
 
 class _Library(JITCodeLibrary):
-    """Its functions are optimised once, together."""
+    """A code library whose functions are optimised once, together."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -55,7 +55,7 @@ class _Library(JITCodeLibrary):
 
 
 class _HelperLibrary(_Library):
-    """Neither optimised nor turned into machine code."""
+    """A code library that is neither optimised nor turned into machine code."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -65,7 +65,7 @@ class _HelperLibrary(_Library):
 
 
 class _CLibrary(_Library):
-    """The function becomes one with its C wrapper, since a kernel can be as short as a call."""
+    """A code library that inlines the function into its C wrapper, to save a call per kernel."""
 
     def add_ir_module(self, module: Any) -> None:
         for block in (block for function in module.functions for block in function.blocks):
@@ -105,10 +105,11 @@ def helper(function: Callable[..., Any], is_inlined: bool) -> Any:
 
         return result.signature, generate
 
-    own = inspect.signature(function)
+    signature = inspect.signature(function)
     first = inspect.Parameter("typing", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     vars(define).update(
-        __signature__=own.replace(parameters=[first, *own.parameters.values()]), source=function
+        __signature__=signature.replace(parameters=[first, *signature.parameters.values()]),
+        source=function,
     )
     define.__name__ = function.__name__
     return intrinsic(define)

@@ -58,13 +58,13 @@ _CONSTANTS = {
 }
 
 
-class Definition(NamedTuple):
+class ParsedGate(NamedTuple):
     name: str
     radices: tuple[int, ...] | None
     tensor: AnyTensor
 
 
-def parse(text: str) -> Definition:
+def parse(text: str) -> ParsedGate:
     if not isinstance(text, str):
         raise InvalidTypeError(f"QGL must be given as text, not {show(text)}")
     if len(text) > MAX_CHARACTERS:
@@ -76,7 +76,7 @@ def parse(text: str) -> Definition:
         name, radices, params, brace, body = _parser().parse(text).children
     except lark.UnexpectedInput as error:
         raise _syntax_error(error, text) from None
-    value = _Evaluator(params.children).evaluate(body, 0)
+    value = _TreeEvaluator(params.children).evaluate(body, 0)
     with _at(brace):
         if isinstance(value, Scalar) or value.ndim == 1:
             raise InvalidValueError(
@@ -89,7 +89,7 @@ def parse(text: str) -> Definition:
             if params.children
             else symbolic.tensor_of(entries, ())
         )
-    return Definition(str(name), _as_radices(radices.children, value.shape[-1]), tensor)
+    return ParsedGate(str(name), _as_radices(radices.children, value.shape[-1]), tensor)
 
 
 def parse_scalar(text: str, params: Sequence[str]) -> AnyTensor:
@@ -98,7 +98,7 @@ def parse_scalar(text: str, params: Sequence[str]) -> AnyTensor:
         tree = _parser("sum").parse(text)
     except lark.UnexpectedInput:
         raise InvalidValueError("an operator, an operand or a bracket is missing") from None
-    value = _Evaluator(params).evaluate(tree, 0)
+    value = _TreeEvaluator(params).evaluate(tree, 0)
     assert isinstance(value, Scalar)
     if params:
         return symbolic.from_sympy([value.expression], (), len(params))
@@ -129,7 +129,7 @@ def _syntax_error(error: Any, text: str) -> ParseError:
 
 @contextlib.contextmanager
 def _at(token: Any) -> Iterator[None]:
-    """Give a refusal the place of this token, unless it has one."""
+    """Give an error the line and column of this token, unless it has them."""
     try:
         yield
     except ParseError:
@@ -154,7 +154,7 @@ def _as_radices(tokens: Sequence[str], dim: int) -> tuple[int, ...] | None:
     return tuple(map(int, tokens)) or None
 
 
-class _Evaluator:
+class _TreeEvaluator:
     """Turns a syntax tree into a scalar or an array. Each rule of the grammar has a method."""
 
     def __init__(self, params: Sequence[str]) -> None:

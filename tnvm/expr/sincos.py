@@ -39,7 +39,7 @@ def emit_sincos(builder: Any, angles: Sequence[Any]) -> list[tuple[Any, Any]]:
 
 
 def vector_sincos(builder: Any, vector: Any) -> tuple[Any, Any]:
-    """The same for each lane of a vector. No lane's result depends on another's."""
+    """The sine and the cosine of each lane of a vector. No lane's result depends on another's."""
     lanes = vector.type.count
     large = builder.fcmp_ordered(
         ">", llvm_call(builder, "fabs", vector), _splat(_DOUBLE, _LARGEST_ANGLE, lanes)
@@ -99,6 +99,6 @@ def _polynomial_sincos(builder: Any, angle: Any) -> tuple[Any, Any]:
         return builder.icmp_unsigned("!=", masked, _splat(_INT64, 0, lanes))
 
     odd, opposite = has_bit(1), has_bit(2)
-    turned = builder.select(odd, cosine, sine), builder.select(odd, builder.fneg(sine), cosine)
-    sine, cosine = (builder.select(opposite, builder.fneg(value), value) for value in turned)
+    rotated = builder.select(odd, cosine, sine), builder.select(odd, builder.fneg(sine), cosine)
+    sine, cosine = (builder.select(opposite, builder.fneg(value), value) for value in rotated)
     return sine, cosine

@@ -29,7 +29,7 @@ from tnvm.support.host import require_memory
 
 
 class _RealOnly(sympy.Function):
-    """Its argument, which must be real: the result is NaN where it is not."""
+    """The identity on real numbers, and NaN elsewhere."""
 
     is_real = True
 
@@ -38,7 +38,7 @@ class _RealOnly(sympy.Function):
 
 
 class _NonNegativeOnly(_RealOnly):
-    """The same for one that must not be negative."""
+    """The identity on non-negative numbers, and NaN elsewhere."""
 
     is_nonnegative = True
 
@@ -76,7 +76,7 @@ _RECIPROCALS = {
 
 
 def positional_symbols(count: int) -> list[Any]:
-    """Stand-ins for parameters, so that users' names never shape a tensor's content."""
+    """Positional symbols for parameters, so that users' names never affect a tensor's content."""
     return [sympy.Symbol(f"x{index}", real=True) for index in range(count)]
 
 
@@ -141,12 +141,12 @@ def tensor_of(expressions: Array, names: Sequence[str]) -> AnyTensor:
     found = symbols_by_name(expressions.flat)
     if missing := [name for name in found if name not in names]:
         raise InvalidValueError(f"the symbols {show(missing)} are not in params; add them")
-    stand_ins = dict(zip(names, positional_symbols(len(names)), strict=True))
+    positional = dict(zip(names, positional_symbols(len(names)), strict=True))
     renaming = {
-        symbol: stand_ins[name]
+        symbol: positional[name]
         for name in found
         for symbol in found[name]
-        if symbol != stand_ins[name]
+        if symbol != positional[name]
     }
     renamed = [expression.xreplace(renaming) for expression in expressions.flat]
     tensor = from_sympy(renamed, expressions.shape, len(names))
@@ -301,7 +301,7 @@ def squared(
 
 
 def _check_size(expressions: Sequence[Any]) -> None:
-    """SymPy recurses, and walks a shared subexpression each time it meets it."""
+    """Refuse deep or large expressions: SymPy recurses, and revisits shared subexpressions."""
     level, terms = list(expressions), 0
     for _ in range(MAX_DEPTH + 1):
         terms += len(level)

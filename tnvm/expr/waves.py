@@ -13,7 +13,7 @@ from tnvm.expr.tensor import LEAVES, ONE, ZERO, AnyTensor, Constant, Node, Symbo
 from tnvm.support.recent import remembered
 
 _SLOWEST, _FASTEST = 0.5, 4.0  # the frequencies of what serves as an angle
-TURN = Symbolic([("i",), ("param", 0), ("mul", 0, 1), ("exp", 2)], [[3]], 1)  # exp(i t)
+PHASE_FACTOR = Symbolic([("i",), ("param", 0), ("mul", 0, 1), ("exp", 2)], [[3]], 1)  # exp(i t)
 
 
 class Band(NamedTuple):
@@ -34,7 +34,7 @@ class Band(NamedTuple):
 
 @remembered
 def bands_of(tensor: AnyTensor) -> list[Band] | None:
-    """That of each parameter, or None if the tensor is not made of waves alone."""
+    """The frequency band of each parameter, or None if the tensor is not made of waves alone."""
     if isinstance(tensor, Constant):
         return []
     slopes, waves, bands = tensor.affine_nodes(), set[int](), [Band()] * tensor.num_params
@@ -58,22 +58,22 @@ def bands_of(tensor: AnyTensor) -> list[Band] | None:
 
 
 def takes_angles(tensor: AnyTensor) -> bool:
-    """Whether it is made of waves, and each parameter goes round in about 2 pi."""
+    """Whether a tensor is made of waves, with a period of about 2 pi in each parameter."""
     bands = bands_of(tensor)
     return bands is not None and all(band.is_of_an_angle for band in bands)
 
 
 @remembered
 def period_of(tensor: AnyTensor, parameter: int, up_to_sign: bool) -> float:
-    """Half a turn or a whole turn of the slowest wave, if the tensor then repeats; or infinity."""
+    """The period in a parameter: half or all of its slowest wave's period, or else infinity."""
     bands = bands_of(tensor)
     if bands is None or not bands[parameter].fastest:
         return math.inf
     sizes = np.array([1 / (band.fastest or 1) for band in bands])
     point = np.random.default_rng(0).uniform(1, 3, len(bands)) * sizes
     before = tensor.evaluate(point.tolist())
-    for half_turns in (1, 2):
-        period = half_turns * math.pi / bands[parameter].slowest
+    for half_periods in (1, 2):
+        period = half_periods * math.pi / bands[parameter].slowest
         after = tensor.evaluate((point + period * np.eye(1, len(point), parameter)[0]).tolist())
         if any(abs(after - sign * before).max() < 1e-13 for sign in (1, -1)[: 1 + up_to_sign]):
             return period
@@ -90,7 +90,7 @@ def diagonal_of_waves(rates: Sequence[float]) -> Symbolic:
 
 @remembered
 def rates_of(tensor: Symbolic) -> list[float] | None:
-    """Those of such a diagonal, unless all are exact. One function writes them all."""
+    """The rates of a tensor diag(exp(i rate t)), or None if it is another or all are exact."""
     if tensor.num_params != 1 or tensor.shape != tensor.shape[:1] * 2 or not tensor.shape:
         return None
     if not any(node[0] == "float" for node in tensor.nodes):

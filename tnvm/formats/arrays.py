@@ -41,7 +41,7 @@ def load_array(path: FilePath) -> Array:
 
 
 def array_in(data: bytes, name: str) -> Array:
-    """From the bytes of a .npy file, or of a table of numbers."""
+    """Read an array from the bytes of a .npy file, or of a table of numbers."""
     if data.startswith(np.lib.format.MAGIC_PREFIX):
         return _checked(lambda: np.load(io.BytesIO(data)), name, "numpy.save")
     if data.startswith((b"PK", b"MATLAB")):
@@ -66,7 +66,7 @@ def _checked(load: Callable[[], Any], name: str, writer: str) -> Array:
 
 
 def _from_npy(file: Path) -> Array:
-    """Mapping the file checks its size before anything is allocated."""
+    """Read a .npy file by mapping it, which checks its size before anything is allocated."""
     return np.lib.format.open_memmap(file, "r")
 
 
@@ -78,7 +78,7 @@ def _from_npz(file: Path) -> Array:
 
 
 def _from_mat(file: Path) -> Array:
-    """In a process of its own, since one wrong byte can crash SciPy's reader."""
+    """Read a .mat file in a subprocess, since one wrong byte can crash SciPy's reader."""
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
     from scipy.io import loadmat, whosmat

@@ -40,7 +40,7 @@ def shape_of(source: Source) -> Shape:
 def on_rows(
     method: Callable[..., Sequence[Any]], shapes: Sequence[Shape], dtype: Any, *given: Any
 ) -> list[Array]:
-    """A method that gives arrays of these shapes, on any leading axes of x and its other arguments.
+    """Call a method that returns arrays of these shapes, over any leading axes of its arguments.
 
     A row that it refuses gives NaN, as it would in the framework's own arithmetic.
     """
@@ -53,7 +53,7 @@ def on_rows(
         for row, arguments in enumerate(zip(*flat, strict=True)):
             with contextlib.suppress(UndefinedError):
                 if all(np.isfinite(argument).all() for argument in arguments):
-                    for result, own in zip(results, method(*arguments), strict=True):
-                        result[row] = own
+                    for result, value in zip(results, method(*arguments), strict=True):
+                        result[row] = value
     pairs = zip(results, shapes, strict=True)
     return [np.asarray(result, dtype).reshape(batch + shape) for result, shape in pairs]

@@ -50,14 +50,14 @@ def to_jax(source: Source) -> _Function:
 
 
 @dataclass(eq=False)
-class _Call:
+class _HostCall:
     """A method that takes a batch of x, and gives arrays of these shapes for each."""
 
     method: _Function | None  # None if only its transpose can run
     shapes: Sequence[Shape]
     dtype: Any
     jvp: _Function  # from x and its tangent to the results and theirs
-    transpose: "_Call | None" = None  # if it is linear in its second argument
+    transpose: "_HostCall | None" = None  # if it is linear in its second argument
 
     def __call__(self, *arguments: Any) -> Any:
         return _PRIMITIVE.bind(*arguments, call=self)
@@ -76,7 +76,7 @@ _ONLY_REVERSE = (
 )
 
 
-def _by_forward_mode(source: Any) -> _Call:
+def _by_forward_mode(source: Any) -> _HostCall:
     shape, dtype, axis = shape_of(source), getattr(source, "dtype", float), (source.num_params,)
 
     def along(tangent: Any, partials: Any) -> Any:
@@ -94,23 +94,23 @@ def _by_forward_mode(source: Any) -> _Call:
         return results, [along(tangent, higher) for higher in (results[1], *second(x))]
 
     no_third = _refusal("to_jax gives first and second derivatives, but no third")
-    second = _Call(lambda x: [source.hessian(x)], [axis + axis + shape], dtype, no_third)
-    first = _Call(source.value_and_grad, [shape, axis + shape], dtype, of_first)
-    return _Call(lambda x: [source.value(x)], [shape], dtype, of_value)
+    second = _HostCall(lambda x: [source.hessian(x)], [axis + axis + shape], dtype, no_third)
+    first = _HostCall(source.value_and_grad, [shape, axis + shape], dtype, of_first)
+    return _HostCall(lambda x: [source.value(x)], [shape], dtype, of_value)
 
 
-def _by_reverse_mode(source: Any) -> _Call:
+def _by_reverse_mode(source: Any) -> _HostCall:
     shapes, dtype, no_more = (
         [source.shape],
         getattr(source, "dtype", float),
         _refusal(_ONLY_REVERSE),
     )
     # JAX's cotangent of a complex value is the conjugate of tnvm's.
-    vjp = _Call(
+    vjp = _HostCall(
         lambda x, seed: [source.vjp(x, seed.conj())], [(source.num_params,)], float, no_more
     )
-    linear = _Call(None, shapes, dtype, no_more, vjp)
-    value: _Call = _Call(
+    linear = _HostCall(None, shapes, dtype, no_more, vjp)
+    value: _HostCall = _HostCall(
         lambda x: [source.value(x)], shapes, dtype, lambda x, t: (value(x), linear(x, t))
     )
     return value
@@ -119,42 +119,46 @@ def _by_reverse_mode(source: Any) -> _Call:
 # A primitive keeps its derivatives inside `scan` and `lax.map`, where a `custom_jvp` has only one.
 
 
-def _results(x: Any, *_: Any, call: _Call) -> list[Any]:
+def _results(x: Any, *_: Any, call: _HostCall) -> list[Any]:
     dtype = jax.dtypes.canonicalize_dtype(call.dtype)
     return [jax.core.ShapedArray(x.shape[:-1] + shape, dtype) for shape in call.shapes]
 
 
-def _on_host(*arguments: Any, call: _Call) -> list[Any]:
+def _on_host(*arguments: Any, call: _HostCall) -> list[Any]:
     """Numbers travel as 32-bit words. A callback runs on a thread that may not see the caller's
     `with jax.enable_x64(True)`, and there JAX would round them to single precision."""
     if (method := call.method) is None:
         raise InvalidValueError(_ONLY_REVERSE)
-    results, dtypes = _results(*arguments, call=call), [own.dtype for own in arguments]
+    results, dtypes = _results(*arguments, call=call), [argument.dtype for argument in arguments]
     dtype = results[0].dtype
 
     def run(*words: Any) -> list[Any]:
         given = [np.array(w, order="C").view(t)[..., 0] for w, t in zip(words, dtypes, strict=True)]
         found = on_rows(method, call.shapes, dtype, *given)
-        return [np.ascontiguousarray(own[..., None]).view(np.uint32) for own in found]
+        return [np.ascontiguousarray(array[..., None]).view(np.uint32) for array in found]
 
-    types = [jax.ShapeDtypeStruct((*own.shape, dtype.itemsize // 4), np.uint32) for own in results]
-    words = jax.pure_callback(run, types, *[own[..., None].view(np.uint32) for own in arguments])
-    return [own.view(dtype)[..., 0] for own in words]
+    types = [
+        jax.ShapeDtypeStruct((*result.shape, dtype.itemsize // 4), np.uint32) for result in results
+    ]
+    words = jax.pure_callback(
+        run, types, *[argument[..., None].view(np.uint32) for argument in arguments]
+    )
+    return [array.view(dtype)[..., 0] for array in words]
 
 
-def _batched(arguments: Sequence[Any], axes: Sequence[int | None], *, call: _Call) -> Any:
+def _batched(arguments: Sequence[Any], axes: Sequence[int | None], *, call: _HostCall) -> Any:
     pairs = [*zip(arguments, axes, strict=True)]
-    size = next(own.shape[axis] for own, axis in pairs if axis is not None)
+    size = next(array.shape[axis] for array, axis in pairs if axis is not None)
     leading = [
-        jax.numpy.broadcast_to(own, (size, *own.shape))
+        jax.numpy.broadcast_to(array, (size, *array.shape))
         if axis is None
-        else jax.numpy.moveaxis(own, axis, 0)
-        for own, axis in pairs
+        else jax.numpy.moveaxis(array, axis, 0)
+        for array, axis in pairs
     ]
     return call(*leading), [0] * len(call.shapes)
 
 
-def _transposed(seeds: Sequence[Any], x: Any, _: Any, *, call: _Call) -> Any:
+def _transposed(seeds: Sequence[Any], x: Any, _: Any, *, call: _HostCall) -> Any:
     assert call.transpose
     return None, *call.transpose(x, ad.instantiate_zeros(seeds[0]))
 

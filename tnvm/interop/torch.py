@@ -62,8 +62,10 @@ class _OnHost(torch.autograd.Function):  # type: ignore[name-defined]
     @classmethod
     def vmap(cls, info: Any, axes: tuple[Any, ...], source: Source, *tensors: Tensor) -> Any:
         batched = [
-            own.expand(info.batch_size, *own.shape) if axis is None else own.movedim(axis, 0)
-            for own, axis in zip(tensors, axes[1:], strict=True)
+            tensor.expand(info.batch_size, *tensor.shape)
+            if axis is None
+            else tensor.movedim(axis, 0)
+            for tensor, axis in zip(tensors, axes[1:], strict=True)
         ]
         return cls.apply(source, *batched), 0
 
@@ -85,10 +87,10 @@ class _PullBack(_OnHost):
 
     @staticmethod
     def forward(source: Source, x: Tensor, seed: Tensor) -> Tensor:
-        def pull_back(at: Array, own: Array) -> list[Array]:
+        def pull_back(at: Array, weights: Array) -> list[Array]:
             if isinstance(source, Objective):
-                return [source.value_and_grad(at)[1] * own[..., None]]
-            return [source.vjp(at, own)]
+                return [source.value_and_grad(at)[1] * weights[..., None]]
+            return [source.vjp(at, weights)]
 
         return _call(pull_back, [(source.num_params,)], False, x, seed)[0]
 
@@ -103,7 +105,7 @@ class _PullBack(_OnHost):
 
 
 class _Derivatives(_OnHost):
-    """The first and the second, each with the value's axes last and flat."""
+    """The first and second derivatives, each with the value's axes last and flat."""
 
     @staticmethod
     def forward(source: Source, x: Tensor) -> tuple[Tensor, ...]:
@@ -112,8 +114,10 @@ class _Derivatives(_OnHost):
         def both(at: Array) -> list[Array]:
             found = source.value_and_grad(at)[1], source.hessian(at)
             is_first = shape_of(source) and not is_vm
-            moved = [np.moveaxis(own, at.ndim - 1, -1) if is_first else own for own in found]
-            return [own.reshape(at.shape[:-1] + s) for own, s in zip(moved, shapes, strict=True)]
+            moved = [np.moveaxis(array, at.ndim - 1, -1) if is_first else array for array in found]
+            return [
+                array.reshape(at.shape[:-1] + s) for array, s in zip(moved, shapes, strict=True)
+            ]
 
         shapes = [(count, size), (count, count, size)]
         return tuple(_call(both, shapes, is_vm, x))
@@ -124,7 +128,7 @@ class _Derivatives(_OnHost):
 
 
 def _refuse_vectorized(tensor: Tensor) -> None:
-    """The older of PyTorch's two kinds of batch cannot be read as an array."""
+    """Refuse PyTorch's legacy batched tensors, which cannot be read as arrays."""
     if torch._C._functorch.is_legacy_batchedtensor(tensor):
         raise InvalidValueError(
             "to_torch cannot take vectorize=True or is_grads_batched=True; leave that out, or use "
@@ -138,7 +142,8 @@ def _call(
     x = given[0]
     dtype = torch.promote_types(x.dtype, torch.complex64) if is_complex else x.dtype
     arrays = [
-        own.to(torch.promote_types(own.dtype, torch.float32)).numpy(force=True) for own in given
+        tensor.to(torch.promote_types(tensor.dtype, torch.float32)).numpy(force=True)
+        for tensor in given
     ]
     results = on_rows(method, shapes, complex if is_complex else float, *arrays)
     return [torch.from_numpy(result).to(x.device, dtype) for result in results]

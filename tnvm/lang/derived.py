@@ -17,5 +17,5 @@ def dagger(gate: Gate) -> Gate:
 
 @remembered
 def _derived(method: Callable[..., Gate], gate: Gate, name: str, *arguments: Any) -> Gate:
-    """The name is in the key because gates of different names can be equal."""
+    """A cached call of a gate's method. `name` is in the key since equal gates differ in it."""
     return method(gate, *arguments)

@@ -14,13 +14,13 @@ from tnvm.devices.registry import Device, find_device, new_state
 from tnvm.devices.state import State
 from tnvm.errors import DeviceError, InvalidValueError
 from tnvm.lang.listing import listing
-from tnvm.lang.program import Number, Program
+from tnvm.lang.program import Number, TracedProgram
 from tnvm.lang.running import branches
+from tnvm.lang.running.analysis import CountingBackend, StaticAnalysis
 from tnvm.lang.running.chain import Results
-from tnvm.lang.running.interpreter import Interpreter, Machine
+from tnvm.lang.running.interpreter import Backend, Interpreter
 from tnvm.lang.running.pennylane import PennyLaneState, is_pennylane_device
 from tnvm.lang.running.simulation import Simulation
-from tnvm.lang.running.survey import Survey, Tally
 from tnvm.lang.running.unrolling import circuit_of
 from tnvm.lang.tracing.loops import require_callable
 from tnvm.lang.tracing.recording import record
@@ -44,8 +44,8 @@ MAX_SIGNATURES = 64  # the programs that one function keeps
 MAX_REPEATS = 100_000
 
 
-class _Call(NamedTuple):
-    program: Program
+class _Invocation(NamedTuple):
+    program: TracedProgram
     arguments: list[Number]
     returns: Structure
 
@@ -72,7 +72,7 @@ class QJit:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if is_tracing():
-            return self._function(*[own.value for own in self._instance], *args, **kwargs)
+            return self._function(*[fixed.value for fixed in self._instance], *args, **kwargs)
         call = self._prepare(args, kwargs)
         if self._is_qir:
             (results,) = self._results(call, 1)
@@ -103,13 +103,13 @@ class QJit:
         Nothing is simulated unless the operations depend on measurements; then one run is counted.
         """
         call = self._prepare(args, kwargs)
-        survey = Survey(call.program.slots(call.arguments), self._max_repeats)
-        survey.run(call.program.body)
-        if not survey.has_feedback:
-            return survey.tally.counts
-        tally = Tally(self._simulation())
-        self._run(call, tally)
-        return tally.counts
+        analysis = StaticAnalysis(call.program.slots(call.arguments), self._max_repeats)
+        analysis.run(call.program.body)
+        if not analysis.has_feedback:
+            return analysis.usage.counts
+        usage = CountingBackend(self._simulation())
+        self._run(call, usage)
+        return usage.counts
 
     def circuit(self, /, *args: Any, **kwargs: Any) -> Circuit:
         """The program with its loops unrolled. Wires and dits come in the order of their making."""
@@ -128,7 +128,7 @@ class QJit:
         return listing(self._prepare(args, kwargs).program)
 
     def __get__(self, instance: Any, owner: type | None = None) -> "QJit":
-        """As a method, it is traced apart for each instance."""
+        """Bind to an instance. A method is traced separately for each instance."""
         if instance is None or not inspect.isfunction(self._function):
             return self
         bound = object.__new__(QJit)
@@ -146,14 +146,14 @@ class QJit:
     def __repr__(self) -> str:
         return f"<qjit {getattr(self, '__qualname__', 'function')}, on device {self._device}>"
 
-    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
+    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Invocation:
         if is_tracing():
             raise InvalidValueError(
                 "the methods of a qjit function cannot be traced; call the function itself here"
             )
         structure, numbers = flatten((*self._instance, *args, kwargs), "an argument", FixedByValue)
         program, returns = self._record(structure, tuple(map(type, numbers)))
-        return _Call(program, numbers, returns)
+        return _Invocation(program, numbers, returns)
 
     def _new_state(self, radices: tuple[int, ...]) -> State:
         if self._is_pennylane:
@@ -165,12 +165,12 @@ class QJit:
         draw = functools.partial(branches.draw, self._generator)
         return Simulation(self._new_state, draw, draw)
 
-    def _run(self, call: _Call, machine: Machine) -> tuple[Number, ...]:
-        interpreter = Interpreter(call.program.slots(call.arguments), machine, self._max_repeats)
+    def _run(self, call: _Invocation, backend: Backend) -> tuple[Number, ...]:
+        interpreter = Interpreter(call.program.slots(call.arguments), backend, self._max_repeats)
         interpreter.run(call.program.body)
         return tuple(interpreter.read(call.program.results))
 
-    def _results(self, call: _Call, shots: int | None) -> Results:
+    def _results(self, call: _Invocation, shots: int | None) -> Results:
         """The count of each result, or without `shots` its probability."""
         program, arguments, _ = call
         if shots == 0:

@@ -7,7 +7,7 @@ from tnvm.lang import program as ir
 _SHOWN_ENTRIES = 8
 
 
-def listing(program: ir.Program) -> str:
+def listing(program: ir.TracedProgram) -> str:
     printer = _Printer(program)
     arguments = [f"v{slot}: {kind.__name__}" for slot, kind in enumerate(program.arguments)]
     lines = [*printer.block(program.body), f"    return {printer.values(program.results)}".rstrip()]
@@ -21,7 +21,7 @@ def _abridged(items: list[str]) -> str:
 
 
 class _Printer:
-    def __init__(self, program: ir.Program) -> None:
+    def __init__(self, program: ir.TracedProgram) -> None:
         self.constants = program.constants
 
     def value(self, slot: ir.Slot) -> str:
@@ -30,7 +30,7 @@ class _Printer:
     def values(self, slots: Iterable[ir.Slot]) -> str:
         return ", ".join(map(self.value, slots))
 
-    def span(self, span: ir.Span) -> str:
+    def span(self, span: ir.WireSpan) -> str:
         offset, size = self.value(span.offset), self.value(span.size)
         extent = "" if size == "1" else f":{size}" if offset == "0" else f":{offset}+{size}"
         return f"q{span.variable}[{offset}{extent}]"
@@ -53,7 +53,7 @@ class _Printer:
                 yield f"v{result} = [{entries}][{self.value(index)}]"
             case ir.Check(condition):
                 yield f"check {self.value(condition)}"
-            case ir.Allocate(ir.Span(variable, _, size, radix)):
+            case ir.Allocate(ir.WireSpan(variable, _, size, radix)):
                 wires = "qubits" if radix == 2 else f"qudits of radix {radix}"
                 yield f"q{variable} = allocate {self.value(size)} {wires}"
             case ir.Release(span, verify):

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from tnvm.lang.program import Allocate, Block, Instruction, Release, Span, While, blocks_of
+from tnvm.lang.program import Allocate, Block, Instruction, Release, While, WireSpan, blocks_of
 
-_Stack = list[tuple[Span, bool]]  # each variable, and whether it is still live
+_Stack = list[tuple[WireSpan, bool]]  # each variable, and whether it is still live
 
 
 def place_variables(block: Block) -> Block:
@@ -22,7 +22,7 @@ def _place(instruction: Instruction, stacks: dict[int, _Stack]) -> Instruction:
             stacks[span.radix] = [*stack, (span, True)]
             return Allocate(span, stack[-1][0] if stack else None)
         case Release(span):
-            stack = [(own, is_live and own != span) for own, is_live in stacks[span.radix]]
+            stack = [(other, is_live and other != span) for other, is_live in stacks[span.radix]]
             while stack and not stack[-1][1]:
                 stack.pop()
             stacks[span.radix] = stack
@@ -30,5 +30,5 @@ def _place(instruction: Instruction, stacks: dict[int, _Stack]) -> Instruction:
         case While(test, _, body):
             test = _placed(test, stacks)
             return replace(instruction, test=test, body=_placed(body, dict(stacks)))
-    blocks = {name: _placed(own, dict(stacks)) for name, own in blocks_of(instruction).items()}
+    blocks = {name: _placed(block, dict(stacks)) for name, block in blocks_of(instruction).items()}
     return replace(instruction, **blocks) if blocks else instruction  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""`Program`: what tracing gives. Nested instructions over numbered slots of classical values."""
+"""`TracedProgram`: nested instructions over numbered slots of classical values."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Kind = type[bool] | type[int] | type[float]
 Slot = int  # arguments come first; constant k is in slot ~k
 
 
-class Span(NamedTuple):
+class WireSpan(NamedTuple):
     """Neighbouring wires of one variable. Wires of each radix are numbered apart."""
 
     variable: Slot  # holds the number of the variable's first wire
@@ -21,8 +21,8 @@ class Span(NamedTuple):
     radix: int
 
 
-class Control(NamedTuple):
-    span: Span
+class QuantumControl(NamedTuple):
+    span: WireSpan
     state: Slot  # its digits are the active levels, the first wire's least significant
 
 
@@ -71,35 +71,35 @@ class Check:
 class Allocate:
     """Start a variable in |0>, on the wires that follow those of `after`."""
 
-    span: Span
-    after: Span | None = None
+    span: WireSpan
+    after: WireSpan | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Release:
     """End a variable. If `verify`, it must be in |0>; if not, it is reset."""
 
-    span: Span
+    span: WireSpan
     verify: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Apply:
     gate: Gate
-    targets: tuple[Span, ...]  # of one wire each
+    targets: tuple[WireSpan, ...]  # of one wire each
     params: tuple[Slot, ...]
-    controls: tuple[Control, ...]
+    controls: tuple[QuantumControl, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Measure:
     result: Slot  # an integer, the first wire's digit least significant
-    span: Span
+    span: WireSpan
 
 
 @dataclass(frozen=True, slots=True)
 class Reset:
-    span: Span
+    span: WireSpan
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,7 +139,7 @@ Block = tuple[Instruction, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class TracedProgram:
     name: str
     arguments: tuple[Kind, ...]
     constants: tuple[Number, ...]

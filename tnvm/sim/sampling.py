@@ -30,7 +30,7 @@ def split_shots(weights: Array, shots: int, generator: np.random.Generator) -> t
 def split_rows(
     weights: Array, shots: Array, generator: np.random.Generator
 ) -> tuple[Array, Array, Array]:
-    """The same for each row of weights, with its own shots: rows, outcomes and counts, in order."""
+    """`split_shots` for each row of weights and its shots: rows, outcomes and counts, in order."""
     weights, rows = weights / weights.sum(axis=1, keepdims=True), np.arange(len(weights))
     if shots.sum() < weights.size:
         edges, drawn = np.append(0, weights.cumsum()), rows.repeat(shots)
@@ -49,11 +49,17 @@ def sample(
     state: State, wires: tuple[int, ...], shots: int, generator: np.random.Generator
 ) -> Counter[tuple[int, ...]]:
     radices = state.radices
-    own = [radices[wire] for wire in wires]
-    if math.prod(own) <= _CHUNK:
+    measured = [radices[wire] for wire in wires]
+    if math.prod(measured) <= _CHUNK:
         outcomes, counts = split_shots(state.probabilities(wires), shots, generator)
         return Counter(
-            dict(zip(digits_of(outcomes, own, range(len(own))), counts.tolist(), strict=True))
+            dict(
+                zip(
+                    digits_of(outcomes, measured, range(len(measured))),
+                    counts.tolist(),
+                    strict=True,
+                )
+            )
         )
     # Share the shots among chunks of the state first, and then within each chunk.
     leading, chunk = 0, state.size
@@ -71,7 +77,7 @@ def sample(
 
 
 def digits_of(indices: Array, radices: Sequence[int], axes: Sequence[int]) -> list[tuple[int, ...]]:
-    """Some digits of each index."""
+    """The digits on `axes` of each flat index."""
     if not axes:
         return [()] * len(indices)
     digits = np.unravel_index(indices, radices)

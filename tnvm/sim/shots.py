@@ -14,7 +14,7 @@ from tnvm.compiler.graph import Graph
 from tnvm.devices.cpu import CpuState
 from tnvm.devices.marginals import marginals
 from tnvm.devices.state import State
-from tnvm.sim import flocks, sampling
+from tnvm.sim import batches, sampling
 from tnvm.support.checks import Array
 
 Outcome = tuple[list[int], Sequence[int], int]  # dits, the digits of the wires, and a count
@@ -24,7 +24,7 @@ _WIDEST = 1 << 16  # entries in the matrix of one channel
 
 
 class Shots(NamedTuple):
-    """Of a circuit from |0...0>, after which some wires are measured."""
+    """A request for shots of a circuit from |0...0>, after which some wires are measured."""
 
     circuit: Circuit
     x: Array
@@ -33,12 +33,12 @@ class Shots(NamedTuple):
     generator: np.random.Generator
 
     def another(self) -> "Shots":
-        """One shot, which can wait without changing what the generator gives."""
-        own = np.random.default_rng(self.generator.integers(1 << 62))
-        return Shots(self.circuit, self.x.copy(), (), 1, own)
+        """One more shot, with a separate generator so that it can run later."""
+        generator = np.random.default_rng(self.generator.integers(1 << 62))
+        return Shots(self.circuit, self.x.copy(), (), 1, generator)
 
     def density_graph(self) -> Graph | None:
-        """If no channel keeps a record, and the shots would part into many branches."""
+        """The density graph, if no channel keeps a record and the shots would branch widely."""
         circuit, dim = self.circuit, math.prod(self.circuit.radices)
         branches = min(density.count_branches(channels := channels_in(circuit)), self.number)
         if branches < max(_FEW_SHOTS, dim / density.BRANCH_COST) or dim > _LARGEST_MIXED:
@@ -53,22 +53,24 @@ class Shots(NamedTuple):
         rows, columns = density.places_in(graph, range(len(radices)))
         diagonal = evaluation.evolved(graph, self.x, threads)[rows + columns].real.clip(0)
         dits, shots = np.zeros((1, len(self.circuit.dits)), int), np.array([self.number])
-        return self._measured(flocks.Flock(np.sqrt(diagonal + 0j)[None], dits, shots))
+        return self._measured(batches.ShotBatch(np.sqrt(diagonal + 0j)[None], dits, shots))
 
     def by_branches(self, state: State) -> Iterator[Outcome]:
-        """The state is left as the last of them made it."""
-        is_small = isinstance(state, CpuState) and state.size <= flocks.LARGEST_STATE
+        """The outcomes, by following the branches. `state` is left as the last branch made it."""
+        is_small = isinstance(state, CpuState) and state.size <= batches.LARGEST_STATE
         if not is_small or not channels_in(self.circuit):
             yield from self.by_replay(state)
             return
         assert isinstance(state, CpuState)
-        for flock in flocks.Flight(state, self.circuit, self.x, self.generator).flocks(self.number):
-            yield from self._measured(flock)
-        state.reset(flock.states[-1])
+        for batch in batches.BatchRunner(state, self.circuit, self.x, self.generator).batches(
+            self.number
+        ):
+            yield from self._measured(batch)
+        state.reset(batch.states[-1])
 
     def by_replay(self, state: State) -> Iterator[Outcome]:
-        """Each branch runs from the start, so this holds no second state."""
-        branches = [_Branch([], self.number, self.generator)]
+        """The outcomes, by running each branch from the start, which needs no second state."""
+        branches = [_ShotBranch([], self.number, self.generator)]
         while branches:
             branch = branches.pop()
             state.reset()
@@ -77,20 +79,20 @@ class Shots(NamedTuple):
             outcomes = sampling.sample(state, self.wires, branch.shots, self.generator)
             yield from ((dits, digits, count) for digits, count in outcomes.items())
 
-    def _measured(self, flock: flocks.Flock) -> Iterator[Outcome]:
+    def _measured(self, batch: batches.ShotBatch) -> Iterator[Outcome]:
         radices = [self.circuit.radices[wire] for wire in self.wires]
-        weights = marginals(flock.states, self.circuit.radices, self.wires)
-        rows, outcomes, counts = sampling.split_rows(weights, flock.shots, self.generator)
+        weights = marginals(batch.states, self.circuit.radices, self.wires)
+        rows, outcomes, counts = sampling.split_rows(weights, batch.shots, self.generator)
         digits = sampling.digits_of(outcomes, radices, range(len(radices)))
-        return zip(flock.dits[rows].tolist(), digits, counts.tolist(), strict=True)
+        return zip(batch.dits[rows].tolist(), digits, counts.tolist(), strict=True)
 
 
-class _Branch:
-    """Some shots that share their first outcomes. Where they part ways, it notes the forks."""
+class _ShotBranch:
+    """Shots that share their first outcomes. Other outcomes are recorded in `forks`."""
 
     def __init__(self, outcomes: list[int], shots: int, generator: np.random.Generator) -> None:
         self.outcomes, self.shots, self.generator = outcomes, shots, generator
-        self.position, self.forks = 0, list[_Branch]()
+        self.position, self.forks = 0, list[_ShotBranch]()
 
     def choose(self, weights: Array) -> int:
         if self.position == len(self.outcomes):
@@ -98,7 +100,7 @@ class _Branch:
                 a.tolist() for a in sampling.split_shots(weights, self.shots, self.generator)
             )
             for outcome, count in zip(outcomes[1:], counts[1:], strict=True):
-                self.forks.append(_Branch([*self.outcomes, outcome], count, self.generator))
+                self.forks.append(_ShotBranch([*self.outcomes, outcome], count, self.generator))
             self.outcomes.append(outcomes[0])
             self.shots = counts[0]
         self.position += 1

@@ -234,7 +234,7 @@ class Simulator:
 
     @property
     def _state(self) -> State:
-        """Shots from a density matrix leave a branch to be run when the state is needed."""
+        """The current state. After shots from a density matrix, one branch is run to produce it."""
         with self._lock:
             if unfinished := self._unfinished:
                 self._unfinished = None

@@ -28,7 +28,7 @@ def _exchange(builder: Any, verb: str, word: Any) -> Any:
 
 @intrinsic
 def flush_denormals(typing: Any) -> Any:
-    """Returns the earlier mode, which must be given to `restore_mode` before Python runs again."""
+    """Set flush-to-zero. Returns the old mode, for `restore_mode` before Python runs again."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         mode = _exchange(builder, "st", _INT32(0))

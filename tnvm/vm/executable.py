@@ -98,7 +98,7 @@ class Executable(Loaded):
 
     @property
     def nbytes(self) -> int:
-        """Roughly what this and one machine hold."""
+        """The approximate size in bytes of this code and one machine."""
         words = _BYTES_PER_INSTRUCTION * sum(map(len, self._words.values()))
         return self.memory + words + self._encoded.data + 16 * self.code.num_params
 
@@ -120,16 +120,16 @@ def encode(program: Program, numbers: Numbers) -> Encoded:
     def words_of(
         encoding: Encoding, loops: tuple[Loop, ...] = (), accumulate: bool = False
     ) -> Words:
-        is_kernels = bool(encoding.batched and (loops or accumulate))
-        kernel = encoding.batched if is_kernels else encoding.kernel
-        batch = _batch_table(loops, is_kernels)
+        kernel_loops = bool(encoding.batched and (loops or accumulate))
+        kernel = encoding.batched if kernel_loops else encoding.kernel
+        batch = _batch_table(loops, kernel_loops)
         tables.extend((encoding.table, batch))
         scratches.append(encoding.scratch)
         return {
             "kernel": kernel[numbers].address if kernel else 0,
             "table": encoding.table.address,
             "accumulate": accumulate,
-            "turns": loops[-1][0] if loops else 1,
+            "iterations": loops[-1][0] if loops else 1,
             "batch": batch.address,
         }
 
@@ -158,11 +158,11 @@ def _encode_op(op: Op, numbers: Numbers) -> Encoding:
 
 
 @remembered
-def _batch_table(loops: Sequence[Loop], is_kernels: bool) -> Struct:
+def _batch_table(loops: Sequence[Loop], kernel_loops: bool) -> Struct:
     records = [dict(zip(LOOP.fields, loop, strict=False)) for loop in reversed(loops)]
     return BATCH.new(
-        is_one_call=len(loops) <= is_kernels,
-        is_kernels=is_kernels,
+        is_one_call=len(loops) <= kernel_loops,
+        kernel_loops=kernel_loops,
         depth=len(loops),
         loops=LOOP.array(records or [{}]),
     )

@@ -28,7 +28,7 @@ class Traits(NamedTuple):
 
 
 class Fragment:
-    """Verified once. It is immutable, so threads share it. A head is one with no `head`."""
+    """A gate's verified code, or with no `head` a scheme's. Immutable, so threads share it."""
 
     def __init__(
         self,
@@ -104,9 +104,9 @@ def _regions(program: Program) -> dict[int, int]:
 
 
 def _span(program: Program, regions: Mapping[int, int], region: int) -> range:
-    own = [buffer for buffer in regions if regions[buffer] == region]
-    start = min([program.offsets[buffer] for buffer in own], default=0)
-    end = max([program.offsets[buffer] + program.sizes[buffer] for buffer in own], default=0)
+    buffers = [buffer for buffer in regions if regions[buffer] == region]
+    start = min([program.offsets[buffer] for buffer in buffers], default=0)
+    end = max([program.offsets[buffer] + program.sizes[buffer] for buffer in buffers], default=0)
     return range(start, aligned(end))
 
 

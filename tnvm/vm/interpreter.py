@@ -42,21 +42,21 @@ def _addresses(machine: Struct, offset: int) -> tuple[int, int]:
 
 @compiled
 def _run_loops(machine: Struct, instruction: Struct) -> None:
-    batch, inner, outer_turn = instruction.batch, instruction.batch.loops, 0
+    batch, inner, outer_iteration = instruction.batch, instruction.batch.loops, 0
     while not machine.halted:
         out = left = right = 0
-        rest = outer_turn
+        rest = outer_iteration
         for depth in range(1, batch.depth):
             loop = shift(inner, depth)
-            turn, rest = rest % loop.turns, rest // loop.turns
-            out, left = out + turn * loop.out, left + turn * loop.left
-            right += turn * loop.right
+            index, rest = rest % loop.iterations, rest // loop.iterations
+            out, left = out + index * loop.out, left + index * loop.left
+            right += index * loop.right
         if rest:
             break
-        for _ in range(1 if batch.is_kernels else instruction.turns):
+        for _ in range(1 if batch.kernel_loops else instruction.iterations):
             execute(machine, instruction, instruction.kernel, instruction.table, out, left, right)
             out, left, right = out + inner.out, left + inner.left, right + inner.right
-        outer_turn += 1
+        outer_iteration += 1
 
 
 @inlined

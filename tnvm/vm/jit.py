@@ -18,7 +18,7 @@ inlined: Callable[[Callable[..., Any]], Any] = functools.partial(lean.helper, is
 
 # In a signature, these stand for types that follow from the machine's numbers.
 REALS, PLANES = "reals", "planes"
-_BENEATH_ALL = "expr/sincos", "vm/numbers", "vm/pointers", "vm/simd"  # what intrinsics share
+_SHARED_MODULES = "expr/sincos", "vm/numbers", "vm/pointers", "vm/simd"  # what intrinsics share
 
 
 class Entry:
@@ -47,7 +47,7 @@ class Entry:
             reals = numbers.reals
             special = {REALS: reals, PLANES: types.UniTuple(reals, 2)}
             result, *arguments = (special.get(kind, kind) for kind in self.signature)
-            parts = [*_ingredients(self.function, set()), disk.source_digest(*_BENEATH_ALL)]
+            parts = [*_dependencies(self.function, set()), disk.source_digest(*_SHARED_MODULES)]
             key = disk.digest(parts, result, arguments, self._for_python)
             self._codes[numbers] = load_or_compile(
                 key, self._announced, result(*arguments), self._for_python
@@ -66,7 +66,7 @@ def entry(
     return lambda function: Entry(function, signature, numbers, for_python)
 
 
-def _ingredients(function: Any, seen: set[Any]) -> Iterator[Any]:
+def _dependencies(function: Any, seen: set[Any]) -> Iterator[Any]:
     """All that a function's machine code depends on, so that no other edit changes its key."""
     code = function.__code__
     yield code.co_name, code.co_code, code.co_consts, code.co_names
@@ -78,7 +78,7 @@ def _ingredients(function: Any, seen: set[Any]) -> Iterator[Any]:
         elif value not in seen:
             seen.add(value)
             if hasattr(value, "source"):  # a helper
-                yield from _ingredients(value.source, seen)
+                yield from _dependencies(value.source, seen)
             else:  # an intrinsic
                 yield disk.source_digest(value.__module__.removeprefix("tnvm.").replace(".", "/"))
 

@@ -88,11 +88,11 @@ SHARED_CONSTANT_GATES = 64
 
 @entry(INT, LINKER, for_python=True)
 def link(linker: Struct) -> int:
-    """Returns LINKED, after which the constant section must run; or why nothing can run."""
+    """Link the fragments. Returns an error, or LINKED; then the constant section must run."""
     code = linker.code
     if linker.num_gates > linker.max_gates or code.num_params > linker.max_params:
         return NO_ROOM
-    if not _survey(linker) or not _count_reads(linker):
+    if not _assign_offsets(linker) or not _count_reads(linker):
         return MISFIT
     if (
         linker.num_words > linker.max_words
@@ -120,8 +120,8 @@ def link(linker: Struct) -> int:
 
 
 @inlined
-def _survey(linker: Struct) -> bool:
-    """Give each gate its places, and add up the sizes."""
+def _assign_offsets(linker: Struct) -> bool:
+    """Give each gate its offsets, and add up the sizes."""
     parameters = constants = private = temporaries = scratch = work = shared = 0
     length = NUM_SECTIONS  # each has an end
     for k in range(linker.num_gates + 1):
@@ -183,7 +183,7 @@ def _count_reads(linker: Struct) -> bool:
 
 @inlined
 def _assign_rows(linker: Struct) -> None:
-    """A row for each parameter, but for those that only repeat one before them."""
+    """Give a Jacobian row to each parameter, unless it is redundant with an earlier one."""
     code, reaching = linker.code, linker.reaching
     for parameter in range(code.num_params):
         code.rows[parameter] = -1 if linker.drops_repeats and not linker.reads[parameter] else 0
@@ -220,7 +220,7 @@ def _emit(linker: Struct, words: Struct, section: Struct, use: Struct) -> Struct
             parameter = linker.code.parameters[use.parameters + relocation.parameter]
             words.out += (parameter - relocation.parameter) * linker.row_size
         if relocation.loops_over_rows:
-            words.turns = use.rows
+            words.iterations = use.rows
         if relocation.may_accumulate:
             words.accumulate = linker.accumulates
         words = shift(words, 1)

@@ -22,7 +22,7 @@ _ADDRESS = operator.attrgetter("address")
 
 
 class Linker(Loaded):
-    """It takes up to `max_params` parameters. Its other room grows when a structure needs more."""
+    """Links structures of up to `max_params` parameters. Its other buffers grow on demand."""
 
     def __init__(self, head: Fragment, max_params: int, spare_rows: int = 0) -> None:
         self.head, self.numbers, traits = head, head.numbers, head.traits
@@ -102,7 +102,7 @@ class Linker(Loaded):
 
     @property
     def nbytes(self) -> int:
-        """What this and one machine hold."""
+        """The size in bytes of this linker and one machine."""
         return self.memory + self.state.nbytes
 
     @property

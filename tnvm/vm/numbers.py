@@ -74,7 +74,7 @@ def register_of(real: Any) -> Any:
 
 
 def spread(builder: Any, number: Any, lanes: int) -> Any:
-    """A number in every lane. A bundle is so already."""
+    """Broadcast a number to every lane. A bundle is returned as it is."""
     if isinstance(number.type, ir.VectorType):
         return number
     empty, first = ir.VectorType(number.type, lanes)(None), ir.VectorType(ir.IntType(32), lanes)
@@ -163,7 +163,7 @@ def least(typing: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def parity(typing: Any, bits: Any) -> Any:
-    """1 if an odd number of them are set, and else 0."""
+    """1 if an odd number of bits are set, and else 0."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.and_(builder.ctpop(values[0]), values[0].type(1))

@@ -36,7 +36,7 @@ _DATA_FIELD = object.__basicsize__  # NumPy's ABI: the data pointer follows the 
 
 
 class PointerType(types.CPointer):
-    """As an entry's argument, Python passes an array that it has checked."""
+    """A pointer. For an entry's argument, Python passes an array that it has checked."""
 
 
 class StructType(types.Type):
@@ -234,7 +234,7 @@ def call(typing: Any, address: Any, *arguments: Any) -> Any:
 
 @intrinsic
 def ask(typing: Any, address: Any, *arguments: Any) -> Any:
-    """The same for one that returns an integer."""
+    """Call a C function that returns an integer, by its address."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _call_by_address(builder, _INT64, *values)

@@ -104,7 +104,7 @@ def gather(typing: Any, memory: Any, offsets: Any) -> Any:
     def describe(builder: Any, memory: Any, table: Any) -> Any:
         places = [_places(builder, memory, at) for at in _offsets(builder, table, vector.lanes)]
         by_part = zip(*places, strict=True)
-        return [_packed(builder, vector.register, [*map(builder.load, own)]) for own in by_part]
+        return [_packed(builder, vector.register, [*map(builder.load, part)]) for part in by_part]
 
     return vector(memory, INTS), _primitive(describe)
 

@@ -25,7 +25,7 @@ from tnvm.vm.words import MACHINE
 
 OK, BAD_PARAMETER, BAD_RESULT = range(3)
 WORK_FOR_A_THREAD = 4_000_000  # less work than this is done before a thread has woken
-WORK_IN_A_CALL = 1 << 30  # so that Ctrl-C is heard during a long batch
+WORK_IN_A_CALL = 1 << 30  # so that Ctrl-C gets through during a long batch
 LEAST_BATCH_IN_LANES = 32  # points; fewer would not repay linking the code again
 
 PORT = StructType("Port", start=INT, count=INT, size=INT, offsets=INTS)  # of rows; -1 is zeros
@@ -76,7 +76,7 @@ def evaluate(
 def evaluate_in_lanes(
     job: Struct, x: Pointer, values: Pointer, _: Pointer, start: int, stop: int
 ) -> int:
-    """The same for the value alone, with a point in each lane."""
+    """`evaluate` for the value alone, with a point in each lane."""
     machine, count, size, lanes = job.machine, job.machine.code.num_params, job.first.size, width(x)
     if not all_finite(shift(x, start * count), (stop - start) * count):
         return BAD_PARAMETER

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def linked_program(linker: "Linker") -> Program:
-    reader, head = _Reader(linker), linker.head
+    reader, head = _WordReader(linker), linker.head
     uses = linker.state.held["uses"]
     gates = [*enumerate(linker.fragments, 1)]
     sections: dict[str, list[Instruction]] = {}
@@ -48,7 +48,7 @@ def linked_program(linker: "Linker") -> Program:
     )
 
 
-class _Reader:
+class _WordReader:
     def __init__(self, linker: "Linker") -> None:
         self.linker, words = linker, linker.state.held["words"]
         self.words = (dict(zip(words.dtype.names, row, strict=True)) for row in words.tolist())
@@ -67,9 +67,9 @@ class _Reader:
             words = next(self.words)
             places = zip(operands, map(words.get, OPERANDS), strict=False)
             refs = tuple([self._ref(fragment, use, ref, at) for ref, at in places])
-            loops = (*loops[:-1], (words["turns"], *loops[-1][1:])) if loops else ()
+            loops = (*loops[:-1], (words["iterations"], *loops[-1][1:])) if loops else ()
             renumbered = self._renumbered(op, words["parameters"], words["constants"])
-            if renumbered and words["turns"]:
+            if renumbered and words["iterations"]:
                 yield Instruction(renumbered, refs, loops, bool(words["accumulate"]))
 
     def _ref(self, fragment: Fragment, use: int, ref: Ref, at: Any) -> Ref:

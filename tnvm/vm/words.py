@@ -8,11 +8,11 @@ from tnvm.vm.numbers import ALL_NUMBERS, Numbers
 from tnvm.vm.pointers import DOUBLES, INT, INTS, VOID, Struct, StructType
 
 # Steps and offsets count elements of the arena.
-LOOP = StructType("Loop", turns=INT, out=INT, left=INT, right=INT)
+LOOP = StructType("Loop", iterations=INT, out=INT, left=INT, right=INT)
 BATCH = StructType(
     "Batch",
     is_one_call=INT,  # whether the interpreter has no loop to run
-    is_kernels=INT,  # whether the kernel runs the innermost loop itself
+    kernel_loops=INT,  # whether the kernel runs the innermost loop itself
     depth=INT,
     loops=LOOP,  # from the innermost out
 )
@@ -24,7 +24,7 @@ INSTRUCTION = StructType(
     left=INT,
     right=INT,
     accumulate=INT,
-    turns=INT,  # of the innermost loop
+    iterations=INT,  # of the innermost loop
     batch=BATCH,
     # Where the numbers in the op count from, in the code's `parameters` and `constants`.
     parameters=INT,
@@ -62,8 +62,8 @@ class Encoding(NamedTuple):
     kernel: Entry | None
     table: Struct
     scratch: int = 0  # complex elements that the kernel may use for itself
-    # A turn can take less time than reading the table. So an op may have a second kernel, which
-    # runs the innermost loop itself, and then the first need neither loop nor accumulate.
+    # An iteration can take less time than reading the table. So an op may have a second kernel to
+    # run the innermost loop itself, and then the first need neither loop nor accumulate.
     batched: Entry | None = None
 
 

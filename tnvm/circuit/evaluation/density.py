@@ -48,7 +48,10 @@ def density_if_cheaper(
     operations: Sequence[Operation],
     indices: Indices,
 ) -> Graph | None:
-    """Than the branches. It is also the one with a gradient where a free probability is 0."""
+    """The density graph, if it costs less than the branches or has free probabilities.
+
+    Branches have no gradient where a free probability is 0.
+    """
     dim = math.prod(radices)
     most = max(BRANCH_COST * count_branches(operations) * dim, _ALWAYS_CHEAP)
     size, is_preferred = (
@@ -69,7 +72,7 @@ def density_if_cheaper(
 
 
 def widest_doubled(operations: Iterable[Operation]) -> int:
-    """The most entries in the matrix of one channel."""
+    """The number of entries in the largest superoperator among the channels."""
     return max([math.prod(o.gate.radices) ** 4 for o in operations if is_branching(o.gate)] or [1])
 
 
@@ -93,8 +96,8 @@ def places_in(graph: Graph, wires: Sequence[int]) -> tuple[Array, Array]:
     """Entry (j, k) on these wires is at `rows[j] + columns[k]`, with the rest at 0."""
     radices, sides = radices_of(graph), [np.zeros(1, np.int64)] * 2
     for wire in wires:
-        for side, own in enumerate((2 * wire, 2 * wire + 1)):
-            steps = np.arange(radices[own]) * math.prod(radices[own + 1 :])
+        for side, axis in enumerate((2 * wire, 2 * wire + 1)):
+            steps = np.arange(radices[axis]) * math.prod(radices[axis + 1 :])
             sides[side] = np.add.outer(sides[side], steps).ravel()
     return sides[0], sides[1]
 
@@ -108,18 +111,20 @@ class _Lowering:
     def chain(self, operations: Sequence[Operation]) -> Chain:
         for operation, (is_read, last) in zip(operations, _uses_of_dits(operations), strict=True):
             when, dit = operation.when, operation.dit if is_read else None
-            if any(value for own, value in when.items() if own not in self._slots):
+            if any(value for read, value in when.items() if read not in self._slots):
                 self._release(last - {dit})  # that dit is still 0, so it never acts
                 continue
             record = None if dit is None else self._slot_for(dit)
-            condition = {self._slots[own]: v for own, v in when.items() if own in self._slots}
-            self._factors += [self._under(condition, f) for f in self._of(operation, record)]
+            condition = {self._slots[read]: v for read, v in when.items() if read in self._slots}
+            self._factors += [
+                self._conditioned(condition, f) for f in self._factors_of(operation, record)
+            ]
             self._release(last)
             if dit is not None and record is not None:
                 self._slots[dit] = record
         return Chain(tuple(self._radices), tuple(self._factors), is_unitary=False)
 
-    def _of(self, operation: Operation, record: int | None) -> list[Factor]:
+    def _factors_of(self, operation: Operation, record: int | None) -> list[Factor]:
         gate, wires, params, *_ = operation
         rows, columns = ([2 * wire + side for wire in wires] for side in (0, 1))
         if isinstance(gate, Gate):
@@ -135,14 +140,14 @@ class _Lowering:
             64 * math.prod([self._radices[w] for w in on]) ** 2, f"{gate.name}, doubled,"
         )
         if all(type(value) is float for value in params):
-            return [f._replace(wires=on) for f in _fixed(gate, params, outcomes)]
+            return [f._replace(wires=on) for f in _fixed_factors(gate, params, outcomes)]
         return [
             Factor(*leaf_of(tensor, params, self._indices), on, levels)
-            for tensor, _, _, levels in _free(gate._tensor, outcomes)
+            for tensor, _, _, levels in _symbolic_factors(gate._tensor, outcomes)
         ]
 
     def _slot_for(self, dit: int) -> int:
-        """A new one. It starts with the dit's old value, which a conditioned write may leave."""
+        """A new wire for a dit. It gets the old value, which a conditioned write may keep."""
         radix = self._dits[dit]
         if not self._free[radix]:
             self._free[radix].append(len(self._radices))
@@ -159,7 +164,7 @@ class _Lowering:
             self._factors.append(constant_factor(np.eye(radix, 1) * np.ones(radix), (slot,)))
             self._free[radix].append(slot)
 
-    def _under(self, condition: Mapping[int, int], factor: Factor) -> Factor:
+    def _conditioned(self, condition: Mapping[int, int], factor: Factor) -> Factor:
         if not condition:
             return factor
         span, joint = math.prod([self._radices[wire] for wire in factor.wires]), 0
@@ -170,7 +175,7 @@ class _Lowering:
 
 
 def _uses_of_dits(operations: Sequence[Operation]) -> list[tuple[bool, set[int]]]:
-    """For each: whether what it writes is ever read, and the dits that it is the last to read."""
+    """For each operation: whether its outcome is ever read, and the dits that it reads last."""
     live, uses = set[int](), list[tuple[bool, set[int]]]()
     for *_, when, dit in reversed(operations):
         is_read, read = dit in live, set(when)
@@ -189,25 +194,25 @@ def _conjugate(matrix: AnyTensor) -> AnyTensor:
 
 
 @remembered
-def _fixed(channel: Channel, values: tuple[float, ...], outcomes: int) -> list[Factor]:
+def _fixed_factors(channel: Channel, values: tuple[float, ...], outcomes: int) -> list[Factor]:
     operators = channel.kraus(values)
-    matrix = _doubled(outcomes, operators, operators.conj())
+    matrix = _superoperator(outcomes, operators, operators.conj())
     matrix[np.abs(matrix) < _NEGLIGIBLE] = 0
     return _blocks(Constant(matrix))
 
 
 @remembered
-def _free(stack: Symbolic, outcomes: int) -> list[Factor]:
+def _symbolic_factors(stack: Symbolic, outcomes: int) -> list[Factor]:
     def build() -> Symbolic:
         from tnvm.expr import symbolic
 
-        return symbolic.squared(stack, functools.partial(_doubled, outcomes), _NEGLIGIBLE)
+        return symbolic.squared(stack, functools.partial(_superoperator, outcomes), _NEGLIGIBLE)
 
     return _blocks(stored(f"{stack.key}, doubled, with {outcomes} outcomes", build))
 
 
-def _doubled(outcomes: int, left: Array, right: Array) -> Array:
-    """The sum of K x conj(K). With a record, each term sets that, whatever it held."""
+def _superoperator(outcomes: int, left: Array, right: Array) -> Array:
+    """The superoperator, sum(K x conj(K)). With `outcomes`, term k also sets a record wire to k."""
     count, rows, side = left.shape
     matrix = np.zeros((outcomes or 1, side, side, outcomes or 1, side, side), complex)
     if outcomes:
@@ -218,7 +223,7 @@ def _doubled(outcomes: int, left: Array, right: Array) -> Array:
 
 
 def _blocks(matrix: Any) -> list[Factor]:
-    """A large one, as factors on the sets of levels that it keeps apart."""
+    """A matrix as factors. A large one is split into its diagonal blocks."""
     factors = [Factor(matrix, (), (), None)]
     if matrix.shape[0] > _WHOLE:
         from scipy.sparse.csgraph import connected_components
@@ -229,4 +234,4 @@ def _blocks(matrix: Any) -> list[Factor]:
         sets = [np.flatnonzero(labels == label) for label in np.unique(labels[~is_alone])]
         sets += [alone[start : start + _WHOLE] for start in range(0, len(alone), _WHOLE)]
         factors = [Factor(matrix.take(np.ix_(s, s)), (), (), tuple(s.tolist())) for s in sets]
-    return [own for factor in factors for own in trimmed(factor)]
+    return [block for factor in factors for block in trimmed(factor)]

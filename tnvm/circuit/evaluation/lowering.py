@@ -18,7 +18,7 @@ from tnvm.circuit.operation import ALWAYS, Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value, affine_form
 from tnvm.compiler.graph import Chain, Contraction, Factor, Graph, Leaf, Part, Structure, part_of
 from tnvm.expr.tensor import ONE, PARAMETER, ZERO, AnyTensor, Constant, Symbolic
-from tnvm.expr.waves import TURN
+from tnvm.expr.waves import PHASE_FACTOR
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 from tnvm.support.recent import remembered
@@ -28,7 +28,7 @@ Indices = Mapping[Value, int]  # of the free parameters
 _PLACED = operator.attrgetter("gate._part", "wires")
 _MAX_FREED = 8  # numbers in an expression; each costs a symbolic derivative
 # The global phase, as a gate on no wires.
-_PHASE = part_of((Factor(TURN, (0,), (), None),), 1)
+_PHASE = part_of((Factor(PHASE_FACTOR, (0,), (), None),), 1)
 
 
 def placed_factors(
@@ -46,10 +46,10 @@ def _part_and_arguments(
         return gate._part, arguments
     factors, arguments = [], []
     for factor in gate._part.placed(gate._all_wires(), params):
-        tensor, own = leaf_of(factor.tensor, factor.arguments, indices)  # type: ignore[arg-type]
-        positions = tuple(range(len(arguments), len(arguments) + len(own)))
+        tensor, leaf_arguments = leaf_of(factor.tensor, factor.arguments, indices)  # type: ignore[arg-type]
+        positions = tuple(range(len(arguments), len(arguments) + len(leaf_arguments)))
         factors.append(factor._replace(tensor=tensor, arguments=positions))
-        arguments += own
+        arguments += leaf_arguments
     return part_of(tuple(factors), len(arguments)), arguments
 
 
@@ -117,22 +117,22 @@ def unitary_graph(
             continue
         part, arguments = _part_and_arguments(gate, params, indices)
         numbers = {place: number for number, place in enumerate(parameters_of(arguments))}
-        own, first = list[int | Mapped](), len(constants)
+        mapped, first = list[int | Mapped](), len(constants)
         for argument in arguments:
             if isinstance(argument, Affine):
                 read = tuple([numbers[place] for place in argument.parameters])
-                own.append(Mapped(len(constants) - first, read))
+                mapped.append(Mapped(len(constants) - first, read))
                 constants += argument.coefficients
             else:
-                own.append(numbers[argument])
-        placements.append((part, wires, tuple(own)))
+                mapped.append(numbers[argument])
+        placements.append((part, wires, tuple(mapped)))
         parameters += numbers
     structure = Structure(radices, tuple(placements), tuple(parameters), tuple(constants))
     return Graph(structure, (math.prod(radices),) * 2, len(indices))
 
 
 def template_graph(radices: tuple[int, ...], operations: Sequence[Operation], count: int) -> Graph:
-    """The same, at once, for gates whose parameters are all fresh and in order."""
+    """A fast `unitary_graph`, for gates whose parameters are all fresh and in order."""
     structure = Structure(radices, tuple(map(_PLACED, operations)), None)
     return Graph(structure, (math.prod(radices),) * 2, count)
 
@@ -288,7 +288,7 @@ class _Network:
 
 
 def _or_idle(stack: AnyTensor) -> AnyTensor:
-    """A channel that does nothing and reports outcome 0, stacked in front of this one."""
+    """A stack of two channels: one that does nothing and reports outcome 0, and then this one."""
     idle = np.zeros(stack.shape, int)
     idle[0] = np.eye(stack.shape[1])
     if isinstance(stack, Constant):

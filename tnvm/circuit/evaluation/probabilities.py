@@ -1,4 +1,4 @@
-"""Refuse values at which a channel is none, as a probability outside [0, 1] is.
+"""Refuse parameter values that make a channel invalid, such as a probability outside [0, 1].
 
 Its operators are NaN there, but a result need not depend on those entries, nor on that channel.
 """
@@ -29,7 +29,7 @@ def check_fixed(operations: Iterable[Operation]) -> None:
 
 
 def checked(circuit: Contents, x: Array) -> Array:
-    """`x`, which is a point or a batch, if the circuit's channels are defined there."""
+    """Return `x`, a point or a batch, or raise if one of the channels is undefined there."""
     if not channels_in(circuit) or not (vm := derived(circuit, "roots", lambda: _roots(circuit))):
         return x
     try:

@@ -30,7 +30,7 @@ _IMPOSSIBLE = 1e-26  # a probability that rounding can account for
 def for_each(
     function: Callable[[Array], Array], x: Array, shape: tuple[int, ...], dtype: type = float
 ) -> Array:
-    """A function of one point, at a checked `x` or at each row of a batch."""
+    """Apply a function of one point to a checked `x`, or to each row of a batch."""
     if x.ndim == 1:
         return function(x)
     require_memory(
@@ -65,7 +65,7 @@ def state_of(circuit: Contents, x: object) -> Array:
 def one_branch(
     circuit: Contents, x: Array, choose: trajectory.Choose, start: Array | None = None
 ) -> Array:
-    """The state of the wires that remain."""
+    """The final state of the remaining wires, along the branch that `choose` picks."""
     state = CpuState(circuit.radices, COMPLEX128, as_threads(None))
     if start is not None:
         state.reset(start)
@@ -100,7 +100,7 @@ def density_of(circuit: Contents, x: object) -> Array:
 
 
 def evolved(graph: Graph, x: Array, threads: int | None = None) -> Array:
-    """What a density graph makes, flat."""
+    """The flat density matrix that a density graph gives from |0...0>."""
     state = CpuState(density.radices_of(graph), COMPLEX128, as_threads(threads))
     state.evolve(graph, x)
     return state.amplitudes

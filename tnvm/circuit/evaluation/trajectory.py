@@ -1,4 +1,4 @@
-"""Take a state along one branch of a circuit: unitary stretches, with channels between them."""
+"""Take a state along one branch of a circuit: unitary segments, with channels between them."""
 
 import functools
 import itertools
@@ -27,54 +27,56 @@ _ROUNDING = 8  # machine epsilons, below which a probability may be a cancelled 
 _EXACT = 1e-14
 
 
-class Stretch(NamedTuple):
+class UnitarySegment(NamedTuple):
     when: Mapping[int, int]
     graph: Graph
 
 
-class Operators:
-    """A channel's, at some values. One that ends its wires leaves them in |0>."""
+class KrausOperators:
+    """A channel's Kraus operators at fixed values. One that ends its wires leaves them in |0>."""
 
     def __init__(self, stack: Array) -> None:
         side = stack.shape[2]
         self.stack = np.zeros((len(stack), side, side), complex)
         self.stack[:, : stack.shape[1]] = stack
         self.effects = self.stack.conj().transpose(0, 2, 1) @ self.stack
-        self.largest = np.linalg.norm(self.stack, 2, axis=(1, 2)) ** 2  # that a probability can be
+        self.largest = np.linalg.norm(self.stack, 2, axis=(1, 2)) ** 2  # bounds each probability
         self.nbytes, diagonals = 2 * self.stack.nbytes, self.effects.diagonal(0, 1, 2).real
 
-        def are(matrices: Array, diagonals: Array, scales: Array) -> Array:
+        def are_diagonal(matrices: Array, diagonals: Array, scales: Array) -> Array:
             gaps = np.abs(matrices - diagonals[..., None] * np.eye(side)).max(axis=(1, 2))
             return np.asarray(gaps <= _EXACT * scales)
 
         # Most noise does not look at the state, or only at the probabilities of its levels.
-        is_mixture = are(self.effects, self.largest[:, None], self.largest).all()
+        is_mixture = are_diagonal(self.effects, self.largest[:, None], self.largest).all()
         self.fixed_weights = self.largest if is_mixture else None
         self.diagonal_effects = (
-            diagonals if are(self.effects, diagonals, self.largest).all() else None
+            diagonals if are_diagonal(self.effects, diagonals, self.largest).all() else None
         )
-        self.is_idle = are(self.stack, np.sqrt(self.largest)[:, None], np.sqrt(self.largest))
+        self.is_idle = are_diagonal(
+            self.stack, np.sqrt(self.largest)[:, None], np.sqrt(self.largest)
+        )
 
     def graph(self, outcome: int, radices: tuple[int, ...], wires: tuple[int, ...]) -> Graph:
-        """Of an operator, with a norm of 1."""
+        """The graph of one Kraus operator, scaled to a norm of 1."""
         return _graph(self, outcome, radices, wires)
 
 
 @remembered
 def _graph(
-    operators: Operators, outcome: int, radices: tuple[int, ...], wires: tuple[int, ...]
+    operators: KrausOperators, outcome: int, radices: tuple[int, ...], wires: tuple[int, ...]
 ) -> Graph:
     matrix = operators.stack[outcome] / math.sqrt(operators.largest[outcome] or 1)
     return Graph.of_chain(radices, [constant_factor(matrix, wires)], 0)
 
 
 @remembered
-def _operators(channel: Channel, values: tuple[Value, ...]) -> Operators:
-    return Operators(channel.kraus(values))
+def _operators(channel: Channel, values: tuple[Value, ...]) -> KrausOperators:
+    return KrausOperators(channel.kraus(values))
 
 
-def operators_at(circuit: Contents, x: Array) -> Callable[[Operation], Operators]:
-    """It gives those of any of the circuit's channels."""
+def operators_at(circuit: Contents, x: Array) -> Callable[[Operation], KrausOperators]:
+    """A function from a channel operation of the circuit to its Kraus operators at `x`."""
 
     @functools.cache
     def values() -> dict[Parameter, Value]:
@@ -89,7 +91,7 @@ def follow(state: State, circuit: Contents, x: Array, choose: Choose) -> list[in
     for part in parts_of(circuit):
         if part.when is not ALWAYS and any(dits[dit] != value for dit, value in part.when.items()):
             continue
-        if isinstance(part, Stretch):
+        if isinstance(part, UnitarySegment):
             state.evolve(part.graph, x)
             continue
         kind = builtin_kind(part.gate)
@@ -103,7 +105,7 @@ def follow(state: State, circuit: Contents, x: Array, choose: Choose) -> list[in
 
 
 def apply_channel(
-    state: State, operators: Operators, wires: tuple[int, ...], choose: Choose
+    state: State, operators: KrausOperators, wires: tuple[int, ...], choose: Choose
 ) -> int:
     if operators.fixed_weights is not None:
         if not operators.is_idle[outcome := choose(operators.fixed_weights)]:
@@ -131,13 +133,13 @@ def lowering_to_zero(radices: tuple[int, ...], wire: int, level: int) -> Graph:
     return Graph.of_chain(radices, [Factor(EXCHANGE, (), (wire,), (0, level))], 0)
 
 
-def parts_of(circuit: Contents) -> list[Stretch | Operation]:
-    return derived(circuit, "stretches", lambda: _parts(circuit))
+def parts_of(circuit: Contents) -> list[UnitarySegment | Operation]:
+    return derived(circuit, "segments", lambda: _parts(circuit))
 
 
-def _parts(circuit: Contents) -> list[Stretch | Operation]:
+def _parts(circuit: Contents) -> list[UnitarySegment | Operation]:
     radices, indices = circuit.radices, indices_of(circuit)
-    parts: list[Stretch | Operation] = []
+    parts: list[UnitarySegment | Operation] = []
     phase = circuit.global_phase
     for (is_channel, when), run in itertools.groupby(
         circuit, lambda o: (type(o.gate) is Channel, o.when)
@@ -146,8 +148,12 @@ def _parts(circuit: Contents) -> list[Stretch | Operation]:
             parts += run
             continue
         operations = [operation._replace(when=ALWAYS) for operation in run]
-        own_phase, phase = (0.0, phase) if when else (phase, 0.0)
-        parts.append(Stretch(when, lowering.unitary_graph(radices, operations, indices, own_phase)))
+        segment_phase, phase = (0.0, phase) if when else (phase, 0.0)
+        parts.append(
+            UnitarySegment(
+                when, lowering.unitary_graph(radices, operations, indices, segment_phase)
+            )
+        )
     if phase:
-        parts.append(Stretch(ALWAYS, lowering.unitary_graph(radices, (), indices, phase)))
+        parts.append(UnitarySegment(ALWAYS, lowering.unitary_graph(radices, (), indices, phase)))
     return parts

@@ -37,7 +37,7 @@ class Channel(Definition):
     __slots__ = ()
 
     def __call__(self, *values: object) -> Self:
-        """Itself, so that `channels.bit_flip()` can be written as `channels.depolarizing()` is."""
+        """Return the channel itself, so that `bit_flip()` can be written like `depolarizing()`."""
         if values:
             raise InvalidTypeError(
                 f"a channel gets its values in a circuit: append({self._name}, wires, [p])"
@@ -46,8 +46,8 @@ class Channel(Definition):
 
     @property
     def _tensor(self) -> AnyTensor:
-        own = self._content
-        return own.built() if isinstance(own, _BuiltIn) else guarded(own)
+        content = self._content
+        return content.built() if isinstance(content, _BuiltIn) else guarded(content)
 
     @property
     def num_operators(self) -> int:
@@ -88,7 +88,7 @@ class Channel(Definition):
 
 
 class _BuiltIn(NamedTuple):
-    """A simulator needs no operators for these, and on a large wire they would not fit."""
+    """A built-in channel whose operators are built on demand, since a large radix has no room."""
 
     name: str
     radix: int
@@ -108,12 +108,12 @@ class _BuiltIn(NamedTuple):
 @remembered
 def builtin_channel(name: str, radix: int) -> Channel:
     """One of "measure", "discard" (a measurement that ends the wire), "reset" and "initialize"."""
-    own = _BuiltIn(kind_named(name) or name, radix)
-    return Channel._of(name, (radix,), 0, own.built() if radix <= _LARGEST_BUILT else own)
+    builtin = _BuiltIn(kind_named(name) or name, radix)
+    return Channel._of(name, (radix,), 0, builtin.built() if radix <= _LARGEST_BUILT else builtin)
 
 
 def is_branching(definition: Definition) -> bool:
-    """Whether it is a channel, other than the start of a wire, which is |0> already."""
+    """Whether this is a channel other than "initialize", which has nothing to do."""
     return isinstance(definition, Channel) and not starts_wires(definition)
 
 
@@ -131,12 +131,12 @@ def kind_named(name: str) -> str | None:
 
 
 def is_bounded(channel: Channel) -> bool:
-    """Whether it is a channel only at some values, as one of probabilities is."""
+    """Whether the channel is valid only on a range of its parameters, as with probabilities."""
     return channel._num_params > 0 and channel._tensor != channel._content
 
 
 def ranges_of(channel: Channel) -> list[tuple[float, float]]:
-    """For each parameter, with the others at 0: whether it ends at 0, and whether at 1."""
+    """The valid range of each parameter, with the others at 0. Only ends at 0 and 1 are found."""
 
     def ends(unit: Array, edge: float, beyond: float) -> bool:
         inside, outside = (channel._tensor.evaluate((p * unit).tolist()) for p in (edge, beyond))

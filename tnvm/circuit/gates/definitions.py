@@ -88,11 +88,11 @@ class Definition:
 
     @property
     def label(self) -> str | None:
-        """Qiskit's label, or Cirq's tag. `==` ignores it, and `optimize` leaves such a gate be."""
+        """Qiskit's label, or Cirq's tag. `==` ignores it, and `optimize` keeps a labelled gate."""
         return self._label
 
     def with_label(self, label: str | None) -> Self:
-        """The same, with this label or with none."""
+        """A copy with this label, or with none."""
         labelled = self._of(self._name, self._radices, self._num_params, self._content)
         labelled._label = as_label(label)
         return labelled
@@ -149,13 +149,13 @@ def radices_for(dim: int, radices: Any) -> tuple[int, ...]:
 
 
 def as_isometry(tensor: AnyTensor, complaint: str) -> AnyTensor:
-    """A tensor whose last axis is orthonormal. A symbolic one is tried at a few fixed points."""
+    """The tensor, checked to be an isometry. A symbolic one is tested at a few fixed points."""
     if isinstance(tensor, Constant):
         columns = tensor.shape[-1]
         # A weak channel that lacks its sqrt(1 - p) is off by no more than a rounded one.
         limit = rounding_limit(columns) if len(tensor.shape) == 2 else ROUNDED
-        mended = nearest_isometry(tensor.array.reshape(-1, columns), complaint, limit)
-        return Constant(mended.reshape(tensor.shape))
+        nearest = nearest_isometry(tensor.array.reshape(-1, columns), complaint, limit)
+        return Constant(nearest.reshape(tensor.shape))
     if (fault := _fault_anywhere(tensor)) and (len(tensor.shape) == 2 or _fails_at_roots(tensor)):
         raise InvalidValueError(
             f"{complaint}: {fault}; it must hold for all real values"
@@ -167,14 +167,14 @@ def as_isometry(tensor: AnyTensor, complaint: str) -> AnyTensor:
 
 @remembered
 def guarded(stack: AnyTensor) -> AnyTensor:
-    """A channel's operators, which are NaN wherever a root would spoil their trace."""
+    """A channel's operators, made NaN wherever a root of a negative would spoil their trace."""
     if isinstance(stack, Constant) or (rooted := stack.with_real_roots()) == stack:
         return stack
     return rooted if _fault_anywhere(stack) else stack
 
 
 def _fails_at_roots(stack: Symbolic) -> bool:
-    """Unless it has roots, they are real somewhere, and it holds wherever they are."""
+    """Whether the stack has no roots, or is not trace-preserving where its roots are real."""
     if (rooted := stack.with_real_roots()) == stack:
         return True
     count = stack.num_params

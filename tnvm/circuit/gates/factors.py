@@ -31,23 +31,25 @@ def trimmed(factor: Factor) -> tuple[Factor, ...]:
 def bound(
     factor: Factor, values: Mapping[int, float], places: Mapping[int, int]
 ) -> tuple[Factor, ...]:
-    """With `values` for some of the gate's parameters, and new `places` for the others."""
-    tensor, own = factor.tensor, [k for a in factor.arguments for k in parameters_of([a])]
-    arguments = tuple([places[k] for k in own if k in places])
-    if len(arguments) == len(own):
+    """The factor with `values` bound, and its other parameters renumbered by `places`."""
+    tensor, parameters = factor.tensor, [k for a in factor.arguments for k in parameters_of([a])]
+    arguments = tuple([places[k] for k in parameters if k in places])
+    if len(arguments) == len(parameters):
         return (factor._replace(arguments=arguments),)
     assert isinstance(tensor, Symbolic)
     if arguments:
         from tnvm.expr import symbolic
 
-        tensor = symbolic.with_values(tensor, [values.get(k) for k in own])
+        tensor = symbolic.with_values(tensor, [values.get(k) for k in parameters])
     else:
-        tensor = Constant(as_array(tensor.evaluate([values[k] for k in own]), "the bound matrix"))
+        tensor = Constant(
+            as_array(tensor.evaluate([values[k] for k in parameters]), "the bound matrix")
+        )
     return trimmed(factor._replace(tensor=tensor, arguments=arguments))
 
 
 def principal_power(unitary: Array, exponent: float) -> Array:
-    """Each eigenvalue's angle is taken in (-pi, pi]."""
+    """A power of a unitary, with each eigenvalue's angle taken in (-pi, pi]."""
     if exponent.is_integer() and abs(exponent) <= _MULTIPLIED_OUT:
         base = unitary if exponent > 0 else unitary.conj().T
         return np.linalg.matrix_power(base, abs(int(exponent)))

@@ -114,7 +114,13 @@ class Gate(Definition):
         places = dict(zip([k for k in range(len(given)) if k not in fixed], itertools.count()))
         shown = ",".join([f"{fixed[k]:.4g}" if k in fixed else "_" for k in range(len(given))])
         name = f"{self._name}({shown if len(shown) <= _LONGEST_NAME else '...'})"
-        factors = tuple([own for factor in self._factors for own in bound(factor, fixed, places)])
+        factors = tuple(
+            [
+                bound_factor
+                for factor in self._factors
+                for bound_factor in bound(factor, fixed, places)
+            ]
+        )
         return Gate._of(name, self._radices, len(places), factors)._multiplied_out()
 
     def power(self, k: float) -> "Gate":
@@ -177,21 +183,23 @@ class Gate(Definition):
         rows_in_all = combinations * sum(factor.tensor.shape[0] for factor in self._factors)
         require_memory(50 * rows_in_all, "the table of this gate's levels")
         joint = [0]
-        for radix, own in zip(controls, active, strict=True):
-            joint = [index * radix + level for index, level in itertools.product(joint, own)]
-        own_wires = tuple(range(len(controls)))
+        for radix, active_levels in zip(controls, active, strict=True):
+            joint = [
+                index * radix + level for index, level in itertools.product(joint, active_levels)
+            ]
+        control_wires = tuple(range(len(controls)))
         factors = []
         for factor in self._moved(0, len(controls)):
             span = math.prod(self._radices[wire - len(controls)] for wire in factor.wires)
             for index in joint:
                 rows = tuple(index * span + level for level in factor.levels or range(span))
-                factors.append(factor._replace(wires=own_wires + factor.wires, levels=rows))
+                factors.append(factor._replace(wires=control_wires + factor.wires, levels=rows))
         name = ("C" * len(controls) if len(controls) < 4 else f"C{len(controls)}") + self._name
         radices = as_radices(controls + self._radices)
         return Gate._of(name, radices, self._num_params, tuple(factors))._multiplied_out()
 
     def _multiplied_out(self) -> "Gate":
-        """As one matrix, if it is constant and small."""
+        """The gate as a single matrix, if it is constant and small; otherwise unchanged."""
         is_small = not self._num_params and math.prod(self._radices) <= _MAX_MULTIPLIED_OUT
         if is_small and len(self._factors) > 1:
             return Gate.from_matrix(self.matrix(), self._radices, self._name)
@@ -248,8 +256,8 @@ def _active_levels(radices: Sequence[int], levels: Any) -> list[list[int]]:
             "an entry is a level or a list of levels"
         )
     active = []
-    for own, radix in zip(given, radices, strict=True):
-        items = own if isinstance(own, Set) else as_items(own)
+    for entry, radix in zip(given, radices, strict=True):
+        items = entry if isinstance(entry, Set) else as_items(entry)
         if not items:
             raise InvalidValueError("each control needs at least one level on which it is active")
         active.append(sorted({as_index(level, radix, "level") for level in items}))

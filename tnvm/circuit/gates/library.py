@@ -13,7 +13,7 @@ from tnvm.expr.cache import stored
 from tnvm.expr.tensor import Symbolic
 from tnvm.support.recent import remembered
 
-Recipe = Callable[[], Gate]
+GateFactory = Callable[[], Gate]
 
 
 class Row(NamedTuple):
@@ -22,22 +22,22 @@ class Row(NamedTuple):
     qasm: str | None  # its name in OpenQASM 2, where Qiskit has one
     summary: str
     # A QGL matrix, an array of numbers, or a function that derives the gate from others.
-    definition: str | Recipe | Any
+    definition: str | GateFactory | Any
 
 
-def _controlled(name: str, controls: int = 1) -> Recipe:
+def _controlled(name: str, controls: int = 1) -> GateFactory:
     return lambda: library_gate(name).controlled([2] * controls)
 
 
-def _dagger(name: str) -> Recipe:
+def _dagger(name: str) -> GateFactory:
     return lambda: library_gate(name).dagger()
 
 
-def _same_as(name: str) -> Recipe:
+def _same_as(name: str) -> GateFactory:
     return lambda: library_gate(name)
 
 
-def _ry_on(qubits: int, levels: tuple[int, int]) -> Recipe:
+def _ry_on(qubits: int, levels: tuple[int, int]) -> GateFactory:
     return lambda: on_levels("RY", (2,) * qubits, [(library_gate("RY"), 0, levels)])
 
 

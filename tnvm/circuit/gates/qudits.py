@@ -53,7 +53,7 @@ def phase(d: int) -> Gate:
 
 @functools.cache
 def _phase(d: int) -> Gate:
-    """As one matrix, so that it equals the same gate typed by a user."""
+    """The phase gate as one matrix, so that it equals the same gate typed by a user."""
     entries = np.diag(range(1, d + 1)).tolist()
     rows = [", ".join(f"e^(i*a{k - 1})" if k > 1 else str(k) for k in row) for row in entries]
     gate = from_text(", ".join(f"a{k}" for k in range(1, d)), f"[[{'], ['.join(rows)}]]")
@@ -88,8 +88,8 @@ def _unitary(radices: tuple[int, ...]) -> Gate:
         return renamed(library_gate("U3"), name)
     phases = [(library_gate("P"), level - 1, (level,)) for level in range(1, dim)]
     pairs = enumerate(itertools.combinations(range(dim), 2))
-    turns = [(library_gate("R"), dim - 1 + 2 * k, pair) for k, pair in pairs]
-    return on_levels(name, radices, [*phases, *turns])
+    rotations = [(library_gate("R"), dim - 1 + 2 * k, pair) for k, pair in pairs]
+    return on_levels(name, radices, [*phases, *rotations])
 
 
 def general_gate(radices: tuple[int, ...]) -> Gate:

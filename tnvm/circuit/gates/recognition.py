@@ -24,7 +24,7 @@ class Control(NamedTuple):
 
 
 class Parts(NamedTuple):
-    """Where a factor acts. It has one target at least."""
+    """The controls and targets of a factor. There is at least one target."""
 
     controls: dict[int, int]  # the level on which each is active
     targets: tuple[int, ...]
@@ -47,7 +47,7 @@ def library_name(gate: Gate) -> str | None:
 
 @functools.cache
 def _library_names(num_params: int) -> dict[Gate, str]:
-    """Not all at once, since making those with parameters may need SymPy."""
+    """The library gates with this many parameters. Building all at once could load SymPy."""
     rows = [row for row in reversed(TABLE) if len(row.params.split()) == num_params]
     return {library_gate(row.name): row.name for row in rows}
 
@@ -100,7 +100,7 @@ def first_control(gate: Gate) -> Control | None:
 def inverse_angles(
     name: str | None, angles: Sequence[T], minus: Callable[[T], T]
 ) -> list[T] | None:
-    """Those at which a library gate undoes itself, if they only need negating."""
+    """The angles at which a library gate is its own inverse, if negating them is enough."""
     if name in ("U3", "U", "CU3", "CU"):
         return [minus(angles[k]) for k in (0, 2, 1, 3)[: len(angles)]]
     if name is None or not angles or name in ("U0", "U2", "PHASED_XZ", "GPI", "GPI2"):

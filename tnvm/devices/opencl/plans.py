@@ -37,8 +37,8 @@ def walk(axes: Sequence[Axis]) -> list[int]:
 
 def outcome_walk(radices: Radices, wires: tuple[int, ...]) -> list[int]:
     """The walk that takes an amplitude's index to its joint index on `wires`."""
-    own = dict(zip(wires, axes_of([radices[wire] for wire in wires]), strict=True))
-    return walk([own.get(wire, (radix, 0)) for wire, radix in enumerate(radices)])
+    strides = dict(zip(wires, axes_of([radices[wire] for wire in wires]), strict=True))
+    return walk([strides.get(wire, (radix, 0)) for wire, radix in enumerate(radices)])
 
 
 def marginal_walks(radices: Radices, wires: tuple[int, ...]) -> list[int]:
@@ -116,14 +116,14 @@ class ObservablePlan:
         for factors in products:
             term = [len(factors), 1]
             for position, factor in enumerate(factors):
-                own_entries, own_moves = _rows_without_zeros(factor, observable.radices)
-                term[1] *= own_entries.shape[1]
+                row_entries, row_moves = _rows_without_zeros(factor, observable.radices)
+                term[1] *= row_entries.shape[1]
                 term.append(len(words))
-                words += [own_entries.shape[1], count]
+                words += [row_entries.shape[1], count]
                 words += outcome_walk(observable.radices, factor.wires)
-                entries.append(own_entries.ravel() / (1 if position else self.scale))
-                moves.append(own_moves.ravel())
-                count += own_entries.size
+                entries.append(row_entries.ravel() / (1 if position else self.scale))
+                moves.append(row_moves.ravel())
+                count += row_entries.size
             terms.append(term)
         self.batches: list[tuple[int, int]] = []  # where some terms start, and how many they are
         for first in range(0, max(len(terms), 1), _TERMS_FOR_A_LAUNCH):
@@ -155,7 +155,7 @@ def _site_table(op: Apply) -> list[int]:
 
 
 def _rows_without_zeros(factor: Factor, radices: Radices) -> tuple[Array, Array]:
-    """Equally many entries of each row, and how far in the state each one's column is from it."""
+    """A factor in padded sparse rows: the entries, and each one's offset within the state."""
     from scipy.sparse import csr_array
 
     matrix, rows = csr_array(matrix_in(factor.tensor)), site_rows(Site(radices, factor.wires))

@@ -21,7 +21,7 @@ _REGISTER_DIMS = (2, 4, 16)  # gates.cl has a kernel for matrices up to each of 
 _BATCH = 1 << 20  # the most amplitudes copied aside, or probabilities summed, at once
 _RUN = 64  # terms that one work-item adds up...
 _SHORT_RUN = 4  # ...or as few as this, where that would leave part of the device idle
-_QUEUED_WORK = 1 << 26  # amplitudes; the host waits after passing over this many, and hears Ctrl-C
+_QUEUED_WORK = 1 << 26  # amplitudes; the host waits after this many, so Ctrl-C gets through
 _QUEUED_STEPS = 256
 
 
@@ -86,7 +86,7 @@ class OpenClState(State):
     def adjoint_gradient(
         self, graph: Graph, x: Array, weighted: Sequence[tuple[float, Hermitian]]
     ) -> tuple[list[float], Array]:
-        """Here each observable has a pass of its own."""
+        """Each observable takes a separate pass on this device."""
         energies, total = list[float](), np.zeros(graph.num_params)
         for weight, observable in weighted:
             if energies:

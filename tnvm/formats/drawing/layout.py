@@ -50,17 +50,17 @@ class Mark(NamedTuple):
 Figure = dict[int, Mark]  # one operation's mark on each of its rows; a line joins them
 
 
-class Row(NamedTuple):
+class WireRow(NamedTuple):
     label: str
     classical: bool
 
 
-class Layout(NamedTuple):
-    rows: list[Row]
+class DrawingLayout(NamedTuple):
+    rows: list[WireRow]
     columns: list[list[Figure]]
     notes: list[str]
 
-    def stretches(self, row: int) -> list[bool]:
+    def live_segments(self, row: int) -> list[bool]:
         """Whether a row has a wire before each column, and after the last."""
         shapes = [next((f[row].shape for f in c if row in f), None) for c in self.columns]
         shapes = [
@@ -72,12 +72,12 @@ class Layout(NamedTuple):
         return live
 
 
-def lay_out(circuit: Contents) -> Layout:
+def lay_out(circuit: Contents) -> DrawingLayout:
     """Each operation goes in the first column where nothing is in the way of its line."""
     names, prefix = ({}, "$") if circuit.physical else (circuit.wire_registers, "")
     wires = _labels(circuit.radices, names, prefix, MAX_WIRES)
     dits = _labels(circuit.dits, circuit.registers, "c", MAX_DITS)
-    rows = [Row(label, False) for label in wires] + [Row(label, True) for label in dits]
+    rows = [WireRow(label, False) for label in wires] + [WireRow(label, True) for label in dits]
     indices = {parameter: index for index, parameter in enumerate(circuit.parameters)}
     columns: list[list[Figure]] = []
     free = [0] * len(rows)  # the first free column of each row
@@ -107,7 +107,7 @@ def lay_out(circuit: Contents) -> Layout:
     )
     if hidden:
         notes.append(f"not shown: {hidden:,} of {len(circuit):,} operations")
-    return Layout(rows, columns, notes)
+    return DrawingLayout(rows, columns, notes)
 
 
 def text_width(text: str) -> int:
@@ -118,7 +118,7 @@ def text_width(text: str) -> int:
     )
 
 
-def _tidy(text: str) -> str:
+def _sanitized(text: str) -> str:
     """Users' text, short and free of characters that would steer a terminal or break XML."""
     text = text if len(text) <= _MAX_TEXT else text[: _MAX_TEXT - 1] + "…"
     return "".join(c if c.isprintable() else "�" for c in text)
@@ -131,7 +131,7 @@ def _labels(
     names = [f"{prefix}{line}" for line in range(len(radices))]
     for register, lines in registers.items():
         for place, line in enumerate(lines):
-            names[line] = f"{_tidy(register)}[{place}]"
+            names[line] = f"{_sanitized(register)}[{place}]"
     shown = zip(names[:most], radices, strict=False)
     labels = [name if radix == 2 else f"{name} (d={radix})" for name, radix in shown]
     return labels + [f"{len(names) - most:,} more"] * (len(names) > most)
@@ -155,19 +155,19 @@ def _condition_marks(when: Mapping[int, int]) -> list[Mark]:
 def _directive_marks(directive: Directive) -> list[Mark]:
     """A mark for each wire, then for each dit that is read. The top wire shows the label."""
     shape = _DIRECTIVES.get(directive.kind, Shape.BARRIER)
-    time = _tidy(str(directive.duration or ""))
+    time = _sanitized(str(directive.duration or ""))
     if shape is Shape.DELAY:
         return [Mark(shape, "delay", time)] * len(directive.wires) + _condition_marks(
             directive.when
         )
-    text, top = f"{_tidy(directive.label or '')} {time}".strip(), min(directive.wires)
+    text, top = f"{_sanitized(directive.label or '')} {time}".strip(), min(directive.wires)
     return [Mark(shape, text * (wire == top)) for wire in directive.wires]
 
 
 def _boxes(shape: Shape, name: str, detail: str, count: int) -> list[Mark]:
     if count == 1:
-        return [Mark(shape, _tidy(name), detail)]
-    return [Mark(shape, _tidy(name), "" if k else detail, k) for k in range(count)]
+        return [Mark(shape, _sanitized(name), detail)]
+    return [Mark(shape, _sanitized(name), "" if k else detail, k) for k in range(count)]
 
 
 def _channel_marks(channel: Channel, detail: str) -> list[Mark]:
@@ -200,7 +200,7 @@ def _controls(gate: Gate) -> tuple[list[Mark], str]:
         if (control := first_control(base)) is None or len(control.levels) == radix:
             return [], gate.name
         levels, base = control
-        text = "" if (radix, levels) == (2, (1,)) else _tidy(",".join(map(str, levels)))
+        text = "" if (radix, levels) == (2, (1,)) else _sanitized(",".join(map(str, levels)))
         marks.append(Mark(Shape.CONTROL, text))
     return marks, claim[3]
 
@@ -216,7 +216,7 @@ def _parameters(values: Sequence[Value], indices: Mapping[Parameter, int]) -> st
 
 def _value(value: Value, indices: Mapping[Parameter, int]) -> str:
     if isinstance(value, Parameter):
-        return _tidy(value.name or f"x[{indices[value]}]")
+        return _sanitized(value.name or f"x[{indices[value]}]")
     if isinstance(value, Expression):
         import sympy
 
@@ -226,7 +226,7 @@ def _value(value: Value, indices: Mapping[Parameter, int]) -> str:
             n for n in expression.args if expression.is_Add and n.is_Float and abs(n) <= _ROUNDING
         }
         short = {n: 0 if n in noise else sympy.Float(n, 3) for n in expression.atoms(sympy.Float)}
-        return _tidy(sympy.sstr(expression.xreplace(short), full_prec=False))
+        return _sanitized(sympy.sstr(expression.xreplace(short), full_prec=False))
     return _number(value)
 
 

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 
 from tnvm.circuit.contents import Contents
-from tnvm.formats.drawing.layout import Layout, Mark, Shape, lay_out, text_width
+from tnvm.formats.drawing.layout import DrawingLayout, Mark, Shape, lay_out, text_width
 
 # In pixels. A monospaced letter is about 0.6 of its font's size wide.
 _PAGE_WIDTH, _PITCH, _GAP, _BOX_HEIGHT = 960, 44, 12, 32
@@ -51,14 +51,16 @@ def _fold(widths: list[int], room: int) -> list[range]:
     return [range(*ends) for ends in itertools.pairwise([*starts, len(widths)])]
 
 
-def _page(layout: Layout, page: range, edges: list[int], top: int) -> Iterator[str]:
-    """Some columns, which lie between `edges`: first the wires, then the figures over them."""
+def _page(layout: DrawingLayout, page: range, edges: list[int], top: int) -> Iterator[str]:
+    """The SVG of the columns between `edges`: first the wires, then the figures over them."""
     centres = [(left + right) // 2 for left, right in itertools.pairwise(edges)]
     stops = [edges[0] - _GAP // 2, *centres, edges[-1] + _GAP]
     heights = [top + _GAP // 2 + _PITCH // 2 + _PITCH * row for row in range(len(layout.rows))]
     for index, (row, y) in enumerate(zip(layout.rows, heights, strict=True)):
         yield _text(row.label, stops[0] - _GAP // 2, y, _FONT, _INK, "end")
-        live = itertools.compress(itertools.pairwise(stops), layout.stretches(index)[page.start :])
+        live = itertools.compress(
+            itertools.pairwise(stops), layout.live_segments(index)[page.start :]
+        )
         for (left, right), shift in itertools.product(live, (-2, 2) if row.classical else (0,)):
             yield _line(left, y + shift, right, y + shift, _FAINT)
     for column, x in zip(page, centres, strict=True):
@@ -69,13 +71,13 @@ def _page(layout: Layout, page: range, edges: list[int], top: int) -> Iterator[s
 
 
 def _figure(marks: dict[int, Mark], x: int) -> Iterator[str]:
-    """By their heights. A gate is one box, in which its wires are numbered."""
+    """The SVG of one operation, from its marks by height. A gate is one box with numbered wires."""
     boxed = {y: mark for y, mark in marks.items() if mark.shape in _FILLS}
     others = {y: mark for y, mark in marks.items() if y not in boxed}
     # A control between the gate's wires must stay in sight, so there each wire has a box.
     is_split = len(boxed) > 1 and any(min(boxed) < y < max(boxed) for y in others)
-    for own in [{y: mark} for y, mark in boxed.items()] if is_split else [boxed] * bool(boxed):
-        yield from _gate_box(own, x)
+    for group in [{y: mark} for y, mark in boxed.items()] if is_split else [boxed] * bool(boxed):
+        yield from _gate_box(group, x)
     yield from (_mark(mark, x, y) for y, mark in others.items())
 
 

@@ -1,7 +1,7 @@
 """A circuit as lines of text."""
 
 from tnvm.circuit.contents import Contents
-from tnvm.formats.drawing.layout import Figure, Layout, Mark, Shape, lay_out, text_width
+from tnvm.formats.drawing.layout import DrawingLayout, Figure, Mark, Shape, lay_out, text_width
 
 _PAGE_WIDTH = 100
 _SYMBOLS = {
@@ -31,16 +31,16 @@ def as_text(circuit: Contents) -> str:
     return "\n\n".join([*drawn, "\n".join(layout.notes)]).rstrip()
 
 
-def _strips(layout: Layout) -> list[list[str]]:
+def _strips(layout: DrawingLayout) -> list[list[str]]:
     """Each column as a stack of cells of one width, for the rows and the gaps between them."""
     strokes = [
-        [("═" if row.classical else "─") if live else " " for live in layout.stretches(index)]
+        [("═" if row.classical else "─") if live else " " for live in layout.live_segments(index)]
         for index, row in enumerate(layout.rows)
     ]
     return [
-        _strip(column, [(own[k], own[k + 1]) for own in strokes])
+        _strip(column, [(line[k], line[k + 1]) for line in strokes])
         for k, column in enumerate(layout.columns)
-    ] or [[cell for own in strokes for cell in (own[0] * 3, "")]]
+    ] or [[cell for line in strokes for cell in (line[0] * 3, "")]]
 
 
 def _strip(column: list[Figure], strokes: list[tuple[str, str]]) -> list[str]:

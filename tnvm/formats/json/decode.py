@@ -32,7 +32,7 @@ MAX_CONTAINERS = 40_000_000
 _BYTES_PER_CONTAINER = 250
 MAX_FORMULA_DEPTH = 100
 MAX_GATE_WIRES = 512  # so that the number of a level has fewer digits than Python will read
-_KEPT_AS_IS = 1e-11  # looser than a new gate's test, so that a saved matrix is never mended
+_KEPT_AS_IS = 1e-11  # looser than a new gate's test, so that a saved matrix is never changed
 _OPTIONAL = ("dits", "registers", "global_phase", "parameters", "tensors", "definitions")
 _BY_VERSION = {
     1: _OPTIONAL,

@@ -54,7 +54,7 @@ def pick(items: Sequence[T], position: Any, what: str) -> T:
 
 
 def each(record: dict[str, Any], key: str, convert: Callable[[Any], T]) -> list[T]:
-    """The converted items of a list. A refusal gains the place of its item."""
+    """The converted items of a list. An error is prefixed with the position of its item."""
     items, results = as_list(record, key), []
     try:
         for item in items:

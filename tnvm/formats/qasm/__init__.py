@@ -1,1 +1,1 @@
-"""OpenQASM 2. The public names are in `tnvm.qasm`."""
+"""OpenQASM 2 and 3. The public names are in `tnvm.qasm`."""

@@ -72,8 +72,8 @@ def _exchange(kept: str, moved: str) -> Callable[[], Gate]:
     )
 
 
-_Recipes = dict[str, tuple[str, Callable[[], Gate]]]
-_OTHERS: _Recipes = {
+_Factories = dict[str, tuple[str, Callable[[], Gate]]]
+_OTHERS: _Factories = {
     "ZZ": ("ZZ", lambda: _fixed("RZZ", math.pi / 2)),
     "Rxxyyzz": ("RXXYYZZ", lambda: library_gate("RXX") @ library_gate("RYY") @ library_gate("RZZ")),
     "b": ("B", lambda: _fixed("RXX", -math.pi / 2) @ _fixed("RYY", -math.pi / 4)),
@@ -83,7 +83,7 @@ _OTHERS: _Recipes = {
     "iccx": ("ICCX", lambda: Gate.from_matrix([[0, 1j], [1j, 0]]).controlled([2, 2])),
     "st": ("SQRT_T", lambda: _fixed("P", math.pi / 8)),
 }
-BRAKET_OTHERS: _Recipes = {
+BRAKET_OTHERS: _Factories = {
     "xy": ("XY", _exchange("cos(a/2)", "i*sin(a/2)")),
     "pswap": ("PSWAP", _exchange("0", "e^(i*a)")),
     **{
@@ -104,12 +104,12 @@ _NOT_BRAKET = re.compile(r"\b(?:gate|cx)\b")
 def built_in(name: str) -> Gate:
     if row := _ROW_NAMES.get(name) or BRAKET_ROWS.get(name):
         return library_gate(row)
-    own, make = _OTHERS.get(name) or BRAKET_OTHERS[name]
-    return renamed(make(), own)
+    gate_name, make = _OTHERS.get(name) or BRAKET_OTHERS[name]
+    return renamed(make(), gate_name)
 
 
 def dialect_of(text: str, version: int) -> Dialect:
-    """Of text as `syntax.without_comments` leaves it."""
+    """The dialect of a text from which `syntax.without_comments` has removed the comments."""
     if version == 2:
         return Dialect.VERSION_2
     is_braket = 'include "' not in text and (

@@ -26,7 +26,7 @@ FUNCTIONS = {
 
 
 class Bits(NamedTuple):
-    """The number that some dits will spell, the least significant first."""
+    """The number that some dits encode, least significant first."""
 
     dits: tuple[int, ...] | range
     is_signed: bool = False
@@ -58,7 +58,7 @@ def _power(base: float, exponent: float) -> float:
 
 
 def _quotient(a: int, b: int) -> int:
-    """Towards 0, as in C."""
+    """Integer division that rounds towards 0, as in C."""
     return abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
 
 
@@ -97,7 +97,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 
 
 def literal(text: str) -> float:
-    """An integer stays one, and so does a string of bits."""
+    """The value of a literal. Integers and bit strings give an int."""
     is_bits, has_base = text[0] in "\"'", text[1:2].lower() in ("x", "o", "b")
     try:
         if not (is_bits or has_base or text.replace("_", "").isdigit()):
@@ -136,7 +136,7 @@ def combine(symbol: str, *operands: Term) -> Term:
 
 
 def evaluate(term: Term, values: Mapping[Any, Term]) -> Term:
-    """With a value for each of its unknowns."""
+    """The term with `values` substituted for its unknowns."""
     if isinstance(term, Formula):
         return combine(term.operator, *[evaluate(part, values) for part in term.operands])
     return term if isinstance(term, (float, int)) else values[term]

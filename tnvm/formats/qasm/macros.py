@@ -31,13 +31,13 @@ _COMPARED = STANDARD | {row.name.lower(): row.name for row in TABLE if not row.q
 _INVERSE = (-1,)
 
 
-class Mark(enum.Enum):
+class PseudoGate(enum.Enum):
     BARRIER = enum.auto()
     PHASE = enum.auto()
     DELAY = enum.auto()  # Qiskit's opaque one in version 2, whose angle is a time in dt
 
 
-class Rephased(NamedTuple):
+class PhasedGate(NamedTuple):
     """A gate to which OpenQASM 3 gives another phase than Qiskit: a weighted sum of its angles."""
 
     gate: Gate
@@ -53,7 +53,7 @@ SPECIFIED_PHASES = {"U": (0.5, 0.0, 0.0), "u3": (0.0, -0.5, -0.5), "u2": (-0.5, 
 
 
 class Phases(enum.Enum):
-    """Which phase a `Rephased` gate has."""
+    """Which phase a `PhasedGate` gate has."""
 
     QISKIT = enum.auto()
     SPECIFICATION = enum.auto()
@@ -71,7 +71,7 @@ class Call(NamedTuple):
 
     def charge(self, cost: Cost, count: int = 1) -> None:
         callee, terms = self.callee, len(self.wires) + sum(map(formulas.size, self.angles))
-        inner = callee.cost if isinstance(callee, Macro) and not callee.is_its_twin else _FREE
+        inner = callee.cost if isinstance(callee, Macro) and not callee.is_library_gate else _FREE
         terms += (
             inner.terms + len(self.levels) * inner.operations + sum(map(formulas.size, self.powers))
         )
@@ -90,17 +90,19 @@ class Macro:
     body: list[Call] = field(default_factory=list)
     cost: Cost = field(default_factory=Cost)
     is_affine: bool = True
-    twin: Gate | None = None  # the library gate that it equals, once multiplied by e^(i * phase)
+    equivalent: Gate | None = (
+        None  # the library gate that it equals, once multiplied by e^(i * phase)
+    )
     phase: float = 0.0
     sets_phase: bool = False
 
     @property
-    def is_its_twin(self) -> bool:
-        return self.twin is not None and not self.phase
+    def is_library_gate(self) -> bool:
+        return self.equivalent is not None and not self.phase
 
     def append(self, call: Call) -> None:
         call.charge(self.cost)
-        self.sets_phase |= call.callee is Mark.PHASE and not call.levels
+        self.sets_phase |= call.callee is PseudoGate.PHASE and not call.levels
         self.is_affine &= all(map(formulas.is_affine, call.angles)) and call.powers in (
             (),
             _INVERSE,
@@ -109,8 +111,8 @@ class Macro:
             self.is_affine &= call.callee.is_affine
         self.body.append(call)
 
-    def find_twin(self) -> None:
-        """Note if this is the library gate of its name, as when an exporter defines `ecr`.
+    def match_library_gate(self) -> None:
+        """Record whether this equals the library gate of its name, as an exporter's `ecr` does.
 
         That gate then stays whole, so that a fit does not free the angles inside it. With affine
         angles both matrices are analytic, so they are equal if they agree at generic points.
@@ -126,50 +128,52 @@ class Macro:
         found = []
         for phases in Phases.EITHER, Phases.QISKIT, Phases.SPECIFICATION:
             try:
-                own = np.array([self.matrix(tuple(point), Cost(), phases) for point in points])
+                defined = np.array([self.matrix(tuple(point), Cost(), phases) for point in points])
             except InvalidValueError:  # it is only an error to apply such a gate
                 return
-            phase = cmath.phase(np.vdot(known, own))
-            if np.abs(own - cmath.exp(1j * phase) * known).max() < 1e-13:
+            phase = cmath.phase(np.vdot(known, defined))
+            if np.abs(defined - cmath.exp(1j * phase) * known).max() < 1e-13:
                 found += [0.0] if abs(phase) < 1e-13 else [phase] * (phases is Phases.EITHER)
             if 0.0 in found:
                 break
         if found:
-            self.twin, self.phase = gate, found[-1]
+            self.equivalent, self.phase = gate, found[-1]
 
     def matrix(self, angles: tuple[Term, ...], cost: Cost, phases: Phases) -> Array:
         circuit, call = Circuit(len(self.qubits)), Call(self, (*self.qubits.values(),), angles)
-        for callee, wires, own, *_ in expand(call, cost, phases=phases):
+        for callee, wires, gate_angles, *_ in expand(call, cost, phases=phases):
             if isinstance(callee, Gate):
-                circuit.append(callee, wires, map(formulas.as_parameter, own))
-            elif callee is Mark.PHASE:
-                circuit.global_phase += formulas.real(*own)  # type: ignore[arg-type]
+                circuit.append(callee, wires, map(formulas.as_parameter, gate_angles))
+            elif callee is PseudoGate.PHASE:
+                circuit.global_phase += formulas.real(*gate_angles)  # type: ignore[arg-type]
         return circuit.unitary()
 
-    def calls(self, call: Call, keeps_twins: bool) -> Iterator[Call]:
-        """Its body, under the call's controls. The call's power is 1 or -1."""
+    def calls(self, call: Call, keeps_library_gates: bool) -> Iterator[Call]:
+        """The calls of the body, under the controls of `call`, whose power is 1 or -1."""
         _, wires, angles, levels, inverse = call
         controls, targets = wires[: len(levels)], wires[len(levels) :]
         if self.is_opaque:
             raise InvalidValueError(
                 f"the gate {show(self.name)} is opaque, so it has no matrix; define it with 'gate'"
             )
-        if self.twin and (not self.phase or (keeps_twins and not levels)):
-            yield from [Call(Mark.PHASE, (), (self.phase,), (), inverse)] * bool(self.phase)
-            yield Call(self.twin, wires, angles, levels, inverse)
+        if self.equivalent and (not self.phase or (keeps_library_gates and not levels)):
+            yield from [Call(PseudoGate.PHASE, (), (self.phase,), (), inverse)] * bool(self.phase)
+            yield Call(self.equivalent, wires, angles, levels, inverse)
             return
         named = dict(zip(self.params, angles, strict=True))
-        for callee, positions, own, inner, powers in self.body[::-1] if inverse else self.body:
+        for callee, positions, expressions, inner, powers in (
+            self.body[::-1] if inverse else self.body
+        ):
             yield Call(
                 callee,
                 controls + tuple([targets[position] for position in positions]),
-                own and tuple([formulas.evaluate(angle, named) for angle in own]),
+                expressions and tuple([formulas.evaluate(angle, named) for angle in expressions]),
                 levels + inner,
                 (*[formulas.evaluate(k, named) for k in powers], *inverse) if powers else inverse,
             )
 
 
-Callee = Gate | Macro | Mark | Rephased | Duration  # the last is a delay
+Callee = Gate | Macro | PseudoGate | PhasedGate | Duration  # the last is a delay
 
 
 def signature(callee: Callee) -> tuple[int, int]:
@@ -178,22 +182,26 @@ def signature(callee: Callee) -> tuple[int, int]:
         return callee.num_params, len(callee.radices)
     if isinstance(callee, Macro):
         return len(callee.params), len(callee.qubits)
-    return signature(callee.gate) if isinstance(callee, Rephased) else (1, 0)
+    return signature(callee.gate) if isinstance(callee, PhasedGate) else (1, 0)
 
 
 def expand(
-    call: Call, cost: Cost, keeps_twins: bool = True, phases: Phases = Phases.EITHER
+    call: Call, cost: Cost, keeps_library_gates: bool = True, phases: Phases = Phases.EITHER
 ) -> Iterator[Call]:
-    """The gates, marks and delays that a call stands for, without modifiers.
+    """The gates, pseudo-gates and delays that a call stands for, without modifiers.
 
-    With `keeps_twins`, a definition that is a library gate up to a phase gives those two.
+    With `keeps_library_gates`, a definition that is a library gate up to a phase gives those two.
     """
     stack = [(iter([call]), phases)]
     while stack:
         calls, phases = stack[-1]
         for call in calls:
             callee, wires, angles, levels, powers = call
-            if callee is Mark.BARRIER or callee is Mark.DELAY or type(callee) is Duration:
+            if (
+                callee is PseudoGate.BARRIER
+                or callee is PseudoGate.DELAY
+                or type(callee) is Duration
+            ):
                 yield Call(callee, wires[len(levels) :], angles)
             elif powers and powers != _INVERSE:
                 stack.append((_powered(call, cost, phases), phases))
@@ -201,13 +209,15 @@ def expand(
             elif isinstance(callee, Macro):
                 is_specified = phases is Phases.EITHER and callee.sets_phase
                 inner = Phases.SPECIFICATION if is_specified else phases
-                stack.append((callee.calls(call, keeps_twins and phases is Phases.EITHER), inner))
+                stack.append(
+                    (callee.calls(call, keeps_library_gates and phases is Phases.EITHER), inner)
+                )
                 break
-            elif isinstance(callee, Rephased):
+            elif isinstance(callee, PhasedGate):
                 yield _plain(call._replace(callee=callee.gate))
                 is_seen = phases is Phases.SPECIFICATION or (phases is Phases.EITHER and levels)
                 if is_seen and (phase := callee.phase(angles)) != 0:
-                    yield _plain(Call(Mark.PHASE, wires[:-1], (phase,), levels, powers))
+                    yield _plain(Call(PseudoGate.PHASE, wires[:-1], (phase,), levels, powers))
             else:
                 yield _plain(call) if levels or powers else call
         else:
@@ -215,7 +225,7 @@ def expand(
 
 
 def _powered(call: Call, cost: Cost, phases: Phases) -> Iterator[Call]:
-    """Calls whose power is 1 or -1."""
+    """Expand a call with any powers into calls whose power is 1 or -1."""
     callee, _, angles, _, given = call
     powers = [formulas.real(k) for k in given if isinstance(k, float | int)]
     numbers = [formulas.real(a) for a in angles if isinstance(a, float | int)]
@@ -225,7 +235,7 @@ def _powered(call: Call, cost: Cost, phases: Phases) -> Iterator[Call]:
             "a Circuit cannot hold a power that depends on an input, or a fractional power of a "
             "gate that does; scale the gate's angle instead"
         )
-    if callee is Mark.PHASE:
+    if callee is PseudoGate.PHASE:
         (angle,) = angles
         for k in powers:
             if not k.is_integer():  # the principal branch ends on pi, and not on -pi
@@ -249,7 +259,7 @@ def _powered(call: Call, cost: Cost, phases: Phases) -> Iterator[Call]:
 def _as_gate(callee: Callee, angles: list[float], cost: Cost, phases: Phases) -> Gate:
     if isinstance(callee, Gate):
         return callee.bind(angles) if angles else callee
-    if isinstance(callee, Rephased):
+    if isinstance(callee, PhasedGate):
         phase: Any = 0.0 if phases is Phases.QISKIT else callee.phase(angles)
         return Gate.from_matrix(cmath.exp(1j * phase) * callee.gate.matrix(angles))
     assert isinstance(callee, Macro)
@@ -277,7 +287,7 @@ def _plain(call: Call) -> Call:
 
 @remembered
 def _modified(gate: Gate, name: str, levels: tuple[int, ...], is_inverse: bool) -> Gate:
-    """The name is in the key because gates of different names can be equal."""
+    """A gate with controls and inversion. `name` is in the key since equal gates differ in it."""
     gate = gate.dagger() if is_inverse else gate
     return _by_library_name(gate.controlled([2] * len(levels), levels) if levels else gate)
 

@@ -17,14 +17,14 @@ from tnvm.circuit.parameters import Value
 from tnvm.formats.qasm import formulas
 from tnvm.formats.qasm.cost import Cost
 from tnvm.formats.qasm.formulas import Bits, Formula, Term
-from tnvm.formats.qasm.macros import Call, Mark, expand
-from tnvm.formats.qasm.syntax import Mistake, Unholdable
+from tnvm.formats.qasm.macros import Call, PseudoGate, expand
+from tnvm.formats.qasm.syntax import QasmError, Unsupported
 from tnvm.support.checks import MAX_WIRES
 
 _UNCONDITIONAL: list[Mapping[int, int]] = [ALWAYS]
 
 
-class Output:
+class CircuitBuilder:
     def __init__(self) -> None:
         self.operations: list[Operation] = []
         self.directives: list[Directive] = []  # a barrier, delay or pragma on no wires is on all
@@ -57,9 +57,9 @@ class Output:
             params = tuple([a if type(a) is float else self._free(a) for a in angles])
             if isinstance(callee, Gate):
                 self.add(callee, wires, params)
-            elif callee is Mark.BARRIER:
+            elif callee is PseudoGate.BARRIER:
                 self.mark("barrier", wires)
-            elif callee is Mark.DELAY or isinstance(callee, Duration):
+            elif callee is PseudoGate.DELAY or isinstance(callee, Duration):
                 self.delay(
                     callee if isinstance(callee, Duration) else as_duration(params[0], "dt"), wires
                 )
@@ -79,7 +79,7 @@ class Output:
         self.cost.add(max(len(self.cases) - 1, 0), 0)
         for when in self.cases:
             if self._overwritten is not None:
-                raise Mistake(
+                raise QasmError(
                     "a measurement changes a bit while it is tested, and more follows, which is "
                     "ambiguous in a Circuit; measure into another bit, or last"
                 )
@@ -93,11 +93,11 @@ class Output:
 
     @contextlib.contextmanager
     def testing(self, subject: Term, at: int) -> Iterator[None]:
-        """For the whole of a statement whose branches read this."""
+        """Note the bits that `subject` reads, for the whole of the statement that tests it."""
         unknowns = {*formulas.unknowns(subject)}
-        read = [own for own in unknowns if isinstance(own, Bits)]
+        read = [unknown for unknown in unknowns if isinstance(unknown, Bits)]
         if len(read) < len(unknowns):
-            raise Unholdable("a test of a parameter; only bits can be tested", at)
+            raise Unsupported("a test of a parameter; only bits can be tested", at)
         self.cost.add(0, formulas.size(subject) + sum([len(bits.dits) for bits in read]))
         outer, self.tests = self.tests, [*self.tests, *read]
         yield
@@ -136,7 +136,7 @@ class Output:
         return self._known[test, holds]
 
     def _find_cases(self, test: Term, holds: bool) -> Cases:
-        """The usual forms stay small on wide registers. Any other is tried on every value."""
+        """The cases of a test. Usual forms stay small, and others are tried on every value."""
         match test:
             case Bits():
                 return self._equal(test, 0, not holds)
@@ -158,7 +158,7 @@ class Output:
         self.cost.add(0, formulas.size(test) * 5 << min(len(dits), 12))
 
         def is_wanted(held: dict[int, int]) -> bool:
-            return bool(formulas.evaluate(test, {b: _spelled(b, held) for b in read})) == holds
+            return bool(formulas.evaluate(test, {b: _value_of(b, held) for b in read})) == holds
 
         return conditions.cases_where(is_wanted, dits)
 
@@ -172,6 +172,6 @@ class Output:
 _BITS = bytes([2]) * MAX_WIRES  # the radix of every dit
 
 
-def _spelled(bits: Bits, held: Mapping[int, int]) -> int:
+def _value_of(bits: Bits, held: Mapping[int, int]) -> int:
     number = sum([held[dit] << place for place, dit in enumerate(bits.dits)])
     return number - (bits.is_signed and held[bits.dits[-1]] << len(bits.dits))

@@ -18,11 +18,11 @@ def read(text: str, path: Path | None = None) -> tuple[Circuit, Dialect]:
     failures = []
     text = syntax.without_comments(checked_length(text))
     for version in [stated] if (stated := syntax.version_of(text)) else (2, 3):
-        reader = FlowReader(dialect := dialect_of(text, version), is_wary=True)
+        reader = FlowReader(dialect := dialect_of(text, version), checks_cost_first=True)
         try:
             reader.read(text, path)
             if reader.only_counts():
-                reader = FlowReader(dialect, is_wary=False)
+                reader = FlowReader(dialect, checks_cost_first=False)
                 reader.read(text, path)
             circuit = reader.circuit()
         except ParseError as error:

@@ -13,7 +13,7 @@ MAX_UNTESTED = 8
 MAX_TESTED = 10_000  # bits, so that a reader's integers hold the value
 
 
-class Layout:
+class RegisterLayout:
     """Registers that are runs of dits, so that every dit keeps its number."""
 
     def __init__(self, circuit: Circuit) -> None:

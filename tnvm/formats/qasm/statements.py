@@ -19,20 +19,27 @@ from tnvm.formats.qasm import dialects, formulas, syntax
 from tnvm.formats.qasm.braket import unitary_in
 from tnvm.formats.qasm.cost import MAX_STATEMENTS
 from tnvm.formats.qasm.dialects import Dialect
+from tnvm.formats.qasm.fast_path import FastPath
 from tnvm.formats.qasm.formulas import Term
 from tnvm.formats.qasm.macros import (
     SPECIFIED_PHASES,
     Call,
     Callee,
     Macro,
-    Mark,
-    Rephased,
+    PhasedGate,
+    PseudoGate,
     signature,
 )
-from tnvm.formats.qasm.output import Output
-from tnvm.formats.qasm.scope import PI, Register, Scope
-from tnvm.formats.qasm.shortcut import Shortcut
-from tnvm.formats.qasm.syntax import Mistake, Operand, Program, Source, Statement, Unholdable
+from tnvm.formats.qasm.output import CircuitBuilder
+from tnvm.formats.qasm.scope import PI, QasmRegister, Scope
+from tnvm.formats.qasm.syntax import (
+    Operand,
+    Postfix,
+    QasmError,
+    Statement,
+    StatementStream,
+    Unsupported,
+)
 from tnvm.support.checks import MAX_WIRES, show
 from tnvm.support.host import require_memory
 from tnvm.support.paths import MAX_BYTES, as_path, decoded, read_bytes
@@ -40,7 +47,7 @@ from tnvm.support.paths import MAX_BYTES, as_path, decoded, read_bytes
 MAX_INCLUDES, MAX_NESTING = 100, 100
 _IN_DEFINITIONS = {*"call modified barrier nothing delay for_ if_ block constant annotated".split()}
 _VERSIONS = {2: (2,), 3: (3, 3.1)}
-_OWN_GATES = {2: ("U", "CX"), 3: ("U",)}  # of the language itself
+_LANGUAGE_GATES = {2: ("U", "CX"), 3: ("U",)}  # of the language itself
 _AT_THE_TOP = {"version", "include", "qreg", "qubit", "input", "gate", "opaque"}
 _QISKITS_DELAY = re.compile("delay(_[0-9]+)?")  # it numbers those of other lengths
 _BYTES_PER_STATEMENT = 400
@@ -56,9 +63,13 @@ def checked_length(text: str, earlier: int = 0) -> str:
 class Reader:
     """Each kind of statement has a method, named after its rule in the grammar."""
 
-    def __init__(self, dialect: Dialect, is_wary: bool) -> None:
-        self.dialect, self.version, self.is_wary = dialect, dialect.version, is_wary
-        self.output = Output()
+    def __init__(self, dialect: Dialect, checks_cost_first: bool) -> None:
+        self.dialect, self.version, self.checks_cost_first = (
+            dialect,
+            dialect.version,
+            checks_cost_first,
+        )
+        self.output = CircuitBuilder()
         self.scope, self.cost = Scope(dialect, self.output.cost), self.output.cost
         self.sizes = {"qubit": 0, "bit": 0}
         self.registers: dict[str, dict[str, range]] = {"qubit": {}, "bit": {}}
@@ -77,37 +88,37 @@ class Reader:
         self._open_files: list[Path | None] = []
 
     def read(self, text: str, path: Path | None) -> None:
-        """Of text without comments."""
+        """Read a text whose comments have been removed."""
         self.cost.characters += len(text)
         self.cost.statements += (count := text.count(";") + text.count("}"))
         if self.cost.statements > MAX_STATEMENTS:
             raise ParseError(f"the text has more than the limit of {MAX_STATEMENTS:,} statements")
         require_memory(_BYTES_PER_STATEMENT * count, f"reading {count:,} statements")
-        outer, source = self.scope.source, Source(text, self.version)
+        outer, source = self.scope.source, StatementStream(text, self.version)
         self.scope.source = source
         self._open_files.append(path)
         try:
             self._run_all(source)
         except (InvalidValueError, ResourceError, RecursionError) as error:
             line, column = source.place_of(error)
-            if type(error) in (Mistake, Unholdable):
-                self.progress = line, type(error) is Unholdable, column
+            if type(error) in (QasmError, Unsupported):
+                self.progress = line, type(error) is Unsupported, column
             message = "this nests too deeply" if isinstance(error, RecursionError) else str(error)
             raise ParseError(message, line, column) from None
         self._open_files.pop()
         self.scope.source = outer
 
-    def _run_all(self, source: Source) -> None:
+    def _run_all(self, source: StatementStream) -> None:
         pieces, effects, cost, output = source.pieces, self.effects, self.cost, self.output
         operations, directives, phases = output.operations, output.directives, output.phases
-        shortcut = Shortcut(self.scope.names, self._callees, output).add
+        fast_path = FastPath(self.scope.names, self._callees, output).add
         while source.done < len(pieces):
             if effect := effects.get(piece := pieces[source.done]):
                 source.done += 1
                 cost.add(effect[1], effect[2])
                 operations += () if self.only_counts() else effect[0]
                 continue
-            if not self.has_copies and (terms := shortcut(piece)):
+            if not self.has_copies and (terms := fast_path(piece)):
                 source.done += 1
                 cost.add(1, terms)
                 continue
@@ -120,8 +131,8 @@ class Reader:
                 effects[piece] = operations[start:], cost.operations - count, cost.terms - terms
 
     def only_counts(self) -> bool:
-        """A short text that expands a lot is first read without building, to meet a limit early."""
-        return self.is_wary and self.cost.operations > 50_000 + 5 * self.cost.statements
+        """Whether to count cost without building, so that a huge expansion fails early."""
+        return self.checks_cost_first and self.cost.operations > 50_000 + 5 * self.cost.statements
 
     def circuit(self) -> Circuit:
         declared, physical = self.sizes["qubit"], self.scope.num_physical
@@ -136,8 +147,10 @@ class Reader:
         )
         everything = tuple(range(declared or physical))
         directives = [
-            own if own.wires or own.kind in ("box", "end") else own._replace(wires=everything)
-            for own in self.output.directives
+            directive
+            if directive.wires or directive.kind in ("box", "end")
+            else directive._replace(wires=everything)
+            for directive in self.output.directives
         ]
         circuit = with_operations(empty, self.output.operations, directives)
         circuit.global_phase = math.remainder(math.fsum(self.output.phases), math.tau)
@@ -145,14 +158,14 @@ class Reader:
         return circuit
 
     def _run(self, statement: Statement, is_nested: bool = True) -> None:
-        """One that lies inside another, or only behind an annotation."""
+        """Run a statement that lies inside another, or behind an annotation."""
         kind, parts = statement
         if self.scope.defining and kind not in _IN_DEFINITIONS:
-            raise Mistake("a definition holds only gates and barriers; is a '}' missing?")
+            raise QasmError("a definition holds only gates and barriers; is a '}' missing?")
         if kind in _AT_THE_TOP and is_nested:
-            raise Mistake("this cannot stand inside a block or a loop; is a '}' missing?")
+            raise QasmError("this cannot stand inside a block or a loop; is a '}' missing?")
         if self._nesting >= MAX_NESTING:
-            raise Mistake(f"blocks, loops and tests nest deeper than the limit of {MAX_NESTING}")
+            raise QasmError(f"blocks, loops and tests nest deeper than the limit of {MAX_NESTING}")
         self._nesting += 1
         getattr(self, f"_{kind}")(*parts)
         self._nesting -= 1
@@ -162,7 +175,7 @@ class Reader:
         if source.done == len(source.pieces):
             macro = self.scope.defining
             what = f"the definition of {show(macro.name)}" if macro else "a block"
-            raise Mistake(f"{what} has no closing '}}'")
+            raise QasmError(f"{what} has no closing '}}'")
         statement = source.parse_next()
         self.cost.add(0, len(source.tokens) * bool(self._nesting))  # a loop may repeat it
         return None if statement.kind == "end" else statement
@@ -173,7 +186,7 @@ class Reader:
                 self._run(statement)
 
     def _end(self) -> None:
-        raise Mistake("this '}' closes no definition or block")
+        raise QasmError("this '}' closes no definition or block")
 
     def _nothing(self) -> None:
         """A lone semicolon."""
@@ -183,7 +196,7 @@ class Reader:
     def _version(self, at: int) -> None:
         number, self._states_version = self.scope.source.tokens[at], True
         if formulas.literal(number) not in _VERSIONS[self.version]:
-            raise Mistake(
+            raise QasmError(
                 f"this is OpenQASM {number[:10]}, and tnvm reads 2.0, 3.0 and 3.1, one to a file",
                 at,
             )
@@ -194,34 +207,34 @@ class Reader:
             return
         self._includes += 1
         if self._includes > MAX_INCLUDES:
-            raise Mistake(f"more than the limit of {MAX_INCLUDES} files are included")
+            raise QasmError(f"more than the limit of {MAX_INCLUDES} files are included")
         parent = self._open_files[-1]
         path = (parent.parent if parent else Path()) / as_path(name)
         if not os.path.isfile(path):  # a pipe or a device could keep us waiting
             place = "beside the file that includes it" if parent else "in the working folder"
-            raise Mistake(f"the included file {show(name)} is not {place}", at)
+            raise QasmError(f"the included file {show(name)} is not {place}", at)
         if (path := path.resolve()) in self._open_files:
-            raise Mistake(f"{show(name)} includes itself")
+            raise QasmError(f"{show(name)} includes itself")
         try:
             text = checked_length(decoded(read_bytes(path)), self.cost.characters)
             self.read(syntax.without_comments(text), path)
         except (ParseError, FileError) as error:
-            raise Mistake(f"in the included file {show(name)}: {error}") from None
+            raise QasmError(f"in the included file {show(name)}: {error}") from None
 
-    def _qreg(self, name: int, size: Program | None) -> None:
+    def _qreg(self, name: int, size: Postfix | None) -> None:
         self._declare("qubit", name, size)
 
-    def _creg(self, name: int, size: Program | None) -> None:
+    def _creg(self, name: int, size: Postfix | None) -> None:
         self._declare("bit", name, size)
 
-    def _declare(self, unit: str, at: int, size: Program | None) -> None:
+    def _declare(self, unit: str, at: int, size: Postfix | None) -> None:
         start, count = self.sizes[unit], 1 if size is None else self.scope.integer(size)
         if count < 0:
-            raise Mistake(f"a register cannot have {show(count)} {unit}s", at)
+            raise QasmError(f"a register cannot have {show(count)} {unit}s", at)
         if max(start + count, len(self.registers[unit])) > MAX_WIRES:
-            raise Mistake(f"the registers hold more than the limit of {MAX_WIRES:,} {unit}s")
+            raise QasmError(f"the registers hold more than the limit of {MAX_WIRES:,} {unit}s")
         members = range(start, start + count)
-        self.scope.declare(at, Register(unit, members, size is None))
+        self.scope.declare(at, QasmRegister(unit, members, size is None))
         self.sizes[unit] += count
         if not self.scope.depth:
             self.registers[unit][self.scope.source.tokens[at]] = members
@@ -230,28 +243,28 @@ class Reader:
         self.scope.defining = macro = self._new_macro(name, params, qubits)
         self._block()
         self.scope.defining = None
-        macro.find_twin()
+        macro.match_library_gate()
         self._define(macro)
 
     def _opaque(self, name: int, params: Sequence[int], qubits: Sequence[int]) -> None:
         macro = self._new_macro(name, params, qubits)
         if _QISKITS_DELAY.fullmatch(macro.name) and signature(macro) == (1, 1):
-            macro.append(Call(Mark.DELAY, (0,), (*macro.params,)))
+            macro.append(Call(PseudoGate.DELAY, (0,), (*macro.params,)))
         else:
             macro.is_opaque = True
         self._define(macro)
 
     def _new_macro(self, at: int, params: Sequence[int], qubits: Sequence[int]) -> Macro:
         tokens, taken = self.scope.source.tokens, set(PI)
-        if tokens[at] in self.macros or tokens[at] in _OWN_GATES[self.version]:
-            raise Mistake(f"the gate {show(tokens[at])} is already defined", at)
+        if tokens[at] in self.macros or tokens[at] in _LANGUAGE_GATES[self.version]:
+            raise QasmError(f"the gate {show(tokens[at])} is already defined", at)
         for local in (*params, *qubits):
             if tokens[local] in taken:
-                raise Mistake(f"the name {show(tokens[local])} is already in use here", local)
+                raise QasmError(f"the name {show(tokens[local])} is already in use here", local)
             taken.add(tokens[local])
         self.cost.add_memory(len(taken))
-        own = ({tokens[at]: k for k, at in enumerate(names)} for names in (params, qubits))
-        return Macro(tokens[at], next(own), next(own))
+        positions = ({tokens[at]: k for k, at in enumerate(names)} for names in (params, qubits))
+        return Macro(tokens[at], next(positions), next(positions))
 
     def _define(self, macro: Macro) -> None:
         self.macros[macro.name] = macro
@@ -271,7 +284,7 @@ class Reader:
             self.cost.add(0, sum([len(self._members(operand, "qubit")) for operand in operands]))
 
     def _barrier(self, operands: Sequence[Operand]) -> None:
-        self._directive(Mark.BARRIER, operands)
+        self._directive(PseudoGate.BARRIER, operands)
 
     def _directive(self, callee: Callee, operands: Sequence[Operand]) -> None:
         """A barrier or a delay. Without operands it is on all qubits."""
@@ -286,7 +299,9 @@ class Reader:
     def _wires(self, operands: Sequence[Operand]) -> tuple[int, ...]:
         chosen = tuple([self._members(operand, "qubit") for operand in operands])
         is_new = chosen not in self._marked
-        self.cost.add(0, sum([len(own) for own in chosen if is_new or type(own) is tuple]))
+        self.cost.add(
+            0, sum([len(members) for members in chosen if is_new or type(members) is tuple])
+        )
         if is_new:
             self._marked[chosen] = tuple(dict.fromkeys(itertools.chain(*chosen)))
         return self._marked[chosen]
@@ -297,9 +312,9 @@ class Reader:
             self.output.mark("pragma", (), None, text)
             return
         gate = unitary_in(text[text.find("(") :])
-        wires = tuple([wire for own in operands for wire in self._members(own, "qubit")])
+        wires = tuple([wire for operand in operands for wire in self._members(operand, "qubit")])
         if gate.radices != (2,) * len(wires):
-            raise Mistake(f"this matrix does not act on {len(wires)} qubits")
+            raise QasmError(f"this matrix does not act on {len(wires)} qubits")
         self.cost.add(1, 4 ** len(wires))
         self.output.add(gate, _distinct(wires, gate.name, 0))
 
@@ -307,7 +322,9 @@ class Reader:
         wires = self._members(qubit, "qubit")
         dits = [None] * len(wires) if bit is None else self._members(bit, "bit")
         if len(wires) != len(dits):
-            raise Mistake(f"measure needs as many bits as qubits, not {len(dits)} for {len(wires)}")
+            raise QasmError(
+                f"measure needs as many bits as qubits, not {len(dits)} for {len(wires)}"
+            )
         self._add_channels(name, wires, dits)
 
     def _reset(self, qubit: Operand, name: str = "reset") -> None:
@@ -323,7 +340,7 @@ class Reader:
     def _call(
         self,
         at: int,
-        arguments: Sequence[Program],
+        arguments: Sequence[Postfix],
         operands: Sequence[Operand],
         levels: tuple[int, ...] = (),
         powers: tuple[Term, ...] = (),
@@ -336,20 +353,22 @@ class Reader:
         callee, counts = self._callees.get(name) or self._find(name, at)
         if (levels or powers or scope.defining) and self.dialect is Dialect.VERSION_3:
             if isinstance(callee, Gate) and name in SPECIFIED_PHASES:
-                callee = Rephased(callee, SPECIFIED_PHASES[name])
+                callee = PhasedGate(callee, SPECIFIED_PHASES[name])
         if counts != (len(arguments), len(operands) - len(levels)):
-            if callee is Mark.PHASE and len(arguments) == 1 and len(operands) > len(levels):
+            if callee is PseudoGate.PHASE and len(arguments) == 1 and len(operands) > len(levels):
                 self._check_unused(operands[len(levels) :])  # a phase is the same on any qubits
                 operands = operands[: len(levels)]
             elif counts[0] != len(arguments):
-                raise Mistake(
+                raise QasmError(
                     f"{show(name)} takes {counts[0]} parameters, not {len(arguments)}", at
                 )
             else:
                 wanted = counts[1] + len(levels)
-                raise Mistake(f"{show(name)} acts on {wanted} qubits, not {len(operands)}", at)
+                raise QasmError(f"{show(name)} acts on {wanted} qubits, not {len(operands)}", at)
         angles = tuple([scope.angle(argument) for argument in arguments])
-        if callee is Mark.PHASE and self.version == 2:  # PennyLane's GlobalPhase(a) is e^(-ia)
+        if (
+            callee is PseudoGate.PHASE and self.version == 2
+        ):  # PennyLane's GlobalPhase(a) is e^(-ia)
             angles = (formulas.combine("-", 0.0, *angles),)
         if macro := scope.defining:
             self.cost.add_memory(
@@ -359,9 +378,11 @@ class Reader:
             macro.append(Call(callee, positions, angles, levels, powers))
             return
         chosen: tuple[Any, ...] = tuple([scope.select(operand, "qubit") for operand in operands])
-        sizes = {len(own) for own in chosen if type(own) is not int}
+        sizes = {len(selection) for selection in chosen if type(selection) is not int}
         if len(sizes) > 1:
-            raise Mistake(f"registers of different sizes, {show(sorted(sizes))}, cannot be paired")
+            raise QasmError(
+                f"registers of different sizes, {show(sorted(sizes))}, cannot be paired"
+            )
         is_plain = not (sizes or levels or powers) and {*map(type, angles)} <= {float}
         if type(callee) is Gate and is_plain:
             self.cost.add(1, len(chosen) + len(angles))
@@ -370,7 +391,9 @@ class Reader:
         call, count = Call(callee, chosen, angles, levels, powers), sizes.pop() if sizes else 1
         call.charge(self.cost, count)
         for k in range(0 if self.only_counts() else count):
-            wires = tuple([own if type(own) is int else own[k] for own in chosen])
+            wires = tuple(
+                [selection if type(selection) is int else selection[k] for selection in chosen]
+            )
             self.output.apply(Call(callee, _distinct(wires, name, at), angles, levels, powers))
 
     def _find(self, name: str, at: int) -> tuple[Callee, tuple[int, int]]:
@@ -379,26 +402,26 @@ class Reader:
         elif name in dialects.BUILT_IN[self.version]:
             callee = dialects.built_in(name)
         elif name == "gphase" and (self.version == 3 or self._states_version):
-            callee = Mark.PHASE
+            callee = PseudoGate.PHASE
         else:
             is_near = name.lower() in dialects.BUILT_IN[self.version]
             hint = f"did you mean {name.lower()!r}?" if is_near else "define it first"
-            raise Mistake(f"unknown gate {show(name)}; {hint}", at)
+            raise QasmError(f"unknown gate {show(name)}; {hint}", at)
         return self._callees.setdefault(name, (callee, signature(callee)))
 
     def _positions(self, macro: Macro, operands: Sequence[Operand]) -> tuple[int, ...]:
         tokens = self.scope.source.tokens
         for at, selector in operands:
             if tokens[at] not in macro.qubits:
-                raise Mistake(
+                raise QasmError(
                     f"{show(tokens[at])} is not one of the qubits of {show(macro.name)}", at
                 )
             if selector is not None:
-                raise Mistake("the qubits of a definition take no index", at)
+                raise QasmError("the qubits of a definition take no index", at)
         return tuple([macro.qubits[tokens[at]] for at, _ in operands])
 
 
 def _distinct(wires: tuple[int, ...], gate: str, at: int) -> tuple[int, ...]:
     if len(set(wires)) != len(wires):
-        raise Mistake(f"{show(gate)} is given the same qubit twice", at)
+        raise QasmError(f"{show(gate)} is given the same qubit twice", at)
     return wires

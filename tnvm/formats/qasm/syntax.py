@@ -76,46 +76,46 @@ _BY_START |= {'"': '""', "'": '""', "$": "$0"}
 _EXPECTED = {"NAME": "a name", "NUMBER": "a number", "STRING": "text in quotes", "TYPE": "a type"}
 
 
-class Mistake(InvalidValueError):
-    """Something is wrong at a token of the statement, or just after it."""
+class QasmError(InvalidValueError):
+    """An error at a token of the statement, or just after it."""
 
     def __init__(self, message: str, at: int = 0, is_after: bool = False) -> None:
         super().__init__(message)
         self.at, self.is_after = at, is_after
 
 
-class Miscalculation(Mistake):
-    """The text is well formed, and its numbers are at fault."""
+class EvaluationError(QasmError):
+    """The statement is well formed, but its arithmetic fails."""
 
 
-class Unholdable(Mistake):
-    """The text is good OpenQASM 3."""
+class Unsupported(QasmError):
+    """The statement is valid OpenQASM 3, but a Circuit cannot hold it."""
 
     def __init__(self, what: str, at: int = 0) -> None:
         super().__init__(f"a Circuit cannot hold {what}", at)
 
 
-class Step(NamedTuple):
-    """A leaf, an operator or a function, which takes so many of the values before it."""
+class PostfixItem(NamedTuple):
+    """A leaf of a postfix expression, or an operator on the `operands` values before it."""
 
     kind: str
     at: int
     operands: int = 0
 
 
-class Program(tuple[Step, ...]):
+class Postfix(tuple[PostfixItem, ...]):
     """An expression in postfix order, so that no depth of brackets needs recursion."""
 
 
-class Span(NamedTuple):
-    start: Program | None
-    step: Program | None
-    end: Program | None  # which belongs to it
+class IndexRange(NamedTuple):
+    start: Postfix | None
+    step: Postfix | None
+    end: Postfix | None  # which belongs to it
 
 
 class Operand(NamedTuple):
     name: int
-    selector: Program | Span | list[Program] | None = None
+    selector: Postfix | IndexRange | list[Postfix] | None = None
 
 
 class Statement(NamedTuple):
@@ -156,7 +156,7 @@ def version_of(text: str) -> int | None:
     return int(found[1]) if (found := _VERSION.match(text)) else None
 
 
-class Source:
+class StatementStream:
     """The statements of some text without comments. `tokens` are those of the one last parsed."""
 
     def __init__(self, text: str, version: int) -> None:
@@ -171,7 +171,7 @@ class Source:
         piece, kinds = self.pieces[self.done], self._kinds
         self.done += 1
         if len(piece) > MAX_STATEMENT:
-            raise Mistake(f"this statement is over the limit of {MAX_STATEMENT:,} characters")
+            raise QasmError(f"this statement is over the limit of {MAX_STATEMENT:,} characters")
         self.tokens = tokens = self._tokenize(piece)
         shape = [
             kinds.get(t) or _BY_START.get(t[0]) or ("n" if t[0].isalpha() else "?") for t in tokens
@@ -189,22 +189,22 @@ class Source:
         piece = next(
             itertools.islice(_STATEMENT[self._version].finditer(self._text), self.done - 1, None)
         )
-        mistake = error if isinstance(error, Mistake) else Mistake("")
+        mistake = error if isinstance(error, QasmError) else QasmError("")
         tokens = _TOKEN[self._version].finditer(piece[0])
         token = next(itertools.islice(tokens, mistake.at, None))
         return _place(
             self._text, piece.start() + (token.end() if mistake.is_after else token.start())
         )
 
-    def _explain(self, error: Any, piece: str) -> Mistake:
+    def _explain(self, error: Any, piece: str) -> QasmError:
         if "\0" in piece or "\ufffd" in piece:
-            return Mistake("this is not text in UTF-8 or UTF-16; save the file as UTF-8")
+            return QasmError("this is not text in UTF-8 or UTF-16; save the file as UTF-8")
         if piece.startswith("{") and (self._version == 2 or '"' in piece):
-            return Mistake("unexpected '{'; if this is a circuit saved as JSON, use tnvm.load")
+            return QasmError("unexpected '{'; if this is a circuit saved as JSON, use tnvm.load")
         accepted = error.interactive_parser.accepts()
         expected = "a statement" if "QREG" in accepted else _listed(accepted, self._version)
         if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
-            return Mistake(
+            return QasmError(
                 f"unexpected end of file; expected {expected}", len(self.tokens) - 1, True
             )
         at = error.line - 1
@@ -213,10 +213,10 @@ class Source:
             [t.span() for t in _TOKEN[self._version].finditer(piece)],
         )
         if accepted == {"$END"}:
-            return Mistake("the statement in these braces lacks its ';'", at)
+            return QasmError("the statement in these braces lacks its ';'", at)
         if "SEMICOLON" in accepted and at and "\n" in piece[spans[at - 1][1] : spans[at][0]]:
-            return Mistake(f"expected ';' before {found}", at - 1, True)
-        return Mistake(f"unexpected {found}; expected {expected}", at)
+            return QasmError(f"expected ';' before {found}", at - 1, True)
+        return QasmError(f"unexpected {found}; expected {expected}", at)
 
 
 def _place(text: str, offset: int) -> tuple[int, int]:
@@ -235,7 +235,7 @@ def _listed(terminals: set[str], version: int) -> str:
 def _parse(version: int, shape: str) -> Statement:
     for at, kind in enumerate(shape.split("\n")):
         if kind in _REFUSED:
-            raise Unholdable(_REFUSED[kind], at)
+            raise Unsupported(_REFUSED[kind], at)
     statement: Statement = _parser(version).parse(shape)
     return statement
 
@@ -248,12 +248,14 @@ def _parser(version: int) -> Any:
     return lark.Lark(VERSION_2 if version == 2 else VERSION_3, parser="lalr", transformer=_Parts())
 
 
-_Tree = tuple[Step, Sequence["_Tree"]]
+_Tree = tuple[PostfixItem, Sequence["_Tree"]]
 
 
 def _plain(children: list[Any]) -> tuple[Any, ...]:
-    """A shape has a line for each token."""
-    return tuple([(own.line or 1) - 1 if isinstance(own, lark.Token) else own for own in children])
+    """The children, with each token replaced by its index. A shape has a line for each token."""
+    return tuple(
+        [(child.line or 1) - 1 if isinstance(child, lark.Token) else child for child in children]
+    )
 
 
 class _Parts(lark.Transformer[Any, Any]):
@@ -264,28 +266,28 @@ class _Parts(lark.Transformer[Any, Any]):
             return lark.Tree(data, children)
         parts = _plain(children)
         if data in ("number", "name", "unary", "function", "element", "cast"):
-            return Step(str(data), parts[0], len(parts) - 1), parts[1:]
+            return PostfixItem(str(data), parts[0], len(parts) - 1), parts[1:]
         return Statement(str(data), parts)
 
     def binary(self, children: list[Any]) -> _Tree:
-        return Step(str(children[1]), children[1].line - 1, 2), children[::2]
+        return PostfixItem(str(children[1]), children[1].line - 1, 2), children[::2]
 
     def duration(self, children: list[Any]) -> _Tree:
-        return Step("duration", children[1].line - 1), ()  # its number is the token before
+        return PostfixItem("duration", children[1].line - 1), ()  # its number is the token before
 
-    def expression(self, trees: list[_Tree]) -> Program:
+    def expression(self, trees: list[_Tree]) -> Postfix:
         steps = []
         while trees:
             step, operands = trees.pop()
             steps.append(step)
             trees += operands
-        return Program(reversed(steps))
+        return Postfix(reversed(steps))
 
-    def literal(self, children: list[Any]) -> Program:
-        return Program([Step("number", *_plain(children))])
+    def literal(self, children: list[Any]) -> Postfix:
+        return Postfix([PostfixItem("number", *_plain(children))])
 
-    def span(self, parts: list[Any]) -> Span:
-        return Span(parts[0], None, parts[1]) if parts[2] is None else Span(*parts)
+    def span(self, parts: list[Any]) -> IndexRange:
+        return IndexRange(parts[0], None, parts[1]) if parts[2] is None else IndexRange(*parts)
 
     def operand(self, children: list[Any]) -> Operand:
         return Operand(*_plain(children))
@@ -295,7 +297,7 @@ class _Parts(lark.Transformer[Any, Any]):
     def items(self, children: list[Any]) -> tuple[Any, ...]:
         return _plain(children)
 
-    def choice(self, children: list[Program]) -> list[Program]:
+    def choice(self, children: list[Postfix]) -> list[Postfix]:
         return children
 
     def first(self, children: list[Any]) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tnvm.formats.qasm import formulas
 from tnvm.formats.qasm.formulas import Bits, Formula, Term, combine, reads_bits
-from tnvm.formats.qasm.syntax import Mistake, Unholdable
+from tnvm.formats.qasm.syntax import QasmError, Unsupported
 from tnvm.support.checks import MAX_WIRES, show
 
 AT_RUN_TIME = "classical arithmetic at run time; measured bits can only be tested, in 'if'"
@@ -26,12 +26,12 @@ class Sized(int):
 
 def as_width(value: Term) -> int:
     if not isinstance(value, float | int) or value != int(value) or not 0 < value <= MAX_WIRES:
-        raise Mistake(f"the width of a type must be an integer from 1 to {MAX_WIRES:,}")
+        raise QasmError(f"the width of a type must be an integer from 1 to {MAX_WIRES:,}")
     return int(value)
 
 
 def converted(value: Term, type_: Type) -> Term:
-    """As a cast or a variable of this type holds it."""
+    """The value as a cast or a variable of this type holds it."""
     name, width = type_
     if name == "bool":
         return combine("!=", value, 0)
@@ -40,7 +40,7 @@ def converted(value: Term, type_: Type) -> Term:
     if not isinstance(value, float | int):
         if name in ("float", "angle"):
             return value
-        raise Unholdable(f"a parameter made into {name}")
+        raise Unsupported(f"a parameter made into {name}")
     if name == "float":
         return formulas.real(value)
     if name == "angle":
@@ -69,16 +69,16 @@ def _converted_bits(value: Term, name: str, width: int) -> Term:
         isinstance(b, Bits) and b.is_signed for b in formulas.unknowns(value)
     ):
         return value
-    raise Unholdable(AT_RUN_TIME)
+    raise Unsupported(AT_RUN_TIME)
 
 
 def typed(sign: str, *operands: Any) -> Term:
     """`combine`, by the rules of version 3."""
     first, last, has_bits = operands[0], operands[-1], any(map(reads_bits, operands))
     if has_bits and sign not in _ON_BITS:
-        raise Unholdable(AT_RUN_TIME)
-    if sign == "^" and not all(isinstance(own, int) or reads_bits(own) for own in operands):
-        raise Mistake("in OpenQASM 3, ^ is the XOR of integers; write a power as **")
+        raise Unsupported(AT_RUN_TIME)
+    if sign == "^" and not all(isinstance(term, int) or reads_bits(term) for term in operands):
+        raise QasmError("in OpenQASM 3, ^ is the XOR of integers; write a power as **")
     if sign in ("==", "!="):
         for bits, number in (first, last), (last, first):
             if isinstance(bits, Bits) and isinstance(number, float | int) and number == int(number):
@@ -91,14 +91,14 @@ def typed(sign: str, *operands: Any) -> Term:
 
 
 def _unsigned(bits: Bits, number: int) -> tuple[Bits, int]:
-    """A signed number may be given either way, as the specification's examples do."""
+    """The unsigned form of a comparison. A signed number may be given in either form."""
     size = len(bits.dits)
     is_negative = bits.is_signed and number < 0 and (~number).bit_length() < size
     return Bits(bits.dits), number + (is_negative << size)
 
 
 def unary(sign: str, operand: Term) -> tuple[str, list[Term]]:
-    """As an operator of `combine`."""
+    """A unary operator, as a symbol and operands for `combine`."""
     if sign != "~":
         return sign, [operand] if sign == "!" else [0, operand]
     if isinstance(operand, bool):
@@ -109,9 +109,9 @@ def unary(sign: str, operand: Term) -> tuple[str, list[Term]]:
 
 def _width_of(term: Term) -> int:
     if isinstance(term, Formula) and term.operator in _BITWISE:
-        widths = [_width_of(own) for own in term.operands if reads_bits(own)]
-        for own in term.operands if term.operator in ("|", "^") else ():
-            widths += [own.bit_length()] if isinstance(own, int) else []
+        widths = [_width_of(operand) for operand in term.operands if reads_bits(operand)]
+        for operand in term.operands if term.operator in ("|", "^") else ():
+            widths += [operand.bit_length()] if isinstance(operand, int) else []
         return max(widths, default=1)
     return len(term.dits) if isinstance(term, Bits) else 1
 
@@ -119,14 +119,14 @@ def _width_of(term: Term) -> int:
 def element(whole: Term, ends: list[Any]) -> Term:
     """One bit of a register or an integer, or a run of them."""
     if not isinstance(whole, Bits | Sized) or not all(isinstance(end, int) for end in ends):
-        raise Mistake("only bits and integers take an index, which must be a fixed integer")
+        raise QasmError("only bits and integers take an index, which must be a fixed integer")
     size = len(whole.dits) if isinstance(whole, Bits) else whole.type.width or 64
     for end in ends:
         if not -size <= end < size:
-            raise Mistake(f"index {show(int(end))} is out of range for {size} bits")
+            raise QasmError(f"index {show(int(end))} is out of range for {size} bits")
     start, stop = ends[0] % size, ends[-1] % size + 1
     if start >= stop:
-        raise Mistake("this range of bits is empty; write the lower index first")
+        raise QasmError("this range of bits is empty; write the lower index first")
     if isinstance(whole, Bits):
         return Bits(whole.dits[start:stop])
     return converted(whole >> start, Type("uint", stop - start))

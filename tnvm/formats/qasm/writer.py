@@ -1,4 +1,4 @@
-"""What writing either version of OpenQASM takes: names, registers, measurements and numbers."""
+"""What both versions of the OpenQASM writer share: names, registers, measurements and numbers."""
 
 import math
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ from tnvm.support.checks import show
 _PARTS_OF_PI = 3 << 10
 
 
-class Writer(ABC):
+class QasmWriter(ABC):
     version: int
     measurement: str  # templates, in which `name` is the channel's
     reset: str
@@ -54,27 +54,27 @@ class Writer(ABC):
 
     def name_registers(self, runs_of_bits: list[range]) -> None:
         circuit = self.circuit
-        own_bits, own_qubits = (  # the circuit's own names have the first choice
+        named_bits, named_qubits = (  # the circuit's own names have the first choice
             {run: self.new_name(given[run]) for run in sorted(given, key=lambda run: run.start)}
             for given in map(named_runs, (circuit.registers, circuit.wire_registers))
         )
-        self.cregs = self._named(runs_of_bits, own_bits, "c")
-        self.qregs = self._named(cover(own_qubits, len(circuit.radices)), own_qubits, "q")
+        self.cregs = self._named(runs_of_bits, named_bits, "c")
+        self.qregs = self._named(cover(named_qubits, len(circuit.radices)), named_qubits, "q")
         self.bits, self.qubits = (
             [f"{name}[{k}]" for run, name in registers.items() for k in range(len(run))]
             for registers in (self.cregs, self.qregs)
         )
 
     def bit_registers(self) -> list[tuple[str, int]]:
-        """Their names and sizes, once the statements are written."""
+        """The name and size of each bit register. Call this after writing the statements."""
         spare = [(self.unrecorded, 1)] if self.unrecorded else []
         return [*[(name, len(run)) for run, name in self.cregs.items()], *spare]
 
     def statements(self) -> list[str]:
         return [
             line
-            for own in instructions_of(self.circuit)
-            for line in (self.directive(own) if isinstance(own, Directive) else self._lines(own))
+            for step in instructions_of(self.circuit)
+            for line in (self.directive(step) if isinstance(step, Directive) else self._lines(step))
         ]
 
     def new_name(self, wish: str) -> str:
@@ -89,9 +89,9 @@ class Writer(ABC):
     @abstractmethod
     def legal(self, wish: str) -> str: ...
 
-    def _named(self, runs: list[range], own: dict[range, str], stem: str) -> dict[range, str]:
+    def _named(self, runs: list[range], given: dict[range, str], stem: str) -> dict[range, str]:
         return {
-            run: own.get(run) or self.new_name(f"{stem}{run.start}" if runs[1:] else stem)
+            run: given.get(run) or self.new_name(f"{stem}{run.start}" if runs[1:] else stem)
             for run in runs
         }
 
@@ -131,7 +131,7 @@ def call(name: str, angles: Iterable[str], qubits: Iterable[str]) -> str:
 
 
 def local_qubits(count: int) -> list[str]:
-    """Those of a definition."""
+    """The names of the qubits of a gate definition."""
     return [*"abcde"[:count]] if count <= 5 else [f"a{k}" for k in range(count)]
 
 

@@ -10,15 +10,15 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.decompose.multi_qubit import as_u3_and_cx
 from tnvm.errors import InvalidValueError
 from tnvm.formats.qasm.dialects import STANDARD
-from tnvm.formats.qasm.registers import Layout
-from tnvm.formats.qasm.spelling import DEFINITIONS, library_spelling
-from tnvm.formats.qasm.writer import Writer, call, local_qubits, number
+from tnvm.formats.qasm.qelib import DEFINITIONS, qelib_call
+from tnvm.formats.qasm.registers import RegisterLayout
+from tnvm.formats.qasm.writer import QasmWriter, call, local_qubits, number
 
 _KEYWORDS = "include qreg creg gate opaque barrier measure reset if pi delay".split()
 _FUNCTIONS = "sin cos tan asin acos atan exp sqrt ln".split()
 
 
-class Writer2(Writer):
+class Writer2(QasmWriter):
     version, measurement, reset = 2, "measure {qubit} -> {bit};", "reset {qubit};"
 
     def __init__(self, circuit: Circuit) -> None:
@@ -29,7 +29,7 @@ class Writer2(Writer):
                 "JSON with tnvm.save"
             )
         super().__init__(circuit, [*_KEYWORDS, *_FUNCTIONS, *STANDARD, *DEFINITIONS])
-        self._layout = Layout(circuit)
+        self._layout = RegisterLayout(circuit)
         self._custom: dict[tuple[Gate, Sequence[float]], str] = {}
         self.name_registers(self._layout.registers)
 
@@ -66,26 +66,26 @@ class Writer2(Writer):
         return [call("delay", [time], [self.qubits[wire]]) for wire in directive.wires]
 
     def calls(self, gate: Gate, params: Sequence[Any], qubits: list[str]) -> list[str]:
-        if spelling := library_spelling(gate):
-            name, angles = spelling.name, spelling.angles(*params)
+        if known := qelib_call(gate):
+            name, angles = known.name, known.angles(*params)
             if name == "cu3":
                 name, angles = "cu", (*angles, 0.0)
             if name in DEFINITIONS:
                 self.definitions[name] = DEFINITIONS[name]
             return [call(name, map(number, angles), qubits)]
         if (gate, params) not in self._custom:
-            own, name = local_qubits(len(qubits)), self.new_name(gate.name)
+            formals, name = local_qubits(len(qubits)), self.new_name(gate.name)
             body = [
-                call("u3" if angles else "cx", map(number, angles), [own[k] for k in wires])
+                call("u3" if angles else "cx", map(number, angles), [formals[k] for k in wires])
                 for wires, angles in as_u3_and_cx(gate, params)[0]
             ]
-            self.definitions[name] = f"gate {name} {','.join(own)} {{ {' '.join(body)} }}"
+            self.definitions[name] = f"gate {name} {','.join(formals)} {{ {' '.join(body)} }}"
             self._custom[gate, params] = name
         return [call(self._custom[gate, params], (), qubits)]
 
 
 def holds(directive: Directive) -> bool:
-    """Version 2 has barriers, and through Qiskit an opaque delay in dt."""
+    """Whether version 2 can hold a directive: a barrier, or Qiskit's opaque delay in dt."""
     is_in_dt = directive.duration is not None and directive.duration[1:] == ("dt", ())
     return directive.kind == "barrier" or (
         directive.kind == "delay" and is_in_dt and not directive.when

@@ -21,11 +21,11 @@ from tnvm.decompose.multi_qubit import as_u3_and_cx
 from tnvm.errors import InvalidValueError, OutOfReachError
 from tnvm.formats.qasm.dialects import STANDARD
 from tnvm.formats.qasm.formulas import FUNCTIONS
+from tnvm.formats.qasm.qelib import DEFINITIONS, qelib_name
 from tnvm.formats.qasm.registers import MAX_TESTED, cover, named_runs
 from tnvm.formats.qasm.scope import CONSTANT_NAMES
-from tnvm.formats.qasm.spelling import DEFINITIONS, spelled
 from tnvm.formats.qasm.syntax import RESERVED, VERBATIM_PRAGMA
-from tnvm.formats.qasm.writer import Writer, call, local_qubits, number
+from tnvm.formats.qasm.writer import QasmWriter, call, local_qubits, number
 from tnvm.support.checks import show
 
 _OTHER_WORDS = """gphase phase cphase void readonly mutable sizeof popcount rotl rotr
@@ -38,7 +38,7 @@ _MOST_NESTED = 16  # tests of single bits
 Controls = Sequence[tuple[str, int]]  # each qubit, and the level on which it is active
 
 
-class Writer3(Writer):
+class Writer3(QasmWriter):
     version, measurement, reset = 3, "{bit} = {name} {qubit};", "{name} {qubit};"
     includes: Sequence[str] = ('include "stdgates.inc";',)
     # For each gate that needs no definition here, and has another name or none in qelib1.inc:
@@ -76,16 +76,18 @@ class Writer3(Writer):
             *(f"bit[{size}] {name};" for name, size in self.bit_registers()),
             *(f"stretch {name};" for name in self._stretches.values()),
             *([f"gphase({number(phase)});"] if phase else []),
-            *self._for_the_width(),
+            *self._width_barrier(),
             *statements,
         ]
         return "\n".join(lines) + "\n"
 
-    def _for_the_width(self) -> list[str]:
-        """Physical qubits are not declared, so the last one must be named somewhere."""
+    def _width_barrier(self) -> list[str]:
+        """A barrier on the last physical qubit, if nothing else names it: they are not declared."""
         last = len(self.qubits) - 1
         is_named = self._is_last_used or any(
-            last in own.wires for own in self.circuit.directives if own.kind != "pragma"
+            last in directive.wires
+            for directive in self.circuit.directives
+            if directive.kind != "pragma"
         )
         return [] if is_named or not self.circuit.physical else [f"barrier ${last};"]
 
@@ -104,7 +106,7 @@ class Writer3(Writer):
             return self.under(when, delay) if when else delay
         if kind == "box":
             pragmas = [f"#pragma {VERBATIM_PRAGMA}"] * (label == VERBATIM)
-            return [*pragmas, *[f"@{_line(own)}" for own in annotations], f"box{time} {{"]
+            return [*pragmas, *[f"@{_line(note)}" for note in annotations], f"box{time} {{"]
         if kind == "end":  # Qiskit does not read `nop`
             return [self.barrier(idle), "}"] if (idle := next(self._idle)) else ["}"]
         return [f"#pragma {_line(label)}" if kind == "pragma" else self.barrier(wires)]
@@ -122,7 +124,7 @@ class Writer3(Writer):
         return stem if stem and not stem[0].isdigit() else f"n{stem}"
 
     def under(self, when: Mapping[int, int], statements: list[str]) -> list[str]:
-        """Qiskit reads a test of one bit, or of a whole register."""
+        """The statements under a condition. Qiskit reads tests of one bit or a whole register."""
         run = range(min(when), max(when) + 1)
         if 1 < len(when) == len(run) <= MAX_TESTED and run in self.cregs:
             tests = [f"{self.cregs[run]} == {sum([when[dit] << k for k, dit in enumerate(run)])}"]
@@ -140,13 +142,13 @@ class Writer3(Writer):
         statements = []
         for parts, base, taken in factors_as_gates(gate):
             controls = [(qubits[wire], level) for wire, level in parts.controls.items()]
-            own, targets = [params[k] for k in taken], [qubits[wire] for wire in parts.targets]
-            if statement := self._library_call(base, own, controls, targets):
+            values, targets = [params[k] for k in taken], [qubits[wire] for wire in parts.targets]
+            if statement := self._library_call(base, values, controls, targets):
                 statements.append(statement)
-            elif own and not needs_numbers(base):
-                statements += self._rotations(base, own, controls, targets)
+            elif values and not needs_numbers(base):
+                statements += self._rotations(base, values, controls, targets)
             else:
-                name, phase = self._defined(base, tuple(own), bool(controls))
+                name, phase = self._defined(base, tuple(values), bool(controls))
                 statements.append(_controlled(name, (), controls, targets))
                 statements += [_controlled("gphase", [number(phase)], controls, [])] * bool(phase)
         return statements
@@ -157,7 +159,7 @@ class Writer3(Writer):
         is_inverse = not (row := library_name(gate))
         if (row := row or library_name(gate.dagger())) is None:
             return None
-        name, angles = spelled(row), [*map(self.angle, params)]
+        name, angles = qelib_name(row), [*map(self.angle, params)]
         if name in self.lacking or (controls and name in ("u2", "u3")):
             return None
         name, angles = {"u0": ("id", []), "cu3": ("cu", [*angles, "0"])}.get(name, (name, angles))
@@ -166,14 +168,17 @@ class Writer3(Writer):
         return _controlled("inv @ " * is_inverse + self._name(name), angles, controls, targets)
 
     def _name(self, name: str) -> str:
-        """For a gate's name in qelib1.inc."""
+        """This dialect's name for a gate of qelib1.inc."""
         return self.names.get(name, name)
 
     def _rotations(
         self, gate: Gate, params: Sequence[Value], controls: Controls, targets: list[str]
     ) -> Iterator[str]:
-        for name, wire, angle, own, is_undone in lower(gate, params):
-            active = [*(() if is_undone else controls), *[(targets[k], level) for k, level in own]]
+        for name, wire, angle, inner_controls, is_undone in lower(gate, params):
+            active = [
+                *(() if is_undone else controls),
+                *[(targets[k], level) for k, level in inner_controls],
+            ]
             angles = [] if angle is None else [number(angle.scale)]
             if angle and angle.parameter is not None:
                 value = self.angle(params[angle.parameter])
@@ -182,7 +187,7 @@ class Writer3(Writer):
                 ]
             on = [] if name == "phase" else [targets[wire]]
             yield _controlled(
-                self._name(spelled(name.upper())) if on else "gphase", angles, active, on
+                self._name(qelib_name(name.upper())) if on else "gphase", angles, active, on
             )
 
     def _defined(
@@ -195,19 +200,19 @@ class Writer3(Writer):
                 "library gates"
             )
         if (key := (gate, params, is_controlled)) not in self._custom:
-            (steps, phase), own, body = (
+            (steps, phase), formals, body = (
                 as_u3_and_cx(gate, params),
                 local_qubits(len(gate.radices)),
                 [],
             )
             for wires, angles in steps:
-                turns = [("u3" if angles else "cx", angles)]
+                rotations = [("u3" if angles else "cx", angles)]
                 if angles and is_controlled:
-                    turns = [("u1", angles[2:]), ("ry", angles[:1]), ("u1", angles[1:2])]
-                on = [own[k] for k in wires]
-                body += [call(self._name(name), map(number, x), on) for name, x in turns]
+                    rotations = [("u1", angles[2:]), ("ry", angles[:1]), ("u1", angles[1:2])]
+                on = [formals[k] for k in wires]
+                body += [call(self._name(name), map(number, x), on) for name, x in rotations]
             name, _ = self._custom[key] = self.new_name(gate.name), phase
-            self.definitions[name] = f"gate {name} {','.join(own)} {{ {' '.join(body)} }}"
+            self.definitions[name] = f"gate {name} {','.join(formals)} {{ {' '.join(body)} }}"
         return self._custom[key]
 
     def angle(self, value: Value) -> str:
@@ -219,8 +224,8 @@ class Writer3(Writer):
             if place in constants and not constants[place].imag:
                 text = _real(constants[place].real)
             elif kind == "param":
-                own = operands[fields[0]]
-                text = _real(own) if isinstance(own, float) else self.angle(own)
+                operand = operands[fields[0]]
+                text = _real(operand) if isinstance(operand, float) else self.angle(operand)
             elif kind in ("add", "mul"):
                 text = ("+" if kind == "add" else "*").join([texts[k] for k in fields])
             elif kind == "pow":
@@ -257,20 +262,20 @@ def _line(note: Any) -> str:
 
 
 def _definition(name: str, names: Mapping[str, str]) -> str:
-    """Qiskit binds a definition's parameters in the order of their names, so they are numbered."""
+    """A gate's definition, with numbered parameters since Qiskit binds them in order of name."""
     text = DEFINITIONS[name]
     params = text.split()[1].removeprefix(name).strip("()").split(",")
-    words = {own: f"p{k}" for k, own in enumerate(params)} | dict(names)
+    words = {param: f"p{k}" for k, param in enumerate(params)} | dict(names)
     return re.sub(r"\w+", lambda word: words.get(word[0], word[0]), text)
 
 
 def _real(value: float) -> str:
-    """Never an integer, which would make a quotient one."""
+    """A number that never reads as an integer, which would make a division an integer one."""
     return number(value) if value else "0.0"
 
 
 def _power(base: str, exponent: str, known: complex | None) -> str:
-    """Qiskit reads products and quotients, and no power."""
+    """A power, as a product or a quotient where possible, since Qiskit reads no `**`."""
     if known == 0.5:
         return f"sqrt({base})"
     if known not in (-3, -2, -1, 2, 3) or len(base) > 100:

@@ -35,7 +35,7 @@ def write(circuit: Circuit, dialect: Dialect) -> str:
 
 
 def oldest_for(circuit: Circuit) -> Dialect:
-    """Version 2, if it loses nothing that version 3 would keep."""
+    """The oldest dialect that loses nothing of the circuit."""
     is_newer = circuit.num_params or circuit.physical or circuit.global_phase
     is_old = not is_newer and all(map(holds, circuit.directives))
     return Dialect.VERSION_2 if is_old else Dialect.VERSION_3

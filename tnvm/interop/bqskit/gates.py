@@ -84,8 +84,8 @@ def _z_strings(gate: Any) -> Gate:
     """exp(-i/2 sum_k t_k Z_k), where Z_k is Z on each qubit whose bit is set in k."""
 
     def parts() -> Iterator[tuple[Gate, int, tuple[int, ...]]]:
-        identity_turn = from_text("t", "[[e^(~i*t/2), 0], [0, e^(~i*t/2)]]")
-        yield from ((identity_turn, 0, (level, level + 1)) for level in range(0, gate.dim, 2))
+        global_phase = from_text("t", "[[e^(~i*t/2), 0], [0, e^(~i*t/2)]]")
+        yield from ((global_phase, 0, (level, level + 1)) for level in range(0, gate.dim, 2))
         for string in range(1, gate.dim):
             even = (level for level in range(gate.dim) if not (level & string).bit_count() % 2)
             yield from ((library_gate("RZ"), string, (k, k ^ (string & -string))) for k in even)
@@ -94,7 +94,7 @@ def _z_strings(gate: Any) -> Gate:
 
 
 # BQSKit's other gates with parameters in closed form. Its released gates carry no expressions.
-RECIPES: dict[Any, Callable[[Any], Gate]] = {
+FACTORIES: dict[Any, Callable[[Any], Gate]] = {
     bq.ArbitraryCPhaseGate: _last_phases,
     bq.CCPGate: lambda _: library_gate("P").controlled([2, 2]),
     bq.CKMGate: lambda _: from_text("a, b, c, p", _CKM),

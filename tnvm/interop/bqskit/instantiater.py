@@ -13,7 +13,7 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidValueError
 from tnvm.fit.instantiate import instantiate
 from tnvm.fit.targets import StateMap
-from tnvm.interop.bqskit.forms import gate_form, template_form
+from tnvm.interop.bqskit.conversions import convert_gate, convert_template
 from tnvm.support.checks import Array, as_float, as_int, as_parameters
 
 _Target: TypeAlias = UnitaryMatrix | StateVector | StateSystem | ArrayLike
@@ -80,7 +80,7 @@ class Instantiater(BqskitInstantiater):
     def _fit(
         self, radices: Sequence[int], operations: list[Any], target: _Target, x0: Any, starts: int
     ) -> Array:
-        template, encode, decode = template_form(radices, operations)
+        template, encode, decode = convert_template(radices, operations)
         assert isinstance(template, Circuit)
         # BQSKit hands its seed to instantiaters through NumPy's global generator.
         seed = int(np.random.random() * 2**53) if self.seed is None else self.seed
@@ -107,11 +107,11 @@ class Instantiater(BqskitInstantiater):
 
 
 def violations(circuit: Any) -> list[str]:
-    """Why each gate that cannot be fitted cannot."""
+    """The reason for each gate of the circuit that tnvm cannot fit."""
     found = []
     for gate in circuit._gate_info:
         try:
-            gate_form(gate, False)
+            convert_gate(gate, False)
         except InvalidValueError as error:
             found.append(str(error))
     return found

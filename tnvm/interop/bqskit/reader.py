@@ -10,7 +10,7 @@ from bqskit.ir import gates as bq
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.gates.gate import Gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.interop.bqskit.forms import gate_form
+from tnvm.interop.bqskit.conversions import convert_gate
 from tnvm.interop.bqskit.gates import short_name
 from tnvm.support.checks import show
 
@@ -29,7 +29,7 @@ def from_bqskit(source: ir.Circuit | ir.Gate, free: bool = False) -> Any:
     ((0.5,), (<free>,))
     """
     if isinstance(source, ir.Gate):
-        body = gate_form(source, True).body
+        body = convert_gate(source, True).body
         return body.copy() if isinstance(body, Circuit) else body
     if not isinstance(source, ir.Circuit):
         raise InvalidTypeError(f"from_bqskit takes a BQSKit circuit or gate, not {show(source)}")
@@ -40,13 +40,13 @@ def from_bqskit(source: ir.Circuit | ir.Gate, free: bool = False) -> Any:
         if isinstance(gate, bq.MeasurementPlaceholder):
             # Its keys are the wires it was made on, and passes that move it leave them stale.
             is_in_place = set(gate.measurements) == set(wires)
-            own = gate.measurements if is_in_place else wires
-            for wire, (register, bit) in zip(own, gate.measurements.values(), strict=True):
+            measured = gate.measurements if is_in_place else wires
+            for wire, (register, bit) in zip(measured, gate.measurements.values(), strict=True):
                 circuit.measure(wire, registers[register][bit])
         elif isinstance(gate, bq.Reset):
             circuit.reset(wires[0])
         elif free:
-            circuit.append(gate_form(gate, True).body, wires)
+            circuit.append(convert_gate(gate, True).body, wires)
         else:
             _append_fixed(circuit, gate, wires, values)
     return circuit
@@ -58,12 +58,12 @@ def _unfolded(
     """Each gate with its wires and values, and the contents in place of a CircuitGate."""
     start = 0
     for operation in source:
-        gate, own = operation.gate, [wires[wire] for wire in operation.location]
+        gate, placed = operation.gate, [wires[wire] for wire in operation.location]
         values, start = params[start : start + gate.num_params], start + gate.num_params
         if type(gate) is bq.CircuitGate:
-            yield from _unfolded(gate._circuit, values, own)
+            yield from _unfolded(gate._circuit, values, placed)
         else:
-            yield gate, own, values
+            yield gate, placed, values
 
 
 def _registers(gates: list[Any]) -> dict[str, range]:
@@ -78,13 +78,13 @@ def _registers(gates: list[Any]) -> dict[str, range]:
 
 
 def _append_fixed(circuit: Circuit, gate: Any, wires: list[int], values: Any) -> None:
-    """At fixed values every gate has a matrix, so one with no closed form still converts."""
+    """Append a gate at fixed values. One with no closed form is appended as its matrix."""
     try:
-        form = gate_form(gate, True)
+        conversion = convert_gate(gate, True)
     except InvalidValueError:
-        form = None
-    if form is not None and form.keeps_parameters:
-        circuit.append(form.body, wires, values)
+        conversion = None
+    if conversion is not None and conversion.keeps_parameters:
+        circuit.append(conversion.body, wires, values)
     else:
         matrix = np.asarray(gate.get_unitary(values))
         circuit.append(Gate.from_matrix(matrix, gate.radixes, short_name(gate)), wires)

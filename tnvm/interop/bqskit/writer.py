@@ -20,8 +20,8 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Parameter
 from tnvm.errors import InvalidValueError, ResourceError
-from tnvm.interop.bqskit.forms import gate_form
-from tnvm.interop.bqskit.gates import CLASSES, RECIPES, TnvmGate
+from tnvm.interop.bqskit.conversions import convert_gate
+from tnvm.interop.bqskit.gates import CLASSES, FACTORIES, TnvmGate
 from tnvm.interop.building import MAX_DENSE
 from tnvm.support.checks import show
 from tnvm.support.recent import remembered
@@ -54,8 +54,8 @@ def to_bqskit(circuit: Circuit, x: ArrayLike | None = None) -> Any:
         raise InvalidValueError("to_bqskit needs a value in x for every free parameter")
     result = ir.Circuit(len(circuit.radices), circuit.radices)
     if circuit.global_phase:  # BQSKit has no other place for one
-        turn = cmath.exp(1j * circuit.global_phase) * np.eye(circuit.radices[0])
-        result.append_gate(bq.ConstantUnitaryGate(turn, circuit.radices[:1]), 0)
+        phase = cmath.exp(1j * circuit.global_phase) * np.eye(circuit.radices[0])
+        result.append_gate(bq.ConstantUnitaryGate(phase, circuit.radices[:1]), 0)
     for operation, fixed_step in zip(*map(instructions_of, (circuit, bound)), strict=True):
         if isinstance(operation, Directive) or isinstance(fixed_step, Directive):
             radices = [circuit.radices[wire] for wire in operation.wires]
@@ -119,9 +119,9 @@ def _builtin(gate: Gate) -> Any:
 def _named_builtin(gate: Gate, name: str) -> Any:
     if (row := recognition.library_name(gate)) in CLASSES:
         return CLASSES[row]()
-    for candidate in _namesakes(gate, name):
+    for candidate in _candidates_by_name(gate, name):
         if (candidate.radixes, candidate.num_params) == (gate.radices, gate.num_params):
-            if _is_same(gate_form(candidate, True).body, gate):
+            if _is_same(convert_gate(candidate, True).body, gate):
                 return candidate
     if control := recognition.first_control(gate):
         if (base := _builtin(control.base)) is not None:
@@ -140,10 +140,10 @@ def _is_same(first: Any, second: Gate) -> bool:
     return bool(np.abs(first.matrix() - second.matrix()).max() < 1e-13)
 
 
-def _namesakes(gate: Gate, name: str) -> Iterator[Any]:
+def _candidates_by_name(gate: Gate, name: str) -> Iterator[Any]:
     """BQSKit's gates that a gate of this name may have come from."""
     kind = _QUDIT_FAMILIES.get(name.partition("(")[0]) or getattr(bq, f"{name}Gate", None)
-    if not (inspect.isclass(kind) and (kind in RECIPES or issubclass(kind, bq.ConstantGate))):
+    if not (inspect.isclass(kind) and (kind in FACTORIES or issubclass(kind, bq.ConstantGate))):
         return
     count, signature = len(gate.radices), inspect.signature(kind.__init__).parameters
     choices: dict[tuple[str, ...], list[tuple[Any, ...]]] = {

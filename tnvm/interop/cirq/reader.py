@@ -49,14 +49,14 @@ def from_cirq(
     ):
         raise InvalidValueError(f"qudits must list each of the circuit's once, not {show(qudits)}")
     operations = _unrolled(source.all_operations())
-    reader = _Reader(order, operations)
+    reader = _CirqReader(order, operations)
     circuit = reader.read(operations)
     order_parameters(circuit, [*map(Named, _names(operations, circuit))])
     return circuit
 
 
 def _names(source: Any, converted: Circuit) -> list[str]:
-    """Some of Cirq's gates do not report their symbols, and some symbols cancel out."""
+    """The names of all symbols. Some of Cirq's gates do not report theirs, and some cancel out."""
     names = {*cirq.parameter_names(source), *map(str, converted.parameters)}
     return sorted(sorted(names), key=natural_key)
 
@@ -81,13 +81,13 @@ def _unrolled(operations: Any) -> list[Any]:
 
 
 def _tags(operation: Any) -> tuple[Any, ...]:
-    """Cirq's `without_classical_controls` drops those that lie outside the controls."""
+    """An operation's tags, on either side of its classical controls."""
     inner = operation.untagged
     is_controlled = isinstance(inner, cirq.ClassicallyControlledOperation)
     return (*operation.tags, *(inner._sub_operation.tags if is_controlled else ()))
 
 
-class _Reader:
+class _CirqReader:
     def __init__(self, qudits: Sequence[Any], operations: Sequence[Any]) -> None:
         self.wires = {qudit: wire for wire, qudit in enumerate(qudits)}
         self.dits: list[int] = []  # their radices
@@ -139,8 +139,8 @@ class _Reader:
         start = len(circuit)
         self._add(circuit, operation.untagged)
         for position in range(start, len(circuit)) if label else ():
-            own = circuit[position]
-            circuit[position] = own._replace(gate=own.gate.with_label(label))
+            added = circuit[position]
+            circuit[position] = added._replace(gate=added.gate.with_label(label))
 
     def _add(self, circuit: Circuit, operation: Any) -> None:
         gate, wires = operation.gate, [self.wires[qudit] for qudit in operation.qubits]
@@ -267,7 +267,7 @@ def _controlled(base: Any, controls: Sequence[Any], values: Any) -> Circuit | No
 
 
 def _decomposed(operation: Any) -> Circuit | None:
-    """Cirq lets a decomposition drop a global phase, so it is tried against the operation."""
+    """An operation by its decomposition, checked because Cirq lets that drop a global phase."""
     steps = cirq.decompose_once(operation, None)
     if steps is None or not {q for step in steps for q in step.qubits} <= set(operation.qubits):
         return None

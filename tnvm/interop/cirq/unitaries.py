@@ -89,7 +89,7 @@ def _rotation(gate: Any) -> Circuit | None:
 
 
 def _exponential(gate: Any) -> Circuit:
-    """Every EigenGate is exp(i pi t G), and lists the eigenspaces of G."""
+    """An EigenGate as exp(i pi t G), with G built from the eigenspaces that it lists."""
     generator = np.sum(
         [(value + gate.global_shift) * np.asarray(p) for value, p in gate._eigen_components()],
         axis=0,

@@ -41,8 +41,12 @@ def to_cirq(
     1: ───X───
     """
     require_circuit(circuit, "to_cirq")
-    writer = _Writer(circuit if x is None else circuit.bind(x), _as_qudits(qudits, circuit.radices))
-    steps = [step for own in instructions_of(writer.source) for step in writer.steps(own)]
+    writer = _CirqWriter(
+        circuit if x is None else circuit.bind(x), _as_qudits(qudits, circuit.radices)
+    )
+    steps = [
+        step for instruction in instructions_of(writer.source) for step in writer.steps(instruction)
+    ]
     if circuit.global_phase:
         steps.append(_global_phase(circuit.global_phase))
     used = {qudit for step in steps for qudit in step.qubits}
@@ -75,7 +79,7 @@ def _keys(circuit: Circuit) -> list[str]:
     return named if len(set(named)) == len(named) and all(named) else keys
 
 
-class _Writer:
+class _CirqWriter:
     def __init__(self, source: Circuit, qudits: Sequence[Any]) -> None:
         self.source, self.qudits, self.keys = source, qudits, _keys(source)
         names = parameter_names(source.parameters)
@@ -138,7 +142,7 @@ class _Writer:
 
 
 def _wait(directive: Directive, qudits: Sequence[Any]) -> Any:
-    """Cirq has no barrier, so a wait of no time stands for whatever is not a delay in seconds."""
+    """A directive as a wait. Cirq has no barrier, so all but a delay in seconds lasts no time."""
     time, nanos = directive.duration, 0.0
     if directive.kind == "delay" and time and time.unit != "dt" and not time.stretches:
         nanos = time.value * NANOSECONDS[time.unit]

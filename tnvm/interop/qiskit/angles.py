@@ -55,8 +55,8 @@ def angle_of(value: Any) -> Any:
 
 
 def _replayed(value: Any) -> Any:
-    """From the postfix steps that QPY saves. Qiskit's `sympify` reads them too, but it swaps the
-    operands of s - 2*t in 2.2 and 2.3, fails on 2**s in 2.4, and may take s + 0*t for t."""
+    """An expression in SymPy, from the postfix steps that QPY saves. Qiskit's `sympify` swaps
+    the operands of s - 2*t in 2.2 and 2.3, fails on 2**s in 2.4, and may take s + 0*t for t."""
     if not isinstance(value, qc.ParameterExpression):
         return sympy.sympify(value, strict=True)
     if value.is_symbol():
@@ -109,16 +109,16 @@ def expression_for(value: Expression, parameters: Mapping[Parameter, Any]) -> An
 
 
 def _agrees(value: Expression, built: Any, parameters: Mapping[Parameter, Any]) -> bool:
-    """At the first sample at which `value` is defined. Qiskit simplifies as it builds, and from
-    2.1 to 2.6.0 it makes 0 of exp(a) + exp(-a)."""
+    """Whether `built` equals `value` at the first sample where that is defined. Qiskit
+    simplifies as it builds, and from 2.1 to 2.6.0 it makes 0 of exp(a) + exp(-a)."""
     for start in _SAMPLES:
-        point = {own: start + 0.3 / (k + 2) for k, own in enumerate(value.parameters)}
+        point = {parameter: start + 0.3 / (k + 2) for k, parameter in enumerate(value.parameters)}
         try:
             expected = substitute(value, point)
         except InvalidValueError:
             continue
         assert isinstance(expected, float)
-        given = {parameters[own]: number for own, number in point.items()}
+        given = {parameters[parameter]: number for parameter, number in point.items()}
         try:
             found = built.bind(given, allow_unknown_parameters=True).numeric()
         except ZeroDivisionError:

@@ -31,7 +31,7 @@ _BINARY: dict[str, Callable[[int, int], int]] = {
 
 
 def cases_of(subject: Any, value: int, dits: Mapping[Any, int], radices: tuple[int, ...]) -> Cases:
-    """Where a bit, a register or an expression of them has this value."""
+    """The cases in which a bit, a register or an expression of them has this value."""
     if isinstance(subject, Clbit | ClassicalRegister | expr.Var):
         return cases_equal([dits[bit] for bit in _bits(subject)], radices, int(value))
     if value and isinstance(subject, expr.Binary):  # the forms that stay small on wide registers
@@ -44,7 +44,7 @@ def cases_of(subject: Any, value: int, dits: Mapping[Any, int], radices: tuple[i
 
 
 def _bits(subject: Any) -> list[Any]:
-    """The least significant first."""
+    """The bits of a bit or a register, least significant first."""
     held = subject.var if isinstance(subject, expr.Var) else subject
     if not isinstance(held, Clbit | ClassicalRegister):
         raise InvalidValueError(

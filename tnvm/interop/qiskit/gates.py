@@ -57,7 +57,7 @@ class TnvmGate(qiskit.circuit.Gate):
 
 
 def is_symbolic(operation: Any) -> bool:
-    """Qiskit's own `is_parameterized` overlooks the parameters of a controlled gate."""
+    """Whether any parameter is unbound. Qiskit's `is_parameterized` misses a controlled gate's."""
     return any(
         value.parameters
         for value in getattr(operation, "params", ())

@@ -25,7 +25,7 @@ def pauli_terms(operator: Any) -> dict[str, float | complex]:
 
 
 def as_observable(source: Any) -> Observable:
-    """A term with projectors becomes a sparse matrix on its wires."""
+    """Convert a `SparseObservable`. A term with projectors becomes a sparse matrix on its wires."""
     terms = source.simplify(0).to_sparse_list()
     return Observable([(weight, _operator(letters), wires) for letters, wires, weight in terms])
 

@@ -74,8 +74,8 @@ def from_qiskit(
             f"SparsePauliOp, not {show(source)}"
         )
     registers = [
-        {register.name: [source.find_bit(bit).index for bit in register] for register in own}
-        for own in (source.cregs, source.qregs)
+        {register.name: [source.find_bit(bit).index for bit in register] for register in group}
+        for group in (source.cregs, source.qregs)
     ]
     is_undone = layout is not None and as_flag(layout, "layout") and source.layout is not None
     starts, ends = _layouts(source, layout)
@@ -106,15 +106,15 @@ def from_qiskit(
 
 
 def _counters(body: Any) -> set[Named]:
-    """The parameters of its for loops."""
+    """The loop parameters of all the for loops in a circuit."""
     flows = [step.operation for step in body.data if step.is_control_flow()]
-    own = [flow.params[1] for flow in flows if isinstance(flow, qc.ForLoopOp)]
+    counters = [flow.params[1] for flow in flows if isinstance(flow, qc.ForLoopOp)]
     inner = [_counters(block) for flow in flows for block in flow.blocks]
-    return {Named(counter.name) for counter in own if counter is not None}.union(*inner)
+    return {Named(counter.name) for counter in counters if counter is not None}.union(*inner)
 
 
 def _layouts(source: Any, layout: bool | None) -> tuple[list[int], list[int]]:
-    """The wire of each of its qubits: at the start, and at the end."""
+    """The wire of each qubit of a circuit: at the start, and at the end."""
     plain = list(range(source.num_qubits))
     if source.layout is None or (layout is not None and not layout):
         return plain, plain
@@ -130,7 +130,7 @@ def _layouts(source: Any, layout: bool | None) -> tuple[list[int], list[int]]:
 
 
 def _swaps(starts: list[int], ends: list[int]) -> Iterator[tuple[int, int]]:
-    """Those that take the state on wire `starts[k]` to `ends[k]`."""
+    """The swaps that take the state on wire `starts[k]` to `ends[k]`."""
     homes = dict(zip(starts, ends, strict=True))  # of what each wire holds
     for wire in range(len(starts)):
         while (home := homes[wire]) != wire:
@@ -151,14 +151,14 @@ def _add_steps(
     for step in steps:
         check_length(len(circuit))
         operation = step.operation
-        own = [wire_of[qubit] for qubit in step.qubits], [dit_of[bit] for bit in step.clbits]
+        operands = [wire_of[qubit] for qubit in step.qubits], [dit_of[bit] for bit in step.clbits]
         if not isinstance(operation, qc.IfElseOp | qc.SwitchCaseOp):
-            _add(circuit, operation, *own)
+            _add(circuit, operation, *operands)
             continue
         branches = []
         for cases, block in _branches(operation, dit_of, circuit.dits):
             branches.append((cases, Circuit(circuit.radices, circuit.dits)))
-            _add_body(branches[-1][1], block, *own)
+            _add_body(branches[-1][1], block, *operands)
         building.append_branches(circuit, branches)
 
 
@@ -174,7 +174,7 @@ def _branches(
     branches: list[tuple[Cases, Any]] = []
     for values, block in labelled:
         if qc.CASE_DEFAULT in values:
-            cases = otherwise([case for own, _ in branches for case in own], radices)
+            cases = otherwise([case for earlier, _ in branches for case in earlier], radices)
         else:
             cases = [case for value in values for case in cases_of(subject, value, dits, radices)]
         branches.append((cases, block))
@@ -200,7 +200,7 @@ def _add(circuit: Circuit, operation: Any, wires: Sequence[int], dits: Sequence[
             append(builtin_channel(name, 2), dit=dits[0] if kind_named(name) == "measure" else None)
     elif isinstance(operation, qc.BoxOp):
         given = getattr(operation, "annotations", ())
-        notes = tuple([own.text if isinstance(own, TextAnnotation) else own for own in given])
+        notes = tuple([note.text if isinstance(note, TextAnnotation) else note for note in given])
         add_directive(circuit, Directive("box", 0, (*wires,), duration_of(operation), label, notes))
         _add_body(circuit, operation.body, wires, dits)
         add_directive(circuit, Directive("end", 0, (*wires,)))
@@ -222,7 +222,7 @@ def _add(circuit: Circuit, operation: Any, wires: Sequence[int], dits: Sequence[
 
 
 def _builtin_names(operation: Any) -> list[str]:
-    """For a measurement or a reset. IBM's further ones are known only by their names."""
+    """The built-in channels for a measurement or a reset. IBM's further ones go by their names."""
     if isinstance(operation, qc.Measure | qc.Reset):
         return ["measure" if isinstance(operation, qc.Measure) else "reset"]
     name, shape = operation.name, (operation.num_qubits, operation.num_clbits)
@@ -239,8 +239,8 @@ def _add_loop(circuit: Circuit, loop: Any, wires: Sequence[int], dits: Sequence[
     check_length(len(values) * max(len(body), 1))
     for value in values:
         is_counted = counter is not None and counter in body.parameters
-        turn = body.assign_parameters({counter: value}) if is_counted else body
-        _add_body(circuit, turn, wires, dits)
+        iteration = body.assign_parameters({counter: value}) if is_counted else body
+        _add_body(circuit, iteration, wires, dits)
 
 
 def _control_levels(operation: Any) -> list[int]:
@@ -272,7 +272,7 @@ def _whole(operation: Any) -> Gate | Channel | Circuit | None:
 
 
 def _is_only_controlled(gate: Any) -> bool:
-    """Some controlled gates add ancillas or a phase, and a custom base misses later bindings."""
+    """Whether a gate is its base under controls: no ancilla, phase or stale parameter binding."""
     base = gate.base_gate
     if gate.num_qubits != gate.num_ctrl_qubits + base.num_qubits:
         return False

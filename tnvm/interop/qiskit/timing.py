@@ -15,7 +15,7 @@ _SIGNS = {"ADD": "+", "SUB": "-", "MUL": "*", "DIV": "/"}
 
 
 def duration_of(operation: Any) -> Duration | None:
-    """Of a delay or a box."""
+    """The duration of a delay or a box."""
     if (value := operation.duration) is None:
         return None
     if isinstance(value, expr.Expr):
@@ -38,8 +38,8 @@ def _evaluated(node: Any) -> Any:
     if isinstance(node, expr.Stretch):
         return durations.stretch(node.name)
     if isinstance(node, expr.Value):
-        own = node.value
-        return _plain(own.value(), own.unit()) if isinstance(own, qc.Duration) else own
+        value = node.value
+        return _plain(value.value(), value.unit()) if isinstance(value, qc.Duration) else value
     if isinstance(node, expr.Cast):
         return _evaluated(node.operand)
     if isinstance(node, expr.Binary) and node.op.name in _SIGNS:
@@ -50,7 +50,7 @@ def _evaluated(node: Any) -> Any:
 
 
 def qiskit_duration(duration: Duration, stretch: Callable[[str], Any]) -> tuple[Any, str | None]:
-    """The value and the unit."""
+    """A duration as Qiskit's value and unit."""
     value, unit, stretches = duration
     if unit == "dt" and not value.is_integer():
         raise InvalidValueError(

@@ -46,14 +46,14 @@ def to_qiskit(circuit: Circuit, x: ArrayLike | None = None) -> Any:
             f"Qiskit has only qubits and bits, not radices {show(circuit.radices)} "
             f"and dits {show(circuit.dits)}; to_cirq and to_bqskit take qudits"
         )
-    writer = _Writer(circuit if x is None else circuit.bind(x))
+    writer = _QiskitWriter(circuit if x is None else circuit.bind(x))
     for step in instructions_of(writer.source):
         with writer.testing(step.when):
             writer.mark(step) if isinstance(step, Directive) else writer.add(step)
     return writer.result
 
 
-class _Writer:
+class _QiskitWriter:
     def __init__(self, source: Circuit) -> None:
         self.source = source
         self.parameters = _qiskit_parameters(parameter_names(source.parameters))
@@ -74,19 +74,22 @@ class _Writer:
             metadata=copy.deepcopy(source.metadata),
         )
         if source.physical:  # to Qiskit, that is a circuit with a layout
-            own, numbers = self.result.qubits, range(len(source.radices))
+            physical, numbers = self.result.qubits, range(len(source.radices))
             self.result._layout = TranspileLayout(
-                Layout(dict(zip(own, numbers, strict=True))),
-                dict(zip(own, numbers, strict=True)),
-                _input_qubit_count=len(own),
-                _output_qubit_list=list(own),
+                Layout(dict(zip(physical, numbers, strict=True))),
+                dict(zip(physical, numbers, strict=True)),
+                _input_qubit_count=len(physical),
+                _output_qubit_list=list(physical),
             )
         self._boxes: list[contextlib.ExitStack] = []
         self.registers: dict[tuple[int, ...], Any] = {}
         for name, dits in groups.items():
             self.registers[dits] = qc.ClassicalRegister(name=name, bits=[bits[k] for k in dits])
             self.result.add_register(self.registers[dits])
-        taken = {*groups, *(own.name for own in (*self.result.qregs, *self.parameters.values()))}
+        taken = {
+            *groups,
+            *(named.name for named in (*self.result.qregs, *self.parameters.values())),
+        }
         times = [directive.duration for directive in source.directives if directive.duration]
         self._stretches = {}
         for name in dict.fromkeys(name for time in times for name, _ in time.stretches):
@@ -118,7 +121,9 @@ class _Writer:
             for wire in wires:
                 self.result.append(_labelled(qc.Delay(time, unit), label), [wire])
         elif kind == "box":
-            notes = [TextAnnotation(own) if isinstance(own, str) else own for own in annotations]
+            notes = [
+                TextAnnotation(note) if isinstance(note, str) else note for note in annotations
+            ]
             box = self.result.box(*[notes] * bool(notes), label=label, duration=time, unit=unit)
             self._boxes.append(scope := contextlib.ExitStack())
             scope.enter_context(box)
@@ -194,20 +199,21 @@ def _unused(name: str, taken: Container[str]) -> str:
 def _qubits(source: Circuit, taken: Iterable[str]) -> list[Any]:
     """Registers that own the qubits in order, if they can; else loose qubits, and then aliases."""
     wires, names, groups = tuple(range(len(source.radices))), {*taken}, {}
-    for name, own in (source.wire_registers or {"q": wires}).items():
+    for name, members in (source.wire_registers or {"q": wires}).items():
         names.add(name := _unused(name, names))
-        groups[name] = own
+        groups[name] = members
     if tuple(itertools.chain(*groups.values())) == wires:
-        return [qc.QuantumRegister(len(own), name) for name, own in groups.items()]
+        return [qc.QuantumRegister(len(members), name) for name, members in groups.items()]
     loose = [qc.Qubit() for _ in wires]
     aliases = [
-        qc.QuantumRegister(name=n, bits=[loose[k] for k in own]) for n, own in groups.items()
+        qc.QuantumRegister(name=n, bits=[loose[k] for k in members])
+        for n, members in groups.items()
     ]
     return [loose, *aliases]
 
 
 def _qiskit_parameters(names: Mapping[Parameter, str]) -> dict[Parameter, Any]:
-    """Names such as t[10] become elements of a vector, which Qiskit sorts by their index."""
+    """Qiskit's parameters. Names such as t[10] become vector elements, which sort by index."""
     elements, sizes = {}, dict[str, int]()
     for name in names.values():
         if match := re.fullmatch(r"(.+)\[(0|[1-9][0-9]{0,5})\]", name):

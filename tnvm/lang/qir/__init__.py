@@ -1,1 +1,1 @@
-"""Write a `Program` as QIR, and run that on qirrunner."""
+"""Write a `TracedProgram` as QIR, and run that on qirrunner."""

@@ -42,7 +42,7 @@ class NotFlatError(Exception):
 
 def kind_of(value: Operand) -> Kind:
     if isinstance(value, ir.Value):
-        return next(kind for kind, own in _TYPES.items() if own == value.type)
+        return next(kind for kind, llvm_type in _TYPES.items() if llvm_type == value.type)
     return type(value)
 
 
@@ -61,14 +61,14 @@ def _has_effect(instruction: Any) -> bool:
 
 
 class _Attributes(ir.FunctionAttributes):
-    """llvmlite knows no string attributes, and refuses them in its own `add`."""
+    """Function attributes that may be strings, which llvmlite's `add` refuses."""
 
     def add(self, text: str) -> None:
         set.add(self, text)
 
 
-class Builder:
-    """If `is_flat`, it writes no loops and no arrays, as hardware often has none."""
+class ModuleBuilder:
+    """Builds the module. If `is_flat`, it writes no loops or arrays, as hardware often has none."""
 
     def __init__(self, is_flat: bool) -> None:
         self.is_flat, self._size = is_flat, 0
@@ -124,7 +124,7 @@ class Builder:
         then: Callable[[], Sequence[Operand] | None],
         otherwise: Callable[[], Sequence[Operand] | None] | None = None,
     ) -> Sequence[Operand]:
-        """What the side that is taken returns. Without `otherwise`, `then` returns nothing."""
+        """Emit an if-else, and return the values of the side taken; none without `otherwise`."""
         if is_known(condition):
             side = then if condition else otherwise
             return (side and side()) or ()
@@ -255,22 +255,34 @@ class Builder:
     def _drop_unused(self) -> None:
         """Keep calls and jumps, and what they need."""
         blocks, used = self._main.blocks, set[Any]()
-        pending = [own for block in blocks for own in block.instructions if _has_effect(own)]
+        pending = [
+            instruction
+            for block in blocks
+            for instruction in block.instructions
+            if _has_effect(instruction)
+        ]
         while pending:
-            own = pending.pop()
-            if isinstance(own, ir.Instruction) and own not in used:
-                used.add(own)
-                pending += [*own.operands, *[value for value, _ in getattr(own, "incomings", ())]]
+            needed = pending.pop()
+            if isinstance(needed, ir.Instruction) and needed not in used:
+                used.add(needed)
+                pending += [
+                    *needed.operands,
+                    *[value for value, _ in getattr(needed, "incomings", ())],
+                ]
         for block in blocks:
-            block.instructions = [own for own in block.instructions if own in used]
-        called = {own.callee for own in used if isinstance(own, ir.CallInstr)}
+            block.instructions = [
+                instruction for instruction in block.instructions if instruction in used
+            ]
+        called = {call.callee for call in used if isinstance(call, ir.CallInstr)}
         for function in set(self._module.functions) - called - {self._main}:
             del self._module.globals[function.name]
 
     def _add_flags(self) -> None:
         module, number = self._module, ir.IntType(32)
-        instructions = [own for block in self._main.blocks for own in block.instructions]
-        types = {own.type for own in instructions}
+        instructions = [
+            instruction for block in self._main.blocks for instruction in block.instructions
+        ]
+        types = {instruction.type for instruction in instructions}
         flags = [
             (_ERROR, "qir_major_version", number(1)),
             (_MAX, "qir_minor_version", number(0)),
@@ -280,7 +292,11 @@ class Builder:
             (_APPEND, "float_computations", module.add_metadata(["double"] * (FLOAT in types))),
             (_MAX, "backwards_branching", ir.IntType(2)(self._loop_kinds)),
             (_ERROR, "multiple_return_points", BOOL(bool(self._failures))),
-            (_ERROR, "arrays", BOOL(any(own.opname == "load" for own in instructions))),
+            (
+                _ERROR,
+                "arrays",
+                BOOL(any(instruction.opname == "load" for instruction in instructions)),
+            ),
         ]
         for merging, name, value in flags:
             module.add_named_metadata("llvm.module.flags", [number(merging), name, value])
@@ -314,7 +330,7 @@ class Builder:
         return ir.Block(self._main, name)
 
     def _enter(self, block: Any) -> None:
-        """Blocks join the function as they are entered, so the text reads in order."""
+        """Continue in a block. It joins the function only now, so the text reads in order."""
         self._size += len(self.llvm.block.instructions)
         self._main.blocks.append(block)
         self.llvm.position_at_end(block)

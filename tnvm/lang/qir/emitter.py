@@ -8,16 +8,25 @@ from typing import Any
 from tnvm.decompose.controlled import needs_numbers
 from tnvm.errors import DeviceError, InvalidValueError, ResourceError
 from tnvm.lang import program as ir
-from tnvm.lang.qir.builder import MAX_FLAT_SIZE, Builder, Module, NotFlatError, Operand, is_known
+from tnvm.lang.qir.builder import (
+    MAX_FLAT_SIZE,
+    Module,
+    ModuleBuilder,
+    NotFlatError,
+    Operand,
+    is_known,
+)
 from tnvm.lang.qir.gates import Controls, GateWriter
-from tnvm.lang.qir.numbers import Numbers
+from tnvm.lang.qir.numbers import OperatorWriter
+from tnvm.lang.running.analysis import StaticAnalysis
 from tnvm.lang.running.interpreter import MAX_ROUNDS, NOT_ZERO, too_many_repeats, too_many_rounds
-from tnvm.lang.running.survey import Survey
 
 MAX_UNROLLED_ROUNDS = 10_000
 
 
-def emit(program: ir.Program, arguments: list[ir.Number], max_repeats: int) -> tuple[Module, int]:
+def emit(
+    program: ir.TracedProgram, arguments: list[ir.Number], max_repeats: int
+) -> tuple[Module, int]:
     """The module, and how many of its qubits can be in superposition at most."""
     for instruction in ir.walk(*program.body):
         if isinstance(instruction, ir.Allocate) and instruction.span.radix != 2:
@@ -25,23 +34,23 @@ def emit(program: ir.Program, arguments: list[ir.Number], max_repeats: int) -> t
                 f"QIR has only qubits, and this function makes wires of radix "
                 f"{instruction.span.radix}; run it on 'cpu' or 'opencl'"
             )
-    survey = Survey(program.slots(arguments), max_repeats)
-    survey.run(program.body)
-    if survey.misses_sizes:
+    analysis = StaticAnalysis(program.slots(arguments), max_repeats)
+    analysis.run(program.body)
+    if analysis.misses_sizes:
         raise DeviceError(
             "QIR must state its number of qubits, and here a variable's size depends on a "
             "measurement; make it as large as it can get, and use a slice of it"
         )
-    is_short = survey.rounds + survey.tally.counts.total() <= MAX_FLAT_SIZE
+    is_short = analysis.rounds + analysis.usage.counts.total() <= MAX_FLAT_SIZE
     try:
-        module = _Emitter(program, arguments, survey, is_flat=is_short).module()
+        module = _QirEmitter(program, arguments, analysis, is_flat=is_short).module()
     except NotFlatError:
-        module = _Emitter(program, arguments, survey, is_flat=False).module()
-    return module, survey.tally.width if survey.misses_wires else len(survey.tally.touched)
+        module = _QirEmitter(program, arguments, analysis, is_flat=False).module()
+    return module, analysis.usage.width if analysis.misses_wires else len(analysis.usage.touched)
 
 
-def _idle(program: ir.Program, doubtful: set[int]) -> set[int]:
-    """The ids of checks that the survey has settled, and of what is computed only for those."""
+def _dead_code(program: ir.TracedProgram, may_fail: set[int]) -> set[int]:
+    """The ids of checks that the analysis has settled, and of what is computed only for those."""
     instructions = list(ir.walk(*program.body))
     needed = set(program.results)
     for instruction in instructions:
@@ -50,28 +59,35 @@ def _idle(program: ir.Program, doubtful: set[int]) -> set[int]:
         if isinstance(instruction, ir.While):
             needed.add(instruction.condition)
 
-    def is_idle(instruction: ir.Instruction) -> bool:
-        is_plain = isinstance(instruction, ir.Classical) and id(instruction) not in doubtful
+    def is_dead(instruction: ir.Instruction) -> bool:
+        is_plain = isinstance(instruction, ir.Classical) and id(instruction) not in may_fail
         return is_plain and needed.isdisjoint(ir.outputs_of(instruction))
 
     known = -1
     while known < len(needed):  # inversion writes some slots twice, so one pass is not enough
         known = len(needed)
-        for instruction in itertools.filterfalse(is_idle, reversed(instructions)):
+        for instruction in itertools.filterfalse(is_dead, reversed(instructions)):
             needed.update(ir.inputs_of(instruction))
-    return set(map(id, filter(is_idle, instructions)))
+    return set(map(id, filter(is_dead, instructions)))
 
 
-class _Emitter:
+class _QirEmitter:
     def __init__(
-        self, program: ir.Program, arguments: list[ir.Number], survey: Survey, is_flat: bool
+        self,
+        program: ir.TracedProgram,
+        arguments: list[ir.Number],
+        analysis: StaticAnalysis,
+        is_flat: bool,
     ) -> None:
-        self._program, self.builder = program, Builder(is_flat)
-        self.gates = GateWriter(self.builder, survey.tally.width)
+        self._program, self.builder = program, ModuleBuilder(is_flat)
+        self.gates = GateWriter(self.builder, analysis.usage.width)
         self._slots: list[Operand] = program.slots(arguments)
-        self._plain, self._checked = Numbers(self.builder, False), Numbers(self.builder, True)
-        self._doubtful, self._max_repeats = survey.doubtful, survey.max_repeats
-        self._idle, self._unrolled = _idle(program, survey.doubtful), 0
+        self._plain, self._checked = (
+            OperatorWriter(self.builder, False),
+            OperatorWriter(self.builder, True),
+        )
+        self._may_fail, self._max_repeats = analysis.may_fail, analysis.max_repeats
+        self._dead_code, self._unrolled = _dead_code(program, analysis.may_fail), 0
 
     def module(self) -> Module:
         results = self.block(self._program.body, self._program.results)
@@ -82,7 +98,7 @@ class _Emitter:
 
     def block(self, block: ir.Block, results: Sequence[ir.Slot] = ()) -> list[Operand]:
         for instruction in block:
-            if id(instruction) not in self._idle:
+            if id(instruction) not in self._dead_code:
                 self._write(ir.outputs_of(instruction), self._instruction(instruction) or ())
         return self.read(results)
 
@@ -95,7 +111,7 @@ class _Emitter:
         slots, builder = self._slots, self.builder
         match instruction:
             case ir.Compute(_, operator, operands):
-                numbers = self._checked if id(instruction) in self._doubtful else self._plain
+                numbers = self._checked if id(instruction) in self._may_fail else self._plain
                 return [numbers(operator, *self.read(operands))]
             case ir.Lookup(_, table, index):
                 return [builder.pick(self.read(table), slots[index])]
@@ -132,18 +148,18 @@ class _Emitter:
                 return self._while(instruction)
         return None
 
-    def _qubit(self, span: ir.Span, position: Operand = 0) -> Operand:
+    def _qubit(self, span: ir.WireSpan, position: Operand = 0) -> Operand:
         first = self._plain("add", self._slots[span.variable], self._slots[span.offset])
         return self._plain("add", first, position)
 
-    def _measure(self, span: ir.Span) -> Sequence[Operand]:
+    def _measure(self, span: ir.WireSpan) -> Sequence[Operand]:
         def add_digit(k: Operand, total: Operand) -> list[Operand]:
             digit = self._plain("int", self.builder.measure(self._qubit(span, k)))
             return [self._plain("add", total, self._plain("lshift", digit, k))]
 
         return self.builder.count(0, self._slots[span.size], add_digit, [0])
 
-    def _require_zero(self, span: ir.Span, position: Operand) -> None:
+    def _require_zero(self, span: ir.WireSpan, position: Operand) -> None:
         is_zero = self._plain("xor", self.builder.measure(self._qubit(span, position)), True)
         self.builder.require(is_zero, lambda: InvalidValueError(NOT_ZERO))
 
@@ -166,7 +182,7 @@ class _Emitter:
             for counter in range(start, stop)[:: -1 if loop.backwards else 1]:
                 values = step(counter, *values)
             return values
-        is_measured = id(loop) in self._doubtful
+        is_measured = id(loop) in self._may_fail
         if is_measured:
             length = self._checked("sub", stop, start)
             self.builder.require(self._plain("le", length, MAX_ROUNDS), too_many_rounds)

@@ -1,6 +1,6 @@
 """Floats as integers times a power of two, where that is exact. Hardware often has no floats.
 
-A float is still computed as a double too. `Builder.finish` drops whichever form goes unused.
+A float is still computed as a double too. `ModuleBuilder.finish` drops whichever form goes unused.
 """
 
 import itertools
@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 from tnvm.lang.arithmetic import INT_LIMIT, OPERATORS
-from tnvm.lang.qir.builder import Builder, Operand, Scaled, is_known, kind_of
+from tnvm.lang.qir.builder import ModuleBuilder, Operand, Scaled, is_known, kind_of
 
 _EXACT = 1 << 53  # doubles hold every integer up to here
 _EXPONENTS = range(-1000, 960)  # within which no 64-bit integer overflows or underflows
@@ -18,9 +18,9 @@ _COMPARISONS = "eq ne lt le gt ge".split()
 
 
 class FixedPoint:
-    """Keeps the builder's `ranges` and `scaled`. `integers` is an unchecked `Numbers`."""
+    """Keeps the builder's `ranges` and `scaled`. `integers` is an unchecked `OperatorWriter`."""
 
-    def __init__(self, builder: Builder, integers: Callable[..., Operand]) -> None:
+    def __init__(self, builder: ModuleBuilder, integers: Callable[..., Operand]) -> None:
         self._builder, self._integers = builder, integers
 
     def bounds(self, name: str, operands: Sequence[Operand]) -> tuple[int, int] | None:
@@ -33,7 +33,7 @@ class FixedPoint:
         if name in _MONOTONE or is_shift or (name == "floordiv" and low > 0):
             ends = [OPERATORS[name].meaning(*corner) for corner in itertools.product(*ranges)]
         elif name in ("and", "or", "xor"):
-            every = [end for own in ranges for end in own]
+            every = [end for limits in ranges for end in limits]
             size = 1 << max(max(end, ~end) for end in every).bit_length()
             ends = [-size if min(every) < 0 else 0, size - 1]
         elif name == "abs":
@@ -50,24 +50,24 @@ class FixedPoint:
             return Scaled(self._integers("int", operands[0]), 0)
         if name in _COMPARISONS and kind_of(operands[0]) is float:
             return self._compare(name, operands)
-        numbers = [own for own in map(self._builder.scaled_of, operands) if own]
+        numbers = [scaled for scaled in map(self._builder.scaled_of, operands) if scaled]
         if len(numbers) < len(operands):
             return None
         result = self._scale(name, *numbers)
-        if result is None and all(self._is_exact(own) for own in numbers):
+        if result is None and all(self._is_exact(number) for number in numbers):
             result = (self._binary if numbers[1:] else self._unary)(name, *numbers)
             if isinstance(result, Scaled) and not self._is_exact(result):
                 return None
         return None if isinstance(result, Scaled) and result.exponent not in _EXPONENTS else result
 
     def branch(self, condition: Operand, *sides: Callable[[], list[Operand]]) -> list[Operand]:
-        """`Builder.branch` for two sides that give values, which stay scaled if both are."""
+        """`ModuleBuilder.branch` for two sides that give values, which stay scaled if both are."""
         builder, found = self._builder, list[list[Scaled | None]]()
 
         def with_integers(side: Callable[[], list[Operand]]) -> list[Operand]:
             values = side()
             found.append(list(map(builder.scaled_of, values)))
-            return [*values, *[own.integer if own else 0 for own in found[-1]]]
+            return [*values, *[scaled.integer if scaled else 0 for scaled in found[-1]]]
 
         first, second = sides
         both = builder.branch(
@@ -88,7 +88,7 @@ class FixedPoint:
         return max(map(abs, self._builder.range_of(number.integer))) <= _EXACT
 
     def _scale(self, name: str, a: Scaled, b: Scaled | None = None) -> Scaled | None:
-        """A power of two changes only the exponent, even of an integer that a double rounds."""
+        """Multiply or divide by a power of two, which changes only the exponent; or else None."""
         if name == "mul" and b and is_known(a.integer):
             a, b = b, a
         if name in ("mul", "truediv") and b and is_known(b.integer) and b.integer == 1:
@@ -123,10 +123,12 @@ class FixedPoint:
         return Scaled(self._integers(name, *integers), 0 if name == "floordiv" else exponent)
 
     def _compare(self, name: str, operands: Sequence[Operand]) -> Operand | None:
-        numbers = [self._builder.scaled_of(own) for own in operands if not is_known(own)]
+        numbers = [
+            self._builder.scaled_of(operand) for operand in operands if not is_known(operand)
+        ]
         if not all(numbers):
             return None
-        exponent = min(own.exponent for own in numbers if own) - 1
+        exponent = min(number.exponent for number in numbers if number) - 1
 
         def integer(value: Operand) -> Operand | None:
             if not is_known(value):

@@ -9,12 +9,12 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.gates.recognition import library_name
 from tnvm.decompose.controlled import Step, lower
 from tnvm.errors import DeviceError, OutOfReachError
-from tnvm.lang.qir.builder import Builder, Operand, is_known
-from tnvm.lang.qir.numbers import Numbers
+from tnvm.lang.qir.builder import ModuleBuilder, Operand, is_known
+from tnvm.lang.qir.numbers import OperatorWriter
 
 _NATIVE = "H X Y Z S SDG T TDG RX RY RZ RZZ CX CZ".split()
-# Other gates in those. Each digit is one of the gate's qubits.
-_SPELLED = {
+# The decompositions of other gates. Each digit is one of the gate's qubits.
+_DECOMPOSITIONS = {
     "cy": "sdg:1 cx:01 s:1",
     "ccx": "h:2 cx:12 tdg:2 cx:02 t:2 cx:12 tdg:2 cx:02 t:1 t:2 h:2 cx:01 t:0 tdg:1 cx:01",
 }
@@ -30,17 +30,17 @@ class Controls(NamedTuple):
 
 
 class GateWriter:
-    """Ancillas follow the program's own `width` qubits, and are always returned to |0>."""
+    """Writes gates. Ancillas follow the program's `width` qubits, and always return to |0>."""
 
-    def __init__(self, builder: Builder, width: int) -> None:
+    def __init__(self, builder: ModuleBuilder, width: int) -> None:
         self.num_qubits = self._width = self._next_ancilla = width
-        self._builder, self._number = builder, Numbers(builder, False)
+        self._builder, self._number = builder, OperatorWriter(builder, False)
 
     def apply(
         self, gate: Gate, qubits: list[Operand], values: list[Operand], controls: list[Controls]
     ) -> None:
         with contextlib.ExitStack() as undo:
-            active = [qubit for own in controls for qubit in self._activate(own, undo)]
+            active = [qubit for group in controls for qubit in self._activate(group, undo)]
             if not active and (name := library_name(gate) or "") in _NATIVE:
                 self._gate(name.lower(), *qubits, angle=values[0] if values else None)
                 return
@@ -54,10 +54,10 @@ class GateWriter:
                 self._step(step, qubits, values, [] if step.is_undone else active)
 
     def _gate(self, name: str, *qubits: Operand, angle: Operand = None) -> None:
-        if name not in _SPELLED:
+        if name not in _DECOMPOSITIONS:
             self._builder.gate("cnot" if name == "cx" else name, *qubits, angle=angle)
             return
-        for part, places in (word.split(":") for word in _SPELLED[name].split()):
+        for part, places in (word.split(":") for word in _DECOMPOSITIONS[name].split()):
             self._gate(part, *[qubits[int(place)] for place in places])
 
     def _and(self, first: Operand, second: Operand, ancilla: Operand) -> None:
@@ -74,25 +74,27 @@ class GateWriter:
         if step.angle and step.angle.parameter is not None:
             angle = self._number("mul", values[step.angle.parameter], angle)
         with contextlib.ExitStack() as undo:
-            own = [Controls(qubits[wire], 1, -level) for wire, level in step.controls]
-            active = [*outer, *[qubit for c in own for qubit in self._activate(c, undo)]]
+            inner = [Controls(qubits[wire], 1, -level) for wire, level in step.controls]
+            active = [*outer, *[qubit for c in inner for qubit in self._activate(c, undo)]]
             active = self._join(active, 2 if step.name == "x" else 1, undo)
             if angle is None:
                 self._gate("c" * len(active) + step.name, *active, qubits[step.wire])
             elif active:
-                self._controlled_turn(step.name, angle, active[0], qubits[step.wire])
+                self._controlled_rotation(step.name, angle, active[0], qubits[step.wire])
             elif step.name != "phase":
                 self._gate("rz" if step.name == "p" else step.name, qubits[step.wire], angle=angle)
 
-    def _controlled_turn(self, name: str, angle: Operand, control: Operand, qubit: Operand) -> None:
+    def _controlled_rotation(
+        self, name: str, angle: Operand, control: Operand, qubit: Operand
+    ) -> None:
         if name == "phase":
             self._gate("rz", control, angle=angle)
             return
         half = self._number("mul", angle, 0.5)
         if name == "p":
             self._gate("rz", control, angle=half)
-        for turn in (half, self._number("neg", half)):
-            self._gate("rz" if name == "p" else name, qubit, angle=turn)
+        for half_angle in (half, self._number("neg", half)):
+            self._gate("rz" if name == "p" else name, qubit, angle=half_angle)
             self._gate("cz" if name == "rx" else "cx", control, qubit)
 
     def _activate(self, controls: Controls, undo: contextlib.ExitStack) -> list[Operand]:
@@ -116,7 +118,7 @@ class GateWriter:
 
         def climb(k: Operand) -> None:
             flip_if_on_zero(k)
-            self._and(*[self._number("add", own, k) for own in (ladder, first, ladder + 1)])
+            self._and(*[self._number("add", base, k) for base in (ladder, first, ladder + 1)])
             flip_if_on_zero(k)
 
         ladder = undo.enter_context(self._ancillas(self._width + 1))
@@ -129,7 +131,7 @@ class GateWriter:
     def _join(
         self, qubits: Sequence[Operand], most: int, undo: contextlib.ExitStack
     ) -> list[Operand]:
-        """At most so many qubits that are all 1 just where these are."""
+        """AND these qubits into ancillas, until at most `most` remain."""
         joined = list(qubits)
         while len(joined) > most:
             toffoli = joined.pop(), joined.pop(), undo.enter_context(self._ancillas(1))

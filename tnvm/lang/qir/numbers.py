@@ -5,7 +5,16 @@ from typing import Any
 
 from tnvm.errors import InvalidValueError, TnvmError
 from tnvm.lang.arithmetic import FUNCTIONS, INT_LIMIT, OPERATORS, evaluate, unchanged_operand
-from tnvm.lang.qir.builder import FLOAT, INT, Builder, Operand, Scaled, in_llvm, is_known, kind_of
+from tnvm.lang.qir.builder import (
+    FLOAT,
+    INT,
+    ModuleBuilder,
+    Operand,
+    Scaled,
+    in_llvm,
+    is_known,
+    kind_of,
+)
 from tnvm.lang.qir.fixed import FixedPoint
 
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -26,12 +35,12 @@ def _failure(name: str, *operands: Any) -> TnvmError:
     return InvalidValueError(f"{name}{operands} cannot be computed in QIR")
 
 
-class Numbers:
-    """Call it with an operator's name. If `checked`, a run stops where Python would raise."""
+class OperatorWriter:
+    """Emits an operator, given its name. If `checked`, a run stops where Python would raise."""
 
-    def __init__(self, builder: Builder, checked: bool) -> None:
+    def __init__(self, builder: ModuleBuilder, checked: bool) -> None:
         self._builder, self._llvm, self._checked = builder, builder.llvm, checked
-        self._plain = Numbers(builder, False) if checked else self
+        self._plain = OperatorWriter(builder, False) if checked else self
         self.fixed = FixedPoint(builder, self._plain)
 
     def __call__(self, name: str, *operands: Operand) -> Operand:
@@ -76,7 +85,9 @@ class Numbers:
             self._builder.require(condition(self._plain), failure, *operands)
 
     def _finite(self, result: Operand, name: str, *operands: Operand) -> Operand:
-        if not any(is_known(own) and abs(own) <= _HARMLESS.get(name, -1) for own in operands):
+        if not any(
+            is_known(operand) and abs(operand) <= _HARMLESS.get(name, -1) for operand in operands
+        ):
             self._require(lambda n: n("eq", n("mul", result, 0.0), 0.0), name, *operands)
         return result
 
@@ -98,7 +109,7 @@ class Numbers:
     def _mul(self, a: Operand, b: Operand) -> Operand:
         product = self._llvm.mul(in_llvm(a), in_llvm(b))
 
-        def fits(n: Numbers) -> Operand:
+        def fits(n: OperatorWriter) -> Operand:
             is_undone = n("eq", n._quotient(product, n._select(n("eq", b, 0), 1, b)), a)
             return n("and", n("or", n("eq", b, 0), is_undone), _can_divide(n, a, b))
 
@@ -141,10 +152,10 @@ class Numbers:
         return rest, n("and", differ, n("ne", rest, kind(0)))
 
     def _quotient(self, a: Operand, b: Operand) -> Operand:
-        """C's quotient. Hardware has only the unsigned one."""
+        """C's signed quotient, built from the unsigned division that hardware has."""
         n = self._plain
         size = self._llvm.udiv(
-            *[INT(abs(own)) if is_known(own) else n("abs", own) for own in (a, b)]
+            *[INT(abs(operand)) if is_known(operand) else n("abs", operand) for operand in (a, b)]
         )
         return self._select(n("lt", n("xor", a, b), 0), n("neg", size), size)
 
@@ -156,7 +167,7 @@ class Numbers:
         self._require(lambda n: n("ge", places, 0), "lshift", a, places)
         result = self._llvm.shl(in_llvm(a), in_llvm(self("min", places, 63)))
 
-        def fits(n: Numbers) -> Operand:
+        def fits(n: OperatorWriter) -> Operand:
             is_kept = n("and", n("eq", n("rshift", result, places), a), n("lt", places, 64))
             return n("or", is_kept, n("eq", a, 0))
 
@@ -201,8 +212,8 @@ class Numbers:
         return self._llvm.sitofp(self("int", a), FLOAT) if kind_of(a) is not float else a
 
 
-def _can_divide(n: Numbers, a: Operand, b: Operand) -> Operand:
-    """The least integer, times or over -1, wraps round to itself."""
+def _can_divide(n: OperatorWriter, a: Operand, b: Operand) -> Operand:
+    """Whether a / b cannot overflow: the least integer, times or over -1, wraps to itself."""
     return n("or", n("ne", b, -1), n("ne", a, -INT_LIMIT))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tnvm.errors import DeviceError
-from tnvm.lang.program import Number, Program
+from tnvm.lang.program import Number, TracedProgram
 from tnvm.lang.qir.builder import SCALE
 from tnvm.lang.qir.emitter import emit
 from tnvm.support.checks import as_int
@@ -16,14 +16,14 @@ from tnvm.support.extras import require
 from tnvm.support.host import require_memory
 
 MAX_SHOTS = 100_000_000
-_SHOTS_AT_ONCE = 10_000  # Ctrl-C is heard between batches
+_SHOTS_AT_ONCE = 10_000  # Ctrl-C gets through between batches
 _BYTES_PER_AMPLITUDE = 256  # in its sparse state, with room for a copy
 _READERS: dict[str, Any] = {"BOOL": lambda text: text == "true", "INT": int, "DOUBLE": float}
 _RUNNING = threading.Lock()
 
 
 def sample(
-    program: Program,
+    program: TracedProgram,
     arguments: list[Number],
     shots: int,
     generator: np.random.Generator,

@@ -1,1 +1,1 @@
-"""What can be done with a `Program`: simulate it, count its gates or write out its circuit."""
+"""Simulate a `TracedProgram`, count its gates or write out its circuit."""

@@ -18,11 +18,11 @@ from tnvm.devices.state import State
 from tnvm.errors import ResourceError
 from tnvm.lang import program as ir
 from tnvm.lang.running import chain
+from tnvm.lang.running.analysis import StaticAnalysis
 from tnvm.lang.running.chain import Ends, Results
-from tnvm.lang.running.checkpoints import Checkpoint, Leg, stops_of
-from tnvm.lang.running.interpreter import Digits, Interpreter, Machine, Wire
+from tnvm.lang.running.checkpoints import Checkpoint, ResumableInterpreter, stops_of
+from tnvm.lang.running.interpreter import Backend, Digits, Interpreter, Wire
 from tnvm.lang.running.simulation import NewState, Simulation
-from tnvm.lang.running.survey import Survey
 from tnvm.sim import sampling
 
 Split = Callable[[State, Digits, Any], Mapping[Digits, Any]]  # shares a weight among outcomes
@@ -68,7 +68,7 @@ def _split_probability(state: State, axes: Digits, weight: float) -> dict[Digits
 
 
 def distribution(
-    program: ir.Program,
+    program: ir.TracedProgram,
     arguments: list[ir.Number],
     new_state: NewState,
     shots: int | None,
@@ -77,23 +77,25 @@ def distribution(
 ) -> Results:
     """The count of each result, or without `shots` its probability."""
     split: Split = functools.partial(_split_shots, generator) if shots else _split_probability
-    legs = _Legs(program, arguments, new_state, split, max_repeats, is_exact=not shots)
+    explorer = _BranchExplorer(
+        program, arguments, new_state, split, max_repeats, is_exact=not shots
+    )
     if not shots:
-        return chain.probabilities(lambda start: legs.follow(start, 1.0), max_repeats)
-    found, waiting = legs.follow(None, shots)
+        return chain.probabilities(lambda start: explorer.follow(start, 1.0), max_repeats)
+    found, waiting = explorer.follow(None, shots)
     while waiting:
         starts, waiting = waiting, Counter()
         for start, count in starts.items():
-            legs.follow(start, count, (found, waiting))
+            explorer.follow(start, count, (found, waiting))
     return found
 
 
-class _Legs:
+class _BranchExplorer:
     """Follows every branch from a checkpoint to the next ones, and keeps count of the work."""
 
     def __init__(
         self,
-        program: ir.Program,
+        program: ir.TracedProgram,
         arguments: list[ir.Number],
         new_state: NewState,
         split: Split,
@@ -129,11 +131,11 @@ class _Legs:
             held = (len(checkpoints) + 1) * (simulation.size + len(slots))
             return self._is_exact or held <= _MAX_HELD
 
-        leg = Leg(slots, simulation, self._max_repeats, self._stops, may_stop)
-        stop = leg.follow(self._head, start)
-        work = leg.num_steps + (simulation.size + len(slots)) // _NUMBERS_PER_INSTRUCTION
+        runner = ResumableInterpreter(slots, simulation, self._max_repeats, self._stops, may_stop)
+        stop = runner.follow(self._head, start)
+        work = runner.num_steps + (simulation.size + len(slots)) // _NUMBERS_PER_INSTRUCTION
         if stop:
-            repeats = 0 if self._is_exact else leg.repeats  # the chain counts its own
+            repeats = 0 if self._is_exact else runner.repeats  # the chain counts its own
             checkpoint = Checkpoint(stop, slots, simulation.snapshot(), repeats)
             checkpoints[checkpoint] += branch.weight
             return work
@@ -141,7 +143,7 @@ class _Legs:
         axes, weight = simulation.axes_of(wires), branch.weight
         shares = self._split(simulation.state(), axes, weight) if axes else {(): weight}
         for digits, weight in shares.items():
-            final = Machine(dict(zip(wires, digits, strict=True)))
+            final = Backend(dict(zip(wires, digits, strict=True)))
             Interpreter(slots, final, self._max_repeats).run(self._tail)
             results[tuple([slots[slot] for slot in self._results])] += weight
         return work + len(shares) * len(self._tail)
@@ -167,11 +169,11 @@ def _too_much(limit: str) -> ResourceError:
 
 
 class _NegligibleError(Exception):
-    """Every way on from here is too unlikely to matter."""
+    """Every outcome from here on is too unlikely to matter."""
 
 
 def _head_and_tail(body: ir.Block) -> tuple[ir.Block, ir.Block]:
-    """The tail is as much of the end as needs only digits, and no amplitudes."""
+    """Split a body before its longest tail that needs only measured digits, and no amplitudes."""
     for cut in range(len(body), 0, -1):
         for inner in ir.walk(body[cut - 1]):
             if isinstance(inner, ir.Apply) or (isinstance(inner, ir.Release) and inner.verify):
@@ -182,13 +184,13 @@ def _head_and_tail(body: ir.Block) -> tuple[ir.Block, ir.Block]:
 def _wires_read(
     tail: ir.Block, slots: list[ir.Number], simulation: Simulation, max_repeats: int
 ) -> list[Wire]:
-    survey = Survey(slots, max_repeats)
-    survey.run(tail)
-    return [w for w in simulation.axes if survey.misses_wires or w in survey.tally.measured]
+    analysis = StaticAnalysis(slots, max_repeats)
+    analysis.run(tail)
+    return [w for w in simulation.axes if analysis.misses_wires or w in analysis.usage.measured]
 
 
 class _Branch:
-    """Runs that share their first outcomes. Where they part ways, it notes the forks."""
+    """Runs that share their first outcomes. Other outcomes are recorded in `forks`."""
 
     def __init__(self, history: Any, weight: Any, split: Split) -> None:
         self.weight, self.forks, self.num_measurements = weight, list[_Branch](), 0
@@ -209,12 +211,14 @@ class _Branch:
         if not shares:
             raise _NegligibleError
         (digits, self.weight), *others = shares.items()
-        self.forks += [_Branch((own, self._history), weight, self._split) for own, weight in others]
+        self.forks += [
+            _Branch((outcome, self._history), weight, self._split) for outcome, weight in others
+        ]
         self._history = digits, self._history
         return digits
 
     def choose_unseen(self, state: State, axes: Digits) -> Digits:
-        """Wires that are not entangled with the others leave them the same whatever they show."""
+        """Pick an unrecorded outcome. Wires that are not entangled with the others need no fork."""
         if state.size <= _MAX_EXAMINED:
             shape = [state.radices[axis] for axis in axes]
             rows = np.moveaxis(state.read().reshape(state.radices), axes, range(len(axes)))

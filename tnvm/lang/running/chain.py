@@ -13,7 +13,7 @@ from tnvm.lang.running.interpreter import too_many_repeats
 from tnvm.support.checks import Array
 
 Results = Counter[tuple[Number, ...]]
-Ends = tuple[Results, Counter[Checkpoint]]  # the weight of each way in which a leg can end
+Ends = tuple[Results, Counter[Checkpoint]]  # the weight of each result and next checkpoint
 
 NEGLIGIBLE = 1e-15
 MAX_MEAN_REPEATS = 10**8  # rounding errors grow with the number of rounds
@@ -39,7 +39,7 @@ def probabilities(follow: Callable[[Checkpoint | None], Ends], max_repeats: int)
 
 
 def _require_light_tail(found: Results, left_out: float) -> None:
-    """The runs that were left out may have results as large as any other."""
+    """Raise if the runs left out, with results as large as any seen, could change the mean."""
     sizes = np.abs(np.array(list(found), float))
     means = np.array(list(found.values())) @ sizes
     if (left_out * sizes.max(axis=0) > _TOLERANCE * np.maximum(means, 1)).any():
@@ -50,7 +50,7 @@ def _require_light_tail(found: Results, left_out: float) -> None:
 
 
 class _Chain:
-    """Its states are numbered, and 0 is the beginning of the program."""
+    """A Markov chain with numbered states, of which 0 is the beginning of the program."""
 
     def __init__(self, follow: Callable[[Checkpoint | None], Ends]) -> None:
         self.open = {0: 1.0}  # states not yet followed, each with a lower bound on its probability
@@ -68,10 +68,10 @@ class _Chain:
             if k not in self.open:
                 continue
             self.results[k], checkpoints = self._follow(self._states[k])
-            moves = {self._number(own): chance for own, chance in checkpoints.items()}
+            moves = {self._number(checkpoint): chance for checkpoint, chance in checkpoints.items()}
             self._moves[k] = {other: chance for other, chance in moves.items() if other != k}
             reach, leaving = self.open.pop(k), self._leaving(k)
-            for other in [own for own in moves if own not in self._moves]:
+            for other in [state for state in moves if state not in self._moves]:
                 self.open[other] = self.open.get(other, 0) + reach * moves[other] / leaving
                 heapq.heappush(heap, (-self.open[other], other))
 
@@ -102,7 +102,7 @@ class _Chain:
         return number
 
     def _leaving(self, k: int) -> float:
-        """A sum, as 1 minus the chance of staying would lose a small one to rounding."""
+        """The probability of leaving state k, as a sum: 1 minus staying would lose a small one."""
         return sum(self.results[k].values()) + sum(self._moves[k].values())
 
 

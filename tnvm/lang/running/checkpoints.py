@@ -25,7 +25,7 @@ class Stop(NamedTuple):
 
 
 def stops_of(block: ir.Block, around: frozenset[int] = frozenset()) -> dict[int, Stop]:
-    """By the id of the loop."""
+    """The while loops in a block that measure, by their ids."""
     stops: dict[int, Stop] = {}
     for instruction in block:
         path = around | {id(instruction)}
@@ -33,8 +33,8 @@ def stops_of(block: ir.Block, around: frozenset[int] = frozenset()) -> dict[int,
             stops |= stops_of(inner, path)
         if isinstance(instruction, ir.While):
             inside = list(ir.walk(*instruction.test, *instruction.body))
-            if any(isinstance(own, ir.Measure) for own in inside):
-                stale = frozenset(slot for own in inside for slot in _written_by(own))
+            if any(isinstance(nested, ir.Measure) for nested in inside):
+                stale = frozenset(slot for nested in inside for slot in _written_by(nested))
                 stops[id(instruction)] = Stop(instruction, path, stale)
     return stops
 
@@ -46,14 +46,14 @@ def _written_by(instruction: ir.Instruction) -> list[ir.Slot]:
 
 
 class Checkpoint:
-    """Two are equal if their states differ only by a phase and by rounding.
+    """A paused run. Two are equal if their states differ only by a phase and by rounding.
 
     Their `repeats` may differ: shots that meet go on with the count of the first of them.
     """
 
     def __init__(self, stop: Stop, slots: list[Any], snapshot: Snapshot, repeats: int) -> None:
         self.stop, self.snapshot, self.repeats = stop, snapshot, repeats
-        self.slots = tuple([0 if k in stop.stale else own for k, own in enumerate(slots)])
+        self.slots = tuple([0 if k in stop.stale else value for k, value in enumerate(slots)])
         ramp = np.sqrt(np.linspace(1, 2, snapshot.amplitudes.size))
         fingerprint = round(abs(complex(snapshot.amplitudes @ ramp)), 8)
         self._key = id(stop.loop), self.slots, snapshot.wires, fingerprint
@@ -65,39 +65,39 @@ class Checkpoint:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Checkpoint) or self._key != other._key:
             return False
-        own, theirs = self.snapshot.amplitudes, other.snapshot.amplitudes
-        phase = np.exp(1j * np.angle(np.vdot(theirs, own)))
-        return bool(np.linalg.norm(own - phase * theirs) < _SAME_STATE)
+        first, second = self.snapshot.amplitudes, other.snapshot.amplitudes
+        phase = np.exp(1j * np.angle(np.vdot(second, first)))
+        return bool(np.linalg.norm(first - phase * second) < _SAME_STATE)
 
 
 class _StoppedError(Exception):
     """A run has reached a checkpoint."""
 
 
-class Leg(Interpreter):
+class ResumableInterpreter(Interpreter):
     """Runs from one checkpoint, or from the beginning, to the next one that `may_stop` allows."""
 
-    machine: Simulation
+    backend: Simulation
 
     def __init__(
         self,
         slots: list[Any],
-        machine: Simulation,
+        backend: Simulation,
         max_repeats: int,
         stops: dict[int, Stop],
         may_stop: Callable[[], bool],
     ) -> None:
-        super().__init__(slots, machine, max_repeats)
+        super().__init__(slots, backend, max_repeats)
         self.num_steps = 0
         self._stops, self._may_stop = stops, may_stop
         self._sought: Checkpoint | None = None
         self._resumed: dict[int, ir.Instruction] = {}  # the original, by the id of its copy
 
     def follow(self, block: ir.Block, start: Checkpoint | None) -> Stop | None:
-        """Where it stopped, unless it came to the end."""
+        """Run, and return the loop at which it stopped, or None at the end of the program."""
         if start:
             self.slots[:], self._sought = start.slots, start
-            self.machine.restore(start.snapshot)
+            self.backend.restore(start.snapshot)
         try:
             self.run(block)
         except _StoppedError as stopped:

@@ -1,4 +1,4 @@
-"""Follow a program's classical course, and hand its quantum instructions to a machine."""
+"""Follow a program's classical control flow, and hand its quantum instructions to a backend."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
@@ -18,7 +18,7 @@ NOT_ZERO = (
 )
 
 
-class Machine:
+class Backend:
     """What the quantum instructions act on. This one holds digits, and ignores gates."""
 
     def __init__(self, digits: dict[Wire, int] | None = None) -> None:
@@ -28,7 +28,7 @@ class Machine:
         pass
 
     def apply(self, gate: Gate, wires: list[Wire], angles: list[float], levels: Digits) -> None:
-        """The first wires are controls, one for each of `levels`."""
+        """Apply a gate. The first wires are controls, one for each of `levels`."""
 
     def measure(self, wires: list[Wire]) -> Digits:
         return tuple([self.digits.get(wire, 0) for wire in wires])
@@ -56,8 +56,8 @@ def too_many_rounds() -> ResourceError:
 
 
 class Interpreter:
-    def __init__(self, slots: list[Any], machine: Machine, max_repeats: int) -> None:
-        self.slots, self.machine, self.max_repeats = slots, machine, max_repeats
+    def __init__(self, slots: list[Any], backend: Backend, max_repeats: int) -> None:
+        self.slots, self.backend, self.max_repeats = slots, backend, max_repeats
         self.rounds = self.repeats = 0
 
     def run(self, block: ir.Block) -> None:
@@ -71,13 +71,13 @@ class Interpreter:
         values = self.slots
         return [values[slot] for slot in slots]
 
-    def wires(self, span: ir.Span) -> list[Wire]:
+    def wires(self, span: ir.WireSpan) -> list[Wire]:
         first = self.slots[span.variable] + self.slots[span.offset]
         return [(span.radix, number) for number in range(first, first + self.slots[span.size])]
 
     def outcome(self, wires: list[Wire]) -> Any:
-        """Measure, and give the integer that the digits spell."""
-        return number_of(self.machine.measure(wires), wires)
+        """Measure, and return the integer that the digits encode."""
+        return number_of(self.backend.measure(wires), wires)
 
     def start_round(self, loop: ir.While) -> None:
         self.run(loop.test)
@@ -104,10 +104,10 @@ class Interpreter:
         if first + self.slots[span.size] > MAX_WIRES:
             raise InvalidValueError(f"the variables have more than {MAX_WIRES:,} wires in all")
         self.slots[span.variable] = first
-        self.machine.allocate(self.wires(span))
+        self.backend.allocate(self.wires(span))
 
     def _release(self, release: ir.Release) -> None:
-        self.machine.release(self.wires(release.span), release.verify)
+        self.backend.release(self.wires(release.span), release.verify)
 
     def _apply(self, apply: ir.Apply) -> None:
         slots, wires, levels = self.slots, [], []
@@ -119,13 +119,13 @@ class Interpreter:
                 levels.append(level)
         for variable, offset, _, radix in apply.targets:
             wires.append((radix, slots[variable] + slots[offset]))
-        self.machine.apply(apply.gate, wires, self.read(apply.params), tuple(levels))
+        self.backend.apply(apply.gate, wires, self.read(apply.params), tuple(levels))
 
     def _measure(self, measure: ir.Measure) -> None:
         self.slots[measure.result] = self.outcome(self.wires(measure.span))
 
     def _reset(self, reset: ir.Reset) -> None:
-        self.machine.reset(self.wires(reset.span))
+        self.backend.reset(self.wires(reset.span))
 
     def _branch(self, branch: ir.Branch) -> None:
         is_taken = self.slots[branch.condition]

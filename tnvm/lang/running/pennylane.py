@@ -23,14 +23,14 @@ def is_pennylane_device(device: Any) -> bool:
 
 
 class PennyLaneState(CpuState):
-    """Each stretch is sent as a state preparation, its gates, and a request for the state."""
+    """Each segment is sent as a state preparation, its gates, and a request for the state."""
 
     def __init__(self, device: Any, radices: tuple[int, ...]) -> None:
         if set(radices) != {2}:
             raise DeviceError(f"{device.name} has only qubits; run qudits on 'cpu' or 'opencl'")
         if not device.wires:
             device = copy.copy(device)
-            device._wires = None  # the way that PennyLane spells "as many as needed"
+            device._wires = None  # to PennyLane, this means "as many as needed"
         elif len(device.wires) < len(radices):
             raise DeviceError(
                 f"this run needs {len(radices)} wires, and {device.name} has {len(device.wires)}; "

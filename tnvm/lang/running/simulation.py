@@ -1,4 +1,4 @@
-"""The machine that simulates: it gathers gates into stretches, and runs each on a device."""
+"""The simulating backend: it gathers gates into unitary segments, and runs each on a device."""
 
 import math
 from collections.abc import Callable
@@ -14,21 +14,23 @@ from tnvm.compiler.graph import Graph
 from tnvm.devices.state import State
 from tnvm.errors import InvalidValueError
 from tnvm.lang.derived import controlled
-from tnvm.lang.running.interpreter import NOT_ZERO, Digits, Machine, Wire
+from tnvm.lang.running.interpreter import NOT_ZERO, Backend, Digits, Wire
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 from tnvm.support.recent import recent
 
 NewState = Callable[[tuple[int, ...]], State]
 Choose = Callable[[State, Digits], Digits]  # picks what some axes of a state show
-_Step = tuple[Gate, Digits, Digits]  # on these axes, the first of them controls on these levels
+_PendingGate = tuple[
+    Gate, Digits, Digits
+]  # on these axes, the first of them controls on these levels
 
-_LONGEST_STRETCH = 2048  # gates; a longer run is cut, which bounds the memory of a plan
-_BYTES_PER_STRETCH, _BYTES_PER_FACTOR = 1 << 16, 2048  # roughly, of a graph with its programs
+_LONGEST_SEGMENT = 2048  # gates; a longer run is cut, which bounds the memory of a plan
+_BYTES_PER_SEGMENT, _BYTES_PER_FACTOR = 1 << 16, 2048  # roughly, of a graph with its programs
 _STRAY_PROBABILITY = 1e-9
 
 
-class _Stretch(NamedTuple):
+class _Segment(NamedTuple):
     graph: Graph
     nbytes: int
 
@@ -38,7 +40,7 @@ class Snapshot(NamedTuple):
     amplitudes: Array
 
 
-class Simulation(Machine):
+class Simulation(Backend):
     """A wire gets an axis of the state when a gate first acts on it, and gives it back on reset.
 
     `choose` picks the outcomes of measurements, and `choose_unseen` those that nothing records.
@@ -52,14 +54,14 @@ class Simulation(Machine):
         self._radices: list[int] = []
         self._idle: list[int] = []  # axes in |0> that no wire has
         self._discarded: list[int] = []  # axes that are measured and cleared once one is needed
-        self._steps: list[_Step] = []
+        self._steps: list[_PendingGate] = []
         self._angles: list[float] = []
 
     def apply(self, gate: Gate, wires: list[Wire], angles: list[float], levels: Digits) -> None:
-        axes = tuple([self._axis(wire) for wire in wires])  # which may end the stretch
+        axes = tuple([self._axis(wire) for wire in wires])  # which may end the segment
         self._steps.append((gate, axes, levels))
         self._angles += angles
-        if len(self._steps) >= _LONGEST_STRETCH:
+        if len(self._steps) >= _LONGEST_SEGMENT:
             self.state()
 
     def measure(self, wires: list[Wire]) -> Digits:
@@ -97,8 +99,8 @@ class Simulation(Machine):
             self._state = self._widened(radices)
         if self._steps:
             steps = tuple(self._steps)
-            stretch = recent.fetch((_Stretch, radices, steps), lambda: _stretch(radices, steps))
-            self._state.evolve(stretch.graph, np.array(self._angles, float))
+            segment = recent.fetch((_Segment, radices, steps), lambda: _segment(radices, steps))
+            self._state.evolve(segment.graph, np.array(self._angles, float))
             self._steps, self._angles = [], []
         return self._state
 
@@ -142,7 +144,7 @@ class Simulation(Machine):
         digits = self._choose_unseen(self.state(), axes)
         self._shown = axes, digits
         for axis, digit in zip(axes, digits, strict=True):
-            # For a qubit, the outcome is only an angle: both share one compiled stretch.
+            # For a qubit, the outcome is only an angle: both share one compiled segment.
             self._steps.append((givens(self._radices[axis], 0, digit or 1), (axis,), ()))
             self._angles += [math.pi * bool(digit), 0.0]
         self._idle += axes
@@ -157,11 +159,11 @@ class Simulation(Machine):
         return state
 
 
-def _stretch(radices: tuple[int, ...], steps: tuple[_Step, ...]) -> _Stretch:
-    """Every angle is a free parameter, so new values compile nothing."""
+def _segment(radices: tuple[int, ...], steps: tuple[_PendingGate, ...]) -> _Segment:
+    """The graph of a segment. Every angle is a free parameter, so new values compile nothing."""
     circuit, num_factors = Circuit(radices), 0
     for gate, axes, levels in steps:
         controls = tuple([radices[axis] for axis in axes[: len(levels)]])
         circuit.append(controlled(gate, controls, levels), axes)
         num_factors += len(factors_of(gate))
-    return _Stretch(graph_of(circuit), _BYTES_PER_STRETCH + _BYTES_PER_FACTOR * num_factors)
+    return _Segment(graph_of(circuit), _BYTES_PER_SEGMENT + _BYTES_PER_FACTOR * num_factors)

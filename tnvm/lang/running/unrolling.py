@@ -11,13 +11,13 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.lang import program as ir
 from tnvm.lang.derived import controlled
-from tnvm.lang.running.interpreter import Digits, Interpreter, Machine, Wire, number_of
+from tnvm.lang.running.interpreter import Backend, Digits, Interpreter, Wire, number_of
 
 MAX_CASES = 4096
 MAX_OPERATIONS = 2_000_000
 
 
-def circuit_of(program: ir.Program, arguments: list[ir.Number], max_repeats: int) -> Circuit:
+def circuit_of(program: ir.TracedProgram, arguments: list[ir.Number], max_repeats: int) -> Circuit:
     recorder = _Recorder()
     _Unroller(program.slots(arguments), recorder, max_repeats).run(program.body)
     if not recorder.places:
@@ -28,7 +28,7 @@ def circuit_of(program: ir.Program, arguments: list[ir.Number], max_repeats: int
     return circuit
 
 
-class _Recorder(Machine):
+class _Recorder(Backend):
     def __init__(self) -> None:
         self.places: dict[Wire, int] = {}
         self.dits: list[int] = []
@@ -49,7 +49,7 @@ class _Recorder(Machine):
         self._add(controlled(gate, radices, levels), wires, angles)
 
     def measure(self, wires: list[Wire]) -> Digits:
-        """The dits that hold the digits."""
+        """Record the measurements, and return the dits that hold their outcomes."""
         first = len(self.dits)
         for wire in wires:
             self._add(builtin_channel("measure", wire[0]), [wire], dit=len(self.dits))
@@ -97,7 +97,7 @@ def _cases(keys: Digits, values: Mapping[Digits, Any]) -> _Cases:
 
 
 class _Unroller(Interpreter):
-    machine: _Recorder
+    backend: _Recorder
 
     def execute(self, instruction: ir.Instruction) -> None:
         inputs = ir.inputs_of(instruction)
@@ -113,7 +113,7 @@ class _Unroller(Interpreter):
                 self.slots[slot] = _Cases()
 
     def outcome(self, wires: list[Wire]) -> Any:
-        dits = self.machine.measure(wires)
+        dits = self.backend.measure(wires)
         if math.prod(radix for radix, _ in wires) > MAX_CASES:
             return _Cases()
         return _cases(dits, {digits: number_of(digits, wires) for digits in self._all(dits)})
@@ -127,9 +127,9 @@ class _Unroller(Interpreter):
         return super().goes_on(loop)
 
     def _execute_by_cases(self, instruction: ir.Instruction, pending: dict[int, _Cases]) -> None:
-        outer = self.machine.when
+        outer = self.backend.when
         dits = tuple(sorted({dit for cases in pending.values() for dit in cases.dits} - set(outer)))
-        count = math.prod(self.machine.dits[dit] for dit in (*outer, *dits))
+        count = math.prod(self.backend.dits[dit] for dit in (*outer, *dits))
         if count > MAX_CASES or any(cases.values is None for cases in pending.values()):
             raise InvalidValueError(
                 "a circuit cannot hold this feedback: it needs a value that is undefined for some "
@@ -138,18 +138,18 @@ class _Unroller(Interpreter):
         outputs: dict[ir.Slot, dict[Digits, Any]] = {s: {} for s in ir.outputs_of(instruction)}
         try:
             for digits in self._all(dits):
-                self.machine.when = outer | dict(zip(dits, digits, strict=True))
+                self.backend.when = outer | dict(zip(dits, digits, strict=True))
                 for slot, cases in pending.items():
-                    self.slots[slot] = cases.at(self.machine.when)
+                    self.slots[slot] = cases.at(self.backend.when)
                 super().execute(instruction)
                 for slot, values in outputs.items():
                     values[digits] = self.slots[slot]
         finally:
-            self.machine.when = outer
+            self.backend.when = outer
             for slot, cases in pending.items():
                 self.slots[slot] = cases
         for slot, values in outputs.items():
             self.slots[slot] = _cases(dits, values)
 
     def _all(self, dits: Digits) -> "itertools.product[Digits]":
-        return itertools.product(*[range(self.machine.dits[dit]) for dit in dits])
+        return itertools.product(*[range(self.backend.dits[dit]) for dit in dits])

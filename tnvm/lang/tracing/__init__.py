@@ -1,1 +1,1 @@
-"""From a Python function to a `Program`: everything that a traced function can call."""
+"""From a Python function to a `TracedProgram`: everything that a traced function can call."""

@@ -33,21 +33,21 @@ class TracedArray(np.ndarray[Any, Any]):
 
     def __getitem__(self, key: Any) -> Any:
         keys = key if isinstance(key, tuple) else (key,)
-        axes = [axis for axis, own in enumerate(keys) if isinstance(own, Traced)]
+        axes = [axis for axis, index in enumerate(keys) if isinstance(index, Traced)]
         if not axes:
-            with _own_errors():
+            with _translated_errors():
                 return super().__getitem__(key)
         if len(keys) > self.ndim or not all(
-            isinstance(own, Traced | slice | int | np.integer) for own in keys
+            isinstance(index, Traced | slice | int | np.integer) for index in keys
         ):
             raise InvalidTypeError(
                 f"a traced index goes with integers and slices, for up to {self.ndim} axes"
             )
         position = None
         for axis in axes:
-            own = compute("index", as_integer(keys[axis], "an index"), self.shape[axis])
-            position = own if position is None else position * self.shape[axis] + own
-        others = [own for own in keys if not isinstance(own, Traced)]
+            checked = compute("index", as_integer(keys[axis], "an index"), self.shape[axis])
+            position = checked if position is None else position * self.shape[axis] + checked
+        others = [index for index in keys if not isinstance(index, Traced)]
         last = np.moveaxis(self, axes, range(-len(axes), 0))[(*others, ...)]
         shape = last.shape[: -len(axes)]
         tables = last.reshape(math.prod(shape), math.prod(last.shape[-len(axes) :])).tolist()
@@ -106,8 +106,8 @@ def _pick(table: list[Any], position: Value) -> Value:
 
 
 @contextlib.contextmanager
-def _own_errors() -> Iterator[None]:
-    """NumPy's complaints about indices and shapes, as those of tnvm."""
+def _translated_errors() -> Iterator[None]:
+    """Raise NumPy's errors about indices and shapes as those of tnvm."""
     try:
         yield
     except TnvmError:
@@ -153,6 +153,6 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: A
     if ufunc is not np.matmul:
         ufunc = np.frompyfunc(_UFUNCS[ufunc.__name__], ufunc.nin, 1, identity=ufunc.identity)
     kept = {key: value for key, value in options.items() if key not in ("out", "dtype", "casting")}
-    with _own_errors():
+    with _translated_errors():
         result = getattr(ufunc, method)(*arrays, **kept)
     return result.view(TracedArray) if isinstance(result, np.ndarray) else result

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.lang.program import Branch, Control
+from tnvm.lang.program import Branch, QuantumControl
 from tnvm.lang.tracing.inversion import inverse, undoing
 from tnvm.lang.tracing.loops import require_callable
 from tnvm.lang.tracing.registers import Register, require_apart
@@ -86,11 +86,11 @@ def control(
     items: list[Any] = list(controls) if isinstance(controls, list | tuple) else [controls]
     has_state = not (type(ctrl_state) is int and ctrl_state == _HIGHEST)
     items = [item if isinstance(item, Register) else _as_bit(item, has_state) for item in items]
-    registers, quantum, condition = list[Register](), list[Control](), None
+    registers, quantum, condition = list[Register](), list[QuantumControl](), None
     for item, state in zip(items, _states(items, ctrl_state), strict=True):
         if isinstance(item, Register):
             registers.append(item)
-            quantum.append(Control(item._span(), slot_of(state)))
+            quantum.append(QuantumControl(item._span(), slot_of(state)))
         else:
             holds = item if converted(state, bool) is True else compute("xor", item, state == 0)
             condition = holds if condition is None else condition & holds
@@ -126,7 +126,7 @@ def _as_bit(value: Any, has_state: bool) -> Value:
 
 
 def _states(items: list[Any], ctrl_state: Any) -> list[Value]:
-    """Each control's own part of the state."""
+    """Split `ctrl_state` into the part of each control."""
     shapes = [(item.radix, item.size) if isinstance(item, Register) else (2, 1) for item in items]
     if isinstance(ctrl_state, str):
         ctrl_state = state_of(ctrl_state, shapes)
@@ -135,8 +135,8 @@ def _states(items: list[Any], ctrl_state: Any) -> list[Value]:
         return [_HIGHEST] * len(items)
     states = []
     for radix, size in shapes:
-        rest, own = divmod(rest, compute("pow", radix, size))
-        states.append(own)
+        rest, digits = divmod(rest, compute("pow", radix, size))
+        states.append(digits)
     check((rest == 0) | (rest == _HIGHEST), "ctrl_state {} is too large for the controls", state)
     return states
 

@@ -160,7 +160,7 @@ def mcx(controls: Qubits, target: Qubits, *, ctrl_state: ControlState = -1) -> N
 
 
 def mcz(qubits: Qubits, *, ctrl_state: ControlState = -1) -> None:
-    """Turn the sign of the part in which the qubits are in `ctrl_state`."""
+    """Flip the sign of the part in which the qubits are in `ctrl_state`."""
     mcp(math.pi, qubits, ctrl_state=ctrl_state)
 
 

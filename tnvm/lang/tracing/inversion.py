@@ -17,7 +17,7 @@ def inverse(block: ir.Block) -> ir.Block:
 
 
 def undoing(block: ir.Block) -> ir.Block:
-    """What undoes a block that has run, and so has left its values and its variables."""
+    """The instructions that undo a block which has run, and whose values are still there."""
     current_trace().count(len(block))  # nested conjugations double at each level
     released = _released(block)
     undone: list[ir.Instruction] = []
@@ -40,7 +40,7 @@ def undoing(block: ir.Block) -> ir.Block:
     return tuple(undone)
 
 
-def _released(block: ir.Block) -> set[ir.Span]:
+def _released(block: ir.Block) -> set[ir.WireSpan]:
     return {instruction.span for instruction in block if isinstance(instruction, ir.Release)}
 
 
@@ -51,7 +51,9 @@ def _classical_part(block: ir.Block) -> ir.Block:
         if not ir.is_quantum(instruction):
             kept.append(instruction)
         elif getattr(instruction, "carries", ()) or getattr(instruction, "merges", ()):
-            blocks = {key: _classical_part(own) for key, own in ir.blocks_of(instruction).items()}
+            blocks = {
+                key: _classical_part(inner) for key, inner in ir.blocks_of(instruction).items()
+            }
             kept.append(replace(instruction, **blocks))  # type: ignore[arg-type]
     return tuple(kept)
 
@@ -68,7 +70,7 @@ def _undo_loop(loop: ir.Loop) -> ir.Loop:
 
 
 def _undo_gate(apply: ir.Apply) -> list[ir.Instruction]:
-    """Library gates stay library gates where they can, which compiles nothing and reads better."""
+    """The inverse of a gate, as a library gate where possible, since that compiles nothing."""
     trace, gate, negations = current_trace(), dagger(apply.gate), list[ir.Compute]()
 
     def minus(slot: int) -> int:

@@ -1,4 +1,4 @@
-"""Loops and branches whose course is decided at run time."""
+"""Loops and branches whose control flow is decided at run time."""
 
 import functools
 import sys
@@ -53,17 +53,19 @@ def rounds(start: Value, stop: Value, item: Callable[[Traced], Any]) -> Iterator
     trace, caller = current_trace(), sys._getframe(1)
     bounds = slot_of(start), slot_of(stop)
     first_slot, was_repeating = trace.num_slots, trace.is_repeating
-    looks: list[tuple[Block, dict[str, Any]]] = []
+    traces: list[tuple[Block, dict[str, Any]]] = []
     for _ in range(1 if was_repeating else 2):  # so that nested loops cost no power of two
-        trace.num_slots, trace.is_repeating = first_slot, was_repeating or bool(looks)
+        trace.num_slots, trace.is_repeating = first_slot, was_repeating or bool(traces)
         try:
             with trace.nested(_ROUND) as frame:
                 yield item(Traced(int))
         finally:
             trace.is_repeating = was_repeating
         # A Python number that the body counts up leaves no mark in the trace, so look for it.
-        looks.append((frame.block, {name: _contents(own) for name, own in caller.f_locals.items()}))
-    if looks[0] != looks[-1]:
+        traces.append(
+            (frame.block, {name: _contents(value) for name, value in caller.f_locals.items()})
+        )
+    if traces[0] != traces[-1]:
         raise InvalidValueError(
             "the body of a jrange loop must do the same in every round, and this one changes a "
             "Python value as it goes; compute that from the counter, or carry it with q_fori_loop"

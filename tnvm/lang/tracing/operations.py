@@ -10,7 +10,7 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.lang.program import Loop, Measure, Reset
 from tnvm.lang.tracing.registers import Qubit, Qubits, Register, as_registers, place_gate
-from tnvm.lang.tracing.trace import Trace, current_trace
+from tnvm.lang.tracing.trace import ProgramTrace, current_trace
 from tnvm.lang.tracing.values import (
     Real,
     Traced,
@@ -119,7 +119,7 @@ def reset(qubits: Qubits) -> None:
     trace.emit(*[Reset(register._span()) for register in as_registers(qubits, "reset")])
 
 
-def _non_unitary(name: str) -> Trace:
+def _non_unitary(name: str) -> ProgramTrace:
     trace = current_trace(name)
     if trace.frame.unitary_within:
         raise InvalidValueError(

@@ -1,11 +1,11 @@
-"""Call a Python function on traced arguments, and make a `Program` of what it did."""
+"""Call a Python function on traced arguments, and make a `TracedProgram` of what it did."""
 
 from collections.abc import Callable
 from typing import Any
 
 from tnvm.errors import InvalidTypeError
 from tnvm.lang.placement import place_variables
-from tnvm.lang.program import Kind, Program
+from tnvm.lang.program import Kind, TracedProgram
 from tnvm.lang.tracing.operations import measure
 from tnvm.lang.tracing.registers import Register
 from tnvm.lang.tracing.trace import new_trace
@@ -16,7 +16,7 @@ from tnvm.support.checks import show
 
 def record(
     function: Callable[..., Any], structure: Structure, kinds: tuple[Kind, ...]
-) -> tuple[Program, Structure]:
+) -> tuple[TracedProgram, Structure]:
     """The program for `(*args, kwargs)`, and the structure of what it returns."""
     with new_trace() as trace:
         *args, kwargs = unflatten(structure, [Traced(kind) for kind in kinds])
@@ -30,7 +30,9 @@ def record(
         results = tuple(map(slot_of, numbers))
     body = place_variables(trace.frame.block)
     name = str(getattr(function, "__name__", "function"))
-    return Program(name, kinds, tuple(trace.constants), trace.num_slots, body, results), returns
+    return TracedProgram(
+        name, kinds, tuple(trace.constants), trace.num_slots, body, results
+    ), returns
 
 
 def _as_result(value: Any) -> Any:

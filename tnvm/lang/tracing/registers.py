@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 
 from tnvm.circuit.gates.gate import Gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
-from tnvm.lang.program import Apply, Span
+from tnvm.lang.program import Apply, WireSpan
 from tnvm.lang.tracing.loops import rounds
-from tnvm.lang.tracing.trace import Scope, current_trace
+from tnvm.lang.tracing.trace import Lifetime, current_trace
 from tnvm.lang.tracing.values import (
     Integer,
     Traced,
@@ -27,8 +27,8 @@ from tnvm.support.checks import as_int, show
 class Allocation:
     """The wires of a whole variable."""
 
-    span: Span
-    scope: Scope
+    span: WireSpan
+    scope: Lifetime
 
     def require_live(self) -> None:
         self.scope.require_open("quantum variable")
@@ -126,7 +126,7 @@ class Register:
             bound = compute("max", bound + is_from_end * self._size, 0)
         return compute("min", bound, self._size)
 
-    def _span(self) -> Span:
+    def _span(self) -> WireSpan:
         self._allocation.require_live()
         return self._allocation.span._replace(
             offset=slot_of(self._offset), size=slot_of(self._size)

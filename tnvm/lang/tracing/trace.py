@@ -7,20 +7,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tnvm.errors import InvalidValueError
-from tnvm.lang.program import Block, Control, Instruction, Number, Release, Slot, Span
+from tnvm.lang.program import Block, Instruction, Number, QuantumControl, Release, Slot, WireSpan
 
 MAX_NESTING = 64
 MAX_INSTRUCTIONS = 1_000_000
 
 
 @dataclass(eq=False)
-class Scope:
+class Lifetime:
     """The life of some values: a whole function, one round of a loop or one side of a branch."""
 
-    trace: "Trace"
+    trace: "ProgramTrace"
     name: str
     is_open: bool = True
-    variables: dict[Slot, Span] = field(default_factory=dict)  # made here, and not yet deleted
+    variables: dict[Slot, WireSpan] = field(default_factory=dict)  # made here, and not yet deleted
 
     def require_open(self, what: str) -> None:
         if self.trace.is_finished:
@@ -43,9 +43,9 @@ class Scope:
 class Frame:
     """A block that is being recorded, and what holds for everything in it."""
 
-    scope: Scope
+    scope: Lifetime
     first_slot: Slot = 0
-    controls: tuple[Control, ...] = ()
+    controls: tuple[QuantumControl, ...] = ()
     off_limits: tuple[Any, ...] = ()  # the registers that control this block or one around it
     unitary_within: str | None = None  # the construct that rules out measuring
     instructions: list[Instruction] = field(default_factory=list)
@@ -56,13 +56,13 @@ class Frame:
         return tuple(self.instructions)
 
 
-class Trace:
+class ProgramTrace:
     def __init__(self) -> None:
-        self.frames = [Frame(Scope(self, "its function"))]
+        self.frames = [Frame(Lifetime(self, "its function"))]
         self.constants: list[Number] = []
         self.num_slots = 0
         self.is_finished = False
-        self.is_repeating = False  # in the second look at the body of a loop
+        self.is_repeating = False  # while the body of a loop is traced for the second time
         self._constant_slots: dict[str, Slot] = {}
         self._num_instructions = 0
         self._was_left_early = False
@@ -103,7 +103,7 @@ class Trace:
                 "if a function calls itself, write it as a loop"
             )
         inherited = {key: getattr(outer, key) for key in _INHERITED} | changes
-        frame = Frame(Scope(self, scope) if scope else outer.scope, self.num_slots, **inherited)
+        frame = Frame(Lifetime(self, scope) if scope else outer.scope, self.num_slots, **inherited)
         self.frames.append(frame)
         try:
             yield frame
@@ -119,7 +119,7 @@ class Trace:
             if scope:
                 frame.scope.is_open = False
 
-    def release(self, variables: list[Span]) -> None:
+    def release(self, variables: list[WireSpan]) -> None:
         verify = self.frame.unitary_within is not None
         self.emit(*[Release(span, verify) for span in reversed(variables)])
 
@@ -132,14 +132,14 @@ class Trace:
 
 
 _INHERITED = "controls", "off_limits", "unitary_within"
-_current = contextvars.ContextVar[Trace | None]("trace", default=None)
+_current = contextvars.ContextVar[ProgramTrace | None]("trace", default=None)
 
 
 def is_tracing() -> bool:
     return _current.get() is not None
 
 
-def current_trace(what: str = "this") -> Trace:
+def current_trace(what: str = "this") -> ProgramTrace:
     trace = _current.get()
     if trace is None:
         raise InvalidValueError(f"{what} works only inside a function decorated with @qjit")
@@ -147,8 +147,8 @@ def current_trace(what: str = "this") -> Trace:
 
 
 @contextlib.contextmanager
-def new_trace() -> Iterator[Trace]:
-    trace = Trace()
+def new_trace() -> Iterator[ProgramTrace]:
+    trace = ProgramTrace()
     outermost, token = trace.frame, _current.set(trace)
     try:
         yield trace

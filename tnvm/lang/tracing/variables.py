@@ -8,7 +8,7 @@ import numpy as np
 from tnvm.circuit.gates.library import library_gate
 from tnvm.circuit.gates.qudits import shift
 from tnvm.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
-from tnvm.lang.program import Allocate, Branch, Loop, Release, Span
+from tnvm.lang.program import Allocate, Branch, Loop, Release, WireSpan
 from tnvm.lang.tracing.loops import q_fori_loop
 from tnvm.lang.tracing.registers import Allocation, Qubit, Register, place_gate
 from tnvm.lang.tracing.trace import current_trace
@@ -40,7 +40,7 @@ class QuantumVariable(Register):
         radix = as_int(radix, "radix", 2, _MAX_RADIX)
         count = as_integer(size, "a variable's size")
         check((count >= 0) & (count <= MAX_WIRES), f"a size is 0 to {MAX_WIRES:,}, not {{}}", count)
-        span = Span(trace.new_slot(), slot_of(0), slot_of(count), radix)
+        span = WireSpan(trace.new_slot(), slot_of(0), slot_of(count), radix)
         trace.emit(Allocate(span))
         trace.frame.scope.variables[span.variable] = span
         super().__init__(Allocation(span, trace.frame.scope), 0, count)
@@ -71,9 +71,9 @@ class QuantumVariable(Register):
 
     def duplicate(self) -> Self:
         """A fresh variable of the same type and size, in |0>."""
-        twin = copy.copy(self)
-        QuantumVariable.__init__(twin, self.size, radix=self.radix)
-        return twin
+        fresh = copy.copy(self)
+        QuantumVariable.__init__(fresh, self.size, radix=self.radix)
+        return fresh
 
     def delete(self, verify: bool = False) -> None:
         """Free the wires, which resets them. With `verify`, they must be in |0> already.

@@ -47,7 +47,7 @@ def _batched(dim: int) -> Entry:
         site: Struct, out: Planes, matrix: Planes, source: Planes, instruction: Struct, _: Struct
     ) -> None:
         loop = instruction.batch.loops
-        for _turn in range(instruction.turns):
+        for _iteration in range(instruction.iterations):
             _by_tiles(zeros(out, dim), site, out, matrix, source, instruction.accumulate)
             out, matrix = shift(out, loop.out), shift(matrix, loop.left)
             source = shift(source, loop.right)

@@ -13,16 +13,7 @@ import numpy as np
 from tnvm.bytecode.ops import FRPR
 from tnvm.support.checks import Array
 from tnvm.vm.jit import inlined
-from tnvm.vm.kernels.tables import (
-    FLAT,
-    WALK,
-    Axis,
-    axes_of,
-    merged,
-    offsets,
-    split_run,
-    walk_table,
-)
+from tnvm.vm.kernels.tables import FLAT, WALK, Axis, axes_of, merged, offsets, split_run, walk_table
 from tnvm.vm.numbers import Numbers, number
 from tnvm.vm.pointers import INT, INTS, Planes, Pointer, Struct, StructType, point, shift
 from tnvm.vm.shuffles import (
@@ -68,8 +59,8 @@ class Digit(NamedTuple):
     out: int
 
 
-class Block(NamedTuple):
-    """The digits that number its rows and its columns, from the innermost out."""
+class TransposeBlock(NamedTuple):
+    """A block to transpose: the digits that number its rows and columns, from the innermost out."""
 
     rows: list[Digit]
     columns: list[Digit]
@@ -78,8 +69,8 @@ class Block(NamedTuple):
 
 
 def encode(op: FRPR, numbers: Numbers) -> Encoding:
-    own, wide = axes_of(op.shape), numbers.width
-    axes = [own[axis] for axis in op.permutation]
+    source_axes, wide = axes_of(op.shape), numbers.width
+    axes = [source_axes[axis] for axis in op.permutation]
     walk, run = split_run(axes)
     if not walk and not op.conjugate:
         return Encoding(_copy, FLAT.new(size=run))
@@ -104,7 +95,7 @@ def gather_walk(axes: Sequence[Axis], wide: int) -> Struct:
 
 
 def _digits(axes: Sequence[Axis]) -> list[Digit]:
-    """From the output's innermost out. Small primes come first, so that bits fill the lanes."""
+    """The prime factors of the axes, innermost first. Small primes lead, so bits fill the lanes."""
     digits, out = [], 1
     for extent, source in reversed(merged(axes)):
         for prime in _primes(extent):
@@ -140,7 +131,7 @@ def _padded(places: Array, wide: int) -> Array:
     return np.resize(places, len(places) + -len(places) % wide)
 
 
-def _block_of_bits(digits: list[Digit], wide: int) -> Block | None:
+def _block_of_bits(digits: list[Digit], wide: int) -> TransposeBlock | None:
     """One full square, if the lanes of both tensors are numbered by bits. They may share some."""
     read = sorted((d for d in digits if d.source < wide), key=lambda d: d.source)
     written = [d for d in digits if d.out < wide]
@@ -157,11 +148,11 @@ def _block_of_bits(digits: list[Digit], wide: int) -> Block | None:
         rows.append(row)
         columns.append(row if stays else digit)
         lanes.append(digit if stays else row)
-    return Block(rows, columns, staying, np.argsort(offsets(_in_out(lanes))))
+    return TransposeBlock(rows, columns, staying, np.argsort(offsets(_in_out(lanes))))
 
 
-def _block_of_ends(digits: list[Digit], wide: int) -> Block | None:
-    """The output's last digits by the source's, if their squares are full enough to pay."""
+def _block_of_ends(digits: list[Digit], wide: int) -> TransposeBlock | None:
+    """A block of the output's last digits by the source's, if its squares are full enough."""
     rows: list[Digit] = []
     columns: list[Digit] = []
     growing = [(rows, iter(digits)), (columns, iter(sorted(digits, key=lambda d: d.source)))]
@@ -176,10 +167,12 @@ def _block_of_ends(digits: list[Digit], wide: int) -> Block | None:
             side.append(digit)
     squares = math.prod(-(-_size(side) // wide) for side in (rows, columns))
     is_worthwhile = _size(rows + columns) >= _GATHERS_PER_SQUARE * wide * squares
-    return Block(rows, columns, [], np.arange(wide)) if is_worthwhile else None
+    return TransposeBlock(rows, columns, [], np.arange(wide)) if is_worthwhile else None
 
 
-def _transpose_table(op: FRPR, digits: list[Digit], block: Block, numbers: Numbers) -> Struct:
+def _transpose_table(
+    op: FRPR, digits: list[Digit], block: TransposeBlock, numbers: Numbers
+) -> Struct:
     # Short strides of either tensor go innermost, which blocks the walk for a cache of any size.
     rest = [d for d in digits if d not in block.rows + block.columns + block.staying]
     rest.sort(key=lambda d: min(d.source, d.out))

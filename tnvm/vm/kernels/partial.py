@@ -13,18 +13,7 @@ from tnvm.vm.kernels.generators import (
 from tnvm.vm.kernels.matmul import transposed_tile
 from tnvm.vm.numbers import COMPLEX, FLOAT_LANES, SINGLE, Numbers, absolute
 from tnvm.vm.pointers import Planes, Pointer, Struct, cast, shift
-from tnvm.vm.simd import (
-    broadcast,
-    conjugate,
-    fma,
-    load,
-    splat,
-    store,
-    times,
-    width,
-    zero,
-    zeros,
-)
+from tnvm.vm.simd import broadcast, conjugate, fma, load, splat, store, times, width, zero, zeros
 from tnvm.vm.words import Encoding, kernel
 
 _ROUNDING = 1e-15
@@ -39,7 +28,7 @@ def encode(op: Partial, numbers: Numbers) -> Encoding:
 
 
 @inlined
-def _divided(gate: Struct, scratch: Pointer) -> tuple[Planes, Planes, Planes]:
+def _split_scratch(gate: Struct, scratch: Pointer) -> tuple[Planes, Planes, Planes]:
     """Room for the two factors of a product, and for the weights that make them."""
     plane, weights = gate.height * gate.pitch, shift(scratch, 4 * gate.height * gate.pitch)
     left = scratch, shift(scratch, plane)
@@ -51,25 +40,28 @@ def _of_a_qubit(
     gate: Struct, out: Planes, jet: Planes, frames: Planes, instruction: Struct, machine: Struct
 ) -> None:
     side, pitch, touched, wide = gate.side, gate.pitch, gate.touched, width(out)
-    left, right, weights = _divided(gate, cast(machine.scratch, out[0]))
+    left, right, weights = _split_scratch(gate, cast(machine.scratch, out[0]))
     before, after = shift(frames, side * side), shift(frames, 2 * side * side)
     for k in range(gate.count):  # all first, so that their long chains of scalar work overlap
-        own = shift(weights, k * _QUBIT_WEIGHTS)
-        scale, mean, radius = rank_one(shift(own, _ROW), jet, shift(jet, gate.layers[k]))
+        generator = shift(weights, k * _QUBIT_WEIGHTS)
+        scale, mean, radius = rank_one(shift(generator, _ROW), jet, shift(jet, gate.layers[k]))
         is_shifted = absolute(mean - radius) > _ROUNDING * radius  # a phase gate is not
-        own[1][_SCALE], own[1][_SHIFT] = scale, (mean - radius) * is_shifted
+        generator[1][_SCALE], generator[1][_SHIFT] = scale, (mean - radius) * is_shifted
     for k in range(gate.count):
-        own = shift(weights, k * _QUBIT_WEIGHTS)
-        mix, turn = (splat(own, _ROW), splat(own, _ROW + 1)), broadcast(out, 0.0, own[1][_SCALE])
+        generator = shift(weights, k * _QUBIT_WEIGHTS)
+        mix, factor = (
+            (splat(generator, _ROW), splat(generator, _ROW + 1)),
+            broadcast(out, 0.0, generator[1][_SCALE]),
+        )
         for j in range(0, side, wide):
             for r in range(side >> 1):
                 top, bottom, used = touched[2 * r] + j, touched[2 * r + 1] + j, side - j
                 value = combined(mix, (load(after, top, used), load(after, bottom, used)))
                 store(left, r * pitch + j, conjugate(value), wide, False)
                 value = combined(mix, (load(before, top, used), load(before, bottom, used)))
-                store(right, r * pitch + j, times(turn, value), wide, False)
+                store(right, r * pitch + j, times(factor, value), wide, False)
         result = shift(out, parameter_of(gate, k, instruction, machine) * side * side)
-        _product(gate, result, left, right, side >> 1, frames, own[1][_SHIFT], instruction)
+        _product(gate, result, left, right, side >> 1, frames, generator[1][_SHIFT], instruction)
 
 
 @kernel(GENERATORS, (COMPLEX, SINGLE))
@@ -77,7 +69,7 @@ def _of_any_gate(
     gate: Struct, out: Planes, jet: Planes, frames: Planes, instruction: Struct, machine: Struct
 ) -> None:
     dim, side, pitch, touched, wide = gate.dim, gate.side, gate.pitch, gate.touched, width(out)
-    left, right, generator = _divided(gate, cast(machine.scratch, out[0]))
+    left, right, generator = _split_scratch(gate, cast(machine.scratch, out[0]))
     before, after = shift(frames, side * side), shift(frames, 2 * side * side)
     for j in range(0, side, wide):
         for r in range(gate.height):

@@ -40,7 +40,7 @@ def encode_mean(op: PauliMean, numbers: Numbers) -> Encoding:
 
 
 def _table(op: Paulis, numbers: Numbers, is_halved: bool) -> Struct:
-    """If halved, of two rows that a flip exchanges, one counts twice."""
+    """The kernel's table. If `is_halved`, of two rows that a flip exchanges, one counts twice."""
     wide, lanes = numbers.width, np.arange(numbers.width)
     high, records, entries = (op.size - 1) & -wide, [SEGMENT.empty(0)], [np.empty((0, wide))]
     for flip, all_signs, all_weights in op.groups():
@@ -48,12 +48,12 @@ def _table(op: Paulis, numbers: Numbers, is_halved: bool) -> Struct:
         for fixed, signs, weights in _passes(all_signs, all_weights, high):
             starts = _subsets(fixed & ~half)
             common = int(signs[0]) & high & ~fixed
-            own = diagonal(starts[:, None] + lanes, signs, weights) * (2 if half else 1)
-            is_kept = np.abs(own).max(axis=1) > _CANCELLED * np.abs(weights).sum()
+            values = diagonal(starts[:, None] + lanes, signs, weights) * (2 if half else 1)
+            is_kept = np.abs(values).max(axis=1) > _CANCELLED * np.abs(weights).sum()
             records.append(part := SEGMENT.empty(int(is_kept.sum())))
             part["start"], part["free"] = starts[is_kept], high & ~fixed & ~half
             part["flip"], part["signs"], part["order"] = flip & high, common, flip & ~high
-            entries.append(own[is_kept])
+            entries.append(values[is_kept])
     joined = np.concatenate(entries)
     return SUM.new(
         size=op.size,

@@ -75,11 +75,11 @@ def walk_table(axes: Sequence[Axis]) -> Struct:
 def site_rows(site: Site) -> Array:
     """The offset of each of a site's levels."""
     axes = axes_of(site.shape)
-    own = [axes[axis] for axis in site.axes]
+    site_axes = [axes[axis] for axis in site.axes]
     if site.levels is None:
-        return offsets(own)
+        return offsets(site_axes)
     levels, rows = np.array(site.levels), np.zeros(site.dim, np.int64)
-    for extent, stride in reversed(own):
+    for extent, stride in reversed(site_axes):
         levels, digits = np.divmod(levels, extent)
         rows += digits * stride
     return rows

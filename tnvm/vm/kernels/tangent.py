@@ -75,11 +75,15 @@ def _of_a_qubit(known_side: int) -> Entry:
     ) -> None:
         gate, jacobian = table.gate, as_floats(out[0])
         wide, (side, pitch) = width(jacobian), _sizes(gate, known_side, jacobian)
-        rows, work, weights = _divided(gate, cast(machine.scratch, jacobian), side * pitch)
+        rows, work, weights = _split_scratch(gate, cast(machine.scratch, jacobian), side * pitch)
         for k in range(gate.count):  # all first, so that their long chains of scalar work overlap
-            own = shift(weights, k * _QUBIT_WEIGHTS)
-            scale, _, radius = rank_one(shift(own, _ROW), jet, shift(jet, gate.layers[k]))
-            own[0][_SCALE], own[1][_SCALE], own[0][_DIAGONAL] = scale, scale, -radius
+            generator = shift(weights, k * _QUBIT_WEIGHTS)
+            scale, _, radius = rank_one(shift(generator, _ROW), jet, shift(jet, gate.layers[k]))
+            generator[0][_SCALE], generator[1][_SCALE], generator[0][_DIAGONAL] = (
+                scale,
+                scale,
+                -radius,
+            )
         _narrow(rows, before, gate.touched, side, side, pitch)
         half = (side >> 1) * pitch
         left, right = (work[0], shift(work[0], half)), (work[1], shift(work[1], half))
@@ -87,21 +91,24 @@ def _of_a_qubit(known_side: int) -> Entry:
             row = machine.code.rows[parameter_of(gate, k, instruction, machine)]
             if row < 0:
                 continue
-            own = shift(weights, k * _QUBIT_WEIGHTS)
-            mix, turn = (splat(own, _ROW), splat(own, _ROW + 1)), splat(own, _SCALE)
+            generator = shift(weights, k * _QUBIT_WEIGHTS)
+            mix, factor = (
+                (splat(generator, _ROW), splat(generator, _ROW + 1)),
+                splat(generator, _SCALE),
+            )
             for j in range(0, side, wide):
                 for r in range(side >> 1):
                     at = r * pitch + j
                     value = combined(mix, load_rows(rows, at + r * pitch, pitch, 2, wide))
                     store(left, at, value, wide, False)
-                    store(right, at, times(turn, value), wide, False)
+                    store(right, at, times(factor, value), wide, False)
             factors, result = (left[0], right[0], side, pitch), shift(jacobian, row * table.pitch)
             _product(
                 zeros(jacobian, tile_rows),
                 result,
                 side,
                 factors,
-                own[0][_DIAGONAL],
+                generator[0][_DIAGONAL],
                 table,
                 instruction,
             )
@@ -123,34 +130,40 @@ def _of_any_gate(known_side: int) -> Entry:
     ) -> None:
         gate, jacobian = table.gate, as_floats(out[0])
         dim, height, (side, pitch) = gate.dim, gate.height, _sizes(gate, known_side, jacobian)
-        rows, work, weights = _divided(gate, cast(machine.scratch, jacobian), height * pitch)
+        rows, work, weights = _split_scratch(gate, cast(machine.scratch, jacobian), height * pitch)
         size, share = dim * dim, -height / (dim * side)
         for k in range(gate.count):
-            own, partial = shift(weights, k * (size + 1)), shift(jet, gate.layers[k])
+            generator, partial = shift(weights, k * (size + 1)), shift(jet, gate.layers[k])
             if dim == 2:
-                own[0][size] = share * _generator(own, jet, partial, 2)
+                generator[0][size] = share * _generator(generator, jet, partial, 2)
             else:
-                own[0][size] = share * _generator(own, jet, partial, dim)
+                generator[0][size] = share * _generator(generator, jet, partial, dim)
         _narrow(rows, before, gate.touched, height, side, pitch)
         for k in range(gate.count):
             row = machine.code.rows[parameter_of(gate, k, instruction, machine)]
             if row < 0:
                 continue
-            own = shift(weights, k * (size + 1))
+            generator = shift(weights, k * (size + 1))
             if dim == 2:
-                _multiply(work, own, rows, 2, height, side, pitch)
+                _multiply(work, generator, rows, 2, height, side, pitch)
             else:
-                _multiply(work, own, rows, dim, height, side, pitch)
+                _multiply(work, generator, rows, dim, height, side, pitch)
             factors = (rows[0], work[0], 2 * height, pitch)
             result = shift(jacobian, row * table.pitch)
             _product(
-                zeros(jacobian, tile_rows), result, side, factors, own[0][size], table, instruction
+                zeros(jacobian, tile_rows),
+                result,
+                side,
+                factors,
+                generator[0][size],
+                table,
+                instruction,
             )
 
     return tangent
 
 
-# Counting the turns of a loop would be most of the work on the smallest registers.
+# Counting the iterations of a loop would be most of the work on the smallest registers.
 _OF_A_QUBIT = {side: _of_a_qubit(side) for side in (4, 8, _ANY_SIDE)}
 _OF_ANY_GATE = {side: _of_any_gate(side) for side in (4, 8, 9, _ANY_SIDE)}
 
@@ -164,8 +177,8 @@ def _sizes(gate: Struct, known_side: int, floats: Pointer) -> tuple[int, int]:
 
 
 @inlined
-def _divided(gate: Struct, scratch: Pointer, plane: int) -> tuple[Planes, Planes, Planes]:
-    """Room for V's rows, for what is made of them, and for the weights. Each plane follows on."""
+def _split_scratch(gate: Struct, scratch: Pointer, plane: int) -> tuple[Planes, Planes, Planes]:
+    """Consecutive scratch planes: for V's rows, for what is made of them, and for the weights."""
     rows, weights = (scratch, shift(scratch, plane)), shift(scratch, 4 * plane)
     others = shift(weights, gate.count * (gate.dim * gate.dim + 1))
     return rows, shift(rows, 2 * plane), (weights, others)

@@ -7,7 +7,7 @@ import numpy as np
 from tnvm.bytecode.arguments import Mapped
 from tnvm.bytecode.ops import Visit, Write
 from tnvm.expr.cache import JET, write_address
-from tnvm.expr.waves import TURN, rates_of
+from tnvm.expr.waves import PHASE_FACTOR, rates_of
 from tnvm.vm.jit import REALS, entry, inlined
 from tnvm.vm.numbers import COMPLEX, COMPLEX_LANES, SINGLE, SINGLE_LANES, Numbers, number
 from tnvm.vm.pointers import (
@@ -48,7 +48,7 @@ MAPPED = StructType(
     shares=SHARE,
 )
 # The derivatives of diag(exp(i rate t)), from the first order to the last.
-WAVES = StructType("DiagonalWaves", turn=INT, dim=INT, rates=DOUBLES, first=INT, last=INT)
+WAVES = StructType("DiagonalWaves", phase_function=INT, dim=INT, rates=DOUBLES, first=INT, last=INT)
 VISIT = StructType(
     "Visit",
     kernel=INT,  # those of the Write
@@ -88,8 +88,10 @@ def _function(op: Write, numbers: Numbers) -> tuple[int, Struct]:
     if (rates := rates_of(op.tensor)) is None:
         return write_address(op.tensor, op.order, numbers.packing), 0
     first, last = (0, 1) if op.order == JET else (op.order,) * 2
-    turn = write_address(TURN, 0, numbers.packing)
-    data = WAVES.new(turn=turn, dim=len(rates), rates=np.array(rates), first=first, last=last)
+    phase_function = write_address(PHASE_FACTOR, 0, numbers.packing)
+    data = WAVES.new(
+        phase_function=phase_function, dim=len(rates), rates=np.array(rates), first=first, last=last
+    )
     return _waves[COMPLEX if numbers == SINGLE else numbers].address, data
 
 
@@ -139,9 +141,9 @@ def _plain(
     table: Struct, out: Planes, _a: Planes, _b: Planes, instruction: Struct, machine: Struct
 ) -> None:
     x, arguments = cast(machine.x, out[0]), cast(machine.scratch, out[0])
-    places, own = shift(machine.code.parameters, instruction.parameters), table.parameters
+    places, indices = shift(machine.code.parameters, instruction.parameters), table.parameters
     for k in range(table.count):
-        arguments[k] = x[places[own[k]]]
+        arguments[k] = x[places[indices[k]]]
     call(table.function, arguments, out[0], out[1])
 
 
@@ -178,7 +180,7 @@ def _waves(time: Pointer, real: Pointer, imag: Pointer, table: Struct) -> None:
     for k in range(dim):
         rate = number(time, table.rates[k])
         wave[0] = rate * time[0]
-        call(table.turn, wave, shift(wave, 1), shift(wave, 2))
+        call(table.phase_function, wave, shift(wave, 1), shift(wave, 2))
         cosine, sine = wave[1], wave[2]
         for order in range(table.last + 1):
             if order >= first:

@@ -104,9 +104,9 @@ DEFINITIONS = {
 _OLDER_NAMES = {"u": "u3", "p": "u1", "cp": "cu1"}
 
 
-class Spelling(NamedTuple):
+class QelibCall(NamedTuple):
     name: str
-    angles: Callable[..., Angles] = lambda *angles: angles  # from the gate's own
+    angles: Callable[..., Angles] = lambda *angles: angles  # from the gate's angles
 
 
 # The angles of the inverse, where negating is not enough.
@@ -118,18 +118,18 @@ _INVERSE_ANGLES: dict[str, Callable[..., Angles]] = {
 
 
 @remembered
-def library_spelling(gate: Gate) -> Spelling | None:
+def qelib_call(gate: Gate) -> QelibCall | None:
     """How to write a gate that equals a library gate or its inverse, whatever it is called."""
     if name := library_name(gate):
-        return Spelling("id", lambda _: ()) if name == "U0" else Spelling(spelled(name))
+        return QelibCall("id", lambda _: ()) if name == "U0" else QelibCall(qelib_name(name))
     if (name := library_name(gate.dagger())) and gate.num_params:
-        own = _INVERSE_ANGLES.get(name)
-        return Spelling(
-            spelled(name), own or (lambda *x: inverse_angles(name, x, operator.neg) or x)
+        inverse = _INVERSE_ANGLES.get(name)
+        return QelibCall(
+            qelib_name(name), inverse or (lambda *x: inverse_angles(name, x, operator.neg) or x)
         )
-    return Spelling(f"{spelled(name)}dg") if name else None
+    return QelibCall(f"{qelib_name(name)}dg") if name else None
 
 
-def spelled(row: str) -> str:
+def qelib_name(row: str) -> str:
     name = ROWS[row].qasm or row.lower()
     return _OLDER_NAMES.get(name, name)

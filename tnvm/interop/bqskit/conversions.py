@@ -1,4 +1,4 @@
-"""The tnvm form of any BQSKit gate or sequence of operations, with its parameters left free."""
+"""Convert any BQSKit gate or sequence of operations to tnvm, with its parameters left free."""
 
 import functools
 import itertools
@@ -16,7 +16,7 @@ from tnvm.circuit.gates.library import global_phase_gate, library_gate
 from tnvm.circuit.gates.qudits import unitary
 from tnvm.errors import InvalidValueError
 from tnvm.interop import building
-from tnvm.interop.bqskit.gates import NAMES, RECIPES, TnvmGate, constant_gate, short_name
+from tnvm.interop.bqskit.gates import FACTORIES, NAMES, TnvmGate, constant_gate, short_name
 from tnvm.interop.bqskit.general import parameters_for
 from tnvm.support.checks import Array
 from tnvm.support.recent import Cache, footprint
@@ -25,7 +25,7 @@ _GENERAL = (bq.PauliGate, bq.VariableUnitaryGate)
 _PLACEHOLDERS = (bq.MeasurementPlaceholder, bq.Reset)
 # The attributes, beside its radices, that decide the matrix of a gate of each class.
 _SETTINGS: dict[Any, tuple[str, ...]] = {
-    **dict.fromkeys((*NAMES, *RECIPES, *_GENERAL, bq.BarrierPlaceholder), ()),
+    **dict.fromkeys((*NAMES, *FACTORIES, *_GENERAL, bq.BarrierPlaceholder), ()),
     **dict.fromkeys((bq.MPRYGate, bq.MPRZGate), ("target_qubit",)),
     bq.RSU3Gate: ("index",),
     bq.ControlledGate: ("control_levels",),
@@ -43,7 +43,7 @@ def _same(values: Array) -> Array:
     return values
 
 
-class Form(NamedTuple):
+class Conversion(NamedTuple):
     """`encode` turns BQSKit's parameters into those of `body`, and `decode` turns them back."""
 
     body: Gate | Circuit
@@ -60,20 +60,20 @@ class Form(NamedTuple):
         return footprint(steps) + _BYTES_PER_ITEM * (len(steps) + self.body.num_params)
 
 
-class _Template(Form):
-    """Once fitted, a wide one holds its own plans, with a few matrices in each."""
+class _TemplateConversion(Conversion):
+    """A conversion whose size counts the plans that a wide circuit holds once it is fitted."""
 
     @property
     def nbytes(self) -> int:
         return super().nbytes + 64 * math.prod(self.body.radices) ** 2
 
 
-_forms: Cache[Form] = Cache()
-_templates: Cache[Form] = Cache()
+_conversions: Cache[Conversion] = Cache()
+_templates: Cache[Conversion] = Cache()
 
 
 def key_of(gate: Any) -> Hashable:
-    """What decides a gate's form. BQSKit's own equality is approximate, so it cannot serve."""
+    """A gate's cache key. BQSKit's own equality is approximate, so it cannot serve."""
     kind: Any = type(gate)
     if kind in _ALL_ALIKE:
         return kind
@@ -95,44 +95,51 @@ def _sequence_key(radices: Sequence[int], operations: Sequence[Any]) -> Hashable
     return tuple(radices), *[(key_of(op._gate), op._location._location) for op in operations]
 
 
-def gate_form(gate: Any, exact: bool) -> Form:
-    """Unless it is `exact`, a general gate's form may differ from it by a global phase."""
-    return _forms.fetch((key_of(gate), exact), lambda: _gate_form(gate, exact))
+def convert_gate(gate: Any, exact: bool) -> Conversion:
+    """A gate's conversion. Unless `exact`, a general gate's may differ by a global phase."""
+    return _conversions.fetch((key_of(gate), exact), lambda: _convert_gate(gate, exact))
 
 
-def _gate_form(gate: Any, exact: bool) -> Form:
+def _convert_gate(gate: Any, exact: bool) -> Conversion:
     kind = type(gate)
     if kind in _GENERAL:
-        return _general_form(gate, exact)
+        return _convert_general(gate, exact)
     if kind is bq.CircuitGate:
-        return _sequence_form(gate.radixes, list(gate._circuit), exact)
+        return _convert_sequence(gate.radixes, list(gate._circuit), exact)
     if kind is bq.BarrierPlaceholder:
         (marked := Circuit(gate.radixes)).barrier()
-        return Form(marked)
+        return Conversion(marked)
     if kind is TnvmGate:
-        return Form(gate.tnvm_gate)
-    if kind in RECIPES:
-        return Form(renamed(RECIPES[kind](gate), short_name(gate)))
+        return Conversion(gate.tnvm_gate)
+    if kind in FACTORIES:
+        return Conversion(renamed(FACTORIES[kind](gate), short_name(gate)))
     if kind in _SETTINGS and isinstance(gate, bq.ComposedGate):
-        return _composed_form(gate, exact)
-    return Form(library_gate(NAMES[kind]) if gate.num_params else constant_gate(gate))
+        return _convert_composed(gate, exact)
+    return Conversion(library_gate(NAMES[kind]) if gate.num_params else constant_gate(gate))
 
 
-def template_form(radices: Sequence[int], operations: Sequence[Any]) -> Form:
-    """The form to fit. Operations of one structure share one circuit, and so its compiled plans."""
+def convert_template(radices: Sequence[int], operations: Sequence[Any]) -> Conversion:
+    """The conversion to fit. Operations of one structure share one circuit and its plans."""
     key = _sequence_key(radices, operations)
-    return _templates.fetch(key, lambda: _Template(*_sequence_form(radices, operations, False)))
+    return _templates.fetch(
+        key, lambda: _TemplateConversion(*_convert_sequence(radices, operations, False))
+    )
 
 
-def _sequence_form(radices: Sequence[int], operations: Sequence[Any], exact: bool) -> Form:
-    circuit, forms = Circuit(radices), [gate_form(op.gate, exact) for op in operations]
-    for form, operation in zip(forms, operations, strict=True):
-        circuit.append(form.body, tuple(operation.location))
-    if all(form.keeps_parameters for form in forms):
-        return Form(circuit)
-    encode = _piecewise([form.encode for form in forms], [op.num_params for op in operations])
-    decode = _piecewise([form.decode for form in forms], [form.body.num_params for form in forms])
-    return Form(circuit, encode, decode)
+def _convert_sequence(radices: Sequence[int], operations: Sequence[Any], exact: bool) -> Conversion:
+    circuit, conversions = Circuit(radices), [convert_gate(op.gate, exact) for op in operations]
+    for conversion, operation in zip(conversions, operations, strict=True):
+        circuit.append(conversion.body, tuple(operation.location))
+    if all(conversion.keeps_parameters for conversion in conversions):
+        return Conversion(circuit)
+    encode = _piecewise(
+        [conversion.encode for conversion in conversions], [op.num_params for op in operations]
+    )
+    decode = _piecewise(
+        [conversion.decode for conversion in conversions],
+        [conversion.body.num_params for conversion in conversions],
+    )
+    return Conversion(circuit, encode, decode)
 
 
 def _piecewise(maps: list[Callable[[Array], Array]], sizes: list[int]) -> Callable[[Array], Array]:
@@ -140,7 +147,7 @@ def _piecewise(maps: list[Callable[[Array], Array]], sizes: list[int]) -> Callab
     return lambda x: np.concatenate([f(x[a:b]) for f, (a, b) in zip(maps, spans, strict=True)])
 
 
-def _general_form(gate: Any, exact: bool) -> Form:
+def _convert_general(gate: Any, exact: bool) -> Conversion:
     body = building.as_circuit(unitary(gate.radixes))
     if exact:
         body.append(global_phase_gate(gate.radixes[0]), 0)
@@ -153,12 +160,12 @@ def _general_form(gate: Any, exact: bool) -> Form:
         matrix = UnitaryMatrix(body.unitary(x), gate.radixes, check_arguments=False)
         return np.array(gate.calc_params(matrix))
 
-    return Form(body, encode, decode)
+    return Conversion(body, encode, decode)
 
 
-def _composed_form(gate: Any, exact: bool) -> Form:
+def _convert_composed(gate: Any, exact: bool) -> Conversion:
     kind = type(gate)
-    inner = gate_form(gate.gate, exact or kind in (bq.ControlledGate, bq.EmbeddedGate))
+    inner = convert_gate(gate.gate, exact or kind in (bq.ControlledGate, bq.EmbeddedGate))
     body = building.as_circuit(inner.body)
     if kind is bq.ControlledGate:
         body = building.controlled(body, gate.control_radixes, gate.control_levels)
@@ -173,7 +180,7 @@ def _composed_form(gate: Any, exact: bool) -> Form:
     elif kind is bq.FrozenParameterGate:
         if gate.num_params:
             raise InvalidValueError(f"the gate {gate.name} has no closed form that tnvm knows")
-        return Form(constant_gate(gate))
+        return Conversion(constant_gate(gate))
     return inner._replace(body=body)
 
 

@@ -1,6 +1,6 @@
-"""Most of a long file is plain: known gates with numbers, on single qubits. That needs no parser.
+"""A fast path without the parser, for known gates with numeric angles on single qubits.
 
-This refuses nothing. Whatever is in doubt goes the long way, which names the mistake.
+This refuses nothing. Whatever is in doubt goes to the parser, which names the mistake.
 """
 
 import math
@@ -11,14 +11,14 @@ from tnvm.circuit.gates.channel import builtin_channel
 from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import ALWAYS, Operation
 from tnvm.formats.qasm.macros import Callee
-from tnvm.formats.qasm.output import Output
-from tnvm.formats.qasm.scope import Register, Variable
+from tnvm.formats.qasm.output import CircuitBuilder
+from tnvm.formats.qasm.scope import QasmRegister, QasmVariable
 from tnvm.formats.qasm.syntax import MAX_STATEMENT
 
 _CALL = re.compile(r"(\w++)(?: ?\(([-+.0-9eE, ]++)\)| )([^()]++)(?<=;)")
 _MEMBER = re.compile(r" ?(\w+)\[([0-9]{1,6})\] ?")
 
-Names = Mapping[str, Register | Variable]
+Names = Mapping[str, QasmRegister | QasmVariable]
 Callees = Mapping[str, tuple[Callee, tuple[int, int]]]  # each with its signature
 
 
@@ -31,18 +31,18 @@ class _Members(dict[str, int]):
     def __missing__(self, operand: str) -> int:
         found = _MEMBER.fullmatch(operand)
         register = self._names.get(found[1]) if found else None
-        if not (found and isinstance(register, Register) and register.unit == self._unit):
+        if not (found and isinstance(register, QasmRegister) and register.unit == self._unit):
             raise KeyError(operand)
         return self.setdefault(operand, register.members[int(found[2])])
 
 
-class Shortcut:
-    def __init__(self, names: Names, callees: Callees, output: Output) -> None:
+class FastPath:
+    def __init__(self, names: Names, callees: Callees, output: CircuitBuilder) -> None:
         self._wires, self._dits = _Members(names, "qubit"), _Members(names, "bit")
         self._callees, self._output, self._measure = callees, output, builtin_channel("measure", 2)
 
     def add(self, statement: str) -> int:
-        """The number of terms in it, or 0 if it is not plain, and was not added."""
+        """Add a plain statement and return its number of terms, or return 0 if it is not plain."""
         if not (found := _CALL.fullmatch(statement)) or len(statement) > MAX_STATEMENT:
             return 0
         name, numbers, operands = found.groups()

@@ -1,4 +1,4 @@
-"""Go through a program without a state, to learn what holds whatever its measurements give."""
+"""Static analysis: what holds for a program whatever its measurements give."""
 
 import contextlib
 from collections import Counter
@@ -8,16 +8,16 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.errors import InvalidValueError
 from tnvm.lang import program as ir
 from tnvm.lang.derived import controlled
-from tnvm.lang.running.interpreter import Digits, Interpreter, Machine, Wire
+from tnvm.lang.running.interpreter import Backend, Digits, Interpreter, Wire
 
 _UNKNOWN = object()
 
 
-class Tally(Machine):
-    """Takes note of what passes through to another machine."""
+class CountingBackend(Backend):
+    """Counts the operations and wires that pass through to another backend."""
 
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
         self.counts: Counter[str] = Counter()
         self.touched: set[Wire] = set()
         self.measured: dict[Wire, None] = {}
@@ -30,37 +30,37 @@ class Tally(Machine):
         radices = tuple([radix for radix, _ in wires[: len(levels)]])
         self.counts[controlled(gate, radices, levels).name] += 1
         self.touched.update(wires)
-        self.machine.apply(gate, wires, angles, levels)
+        self.backend.apply(gate, wires, angles, levels)
 
     def measure(self, wires: list[Wire]) -> Digits:
         self.counts.update(["measure"] * len(wires))
         self.measured.update(dict.fromkeys(wires))
-        return self.machine.measure(wires)
+        return self.backend.measure(wires)
 
     def reset(self, wires: list[Wire]) -> None:
         self.counts.update(["reset"] * len(wires))
-        self.machine.reset(wires)
+        self.backend.reset(wires)
 
     def release(self, wires: list[Wire], verify: bool) -> None:
-        self.machine.release(wires, verify)
+        self.backend.release(wires, verify)
 
 
-class Survey(Interpreter):
-    """Measured values are unknown, so every way that they could lead is taken once.
+class StaticAnalysis(Interpreter):
+    """Interprets a program with measured values unknown, taking each possible branch once.
 
     It raises the errors that every run would meet.
 
     Attributes:
-        doubtful: the ids of the instructions that may fail in some runs.
+        may_fail: the ids of the instructions that may fail in some runs.
         has_feedback: whether quantum instructions depend on measurements.
-        misses_wires: whether the tally lacks some wires of gates or measurements.
+        misses_wires: whether `usage` lacks some wires of gates or measurements.
         misses_sizes: whether it lacks some variables.
     """
 
     def __init__(self, slots: list[Any], max_repeats: int) -> None:
-        self.tally = Tally(Machine())
-        super().__init__(slots, self.tally, max_repeats)
-        self.doubtful: set[int] = set()
+        self.usage = CountingBackend(Backend())
+        super().__init__(slots, self.usage, max_repeats)
+        self.may_fail: set[int] = set()
         self.has_feedback = self.misses_wires = self.misses_sizes = False
 
     def execute(self, instruction: ir.Instruction) -> None:
@@ -68,13 +68,13 @@ class Survey(Interpreter):
             try:
                 return super().execute(instruction)
             except InvalidValueError:
-                self.doubtful.add(id(instruction))
+                self.may_fail.add(id(instruction))
                 raise
         self._explore(instruction)
         self._forget(*ir.outputs_of(instruction))
 
     def outcome(self, wires: list[Wire]) -> Any:
-        self.machine.measure(wires)
+        self.backend.measure(wires)
         return _UNKNOWN
 
     def goes_on(self, loop: ir.While) -> bool:
@@ -84,7 +84,7 @@ class Survey(Interpreter):
         return False
 
     def _explore(self, instruction: ir.Instruction) -> None:
-        self.doubtful.add(id(instruction))
+        self.may_fail.add(id(instruction))
         self.has_feedback |= ir.is_quantum(instruction)
         self.misses_wires |= isinstance(instruction, ir.Quantum)
         self.misses_sizes |= isinstance(instruction, ir.Allocate)

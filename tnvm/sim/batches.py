@@ -22,21 +22,21 @@ from tnvm.sim.sampling import split_rows
 from tnvm.support.checks import Array
 
 LARGEST_STATE = 1 << 20  # one is held for each halving of the shots
-_ELEMENTS = 1 << 18  # in a flock
+_ELEMENTS = 1 << 18  # in a batch
 _NO_PARAMETERS = np.empty(0)
 
 
-class Flock(NamedTuple):
+class ShotBatch(NamedTuple):
     states: Array
     dits: Array
     shots: Array
 
 
-Later = Callable[[], Flock]
+LazyBatch = Callable[[], ShotBatch]
 
 
-class Flight:
-    """`state` lends its plans and its threads, and is not changed."""
+class BatchRunner:
+    """Runs shots in batches. It uses the plans and threads of `state`, and does not change it."""
 
     def __init__(
         self, state: CpuState, circuit: Circuit, x: Array, generator: np.random.Generator
@@ -44,43 +44,45 @@ class Flight:
         self._state, self._circuit, self._x, self._generator = state, circuit, x, generator
         self._operators = trajectory.operators_at(circuit, x)
 
-    def flocks(self, shots: int) -> Iterator[Flock]:
-        """Those that reach the end."""
+    def batches(self, shots: int) -> Iterator[ShotBatch]:
+        """The batches that reach the end of the circuit."""
         parts, state = trajectory.parts_of(self._circuit), self._state
         zero, dits = (
             np.eye(1, state.size, dtype=state.dtype),
             np.zeros((1, len(self._circuit.dits)), int),
         )
-        waiting: list[tuple[int, Later]] = [(0, lambda: Flock(zero, dits, np.array([shots])))]
+        waiting: list[tuple[int, LazyBatch]] = [
+            (0, lambda: ShotBatch(zero, dits, np.array([shots])))
+        ]
         while waiting:
             start, make = waiting.pop()
-            flock = make()
+            batch = make()
             for position, part in enumerate(parts[start:], start + 1):
-                holds = np.ones(len(flock.shots), bool)
+                holds = np.ones(len(batch.shots), bool)
                 for dit, value in part.when.items():
-                    holds &= flock.dits[:, dit] == value
+                    holds &= batch.dits[:, dit] == value
                 if not isinstance(part, Operation):
-                    state.evolve_rows(part.graph, self._x, flock.states, np.flatnonzero(holds))
+                    state.evolve_rows(part.graph, self._x, batch.states, np.flatnonzero(holds))
                 elif holds.any():
-                    *others, make = self._split(flock, part, holds)
+                    *others, make = self._split(batch, part, holds)
                     waiting += [(position, other) for other in others]
-                    flock = make()
-            yield flock
+                    batch = make()
+            yield batch
 
-    def _split(self, flock: Flock, operation: Operation, holds: Array) -> list[Later]:
-        """The flocks after a channel. The one with the fewest shots comes last."""
-        weights = self._weights(flock.states, operation)
+    def _split(self, batch: ShotBatch, operation: Operation, holds: Array) -> list[LazyBatch]:
+        """The batches after a channel, built on demand. That with the fewest shots is last."""
+        weights = self._weights(batch.states, operation)
         weights[~holds] = np.eye(1, weights.shape[1])
-        parents, outcomes, shots = split_rows(weights, flock.shots, self._generator)
+        parents, outcomes, shots = split_rows(weights, batch.shots, self._generator)
         outcomes[~holds[parents]] = -1
         count = math.ceil(len(parents) / max(_ELEMENTS // self._state.size, 1))
         shares = np.array_split(np.arange(len(parents)), count)
-        is_same = count == 1 and len(parents) == len(flock.shots)
+        is_same = count == 1 and len(parents) == len(batch.shots)
 
-        def make(share: Array) -> Flock:
-            own = parents[share]
-            states, dits = flock[:2] if is_same else (flock.states[own], flock.dits[own])
-            made = Flock(states, dits, shots[share])
+        def make(share: Array) -> ShotBatch:
+            rows = parents[share]
+            states, dits = batch[:2] if is_same else (batch.states[rows], batch.dits[rows])
+            made = ShotBatch(states, dits, shots[share])
             self._act(made, operation, outcomes[share])
             return made
 
@@ -102,13 +104,13 @@ class Flight:
             columns.append(marginals(moved, radices, ()))
         return np.asarray(np.hstack(columns) * operators.largest)
 
-    def _act(self, flock: Flock, operation: Operation, outcomes: Array) -> None:
-        """A row whose outcome is -1 is left alone."""
+    def _act(self, batch: ShotBatch, operation: Operation, outcomes: Array) -> None:
+        """Apply each row's outcome of a channel. A row whose outcome is -1 is left alone."""
         assert isinstance(operation.gate, Channel)
         radices, wires, kind = self._state.radices, operation.wires, builtin_kind(operation.gate)
         seen = [outcome for outcome in np.unique(outcomes).tolist() if outcome >= 0]
         if kind:
-            collapse(flock.states, radices, wires, outcomes)
+            collapse(batch.states, radices, wires, outcomes)
             graphs = {
                 k: trajectory.lowering_to_zero(radices, wires[0], k)
                 for k in seen
@@ -120,11 +122,11 @@ class Flight:
                 k: operators.graph(k, radices, wires) for k in seen if not operators.is_idle[k]
             }
         for outcome, graph in graphs.items():
-            self._apply(graph, flock.states, np.flatnonzero(outcomes == outcome))
+            self._apply(graph, batch.states, np.flatnonzero(outcomes == outcome))
         if not kind and operators.fixed_weights is None:
-            collapse(flock.states, radices, (), np.minimum(outcomes, 0))
+            collapse(batch.states, radices, (), np.minimum(outcomes, 0))
         if operation.dit is not None:
-            flock.dits[outcomes >= 0, operation.dit] = outcomes[outcomes >= 0] * (
+            batch.dits[outcomes >= 0, operation.dit] = outcomes[outcomes >= 0] * (
                 kind != "initialize"
             )
 
