@@ -17,7 +17,7 @@ def as_registers(given: Any, num_dits: int) -> Registers:
 
 
 def as_wire_registers(given: Any, num_wires: int) -> Registers:
-    """One register `q` over all wires is what a file has where nobody chose a name."""
+    """The checked registers. A lone `q` over all wires is the default, and counts as none."""
     named = _as_named(given, "wire_registers", "wires")
     registers = {name: as_wires(wires, num_wires) for name, wires in named.items()}
     return {} if registers == {"q": tuple(range(num_wires))} else registers

@@ -41,7 +41,7 @@ LINE = 16  # floats in a cache line
 
 
 class Kind(NamedTuple):
-    """What a program gives. After "value" it may have one more section, for derivatives."""
+    """A kind of linked program. After "value" it may have one more section, for derivatives."""
 
     section: str | None
     ports: tuple[str, ...]  # besides "value", "inputs" and the stack
@@ -77,7 +77,7 @@ class Scheme(NamedTuple):
         return () if self.kind.section == "reverse" else self.shape
 
     def memory(self, rows: int) -> int:
-        """About the bytes that its ports take, with a stack of this many rows."""
+        """The approximate size of its ports in bytes, with a stack of this many rows."""
         stack = rows * math.prod(self.row_shape) if self.kind.stack else 0
         return self.dtype.itemsize * ((2 + len(self.kind.ports)) * math.prod(self.shape) + stack)
 
@@ -192,11 +192,9 @@ def _operator_gate(emitter: _FragmentEmitter, factors: Sequence[Factor]) -> None
             if len(site.axes) != 1 or site.levels:  # pick out the gate's own rows and columns
                 kept = sorted(site.axes)
                 shape = (*[radices[axis] for axis in kept], site.span)
-                local_site = intern(Site, shape, tuple(map(kept.index, site.axes)), site.levels)
+                local = intern(Site, shape, tuple(map(kept.index, site.axes)), site.levels)
                 identity = builder.compute(intern(Fill, site.span, site.span, True))
-                environment = builder.compute(
-                    intern(Environment, local_site), environment, identity
-                )
+                environment = builder.compute(intern(Environment, local), environment, identity)
             partials = jet[0], dim * dim
             add_slopes(builder, emitter.ports["gradient"], parameters, partials, environment)
         builder.emit(undo, moving, builder.adjoint(jet, dim, dim), moving)

@@ -61,9 +61,7 @@ def means_program(
         if isinstance(observables, Sparse):
             builder.emit(observables, means, result, accumulate=True)
         else:
-            products = {
-                k: _product(builder, observable, result) for k, observable in observables.items()
-            }
+            products = {k: _product(builder, term, result) for k, term in observables.items()}
             for k, product in products.items():
                 builder.emit(inner_product(size), (means[0], k), product, result, accumulate=True)
         if not has_reverse:

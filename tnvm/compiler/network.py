@@ -81,9 +81,8 @@ class Network:
         self._symbols, others = _leaves([a for a in arrays if not isinstance(a, Variable)], params)
         self._variables, count = dict[Variable, Entries](), len(self._symbols)
         for variable in dict.fromkeys(a for a in arrays if isinstance(a, Variable)):
-            self._variables[variable] = Entries(
-                count, math.prod(variable.shape), variable.dtype.kind == "c"
-            )
+            size = math.prod(variable.shape)
+            self._variables[variable] = Entries(count, size, variable.dtype.kind == "c")
             count += variable.num_params
         rest = iter(others)
         leaves = tuple(
@@ -133,9 +132,7 @@ def _from_interleaved(given: list[Any]) -> tuple[str, tuple[Any, ...]]:
 
     lists = [*given[1::2], *given[-1:] * (len(given) % 2)]
     try:
-        if len(given) < 2 or not all(
-            isinstance(indices, list | tuple | range) for indices in lists
-        ):
+        if len(given) < 2 or not all(isinstance(axes, list | tuple | range) for axes in lists):
             raise TypeError("it has no such lists")
         subscripts, operands = convert_interleaved_input(given)
     except (TypeError, KeyError) as error:

@@ -101,14 +101,8 @@ class Hermitian:
         top = self.size // 2
         flips, signs = (
             [
-                sum(
-                    [
-                        top >> wire
-                        for wire, letter in zip(*string[:2], strict=True)
-                        if letter != other
-                    ]
-                )
-                for string in strings
+                sum([top >> k for k, letter in zip(wires, letters, strict=True) if letter != other])
+                for wires, letters, _ in strings
             ]
             for other in "ZX"
         )
@@ -121,9 +115,8 @@ class Hermitian:
         matrix = csr_array(matrix_in(term.matrix))
         if term.wires == tuple(range(len(self.radices))):
             return matrix
-        require_memory(
-            64 * (matrix.nnz + 1) * self.size // matrix.shape[0], "this sparse observable"
-        )
+        nbytes = 64 * (matrix.nnz + 1) * self.size // matrix.shape[0]
+        require_memory(nbytes, "this sparse observable")
         matrix, places = matrix.tocoo(), Site(self.radices, term.wires).positions()
         entries = np.repeat(matrix.data, places.shape[1])
         indices = places[matrix.row].ravel(), places[matrix.col].ravel()

@@ -20,7 +20,7 @@ from tnvm.compiler.staging import Stage
 from tnvm.expr.tensor import Symbolic
 
 Radices = tuple[int, ...]
-SAFE_MAGNITUDE = 1e9
+MAX_SAFE = 1e9
 
 
 def evolution_program(
@@ -43,14 +43,14 @@ def evolution_program(
 
 
 def may_be_undefined(program: Program) -> bool:
-    """Whether "check" could fail even where no parameter is above MODERATE."""
+    """Whether "check" could fail even where no parameter is above `MAX_SAFE`."""
     writes = [
         i.op
         for name in (CONSTANT, "check")
         for i in program.sections[name]
         if isinstance(i.op, Write)
     ]
-    is_wild = not np.abs(program.constants).max(initial=0) <= SAFE_MAGNITUDE
+    is_wild = not np.abs(program.constants).max(initial=0) <= MAX_SAFE
     return is_wild or not all(
         tensor.is_trigonometric() for tensor in {write.tensor for write in writes}
     )

@@ -9,12 +9,7 @@ import numpy as np
 from tnvm.compiler.graph import Graph
 from tnvm.compiler.observables import Hermitian
 from tnvm.compiler.staging import stage_steps, stage_terms, state_steps
-from tnvm.compiler.tiles import (
-    SAFE_MAGNITUDE,
-    adjoint_program,
-    evolution_program,
-    observable_program,
-)
+from tnvm.compiler.tiles import MAX_SAFE, adjoint_program, evolution_program, observable_program
 from tnvm.devices.marginals import collapse, marginals
 from tnvm.devices.state import State
 from tnvm.devices.tiling import ACCUMULATE, EVOLVE, MEASURE, REWIND, TiledProgram
@@ -91,7 +86,7 @@ class CpuState(State):
     def _checked(self, graph: Graph, x: Array) -> TiledProgram:
         """The evolution program of a graph. Raises if one of its gates is undefined at x."""
         program = self._staged(graph, evolution_program)
-        if program.needs_check or not np.vdot(x, x) < SAFE_MAGNITUDE**2:
+        if program.needs_check or not np.vdot(x, x) < MAX_SAFE**2:
             machine = program.machines.take()
             machine.run("check", x)
             is_defined = math.isfinite(machine.planes("sums")[0, 0])

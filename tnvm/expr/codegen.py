@@ -99,7 +99,7 @@ class _ExpressionEmitter:
         return self.kind(value if self.kind == _DOUBLE else [value] * self.kind.count)
 
     def _take_plain_angles_together(self) -> None:
-        """One vector sincos serves several angles, if none of them needs another's result."""
+        """Emit one vector sincos for each group of angles that need no other sincos first."""
         plain: list[bool] = []
         angles = {}
         for kind, *fields in self.nodes:

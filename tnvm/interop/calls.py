@@ -1,4 +1,4 @@
-"""What the adapters for automatic differentiation ask of a VM, an Objective or an Expectation."""
+"""Checked, batched calls of a VM, an Objective or an Expectation, for JAX and PyTorch."""
 
 import contextlib
 import math

@@ -137,12 +137,8 @@ def _on_host(*arguments: Any, call: _HostCall) -> list[Any]:
         found = on_rows(method, call.shapes, dtype, *given)
         return [np.ascontiguousarray(array[..., None]).view(np.uint32) for array in found]
 
-    types = [
-        jax.ShapeDtypeStruct((*result.shape, dtype.itemsize // 4), np.uint32) for result in results
-    ]
-    words = jax.pure_callback(
-        run, types, *[argument[..., None].view(np.uint32) for argument in arguments]
-    )
+    types = [jax.ShapeDtypeStruct((*out.shape, dtype.itemsize // 4), np.uint32) for out in results]
+    words = jax.pure_callback(run, types, *[arg[..., None].view(np.uint32) for arg in arguments])
     return [array.view(dtype)[..., 0] for array in words]
 
 

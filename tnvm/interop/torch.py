@@ -62,10 +62,8 @@ class _OnHost(torch.autograd.Function):  # type: ignore[name-defined]
     @classmethod
     def vmap(cls, info: Any, axes: tuple[Any, ...], source: Source, *tensors: Tensor) -> Any:
         batched = [
-            tensor.expand(info.batch_size, *tensor.shape)
-            if axis is None
-            else tensor.movedim(axis, 0)
-            for tensor, axis in zip(tensors, axes[1:], strict=True)
+            arg.expand(info.batch_size, *arg.shape) if axis is None else arg.movedim(axis, 0)
+            for arg, axis in zip(tensors, axes[1:], strict=True)
         ]
         return cls.apply(source, *batched), 0
 
@@ -115,9 +113,7 @@ class _Derivatives(_OnHost):
             found = source.value_and_grad(at)[1], source.hessian(at)
             is_first = shape_of(source) and not is_vm
             moved = [np.moveaxis(array, at.ndim - 1, -1) if is_first else array for array in found]
-            return [
-                array.reshape(at.shape[:-1] + s) for array, s in zip(moved, shapes, strict=True)
-            ]
+            return [a.reshape(at.shape[:-1] + s) for a, s in zip(moved, shapes, strict=True)]
 
         shapes = [(count, size), (count, count, size)]
         return tuple(_call(both, shapes, is_vm, x))
@@ -141,9 +137,6 @@ def _call(
 ) -> list[Tensor]:
     x = given[0]
     dtype = torch.promote_types(x.dtype, torch.complex64) if is_complex else x.dtype
-    arrays = [
-        tensor.to(torch.promote_types(tensor.dtype, torch.float32)).numpy(force=True)
-        for tensor in given
-    ]
+    arrays = [t.to(torch.promote_types(t.dtype, torch.float32)).numpy(force=True) for t in given]
     results = on_rows(method, shapes, complex if is_complex else float, *arrays)
     return [torch.from_numpy(result).to(x.device, dtype) for result in results]

@@ -1,4 +1,4 @@
-"""What is derived from a gate under `invert` and `control`."""
+"""Cached inverses and controlled forms of gates, for `invert` and `control`."""
 
 from collections.abc import Callable
 from typing import Any

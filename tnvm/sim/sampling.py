@@ -52,15 +52,8 @@ def sample(
     measured = [radices[wire] for wire in wires]
     if math.prod(measured) <= _CHUNK:
         outcomes, counts = split_shots(state.probabilities(wires), shots, generator)
-        return Counter(
-            dict(
-                zip(
-                    digits_of(outcomes, measured, range(len(measured))),
-                    counts.tolist(),
-                    strict=True,
-                )
-            )
-        )
+        keys = digits_of(outcomes, measured, range(len(measured)))
+        return Counter(dict(zip(keys, counts.tolist(), strict=True)))
     # Share the shots among chunks of the state first, and then within each chunk.
     leading, chunk = 0, state.size
     while chunk > _CHUNK:

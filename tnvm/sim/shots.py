@@ -62,9 +62,8 @@ class Shots(NamedTuple):
             yield from self.by_replay(state)
             return
         assert isinstance(state, CpuState)
-        for batch in batches.BatchRunner(state, self.circuit, self.x, self.generator).batches(
-            self.number
-        ):
+        runner = batches.BatchRunner(state, self.circuit, self.x, self.generator)
+        for batch in runner.batches(self.number):
             yield from self._measured(batch)
         state.reset(batch.states[-1])
 

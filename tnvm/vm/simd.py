@@ -200,7 +200,7 @@ def load_rows(typing: Any, memory: Any, index: Any, stride: Any, rows: Any, coun
 
 @intrinsic
 def as_floats(typing: Any, memory: Any) -> Any:
-    """The same memory, to hold a Jacobian. Lanes that make one are in single precision already."""
+    """View memory as float32, for a Jacobian. Memory with lanes is returned as it is."""
     floats = memory if isinstance(memory.dtype, Bundle) else FLOATS
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

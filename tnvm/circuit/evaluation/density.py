@@ -116,15 +116,13 @@ class _Lowering:
                 continue
             record = None if dit is None else self._slot_for(dit)
             condition = {self._slots[read]: v for read, v in when.items() if read in self._slots}
-            self._factors += [
-                self._conditioned(condition, f) for f in self._factors_of(operation, record)
-            ]
+            self._factors += [self._under(condition, f) for f in self._lower(operation, record)]
             self._release(last)
             if dit is not None and record is not None:
                 self._slots[dit] = record
         return Chain(tuple(self._radices), tuple(self._factors), is_unitary=False)
 
-    def _factors_of(self, operation: Operation, record: int | None) -> list[Factor]:
+    def _lower(self, operation: Operation, record: int | None) -> list[Factor]:
         gate, wires, params, *_ = operation
         rows, columns = ([2 * wire + side for wire in wires] for side in (0, 1))
         if isinstance(gate, Gate):
@@ -164,7 +162,7 @@ class _Lowering:
             self._factors.append(constant_factor(np.eye(radix, 1) * np.ones(radix), (slot,)))
             self._free[radix].append(slot)
 
-    def _conditioned(self, condition: Mapping[int, int], factor: Factor) -> Factor:
+    def _under(self, condition: Mapping[int, int], factor: Factor) -> Factor:
         if not condition:
             return factor
         span, joint = math.prod([self._radices[wire] for wire in factor.wires]), 0

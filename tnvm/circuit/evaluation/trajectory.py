@@ -50,12 +50,10 @@ class KrausOperators:
         # Most noise does not look at the state, or only at the probabilities of its levels.
         is_mixture = are_diagonal(self.effects, self.largest[:, None], self.largest).all()
         self.fixed_weights = self.largest if is_mixture else None
-        self.diagonal_effects = (
-            diagonals if are_diagonal(self.effects, diagonals, self.largest).all() else None
-        )
-        self.is_idle = are_diagonal(
-            self.stack, np.sqrt(self.largest)[:, None], np.sqrt(self.largest)
-        )
+        is_diagonal = are_diagonal(self.effects, diagonals, self.largest).all()
+        self.diagonal_effects = diagonals if is_diagonal else None
+        norms = np.sqrt(self.largest)
+        self.is_idle = are_diagonal(self.stack, norms[:, None], norms)
 
     def graph(self, outcome: int, radices: tuple[int, ...], wires: tuple[int, ...]) -> Graph:
         """The graph of one Kraus operator, scaled to a norm of 1."""
@@ -149,11 +147,8 @@ def _parts(circuit: Contents) -> list[UnitarySegment | Operation]:
             continue
         operations = [operation._replace(when=ALWAYS) for operation in run]
         segment_phase, phase = (0.0, phase) if when else (phase, 0.0)
-        parts.append(
-            UnitarySegment(
-                when, lowering.unitary_graph(radices, operations, indices, segment_phase)
-            )
-        )
+        graph = lowering.unitary_graph(radices, operations, indices, segment_phase)
+        parts.append(UnitarySegment(when, graph))
     if phase:
         parts.append(UnitarySegment(ALWAYS, lowering.unitary_graph(radices, (), indices, phase)))
     return parts

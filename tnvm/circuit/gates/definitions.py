@@ -136,7 +136,7 @@ def as_name(name: Any, default: str) -> str:
 
 
 def radices_for(dim: int, radices: Any) -> tuple[int, ...]:
-    """Without `radices`, a power of two means qubits, and any other dimension one qudit."""
+    """The checked radices. By default a power of two is qubits, and any other dim one qudit."""
     if radices is None:
         return as_radices(dim.bit_length() - 1 if dim & (dim - 1) == 0 else [dim])
     checked = as_radices(as_items(radices))

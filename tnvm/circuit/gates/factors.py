@@ -32,19 +32,17 @@ def bound(
     factor: Factor, values: Mapping[int, float], places: Mapping[int, int]
 ) -> tuple[Factor, ...]:
     """The factor with `values` bound, and its other parameters renumbered by `places`."""
-    tensor, parameters = factor.tensor, [k for a in factor.arguments for k in parameters_of([a])]
-    arguments = tuple([places[k] for k in parameters if k in places])
-    if len(arguments) == len(parameters):
+    tensor, read = factor.tensor, [k for a in factor.arguments for k in parameters_of([a])]
+    arguments = tuple([places[k] for k in read if k in places])
+    if len(arguments) == len(read):
         return (factor._replace(arguments=arguments),)
     assert isinstance(tensor, Symbolic)
     if arguments:
         from tnvm.expr import symbolic
 
-        tensor = symbolic.with_values(tensor, [values.get(k) for k in parameters])
+        tensor = symbolic.with_values(tensor, [values.get(k) for k in read])
     else:
-        tensor = Constant(
-            as_array(tensor.evaluate([values[k] for k in parameters]), "the bound matrix")
-        )
+        tensor = Constant(as_array(tensor.evaluate([values[k] for k in read]), "the bound matrix"))
     return trimmed(factor._replace(tensor=tensor, arguments=arguments))
 
 

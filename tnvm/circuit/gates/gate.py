@@ -114,13 +114,7 @@ class Gate(Definition):
         places = dict(zip([k for k in range(len(given)) if k not in fixed], itertools.count()))
         shown = ",".join([f"{fixed[k]:.4g}" if k in fixed else "_" for k in range(len(given))])
         name = f"{self._name}({shown if len(shown) <= _LONGEST_NAME else '...'})"
-        factors = tuple(
-            [
-                bound_factor
-                for factor in self._factors
-                for bound_factor in bound(factor, fixed, places)
-            ]
-        )
+        factors = tuple([part for factor in self._factors for part in bound(factor, fixed, places)])
         return Gate._of(name, self._radices, len(places), factors)._multiplied_out()
 
     def power(self, k: float) -> "Gate":
@@ -183,10 +177,8 @@ class Gate(Definition):
         rows_in_all = combinations * sum(factor.tensor.shape[0] for factor in self._factors)
         require_memory(50 * rows_in_all, "the table of this gate's levels")
         joint = [0]
-        for radix, active_levels in zip(controls, active, strict=True):
-            joint = [
-                index * radix + level for index, level in itertools.product(joint, active_levels)
-            ]
+        for radix, chosen in zip(controls, active, strict=True):
+            joint = [index * radix + level for index, level in itertools.product(joint, chosen)]
         control_wires = tuple(range(len(controls)))
         factors = []
         for factor in self._moved(0, len(controls)):

@@ -23,7 +23,7 @@ _GROUPS_FOR_A_UNIT = 4  # work-groups that keep one compute unit busy
 
 
 class Runtime:
-    """All states on the device share it, from any thread. Its one queue runs in order."""
+    """A device's context, shared by all its states and threads. Its one queue runs in order."""
 
     def __init__(self, device: Any, dtype: np.dtype[Any]) -> None:
         require_linker(device)

@@ -73,7 +73,7 @@ class DrawingLayout(NamedTuple):
 
 
 def lay_out(circuit: Contents) -> DrawingLayout:
-    """Each operation goes in the first column where nothing is in the way of its line."""
+    """Put each operation in the first column where nothing is in the way of its line."""
     names, prefix = ({}, "$") if circuit.physical else (circuit.wire_registers, "")
     wires = _labels(circuit.radices, names, prefix, MAX_WIRES)
     dits = _labels(circuit.dits, circuit.registers, "c", MAX_DITS)

@@ -75,13 +75,8 @@ class FlowReader(Reader):
                 f"{show(name)} cannot change; only a whole variable that is not const can"
             )
         if tokens[sign] != "=":
-            program = Postfix(
-                [
-                    PostfixItem("name", target.name),
-                    *program,
-                    PostfixItem(tokens[sign][:-1], sign, 2),
-                ]
-            )
+            name_item = PostfixItem("name", target.name)
+            program = Postfix([name_item, *program, PostfixItem(tokens[sign][:-1], sign, 2)])
         changed, depth = self._holding(variable, program), len(self.output.tests)
         if variable.depth != depth:  # Qiskit copies bits so, for a switch inside a branch
             if isinstance(changed.value, Duration | None) or not reads_bits(changed.value):

@@ -31,7 +31,7 @@ _COMPARED = STANDARD | {row.name.lower(): row.name for row in TABLE if not row.q
 _INVERSE = (-1,)
 
 
-class PseudoGate(enum.Enum):
+class Marker(enum.Enum):
     BARRIER = enum.auto()
     PHASE = enum.auto()
     DELAY = enum.auto()  # Qiskit's opaque one in version 2, whose angle is a time in dt
@@ -90,9 +90,7 @@ class Macro:
     body: list[Call] = field(default_factory=list)
     cost: Cost = field(default_factory=Cost)
     is_affine: bool = True
-    equivalent: Gate | None = (
-        None  # the library gate that it equals, once multiplied by e^(i * phase)
-    )
+    equivalent: Gate | None = None  # the library gate that it equals, times e^(i * phase)
     phase: float = 0.0
     sets_phase: bool = False
 
@@ -102,7 +100,7 @@ class Macro:
 
     def append(self, call: Call) -> None:
         call.charge(self.cost)
-        self.sets_phase |= call.callee is PseudoGate.PHASE and not call.levels
+        self.sets_phase |= call.callee is Marker.PHASE and not call.levels
         self.is_affine &= all(map(formulas.is_affine, call.angles)) and call.powers in (
             (),
             _INVERSE,
@@ -144,11 +142,11 @@ class Macro:
         for callee, wires, gate_angles, *_ in expand(call, cost, phases=phases):
             if isinstance(callee, Gate):
                 circuit.append(callee, wires, map(formulas.as_parameter, gate_angles))
-            elif callee is PseudoGate.PHASE:
+            elif callee is Marker.PHASE:
                 circuit.global_phase += formulas.real(*gate_angles)  # type: ignore[arg-type]
         return circuit.unitary()
 
-    def calls(self, call: Call, keeps_library_gates: bool) -> Iterator[Call]:
+    def calls(self, call: Call, keeps_whole: bool) -> Iterator[Call]:
         """The calls of the body, under the controls of `call`, whose power is 1 or -1."""
         _, wires, angles, levels, inverse = call
         controls, targets = wires[: len(levels)], wires[len(levels) :]
@@ -156,24 +154,22 @@ class Macro:
             raise InvalidValueError(
                 f"the gate {show(self.name)} is opaque, so it has no matrix; define it with 'gate'"
             )
-        if self.equivalent and (not self.phase or (keeps_library_gates and not levels)):
-            yield from [Call(PseudoGate.PHASE, (), (self.phase,), (), inverse)] * bool(self.phase)
+        if self.equivalent and (not self.phase or (keeps_whole and not levels)):
+            yield from [Call(Marker.PHASE, (), (self.phase,), (), inverse)] * bool(self.phase)
             yield Call(self.equivalent, wires, angles, levels, inverse)
             return
         named = dict(zip(self.params, angles, strict=True))
-        for callee, positions, expressions, inner, powers in (
-            self.body[::-1] if inverse else self.body
-        ):
+        for callee, positions, terms, inner, powers in self.body[::-1] if inverse else self.body:
             yield Call(
                 callee,
                 controls + tuple([targets[position] for position in positions]),
-                expressions and tuple([formulas.evaluate(angle, named) for angle in expressions]),
+                terms and tuple([formulas.evaluate(angle, named) for angle in terms]),
                 levels + inner,
                 (*[formulas.evaluate(k, named) for k in powers], *inverse) if powers else inverse,
             )
 
 
-Callee = Gate | Macro | PseudoGate | PhasedGate | Duration  # the last is a delay
+Callee = Gate | Macro | Marker | PhasedGate | Duration  # the last is a delay
 
 
 def signature(callee: Callee) -> tuple[int, int]:
@@ -186,22 +182,18 @@ def signature(callee: Callee) -> tuple[int, int]:
 
 
 def expand(
-    call: Call, cost: Cost, keeps_library_gates: bool = True, phases: Phases = Phases.EITHER
+    call: Call, cost: Cost, keeps_whole: bool = True, phases: Phases = Phases.EITHER
 ) -> Iterator[Call]:
-    """The gates, pseudo-gates and delays that a call stands for, without modifiers.
+    """The gates, markers and delays that a call stands for, without modifiers.
 
-    With `keeps_library_gates`, a definition that is a library gate up to a phase gives those two.
+    With `keeps_whole`, a definition that is a library gate up to a phase gives those two.
     """
     stack = [(iter([call]), phases)]
     while stack:
         calls, phases = stack[-1]
         for call in calls:
             callee, wires, angles, levels, powers = call
-            if (
-                callee is PseudoGate.BARRIER
-                or callee is PseudoGate.DELAY
-                or type(callee) is Duration
-            ):
+            if callee is Marker.BARRIER or callee is Marker.DELAY or type(callee) is Duration:
                 yield Call(callee, wires[len(levels) :], angles)
             elif powers and powers != _INVERSE:
                 stack.append((_powered(call, cost, phases), phases))
@@ -209,15 +201,13 @@ def expand(
             elif isinstance(callee, Macro):
                 is_specified = phases is Phases.EITHER and callee.sets_phase
                 inner = Phases.SPECIFICATION if is_specified else phases
-                stack.append(
-                    (callee.calls(call, keeps_library_gates and phases is Phases.EITHER), inner)
-                )
+                stack.append((callee.calls(call, keeps_whole and phases is Phases.EITHER), inner))
                 break
             elif isinstance(callee, PhasedGate):
                 yield _plain(call._replace(callee=callee.gate))
                 is_seen = phases is Phases.SPECIFICATION or (phases is Phases.EITHER and levels)
                 if is_seen and (phase := callee.phase(angles)) != 0:
-                    yield _plain(Call(PseudoGate.PHASE, wires[:-1], (phase,), levels, powers))
+                    yield _plain(Call(Marker.PHASE, wires[:-1], (phase,), levels, powers))
             else:
                 yield _plain(call) if levels or powers else call
         else:
@@ -235,7 +225,7 @@ def _powered(call: Call, cost: Cost, phases: Phases) -> Iterator[Call]:
             "a Circuit cannot hold a power that depends on an input, or a fractional power of a "
             "gate that does; scale the gate's angle instead"
         )
-    if callee is PseudoGate.PHASE:
+    if callee is Marker.PHASE:
         (angle,) = angles
         for k in powers:
             if not k.is_integer():  # the principal branch ends on pi, and not on -pi

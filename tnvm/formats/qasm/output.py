@@ -1,4 +1,4 @@
-"""What a text has added to its circuit so far, and the classical tests that it is under."""
+"""`CircuitBuilder`: the operations read so far, and the classical conditions in force."""
 
 import contextlib
 import math
@@ -17,7 +17,7 @@ from tnvm.circuit.parameters import Value
 from tnvm.formats.qasm import formulas
 from tnvm.formats.qasm.cost import Cost
 from tnvm.formats.qasm.formulas import Bits, Formula, Term
-from tnvm.formats.qasm.macros import Call, PseudoGate, expand
+from tnvm.formats.qasm.macros import Call, Marker, expand
 from tnvm.formats.qasm.syntax import QasmError, Unsupported
 from tnvm.support.checks import MAX_WIRES
 
@@ -57,9 +57,9 @@ class CircuitBuilder:
             params = tuple([a if type(a) is float else self._free(a) for a in angles])
             if isinstance(callee, Gate):
                 self.add(callee, wires, params)
-            elif callee is PseudoGate.BARRIER:
+            elif callee is Marker.BARRIER:
                 self.mark("barrier", wires)
-            elif callee is PseudoGate.DELAY or isinstance(callee, Duration):
+            elif callee is Marker.DELAY or isinstance(callee, Duration):
                 self.delay(
                     callee if isinstance(callee, Duration) else as_duration(params[0], "dt"), wires
                 )

@@ -106,9 +106,7 @@ class Scope:
             run = self.span(selector, members, at)
             return members[run.start : run.stop if run.stop >= 0 else None : run.step]
         assert isinstance(selector, list)
-        return tuple(
-            [members[self._position(self.integer(index), members, at)] for index in selector]
-        )
+        return tuple([members[self._position(self.integer(k), members, at)] for k in selector])
 
     def span(self, span: IndexRange, members: Sequence[int] | None = None, at: int = 0) -> range:
         """The range of a loop, or of positions among a register's members, with both ends."""
@@ -226,11 +224,9 @@ class Scope:
                 raise QasmError(
                     f"{show(name)} has no number here: it got none, or one only in a branch"
                 )
-            case QasmVariable(value=value, num_measured=num_measured) if (
-                is_local or not self.defining
-            ):
+            case QasmVariable(value=value, num_measured=start) if is_local or not self.defining:
                 assert not isinstance(value, Duration | None)
-                if reads_bits(value) and self._has_changed(value, num_measured):
+                if reads_bits(value) and self._has_changed(value, start):
                     raise QasmError(
                         f"{show(name)} copies bits that have changed; measure into others"
                     )

@@ -1,4 +1,4 @@
-"""What the statements that both versions of OpenQASM have do to a circuit."""
+"""Read the statements that OpenQASM 2 and 3 have in common."""
 
 import itertools
 import math
@@ -26,8 +26,8 @@ from tnvm.formats.qasm.macros import (
     Call,
     Callee,
     Macro,
+    Marker,
     PhasedGate,
-    PseudoGate,
     signature,
 )
 from tnvm.formats.qasm.output import CircuitBuilder
@@ -64,11 +64,8 @@ class Reader:
     """Each kind of statement has a method, named after its rule in the grammar."""
 
     def __init__(self, dialect: Dialect, checks_cost_first: bool) -> None:
-        self.dialect, self.version, self.checks_cost_first = (
-            dialect,
-            dialect.version,
-            checks_cost_first,
-        )
+        self.dialect, self.version = dialect, dialect.version
+        self.checks_cost_first = checks_cost_first
         self.output = CircuitBuilder()
         self.scope, self.cost = Scope(dialect, self.output.cost), self.output.cost
         self.sizes = {"qubit": 0, "bit": 0}
@@ -147,10 +144,8 @@ class Reader:
         )
         everything = tuple(range(declared or physical))
         directives = [
-            directive
-            if directive.wires or directive.kind in ("box", "end")
-            else directive._replace(wires=everything)
-            for directive in self.output.directives
+            mark if mark.wires or mark.kind in ("box", "end") else mark._replace(wires=everything)
+            for mark in self.output.directives
         ]
         circuit = with_operations(empty, self.output.operations, directives)
         circuit.global_phase = math.remainder(math.fsum(self.output.phases), math.tau)
@@ -249,7 +244,7 @@ class Reader:
     def _opaque(self, name: int, params: Sequence[int], qubits: Sequence[int]) -> None:
         macro = self._new_macro(name, params, qubits)
         if _QISKITS_DELAY.fullmatch(macro.name) and signature(macro) == (1, 1):
-            macro.append(Call(PseudoGate.DELAY, (0,), (*macro.params,)))
+            macro.append(Call(Marker.DELAY, (0,), (*macro.params,)))
         else:
             macro.is_opaque = True
         self._define(macro)
@@ -284,7 +279,7 @@ class Reader:
             self.cost.add(0, sum([len(self._members(operand, "qubit")) for operand in operands]))
 
     def _barrier(self, operands: Sequence[Operand]) -> None:
-        self._directive(PseudoGate.BARRIER, operands)
+        self._directive(Marker.BARRIER, operands)
 
     def _directive(self, callee: Callee, operands: Sequence[Operand]) -> None:
         """A barrier or a delay. Without operands it is on all qubits."""
@@ -299,9 +294,7 @@ class Reader:
     def _wires(self, operands: Sequence[Operand]) -> tuple[int, ...]:
         chosen = tuple([self._members(operand, "qubit") for operand in operands])
         is_new = chosen not in self._marked
-        self.cost.add(
-            0, sum([len(members) for members in chosen if is_new or type(members) is tuple])
-        )
+        self.cost.add(0, sum([len(group) for group in chosen if is_new or type(group) is tuple]))
         if is_new:
             self._marked[chosen] = tuple(dict.fromkeys(itertools.chain(*chosen)))
         return self._marked[chosen]
@@ -355,7 +348,7 @@ class Reader:
             if isinstance(callee, Gate) and name in SPECIFIED_PHASES:
                 callee = PhasedGate(callee, SPECIFIED_PHASES[name])
         if counts != (len(arguments), len(operands) - len(levels)):
-            if callee is PseudoGate.PHASE and len(arguments) == 1 and len(operands) > len(levels):
+            if callee is Marker.PHASE and len(arguments) == 1 and len(operands) > len(levels):
                 self._check_unused(operands[len(levels) :])  # a phase is the same on any qubits
                 operands = operands[: len(levels)]
             elif counts[0] != len(arguments):
@@ -366,9 +359,7 @@ class Reader:
                 wanted = counts[1] + len(levels)
                 raise QasmError(f"{show(name)} acts on {wanted} qubits, not {len(operands)}", at)
         angles = tuple([scope.angle(argument) for argument in arguments])
-        if (
-            callee is PseudoGate.PHASE and self.version == 2
-        ):  # PennyLane's GlobalPhase(a) is e^(-ia)
+        if callee is Marker.PHASE and self.version == 2:  # PennyLane's GlobalPhase(a) is e^(-ia)
             angles = (formulas.combine("-", 0.0, *angles),)
         if macro := scope.defining:
             self.cost.add_memory(
@@ -378,7 +369,7 @@ class Reader:
             macro.append(Call(callee, positions, angles, levels, powers))
             return
         chosen: tuple[Any, ...] = tuple([scope.select(operand, "qubit") for operand in operands])
-        sizes = {len(selection) for selection in chosen if type(selection) is not int}
+        sizes = {len(group) for group in chosen if type(group) is not int}
         if len(sizes) > 1:
             raise QasmError(
                 f"registers of different sizes, {show(sorted(sizes))}, cannot be paired"
@@ -391,9 +382,7 @@ class Reader:
         call, count = Call(callee, chosen, angles, levels, powers), sizes.pop() if sizes else 1
         call.charge(self.cost, count)
         for k in range(0 if self.only_counts() else count):
-            wires = tuple(
-                [selection if type(selection) is int else selection[k] for selection in chosen]
-            )
+            wires = tuple([group if type(group) is int else group[k] for group in chosen])
             self.output.apply(Call(callee, _distinct(wires, name, at), angles, levels, powers))
 
     def _find(self, name: str, at: int) -> tuple[Callee, tuple[int, int]]:
@@ -402,7 +391,7 @@ class Reader:
         elif name in dialects.BUILT_IN[self.version]:
             callee = dialects.built_in(name)
         elif name == "gphase" and (self.version == 3 or self._states_version):
-            callee = PseudoGate.PHASE
+            callee = Marker.PHASE
         else:
             is_near = name.lower() in dialects.BUILT_IN[self.version]
             hint = f"did you mean {name.lower()!r}?" if is_near else "define it first"

@@ -253,9 +253,7 @@ _Tree = tuple[PostfixItem, Sequence["_Tree"]]
 
 def _plain(children: list[Any]) -> tuple[Any, ...]:
     """The children, with each token replaced by its index. A shape has a line for each token."""
-    return tuple(
-        [(child.line or 1) - 1 if isinstance(child, lark.Token) else child for child in children]
-    )
+    return tuple([(c.line or 1) - 1 if isinstance(c, lark.Token) else c for c in children])
 
 
 class _Parts(lark.Transformer[Any, Any]):

@@ -85,9 +85,7 @@ class Writer3(QasmWriter):
         """A barrier on the last physical qubit, if nothing else names it: they are not declared."""
         last = len(self.qubits) - 1
         is_named = self._is_last_used or any(
-            last in directive.wires
-            for directive in self.circuit.directives
-            if directive.kind != "pragma"
+            last in mark.wires for mark in self.circuit.directives if mark.kind != "pragma"
         )
         return [] if is_named or not self.circuit.physical else [f"barrier ${last};"]
 
@@ -175,10 +173,8 @@ class Writer3(QasmWriter):
         self, gate: Gate, params: Sequence[Value], controls: Controls, targets: list[str]
     ) -> Iterator[str]:
         for name, wire, angle, inner_controls, is_undone in lower(gate, params):
-            active = [
-                *(() if is_undone else controls),
-                *[(targets[k], level) for k, level in inner_controls],
-            ]
+            active = [] if is_undone else list(controls)
+            active += [(targets[k], level) for k, level in inner_controls]
             angles = [] if angle is None else [number(angle.scale)]
             if angle and angle.parameter is not None:
                 value = self.angle(params[angle.parameter])

@@ -44,9 +44,7 @@ def to_cirq(
     writer = _CirqWriter(
         circuit if x is None else circuit.bind(x), _as_qudits(qudits, circuit.radices)
     )
-    steps = [
-        step for instruction in instructions_of(writer.source) for step in writer.steps(instruction)
-    ]
+    steps = [step for item in instructions_of(writer.source) for step in writer.steps(item)]
     if circuit.global_phase:
         steps.append(_global_phase(circuit.global_phase))
     used = {qudit for step in steps for qudit in step.qubits}

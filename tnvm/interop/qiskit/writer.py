@@ -86,10 +86,7 @@ class _QiskitWriter:
         for name, dits in groups.items():
             self.registers[dits] = qc.ClassicalRegister(name=name, bits=[bits[k] for k in dits])
             self.result.add_register(self.registers[dits])
-        taken = {
-            *groups,
-            *(named.name for named in (*self.result.qregs, *self.parameters.values())),
-        }
+        taken = {*groups, *(item.name for item in (*self.result.qregs, *self.parameters.values()))}
         times = [directive.duration for directive in source.directives if directive.duration]
         self._stretches = {}
         for name in dict.fromkeys(name for time in times for name, _ in time.stretches):

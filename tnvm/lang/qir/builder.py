@@ -67,7 +67,7 @@ class _Attributes(ir.FunctionAttributes):
         set.add(self, text)
 
 
-class ModuleBuilder:
+class QirBuilder:
     """Builds the module. If `is_flat`, it writes no loops or arrays, as hardware often has none."""
 
     def __init__(self, is_flat: bool) -> None:
@@ -255,34 +255,22 @@ class ModuleBuilder:
     def _drop_unused(self) -> None:
         """Keep calls and jumps, and what they need."""
         blocks, used = self._main.blocks, set[Any]()
-        pending = [
-            instruction
-            for block in blocks
-            for instruction in block.instructions
-            if _has_effect(instruction)
-        ]
+        pending = [inst for block in blocks for inst in block.instructions if _has_effect(inst)]
         while pending:
-            needed = pending.pop()
-            if isinstance(needed, ir.Instruction) and needed not in used:
-                used.add(needed)
-                pending += [
-                    *needed.operands,
-                    *[value for value, _ in getattr(needed, "incomings", ())],
-                ]
+            inst = pending.pop()
+            if isinstance(inst, ir.Instruction) and inst not in used:
+                used.add(inst)
+                pending += [*inst.operands, *[value for value, _ in getattr(inst, "incomings", ())]]
         for block in blocks:
-            block.instructions = [
-                instruction for instruction in block.instructions if instruction in used
-            ]
+            block.instructions = [inst for inst in block.instructions if inst in used]
         called = {call.callee for call in used if isinstance(call, ir.CallInstr)}
         for function in set(self._module.functions) - called - {self._main}:
             del self._module.globals[function.name]
 
     def _add_flags(self) -> None:
         module, number = self._module, ir.IntType(32)
-        instructions = [
-            instruction for block in self._main.blocks for instruction in block.instructions
-        ]
-        types = {instruction.type for instruction in instructions}
+        instructions = [inst for block in self._main.blocks for inst in block.instructions]
+        types = {inst.type for inst in instructions}
         flags = [
             (_ERROR, "qir_major_version", number(1)),
             (_MAX, "qir_minor_version", number(0)),
@@ -292,11 +280,7 @@ class ModuleBuilder:
             (_APPEND, "float_computations", module.add_metadata(["double"] * (FLOAT in types))),
             (_MAX, "backwards_branching", ir.IntType(2)(self._loop_kinds)),
             (_ERROR, "multiple_return_points", BOOL(bool(self._failures))),
-            (
-                _ERROR,
-                "arrays",
-                BOOL(any(instruction.opname == "load" for instruction in instructions)),
-            ),
+            (_ERROR, "arrays", BOOL(any(inst.opname == "load" for inst in instructions))),
         ]
         for merging, name, value in flags:
             module.add_named_metadata("llvm.module.flags", [number(merging), name, value])

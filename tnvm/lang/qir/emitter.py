@@ -8,14 +8,7 @@ from typing import Any
 from tnvm.decompose.controlled import needs_numbers
 from tnvm.errors import DeviceError, InvalidValueError, ResourceError
 from tnvm.lang import program as ir
-from tnvm.lang.qir.builder import (
-    MAX_FLAT_SIZE,
-    Module,
-    ModuleBuilder,
-    NotFlatError,
-    Operand,
-    is_known,
-)
+from tnvm.lang.qir.builder import MAX_FLAT_SIZE, Module, NotFlatError, Operand, QirBuilder, is_known
 from tnvm.lang.qir.gates import Controls, GateWriter
 from tnvm.lang.qir.numbers import OperatorWriter
 from tnvm.lang.running.analysis import StaticAnalysis
@@ -79,13 +72,11 @@ class _QirEmitter:
         analysis: StaticAnalysis,
         is_flat: bool,
     ) -> None:
-        self._program, self.builder = program, ModuleBuilder(is_flat)
+        self._program, self.builder = program, QirBuilder(is_flat)
         self.gates = GateWriter(self.builder, analysis.usage.width)
         self._slots: list[Operand] = program.slots(arguments)
-        self._plain, self._checked = (
-            OperatorWriter(self.builder, False),
-            OperatorWriter(self.builder, True),
-        )
+        self._plain = OperatorWriter(self.builder, False)
+        self._checked = OperatorWriter(self.builder, True)
         self._may_fail, self._max_repeats = analysis.may_fail, analysis.max_repeats
         self._dead_code, self._unrolled = _dead_code(program, analysis.may_fail), 0
 

@@ -1,6 +1,6 @@
 """Floats as integers times a power of two, where that is exact. Hardware often has no floats.
 
-A float is still computed as a double too. `ModuleBuilder.finish` drops whichever form goes unused.
+A float is still computed as a double too. `QirBuilder.finish` drops whichever form goes unused.
 """
 
 import itertools
@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 from tnvm.lang.arithmetic import INT_LIMIT, OPERATORS
-from tnvm.lang.qir.builder import ModuleBuilder, Operand, Scaled, is_known, kind_of
+from tnvm.lang.qir.builder import Operand, QirBuilder, Scaled, is_known, kind_of
 
 _EXACT = 1 << 53  # doubles hold every integer up to here
 _EXPONENTS = range(-1000, 960)  # within which no 64-bit integer overflows or underflows
@@ -20,7 +20,7 @@ _COMPARISONS = "eq ne lt le gt ge".split()
 class FixedPoint:
     """Keeps the builder's `ranges` and `scaled`. `integers` is an unchecked `OperatorWriter`."""
 
-    def __init__(self, builder: ModuleBuilder, integers: Callable[..., Operand]) -> None:
+    def __init__(self, builder: QirBuilder, integers: Callable[..., Operand]) -> None:
         self._builder, self._integers = builder, integers
 
     def bounds(self, name: str, operands: Sequence[Operand]) -> tuple[int, int] | None:
@@ -61,7 +61,7 @@ class FixedPoint:
         return None if isinstance(result, Scaled) and result.exponent not in _EXPONENTS else result
 
     def branch(self, condition: Operand, *sides: Callable[[], list[Operand]]) -> list[Operand]:
-        """`ModuleBuilder.branch` for two sides that give values, which stay scaled if both are."""
+        """`QirBuilder.branch` for two sides that give values, which stay scaled if both are."""
         builder, found = self._builder, list[list[Scaled | None]]()
 
         def with_integers(side: Callable[[], list[Operand]]) -> list[Operand]:
@@ -123,9 +123,7 @@ class FixedPoint:
         return Scaled(self._integers(name, *integers), 0 if name == "floordiv" else exponent)
 
     def _compare(self, name: str, operands: Sequence[Operand]) -> Operand | None:
-        numbers = [
-            self._builder.scaled_of(operand) for operand in operands if not is_known(operand)
-        ]
+        numbers = [self._builder.scaled_of(value) for value in operands if not is_known(value)]
         if not all(numbers):
             return None
         exponent = min(number.exponent for number in numbers if number) - 1

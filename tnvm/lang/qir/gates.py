@@ -9,7 +9,7 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.gates.recognition import library_name
 from tnvm.decompose.controlled import Step, lower
 from tnvm.errors import DeviceError, OutOfReachError
-from tnvm.lang.qir.builder import ModuleBuilder, Operand, is_known
+from tnvm.lang.qir.builder import Operand, QirBuilder, is_known
 from tnvm.lang.qir.numbers import OperatorWriter
 
 _NATIVE = "H X Y Z S SDG T TDG RX RY RZ RZZ CX CZ".split()
@@ -32,7 +32,7 @@ class Controls(NamedTuple):
 class GateWriter:
     """Writes gates. Ancillas follow the program's `width` qubits, and always return to |0>."""
 
-    def __init__(self, builder: ModuleBuilder, width: int) -> None:
+    def __init__(self, builder: QirBuilder, width: int) -> None:
         self.num_qubits = self._width = self._next_ancilla = width
         self._builder, self._number = builder, OperatorWriter(builder, False)
 

@@ -8,8 +8,8 @@ from tnvm.lang.arithmetic import FUNCTIONS, INT_LIMIT, OPERATORS, evaluate, unch
 from tnvm.lang.qir.builder import (
     FLOAT,
     INT,
-    ModuleBuilder,
     Operand,
+    QirBuilder,
     Scaled,
     in_llvm,
     is_known,
@@ -38,7 +38,7 @@ def _failure(name: str, *operands: Any) -> TnvmError:
 class OperatorWriter:
     """Emits an operator, given its name. If `checked`, a run stops where Python would raise."""
 
-    def __init__(self, builder: ModuleBuilder, checked: bool) -> None:
+    def __init__(self, builder: QirBuilder, checked: bool) -> None:
         self._builder, self._llvm, self._checked = builder, builder.llvm, checked
         self._plain = OperatorWriter(builder, False) if checked else self
         self.fixed = FixedPoint(builder, self._plain)
@@ -85,9 +85,7 @@ class OperatorWriter:
             self._builder.require(condition(self._plain), failure, *operands)
 
     def _finite(self, result: Operand, name: str, *operands: Operand) -> Operand:
-        if not any(
-            is_known(operand) and abs(operand) <= _HARMLESS.get(name, -1) for operand in operands
-        ):
+        if not any(is_known(arg) and abs(arg) <= _HARMLESS.get(name, -1) for arg in operands):
             self._require(lambda n: n("eq", n("mul", result, 0.0), 0.0), name, *operands)
         return result
 

@@ -39,7 +39,7 @@ _UNENTANGLED = 1e-12
 
 
 def draw(generator: np.random.Generator, state: State, axes: Digits) -> Digits:
-    """One outcome. Among a few, plain Python picks several times sooner than NumPy."""
+    """Draw one outcome. Among a few, plain Python is several times as fast as NumPy."""
     radices = [state.radices[axis] for axis in axes]
     if math.prod(radices) > _FEW_OUTCOMES:
         return next(iter(sampling.sample(state, axes, 1, generator)))
@@ -211,9 +211,7 @@ class _Branch:
         if not shares:
             raise _NegligibleError
         (digits, self.weight), *others = shares.items()
-        self.forks += [
-            _Branch((outcome, self._history), weight, self._split) for outcome, weight in others
-        ]
+        self.forks += [_Branch((fork, self._history), share, self._split) for fork, share in others]
         self._history = digits, self._history
         return digits
 

@@ -19,7 +19,7 @@ NOT_ZERO = (
 
 
 class Backend:
-    """What the quantum instructions act on. This one holds digits, and ignores gates."""
+    """The target of quantum instructions. This base class holds digits, and ignores gates."""
 
     def __init__(self, digits: dict[Wire, int] | None = None) -> None:
         self.digits = digits or {}

@@ -21,9 +21,7 @@ from tnvm.support.recent import recent
 
 NewState = Callable[[tuple[int, ...]], State]
 Choose = Callable[[State, Digits], Digits]  # picks what some axes of a state show
-_PendingGate = tuple[
-    Gate, Digits, Digits
-]  # on these axes, the first of them controls on these levels
+_PendingGate = tuple[Gate, Digits, Digits]  # its axes, and the levels of the leading controls
 
 _LONGEST_SEGMENT = 2048  # gates; a longer run is cut, which bounds the memory of a plan
 _BYTES_PER_SEGMENT, _BYTES_PER_FACTOR = 1 << 16, 2048  # roughly, of a graph with its programs

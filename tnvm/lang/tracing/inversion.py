@@ -51,9 +51,7 @@ def _classical_part(block: ir.Block) -> ir.Block:
         if not ir.is_quantum(instruction):
             kept.append(instruction)
         elif getattr(instruction, "carries", ()) or getattr(instruction, "merges", ()):
-            blocks = {
-                key: _classical_part(inner) for key, inner in ir.blocks_of(instruction).items()
-            }
+            blocks = {k: _classical_part(inner) for k, inner in ir.blocks_of(instruction).items()}
             kept.append(replace(instruction, **blocks))  # type: ignore[arg-type]
     return tuple(kept)
 

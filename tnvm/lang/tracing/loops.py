@@ -62,9 +62,7 @@ def rounds(start: Value, stop: Value, item: Callable[[Traced], Any]) -> Iterator
         finally:
             trace.is_repeating = was_repeating
         # A Python number that the body counts up leaves no mark in the trace, so look for it.
-        traces.append(
-            (frame.block, {name: _contents(value) for name, value in caller.f_locals.items()})
-        )
+        traces.append((frame.block, {k: _contents(value) for k, value in caller.f_locals.items()}))
     if traces[0] != traces[-1]:
         raise InvalidValueError(
             "the body of a jrange loop must do the same in every round, and this one changes a "
@@ -164,7 +162,7 @@ def RUS(trial_function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Carried:
-    """What a loop passes on. The body is traced again if it widens a value, say to a float."""
+    """Loop-carried values. The body is traced again if it widens one, say to a float."""
 
     def __init__(self, initial: Any) -> None:
         self.structure, self.initial = flatten(initial, "init_val")

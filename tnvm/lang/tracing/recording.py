@@ -30,9 +30,8 @@ def record(
         results = tuple(map(slot_of, numbers))
     body = place_variables(trace.frame.block)
     name = str(getattr(function, "__name__", "function"))
-    return TracedProgram(
-        name, kinds, tuple(trace.constants), trace.num_slots, body, results
-    ), returns
+    program = TracedProgram(name, kinds, tuple(trace.constants), trace.num_slots, body, results)
+    return program, returns
 
 
 def _as_result(value: Any) -> Any:

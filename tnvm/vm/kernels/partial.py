@@ -49,10 +49,8 @@ def _of_a_qubit(
         generator[1][_SCALE], generator[1][_SHIFT] = scale, (mean - radius) * is_shifted
     for k in range(gate.count):
         generator = shift(weights, k * _QUBIT_WEIGHTS)
-        mix, factor = (
-            (splat(generator, _ROW), splat(generator, _ROW + 1)),
-            broadcast(out, 0.0, generator[1][_SCALE]),
-        )
+        mix = splat(generator, _ROW), splat(generator, _ROW + 1)
+        factor = broadcast(out, 0.0, generator[1][_SCALE])
         for j in range(0, side, wide):
             for r in range(side >> 1):
                 top, bottom, used = touched[2 * r] + j, touched[2 * r + 1] + j, side - j

@@ -1,4 +1,4 @@
-"""What the kernels' tables are made of."""
+"""The parts that kernels' tables share: walks over axes, strips and sites."""
 
 import math
 from collections.abc import Sequence

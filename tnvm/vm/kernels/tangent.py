@@ -79,11 +79,8 @@ def _of_a_qubit(known_side: int) -> Entry:
         for k in range(gate.count):  # all first, so that their long chains of scalar work overlap
             generator = shift(weights, k * _QUBIT_WEIGHTS)
             scale, _, radius = rank_one(shift(generator, _ROW), jet, shift(jet, gate.layers[k]))
-            generator[0][_SCALE], generator[1][_SCALE], generator[0][_DIAGONAL] = (
-                scale,
-                scale,
-                -radius,
-            )
+            generator[0][_SCALE], generator[1][_SCALE] = scale, scale
+            generator[0][_DIAGONAL] = -radius
         _narrow(rows, before, gate.touched, side, side, pitch)
         half = (side >> 1) * pitch
         left, right = (work[0], shift(work[0], half)), (work[1], shift(work[1], half))
@@ -92,10 +89,8 @@ def _of_a_qubit(known_side: int) -> Entry:
             if row < 0:
                 continue
             generator = shift(weights, k * _QUBIT_WEIGHTS)
-            mix, factor = (
-                (splat(generator, _ROW), splat(generator, _ROW + 1)),
-                splat(generator, _SCALE),
-            )
+            mix = splat(generator, _ROW), splat(generator, _ROW + 1)
+            factor = splat(generator, _SCALE)
             for j in range(0, side, wide):
                 for r in range(side >> 1):
                     at = r * pitch + j
@@ -103,14 +98,9 @@ def _of_a_qubit(known_side: int) -> Entry:
                     store(left, at, value, wide, False)
                     store(right, at, times(factor, value), wide, False)
             factors, result = (left[0], right[0], side, pitch), shift(jacobian, row * table.pitch)
+            diagonal = generator[0][_DIAGONAL]
             _product(
-                zeros(jacobian, tile_rows),
-                result,
-                side,
-                factors,
-                generator[0][_DIAGONAL],
-                table,
-                instruction,
+                zeros(jacobian, tile_rows), result, side, factors, diagonal, table, instruction
             )
 
     return tangent
@@ -150,14 +140,9 @@ def _of_any_gate(known_side: int) -> Entry:
                 _multiply(work, generator, rows, dim, height, side, pitch)
             factors = (rows[0], work[0], 2 * height, pitch)
             result = shift(jacobian, row * table.pitch)
+            diagonal = generator[0][size]
             _product(
-                zeros(jacobian, tile_rows),
-                result,
-                side,
-                factors,
-                generator[0][size],
-                table,
-                instruction,
+                zeros(jacobian, tile_rows), result, side, factors, diagonal, table, instruction
             )
 
     return tangent

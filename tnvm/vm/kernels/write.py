@@ -48,7 +48,7 @@ MAPPED = StructType(
     shares=SHARE,
 )
 # The derivatives of diag(exp(i rate t)), from the first order to the last.
-WAVES = StructType("DiagonalWaves", phase_function=INT, dim=INT, rates=DOUBLES, first=INT, last=INT)
+WAVES = StructType("DiagonalWaves", exp_i=INT, dim=INT, rates=DOUBLES, first=INT, last=INT)
 VISIT = StructType(
     "Visit",
     kernel=INT,  # those of the Write
@@ -88,10 +88,8 @@ def _function(op: Write, numbers: Numbers) -> tuple[int, Struct]:
     if (rates := rates_of(op.tensor)) is None:
         return write_address(op.tensor, op.order, numbers.packing), 0
     first, last = (0, 1) if op.order == JET else (op.order,) * 2
-    phase_function = write_address(PHASE_FACTOR, 0, numbers.packing)
-    data = WAVES.new(
-        phase_function=phase_function, dim=len(rates), rates=np.array(rates), first=first, last=last
-    )
+    exp_i = write_address(PHASE_FACTOR, 0, numbers.packing)
+    data = WAVES.new(exp_i=exp_i, dim=len(rates), rates=np.array(rates), first=first, last=last)
     return _waves[COMPLEX if numbers == SINGLE else numbers].address, data
 
 
@@ -180,7 +178,7 @@ def _waves(time: Pointer, real: Pointer, imag: Pointer, table: Struct) -> None:
     for k in range(dim):
         rate = number(time, table.rates[k])
         wave[0] = rate * time[0]
-        call(table.phase_function, wave, shift(wave, 1), shift(wave, 2))
+        call(table.exp_i, wave, shift(wave, 1), shift(wave, 2))
         cosine, sine = wave[1], wave[2]
         for order in range(table.last + 1):
             if order >= first:
