@@ -17,6 +17,7 @@ TABLES = """
     gradients kernels hard planted wide methods timeouts latency parallel states plugin qjit parsers
     parser_limits soak portability noise observables networks
 """.split()
+NOT_SAVED = {"parser_limits"}  # the page gives only its range
 
 
 def main() -> None:
@@ -32,7 +33,7 @@ def main() -> None:
     for name in options.tables or TABLES[:2]:
         rows = (module := importlib.import_module(f"bench.{name}")).run(options.quick)
         print(f"\n## {name}\n\n{report.markdown(rows)}", flush=True)
-        if options.save:
+        if options.save and name not in NOT_SAVED:
             report.save(name, rows)
             if hasattr(module, "plot"):
                 module.plot(rows)
