@@ -66,5 +66,9 @@ class DeviceError(TnvmError, RuntimeError):
     """A device is missing, or cannot do what was asked of it."""
 
 
+class WorkerError(TnvmError, RuntimeError):
+    """An executor refused a task, or lost it twice."""
+
+
 class OutOfReachError(InvalidValueError):
     """The gates at hand cannot make the target."""

@@ -11,6 +11,7 @@ import pytest
 
 from bench.targets import QFT4, THREE_QUBITS, distance, haar
 from tnvm import Status, synthesize
+from tnvm.errors import WorkerError
 
 TOFFOLI = THREE_QUBITS["Toffoli"].matrix
 
@@ -70,7 +71,8 @@ def test_the_seed_fixes_the_result_on_any_workers(alone):
     for pool in (ThreadPoolExecutor(2), spawned):
         with pool:
             assert long_search(executor=pool) == alone
-    assert long_search(executor=spawned) == alone  # it is shut down by now
+    with pytest.raises(WorkerError, match="after shutdown"):
+        long_search(executor=spawned)
 
 
 def test_dask_with_a_worker_stopped_midway(alone):

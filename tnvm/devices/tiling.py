@@ -8,13 +8,14 @@ import numpy as np
 from tnvm.bytecode.program import Program
 from tnvm.compiler.staging import TILE, Stage
 from tnvm.compiler.tiles import may_be_undefined
-from tnvm.runtime.threads import in_shares
+from tnvm.runtime.free_list import FreeList
+from tnvm.runtime.pool import parallel_for
 from tnvm.support.checks import Array
 from tnvm.vm.executable import Executable
 from tnvm.vm.interpreter import planes_at, run
 from tnvm.vm.jit import REALS, compiled, entry, inlined
 from tnvm.vm.kernels.tables import WALK, axes_of, walk_table
-from tnvm.vm.machine import Machine, Pool
+from tnvm.vm.machine import Machine
 from tnvm.vm.numbers import COMPLEX, SINGLE
 from tnvm.vm.pointers import (
     DOUBLES,
@@ -58,7 +59,7 @@ STAGE = StructType(
 class TiledProgram:
     def __init__(self, program: Program, stages: Sequence[Stage], radices: tuple[int, ...]) -> None:
         executable = Executable(program)
-        self.machines = Pool(lambda: Machine(executable))
+        self.machines = FreeList(lambda: Machine(executable))
         self.needs_check = "check" in program.sections and may_be_undefined(program)
         self._run_tiles = _run_tiles[executable.numbers].call
         tile = executable.places["state"]
@@ -99,7 +100,7 @@ class TiledProgram:
             run_stages(stages.start, stages.stop, 0, 1)
         else:  # threads meet after each stage, and Ctrl-C is heard there
             for k in stages[:: -1 if mode == REWIND else 1]:
-                in_shares(functools.partial(run_stages, k, k + 1), threads, threads)
+                parallel_for(functools.partial(run_stages, k, k + 1), threads, threads)
         total = sum(sums[1:], sums[0].astype(float)) if sums else _NO_SUMS
         for machine in machines:
             self.machines.give_back(machine)

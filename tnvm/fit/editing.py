@@ -20,6 +20,7 @@ from tnvm.fit.solvers.kinds import ByTangents, InTheFrame, Precise, Solver
 from tnvm.fit.solvers.workspace import Workspace
 from tnvm.fit.targets import Target
 from tnvm.linking import fragments_of
+from tnvm.runtime.free_list import FreeList
 from tnvm.support.recent import Cache
 from tnvm.vm.interpreter import run
 from tnvm.vm.jit import compiled, entry, inlined
@@ -172,24 +173,23 @@ def lent_editor(
 ) -> Iterator[Editor]:
     """It is kept for the next job like this one: making it takes as long as a small search."""
     room = 1 << (max_length - 1).bit_length(), 1 << max(max_params - 1, 0).bit_length()
-    key = target.graph.source, target.columns, target.freedom is None, tuple(pieces), room
-    idle = _idle.fetch(key, lambda: _Idle(target.outputs.size, room[1]))
-    try:
-        editor = idle.pop()
-    except IndexError:
-        editor = Editor(target, pieces, *room)
+    pieces = tuple(pieces)
+    key = target.graph.source, target.columns, target.freedom is None, pieces, room
+
+    def new_list() -> FreeList[Editor]:
+        editors = FreeList(lambda: Editor(target, pieces, *room))
+        editors.nbytes = 200_000 + 8 * room[1] * (5 * target.outputs.size + room[1])  # an estimate
+        return editors
+
+    editors = _editors.fetch(key, new_list)
+    editor = editors.take()
     editor.aim(target, max_error)
     yield editor
     if not editor.is_halted:
-        idle.append(editor)
+        editors.give_back(editor)
 
 
-class _Idle(list[Editor]):
-    def __init__(self, entries: int, max_params: int) -> None:
-        self.nbytes = 200_000 + 8 * max_params * (5 * entries + max_params)  # roughly, for one
-
-
-_idle = Cache[_Idle]()
+_editors = Cache[FreeList[Editor]]()
 
 
 def write(draft: Struct, pieces: Sequence[int], x: Sequence[float]) -> None:

@@ -4,8 +4,7 @@ import contextlib
 import inspect
 import itertools
 import math
-import queue
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from concurrent.futures import Executor, Future
 from typing import Any
 
@@ -17,7 +16,7 @@ from tnvm.fit.instantiate import instantiate
 from tnvm.fit.options import as_options
 from tnvm.fit.result import Result
 from tnvm.runtime.budget import as_key, check_callback
-from tnvm.runtime.pool import as_executor
+from tnvm.runtime.pool import WorkerPool, as_executor
 from tnvm.runtime.progress import Progress
 from tnvm.runtime.status import Status
 from tnvm.support.checks import as_int, show
@@ -46,31 +45,27 @@ def instantiate_many(
     """
     if unknown := options.keys() - _OPTIONS:
         raise InvalidTypeError(f"unknown options {sorted(unknown)}; use {', '.join(_OPTIONS)}")
-    executor = as_executor(executor)
+    as_executor(executor)
     if not isinstance(problems, Iterable) or isinstance(problems, str | np.ndarray):
         raise InvalidTypeError(f"problems must list (circuit, target) pairs, not {show(problems)}")
-    problems, wants_bar = (
-        list(itertools.islice(problems, _MAX_PROBLEMS + 1)),
-        options.pop("progress", None),
-    )
+    problems = list(itertools.islice(problems, _MAX_PROBLEMS + 1))
+    wants_bar, key = options.pop("progress", None), as_key(options.pop("seed", None))
     as_int(len(problems), "the number of problems in one call", most=_MAX_PROBLEMS)
-    seeds = np.random.default_rng(as_key(options.pop("seed", None))).integers(
-        1 << 62, size=len(problems)
-    )
+    seeds = np.random.default_rng(key).integers(1 << 62, size=len(problems))
     as_options(**{name: value for name, value in options.items() if name not in _CHECKED_APART})
     check_callback(options.get("callback"))
     chunks = _chunks(list(zip(problems, seeds.tolist(), strict=True)))
-    bar = Progress(wants_bar, len(problems), "fit")
-    try:
-        if executor is not None:
-            return _fan_out(chunks, executor, options, bar)
-        results: list[Result] = []
-        for chunk in chunks:
-            results += _fit_chunk(chunk, options)
-            bar.update(len(results))
-        return results
-    finally:
-        bar.close()
+    results = list[Result]()
+    with contextlib.closing(Progress(wants_bar, len(problems), "fit")) as bar:
+        if executor is None:
+            fitted = (_fit_chunk(chunk, options) for chunk in chunks)
+        else:
+            fitted = _fan_out(chunks, WorkerPool(1, executor), options)
+        with contextlib.closing(fitted):
+            for chunk_results in fitted:
+                results += chunk_results
+                bar.update(len(results))
+    return results
 
 
 def _chunks(tasks: list[_Task]) -> list[list[_Task]]:
@@ -89,42 +84,23 @@ def _chunks(tasks: list[_Task]) -> list[list[_Task]]:
 
 
 def _fan_out(
-    chunks: list[list[_Task]], executor: Any, options: dict[str, Any], bar: Progress
-) -> list[Result]:
-    running: dict[Future[list[Result]], tuple[int, list[_Task]]] = {}
-    finished: queue.SimpleQueue[Future[list[Result]]] = queue.SimpleQueue()
-    results: dict[int, Result] = {}
-
-    def submit(first: int, tasks: list[_Task]) -> None:
-        try:
-            future = executor.submit(_fit_chunk, tasks, options)
-        except Exception as error:  # it is broken, or the tasks do not pickle
-            future = Future()
-            future.set_exception(error)
-        running[future] = first, tasks
-        future.add_done_callback(finished.put)
-
+    chunks: list[list[_Task]], pool: WorkerPool, options: dict[str, Any]
+) -> Generator[list[Result], None, None]:
+    """Yield the results in order. A chunk that fails is sent again, one problem at a time."""
+    futures = list[Future[list[Result]]]()
     try:
-        for first, chunk in zip(
-            itertools.accumulate(map(len, chunks), initial=0), chunks, strict=False
-        ):
-            submit(first, chunk)
-        while running:
-            future = finished.get()
-            first, tasks = running.pop(future)
+        futures.extend(pool.submit(_fit_chunk, chunk, options) for chunk in chunks)
+        for chunk, future in zip(chunks, futures, strict=True):
             try:
-                results.update(enumerate(future.result(), first))
+                yield future.result()
             except Exception as error:
-                if len(tasks) == 1:
-                    results[first] = _invalid(error)
-                else:  # find which of them is at fault
-                    for position, task in enumerate(tasks, first):
-                        submit(position, [task])
-            bar.update(len(results))
+                if len(chunk) == 1:
+                    yield [_invalid(error)]
+                else:
+                    yield from _fan_out([[task] for task in chunk], pool, options)
     finally:
-        for future in running:
+        for future in futures:
             future.cancel()
-    return [results[position] for position in range(len(results))]
 
 
 def _fit_chunk(tasks: list[_Task], options: dict[str, Any]) -> list[Result]:

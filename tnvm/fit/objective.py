@@ -17,10 +17,10 @@ from tnvm.fit.problem import COST, MAGNITUDE, ORTHOGONAL, PROBLEM, Problem, cost
 from tnvm.fit.targets import Target, TargetLike, as_target
 from tnvm.linking import is_linked, linked, suits_lanes
 from tnvm.pipeline import compile_graph
+from tnvm.runtime.free_list import FreeList
 from tnvm.support.checks import Array, as_parameters
 from tnvm.vm.executable import Executable, Loaded
 from tnvm.vm.jit import REALS, entry
-from tnvm.vm.machine import Pool
 from tnvm.vm.numbers import COMPLEX, COMPLEX_LANES, least
 from tnvm.vm.pointers import DOUBLES, INT, Pointer, Struct, aligned_zeros, cast, shift
 from tnvm.vm.simd import width
@@ -57,7 +57,7 @@ class Objective:
             target.unmixed or target,
             target.graph.num_params,
         )
-        self._one_by_one = _pool(target, has_lanes=False)
+        self._one_by_one = _evaluators(target, has_lanes=False)
         self._vms: dict[Level, VM] = {}
 
     @property
@@ -92,25 +92,29 @@ class Objective:
         return as_parameters(x, self._count, batch=True)
 
     @functools.cached_property
-    def _by_branches(self) -> "Pool[_Evaluator]":
-        return _pool(self._target, has_lanes=False) if self._of_costs.unmixed else self._one_by_one
+    def _by_branches(self) -> "FreeList[_Evaluator]":
+        return (
+            _evaluators(self._target, has_lanes=False)
+            if self._of_costs.unmixed
+            else self._one_by_one
+        )
 
     @functools.cached_property
-    def _for_batches(self) -> "Pool[_Evaluator]":
+    def _for_batches(self) -> "FreeList[_Evaluator]":
         return (
-            _pool(self._target, has_lanes=True)
+            _evaluators(self._target, has_lanes=True)
             if suits_lanes(self._target.graph)
             else self._one_by_one
         )
 
     def _costs(self, x: Array, gradients: Array | None) -> Any:
         is_batch = x.ndim == 2
-        pool = (
+        evaluators = (
             self._for_batches if is_batch and len(x) >= LEAST_BATCH_IN_LANES else self._one_by_one
         )
-        evaluator = pool.take()
+        evaluator = evaluators.take()
         costs = evaluator.batch(x, gradients) if is_batch else evaluator.single(x, gradients)
-        pool.give_back(evaluator)
+        evaluators.give_back(evaluator)
         return costs
 
     def _compared(self, x: Array) -> tuple[Array, Array, float]:
@@ -165,7 +169,7 @@ class Objective:
         return 2 * math.prod(self._target.graph.shape[:-2]) * self._target.outputs.size
 
 
-def _pool(target: Target, has_lanes: bool) -> "Pool[_Evaluator]":
+def _evaluators(target: Target, has_lanes: bool) -> "FreeList[_Evaluator]":
     graph, columns = target.graph, target.columns
     if is_linked(graph):
         assert isinstance(graph.source, Structure)
@@ -175,7 +179,7 @@ def _pool(target: Target, has_lanes: bool) -> "Pool[_Evaluator]":
     else:
         key = "objective", columns
         code = graph.compiled(key, lambda: Executable(gradient_program(graph, columns)))
-    return Pool(lambda: _Evaluator(code, target))
+    return FreeList(lambda: _Evaluator(code, target))
 
 
 class _Evaluator:

@@ -8,12 +8,13 @@ import numpy as np
 
 from tnvm.compiler.means import Reading, means_program
 from tnvm.expr.codegen import serves_lanes
-from tnvm.runtime.threads import in_shares
+from tnvm.runtime.free_list import FreeList
+from tnvm.runtime.pool import parallel_for
 from tnvm.support.checks import COMPLEX128, Array
 from tnvm.vm.executable import Executable
 from tnvm.vm.interpreter import planes_at, run
 from tnvm.vm.jit import REALS, entry
-from tnvm.vm.machine import Machine, Pool
+from tnvm.vm.machine import Machine
 from tnvm.vm.numbers import COMPLEX, SINGLE, Numbers, least
 from tnvm.vm.pointers import (
     DOUBLES,
@@ -68,7 +69,7 @@ class Joint:
         for start in range(0, len(x), step):
             own = [array[start : start + step] for array in (x, weights, means, gradients)]
             threads = min(self._threads, len(own[0]) * work // (runner.lanes * WORK_FOR_A_THREAD))
-            in_shares(functools.partial(runner.run, own), len(own[0]), threads)
+            parallel_for(functools.partial(runner.run, own), len(own[0]), threads)
 
     def _runner(self, has_reverse: bool, wants_lanes: bool) -> "_Runner":
         program = self._program(has_reverse)
@@ -87,7 +88,7 @@ class _Runner:
             sizes = {"lanes": self.lanes, "count": count}
             return MEANS.new(machine=Machine(code).state, points=points, **sizes, **code.places)
 
-        self._jobs = Pool(make)
+        self._jobs = FreeList(make)
 
     def run(self, arrays: Sequence[Array], start: int, stop: int) -> None:
         job = self._jobs.take()

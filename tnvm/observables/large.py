@@ -15,9 +15,10 @@ from tnvm.devices.cpu import CpuState
 from tnvm.devices.mixed import MixedState
 from tnvm.devices.state import State
 from tnvm.pipeline import compile_graph
+from tnvm.runtime.free_list import FreeList
 from tnvm.support.checks import COMPLEX128, Array
 from tnvm.vm.executable import Executable
-from tnvm.vm.machine import Machine, Pool
+from tnvm.vm.machine import Machine
 from tnvm.vm.vm import Level
 
 
@@ -32,7 +33,7 @@ class _PointByPoint(abc.ABC):
 
 class Pure(_PointByPoint):
     def __init__(
-        self, graph: Graph, observables: dict[int, Hermitian], states: Pool[State]
+        self, graph: Graph, observables: dict[int, Hermitian], states: FreeList[State]
     ) -> None:
         self._graph, self._observables, self._states = graph, observables, states
 
@@ -67,7 +68,7 @@ class Mixed(_PointByPoint):
         radices = radices_of(graph)
         self._graph, self._read = graph, np.union1d(observables.matrix.indices, [0])
         code = Executable(sparse_program(Sparse(observables.matrix[:, self._read]), dtype))
-        self._workspaces = Pool(lambda: (MixedState(radices, dtype, threads), Machine(code)))
+        self._workspaces = FreeList(lambda: (MixedState(radices, dtype, threads), Machine(code)))
 
     def _add(self, x: Array, weights: Array, means: Array, gradients: Array) -> None:
         state, machine = workspace = self._workspaces.take()

@@ -21,9 +21,9 @@ from tnvm.observables.joint import Joint
 from tnvm.observables.large import Branches, Mixed, Pure, times
 from tnvm.observables.light_cones import Cone
 from tnvm.pipeline import compile_graph
+from tnvm.runtime.free_list import FreeList
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
-from tnvm.vm.machine import Pool
 from tnvm.vm.vm import VM, Level
 
 _SMALL = 1 << 10  # elements; a larger state repays being cut into stages
@@ -52,8 +52,8 @@ def sources_for(cones: Sequence[Cone], settings: Settings) -> list[Source]:
     sources, readings = list[Source](), list[Reading]()
 
     @functools.cache
-    def states(radices: tuple[int, ...]) -> Pool[State]:
-        return Pool(lambda: new_state(device, radices, dtype, threads))
+    def states(radices: tuple[int, ...]) -> FreeList[State]:
+        return FreeList(lambda: new_state(device, radices, dtype, threads))
 
     for cone in cones:
         if not is_cpu and not is_pure(cone):

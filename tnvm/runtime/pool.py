@@ -1,67 +1,103 @@
-"""Run errands on threads or an executor, and hand back their outcomes in order.
+"""The worker pool: it runs tasks on threads or on the user's executor.
 
 The caller only waits, so it sees a timeout or Ctrl-C in the middle of any descent.
 """
 
 import collections
+import functools
+import math
 import os
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Any, Protocol, TypeVar
 
-from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.errors import InvalidTypeError, InvalidValueError, TnvmError, WorkerError
 from tnvm.support.checks import show
+from tnvm.support.host import MAX_THREADS
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 _POLL = 0.05  # seconds
 
 
-class Errand(Protocol[T_co]):
+class WorkerTask(Protocol[T_co]):
     @property
     def is_short(self) -> bool:
-        """Then the caller runs it. None may follow one that is not."""
+        """Whether the calling thread runs it. Short tasks must come before all others."""
 
     def __call__(self) -> T_co: ...
 
     def halt(self) -> None:
-        """In another process it runs to its end, which is soon."""
+        """Ask it to end early. A copy in another process runs to its end."""
 
 
 class WorkerPool:
-    """`width` is how many errands it runs at once."""
+    """Threads of its own, or else `executor` alone. `width` is how many tasks run at once.
 
-    def __init__(self, threads: int, executor: Any, seconds_left: Callable[[], float]) -> None:
-        self._own, self._executor = ThreadPoolExecutor(threads, "tnvm"), as_executor(executor)
-        self.width = threads if executor is None else _width(executor)
-        self._can_queue = self.width > 1 or executor is not None
-        self._seconds_left = seconds_left
+    For an executor that is Dask's `nthreads()`, else `threads` if above 1, else the CPU count.
+    """
 
-    def outcomes(self, errands: Iterable[Errand[T]], queued: int = 1) -> Generator[T, None, None]:
-        """`queued` more may wait for a worker. Closing it drops those that were begun ahead."""
-        most = self.width + queued * self._can_queue
-        ahead = collections.deque[tuple[Errand[T], Future[T]]]()
+    def __init__(
+        self,
+        threads: int,
+        executor: Any = None,
+        seconds_left: Callable[[], float] = lambda: math.inf,
+    ) -> None:
+        self._has_threads, self._seconds_left, self.width = executor is None, seconds_left, threads
+        if executor is None:
+            self._executor: Any = ThreadPoolExecutor(threads, "tnvm")
+            return
+        self._executor = as_executor(executor)
+        if hasattr(executor, "nthreads"):
+            self.width = max(sum(executor.nthreads().values()), 1)
+        elif threads == 1:
+            self.width = os.cpu_count() or 1
+
+    def outcomes(self, tasks: Iterable[WorkerTask[T]], queued: int = 1) -> Generator[T, None, None]:
+        """Yield each task's result in order, with up to `queued` tasks waiting for a worker.
+
+        Closing it halts the tasks in flight. It raises `TimeoutError` if one outlasts the time.
+        """
+        most = self.width + queued * (self.width > 1 or not self._has_threads)
+        ahead = collections.deque[tuple[WorkerTask[T], Future[T]]]()
         try:
-            for errand in errands:
-                if errand.is_short:
-                    yield errand()
+            for task in tasks:
+                if task.is_short:
+                    yield task()
                     continue
-                ahead.append((errand, self._send(errand)))
+                ahead.append((task, self.submit(task)))
                 while ahead and not self._has_room([future for _, future in ahead], most):
                     yield self._outcome(*ahead[0])
                     ahead.popleft()
-            for errand, future in ahead:
-                yield self._outcome(errand, future)
+            for task, future in ahead:
+                yield self._outcome(task, future)
         finally:
-            for errand, future in ahead:
-                errand.halt()
+            for task, future in ahead:
+                task.halt()
                 future.cancel()
 
-    def close(self) -> None:
-        self._own.shutdown(wait=False, cancel_futures=True)
+    def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        """Start one call. If the executor refuses it, the future holds that error."""
+        try:
+            return self._executor.submit(function, *arguments)
+        except Exception as error:  # it is broken or shut down, or the call does not pickle
+            refused = Future[T]()
+            refused.set_exception(error)
+            return refused
+
+    def ends_in_time(self, future: Future[T]) -> bool:
+        """Wait until the future is done, or the time is up. Returns whether it is done."""
+        while not future.done() and (seconds := self._seconds_left()) > 0:
+            wait([future], min(_POLL, seconds))
+        return future.done()
+
+    def close(self, wait: bool = False) -> None:
+        """Stop the pool's threads. An executor stays open."""
+        if self._has_threads:
+            self._executor.shutdown(wait=wait, cancel_futures=True)
 
     def _has_room(self, futures: list[Future[T]], most: int) -> bool:
-        """It waits for room, unless the first is done or the time is up."""
+        """Wait until fewer than `most` run. False if the first ends, or time is up, before that."""
         while not futures[0].done():
             if len(running := [future for future in futures if not future.done()]) < most:
                 return True
@@ -70,35 +106,50 @@ class WorkerPool:
             wait(running, min(_POLL, self._seconds_left()), FIRST_COMPLETED)
         return False
 
-    def _send(self, errand: Errand[T]) -> Future[T]:
-        try:
-            return (self._executor or self._own).submit(errand)
-        except Exception:  # it is broken, or shut down
-            self._executor = None
-            return self._own.submit(errand)
-
-    def _outcome(self, errand: Errand[T], future: Future[T]) -> T:
-        self._wait(errand, future)
-        if future.cancelled() or future.exception():  # if it was not a lost worker, it will recur
-            self._wait(errand, future := self._own.submit(errand))
-        return future.result()
-
-    def _wait(self, errand: Errand[T], future: Future[T]) -> None:
-        while wait([future], min(_POLL, max(self._seconds_left(), 1e-3))).not_done:
-            if self._seconds_left() <= 0:
-                errand.halt()
-                if wait([future], _POLL).not_done:
-                    raise TimeoutError
+    def _outcome(self, task: WorkerTask[T], future: Future[T], is_retry: bool = False) -> T:
+        if not self.ends_in_time(future):
+            task.halt()
+            if wait([future], _POLL).not_done:
+                raise TimeoutError
+        error = CancelledError() if future.cancelled() else future.exception()
+        if error is None or self._has_threads or isinstance(error, TnvmError):
+            return future.result()
+        if self._seconds_left() <= 0:
+            raise TimeoutError from error
+        if not is_retry:
+            return self._outcome(task, self.submit(task), is_retry=True)
+        raise WorkerError(
+            f"the executor failed twice to run a task, with {error!r}; pass a running executor "
+            "whose workers can import tnvm and have enough memory, or pass threads instead"
+        ) from error
 
 
-def _width(executor: Any) -> int:
-    if hasattr(executor, "nthreads"):
-        return max(sum(executor.nthreads().values()), 1)
-    return int(getattr(executor, "_max_workers", None) or os.cpu_count() or 1)
+@functools.cache
+def _process_pool() -> WorkerPool:
+    """For calls too short to start threads of their own. It adds one only when none is idle."""
+    return WorkerPool(MAX_THREADS)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_process_pool.cache_clear)  # threads do not survive a fork
+
+
+def parallel_for(work: Callable[[int, int], T], count: int, threads: int) -> list[T]:
+    """Call `work(start, stop)`, which releases the GIL, on one part of `range(count)` a thread."""
+    threads = min(threads, count)
+    if threads <= 1:
+        return [work(0, count)]
+    edges = [count * share // threads for share in range(threads + 1)]
+    others = [_process_pool().submit(work, edges[k], edges[k + 1]) for k in range(1, threads)]
+    try:
+        first = work(edges[0], edges[1])
+    finally:
+        wait(others)
+    return [first, *(future.result() for future in others)]
 
 
 def as_executor(executor: Any) -> Any:
-    """None, or one with the interface of `concurrent.futures`."""
+    """Check an executor, and give a Dask `Client` the interface of `concurrent.futures`."""
     if executor is not None and not callable(getattr(executor, "submit", None)):
         raise InvalidTypeError(
             f"executor must be an Executor or a Dask Client, not {show(executor)}"

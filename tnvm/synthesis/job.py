@@ -12,6 +12,7 @@ from tnvm.circuit.contents import graph_of, output_radices
 from tnvm.circuit.gates.definitions import radices_for
 from tnvm.circuit.gates.gate import Gate, part_in
 from tnvm.circuit.gates.qudits import general_gate
+from tnvm.circuit.sequences import count_and_depth
 from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.fit.editing import Ansatz, Piece
@@ -225,13 +226,7 @@ class Job:
         return len(self.aim.radices) // min([len(b.wires) for b in self.blocks], default=1)
 
     def depth(self, pieces: list[int]) -> int:
-        reached = [0] * len(self.aim.radices)
-        for piece in pieces[1:]:
-            wires = self.all_blocks[piece - 1].wires
-            level = 1 + max([reached[wire] for wire in wires])
-            for wire in wires:
-                reached[wire] = level
-        return max(reached)
+        return count_and_depth([self.all_blocks[piece - 1].wires for piece in pieces[1:]])[1]
 
 
 def as_max_error(given: float) -> float:

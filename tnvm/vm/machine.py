@@ -1,8 +1,6 @@
-"""The memory in which one thread runs code, and pools that lend it."""
+"""The memory in which one thread runs code."""
 
 import math
-from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -15,7 +13,6 @@ from tnvm.vm.numbers import COMPLEX
 from tnvm.vm.pointers import address_of, aligned_zeros, point
 from tnvm.vm.words import MACHINE
 
-T = TypeVar("T")
 _PAGE, _LINE = 4096, 64
 
 
@@ -71,17 +68,3 @@ class Machine:
     def read(self, port: str) -> Array:
         real, imag = self.planes(port)
         return np.asarray(real + 1j * imag).reshape(self.loaded.ports[port].shape + real.shape[1:])
-
-
-class Pool(Generic[T]):
-    """Lends each caller its own workspace. No lock is held, so threads and forks never wait."""
-
-    def __init__(self, make: Callable[[], T]) -> None:
-        self._make, self._idle = make, [make()]
-        self.give_back = self._idle.append
-
-    def take(self) -> T:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return self._make()

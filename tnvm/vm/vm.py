@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 
 from tnvm.bytecode.program import Program
 from tnvm.errors import InvalidTypeError, InvalidValueError, UndefinedError
-from tnvm.runtime.threads import in_shares
+from tnvm.runtime.free_list import FreeList
+from tnvm.runtime.pool import parallel_for
 from tnvm.support.checks import COMPLEX128, FLOAT64, Array, as_array, as_output, as_parameters
 from tnvm.support.host import require_memory
 from tnvm.vm.executable import Loaded
-from tnvm.vm.machine import Machine, Pool
+from tnvm.vm.machine import Machine
 from tnvm.vm.pointers import aligned_zeros, point
 from tnvm.vm.transfer import (
     BAD_PARAMETER,
@@ -47,7 +48,7 @@ _METHODS = {
 
 
 class _Routine:
-    """One method's code, with a pool of machines that are ready to run it."""
+    """One method's code, with a free list of calls, each with a machine to run it."""
 
     def __init__(self, loaded: Loaded, first: str, second: str | None) -> None:
         self.loaded, numbers, ports = loaded, loaded.numbers, loaded.ports
@@ -58,17 +59,17 @@ class _Routine:
 
         def make() -> Any:
             machine = Machine(loaded)
-            job = CALL.new(machine=machine.state, is_reverse=first == "cotangent", **tables)
+            call = CALL.new(machine=machine.state, is_reverse=first == "cotangent", **tables)
             if numbers.has_lanes:
-                point(job, points=aligned_zeros(loaded.code.num_params * numbers.lanes, float))
-            return job
+                point(call, points=aligned_zeros(loaded.code.num_params * numbers.lanes, float))
+            return call
 
-        self.pool = Pool(make)
+        self.calls = FreeList(make)
 
     def run(self, x: Array, first: Array, second: Array, start: int, stop: int) -> None:
-        job = self.pool.take()
-        status = self.evaluate(job.address, x, first, second, start, stop)
-        self.pool.give_back(job)
+        call = self.calls.take()
+        status = self.evaluate(call.address, x, first, second, start, stop)
+        self.calls.give_back(call)
         if status:
             _refuse(status)
 
@@ -104,7 +105,7 @@ class VM:
         threads: int,
         is_lazy: bool = False,
     ) -> None:
-        """A lazy one plans its derivatives only when they are asked for."""
+        """A lazy VM plans its derivatives only when they are asked for."""
         self._load, self._level, self._is_lazy = load, level, is_lazy
         self._memory_limit, self._threads = memory_limit, threads
         self._routines: dict[str, _Routine] = {}
@@ -141,11 +142,11 @@ class VM:
     def value(self, x: ArrayLike = (), out: Array | None = None) -> Array:
         """The value, of shape S."""
         routine = self._routines.get("value") or self._routine("value")
-        # The usual call is spelled out here, since each Python call costs as much as a gate.
+        # The usual call is inlined here, since each Python call costs as much as a gate.
         if out is None and type(x) is ndarray and (x.shape, x.strides, x.dtype) == self._plain_x:
-            out, job = empty(self._shape, self._dtype), routine.pool.take()
-            status = routine.evaluate(job.address, x, out, out, 0, 1)
-            routine.pool.give_back(job)
+            out, call = empty(self._shape, self._dtype), routine.calls.take()
+            status = routine.evaluate(call.address, x, out, out, 0, 1)
+            routine.calls.give_back(call)
             return _refuse(status) if status else out
         return self._evaluate(routine, x, None if out is None else [out])[0]
 
@@ -156,9 +157,9 @@ class VM:
         routine = self._routines.get("value_and_grad") or self._routine("value_and_grad")
         if out is None and type(x) is ndarray and (x.shape, x.strides, x.dtype) == self._plain_x:
             value, gradient = empty(self._shape, self._dtype), empty(routine.shapes[1], self._dtype)
-            job = routine.pool.take()
-            status = routine.evaluate(job.address, x, value, gradient, 0, 1)
-            routine.pool.give_back(job)
+            call = routine.calls.take()
+            status = routine.evaluate(call.address, x, value, gradient, 0, 1)
+            routine.calls.give_back(call)
             return _refuse(status) if status else (value, gradient)
         if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
             raise InvalidTypeError("out must be a pair of arrays: for the value and the gradient")
@@ -245,4 +246,4 @@ class VM:
             if self._memory_limit is not None:
                 room = self._memory_limit - count * routine.bytes
                 threads = min(threads, room // routine.loaded.memory)
-        in_shares(lambda start, stop: routine.run(x, first, second, start, stop), count, threads)
+        parallel_for(lambda start, stop: routine.run(x, first, second, start, stop), count, threads)

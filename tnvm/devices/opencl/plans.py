@@ -17,11 +17,12 @@ from tnvm.compiler.matrices import chain_rule_program, matrices_program
 from tnvm.compiler.observables import Hermitian, matrix_in, products_of
 from tnvm.compiler.staging import state_steps
 from tnvm.devices.opencl.runtime import Buffer, Runtime
+from tnvm.runtime.free_list import FreeList
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
 from tnvm.vm.executable import Executable
 from tnvm.vm.kernels.tables import Axis, axes_of, merged, other_axes, site_rows, table_of
-from tnvm.vm.machine import Machine, Pool
+from tnvm.vm.machine import Machine
 from tnvm.vm.vm import refuse_undefined
 
 Radices = tuple[int, ...]
@@ -136,9 +137,9 @@ class ObservablePlan:
         self.nbytes = self.tables.size + self.entries.size + self.moves.size
 
 
-def _machines_for(program: Program) -> tuple[Pool[Machine], int]:
+def _machines_for(program: Program) -> tuple[FreeList[Machine], int]:
     executable = Executable(program)
-    return Pool(functools.partial(Machine, executable)), executable.nbytes
+    return FreeList(functools.partial(Machine, executable)), executable.nbytes
 
 
 def _finite(values: Array) -> Array:

@@ -77,8 +77,8 @@ class Search:
                 "pass an x0 at which it is real"
             )
         if self._team:
-            self._team.give_back_helpers()
-        self.lead.pool.give_back(self.lead)
+            self._team.release_helpers()
+        self.lead.release()
         return result
 
     def result(self, status: Status) -> Result:
@@ -166,11 +166,11 @@ class Search:
                 self._settle(costs)
                 if status := self._reason_to_stop():
                     return status
-            self._extend_best(crew.outcome(crew.submit(self._polish)))
+            self._extend_best(crew.outcome(crew.start(self._polish)))
             status = Status.TIMED_OUT if crew.is_halted else Status.OUT_OF_STARTS
             return status
         finally:
-            crew.disband(and_wait=status is not None)
+            crew.close(wait=status is not None)
 
     def _outcomes(self, crew: Crew) -> Iterator[Array]:
         """The costs of each start in turn. The caller settles one before it asks for the next."""
@@ -183,7 +183,7 @@ class Search:
             while submitted < limit and restarts.last_seen(submitted, has_packs) < settled:
                 length = PACKED if has_packs and submitted < self.own_starts else 1
                 span = range(submitted, min(submitted + length, limit))
-                pending.append(crew.submit(functools.partial(self._attempt, span)))
+                pending.append(crew.start(functools.partial(self._attempt, span)))
                 submitted = span.stop
             yield from crew.outcome(pending.popleft())
 

@@ -72,9 +72,9 @@ class Team:
         for workspace in filter(None, [self.main, *self._helpers.values()]):
             workspace.halt(is_halted)
 
-    def give_back_helpers(self) -> None:
+    def release_helpers(self) -> None:
         for helper in filter(None, self._helpers.values()):
-            helper.pool.give_back(helper)
+            helper.release()
 
     def _finished(self, x: Array, costs: Array, limits: Limits | None = None) -> Array:
         """Hand a descent that is nearly there from sweeps to L-BFGS, and on to double precision."""

@@ -2,41 +2,38 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future
 from typing import TypeVar
 
 from tnvm.fit.multistart.refinement import Team
 from tnvm.fit.solvers.choice import Goal, workspace_for
+from tnvm.runtime.pool import WorkerPool
 
 T = TypeVar("T")
-_POLL = 0.05  # seconds
 
 
 class Crew:
     def __init__(self, threads: int, goal: Goal, seconds_left: Callable[[], float]) -> None:
-        self._pool, self._own = ThreadPoolExecutor(threads, "tnvm"), threading.local()
-        self._goal, self._seconds_left = goal, seconds_left
-        self._teams: list[Team] = []
-        self.is_halted = False
+        self._pool, self._local = WorkerPool(threads, None, seconds_left), threading.local()
+        self._goal, self._teams, self.is_halted = goal, list[Team](), False
 
-    def submit(self, task: Callable[[Team], T]) -> Future[T]:
+    def start(self, task: Callable[[Team], T]) -> Future[T]:
         return self._pool.submit(self._work, task)
 
     def outcome(self, future: Future[T]) -> T:
-        """Once the time is up, every descent is cut short."""
-        while wait([future], min(_POLL, max(self._seconds_left(), 1e-3))).not_done:
-            if self._seconds_left() <= 0:
-                self._halt()
+        """The task's result. Once the time is up, every descent is cut short."""
+        if not self._pool.ends_in_time(future):
+            self._halt()
         return future.result()
 
-    def disband(self, and_wait: bool) -> None:
-        """Without the wait, as after Ctrl-C, the workers' memory is theirs until they notice."""
+    def close(self, wait: bool) -> None:
+        """Without `wait`, as after Ctrl-C, the workspaces may be in use and are not reused."""
         self._halt()
-        self._pool.shutdown(wait=and_wait, cancel_futures=True)
-        for team in self._teams if and_wait else ():
+        self._pool.close(wait)
+        for team in self._teams if wait else ():
             team.halt(False)
-            team.give_back_helpers()
-            team.main.pool.give_back(team.main)
+            team.release_helpers()
+            team.main.release()
 
     def _halt(self) -> None:
         self.is_halted = True
@@ -44,9 +41,9 @@ class Crew:
             team.halt(True)
 
     def _work(self, task: Callable[[Team], T]) -> T:
-        if not hasattr(self._own, "team"):
-            self._own.team = Team(self._goal, workspace_for(self._goal))
-            self._teams.append(self._own.team)
+        if not hasattr(self._local, "team"):
+            self._local.team = Team(self._goal, workspace_for(self._goal))
+            self._teams.append(self._local.team)
         if self.is_halted:
-            self._own.team.halt(True)
-        return task(self._own.team)
+            self._local.team.halt(True)
+        return task(self._local.team)

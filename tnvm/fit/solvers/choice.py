@@ -49,11 +49,13 @@ def workspace_for(goal: Goal) -> Workspace:
     try:
         pool = _chosen(target, method, memory_limit)
         hands_over = method == "auto" and pool.solver.name == "sweep" and not _is_unitary(target)
-        return pool.take(target, max(tol, _HANDED_OVER) if hands_over else tol)
+        return pool.take().load(target, max(tol, _HANDED_OVER) if hands_over else tol)
     except ResourceError:
         if method != "auto":
             raise
-    return _chosen(target, "lbfgs", memory_limit).take(target, tol)  # it needs the least memory
+    return (
+        _chosen(target, "lbfgs", memory_limit).take().load(target, tol)
+    )  # it needs the least memory
 
 
 def stand_in_for(goal: Goal) -> Workspace | None:
@@ -62,7 +64,11 @@ def stand_in_for(goal: Goal) -> Workspace | None:
     is_first = _solver(target, "auto") is LimitedMemoryBFGS
     if not is_first or _can_sweep(target.graph):
         with contextlib.suppress(ResourceError):
-            return _chosen(target, "sweep" if is_first else "lbfgs", memory_limit).take(target, tol)
+            return (
+                _chosen(target, "sweep" if is_first else "lbfgs", memory_limit)
+                .take()
+                .load(target, tol)
+            )
     return None
 
 
@@ -77,7 +83,7 @@ def finisher_for(goal: Goal) -> Workspace | None:
         target, tol = _on_random_states(target, columns), tol / 4
     if count <= most_precise_params(target.shape):
         with contextlib.suppress(ResourceError):
-            return _workspaces(target, Precise, memory_limit).take(target, tol)
+            return _workspaces(target, Precise, memory_limit).take().load(target, tol)
     return None
 
 

@@ -15,6 +15,7 @@ from tnvm.fit.solvers.descent import DESCENT, resume
 from tnvm.fit.solvers.kinds import InTheFrame, Solver
 from tnvm.fit.targets import Target
 from tnvm.linking import head_of, link, suits_lanes
+from tnvm.runtime.free_list import FreeList
 from tnvm.support.checks import COMPLEX64, Array
 from tnvm.support.host import require_memory
 from tnvm.vm.executable import Executable
@@ -31,7 +32,7 @@ def is_tight(memory_limit: int | None) -> bool:
     return memory_limit is not None and memory_limit < _ROOMY
 
 
-class Workspaces:
+class Workspaces(FreeList["Workspace"]):
     """A pool of them, for a solver and either a scheme to link or one planned program."""
 
     def __init__(self, solver: Solver, code: Scheme | Executable, memory_limit: int | None) -> None:
@@ -47,25 +48,11 @@ class Workspaces:
         gates = code.nbytes - arena if isinstance(code, Executable) else 1024 * solver.max_params
         self.nbytes = arena + self.extra_bytes + gates + 8 * (LOG_BUDGET + solver.max_steps)
         self.nbytes += self.takes_packs * FLOAT_LANES // 2 * self.nbytes
-        self._idle: list[Workspace] = []
+        super().__init__(lambda: Workspace(self), is_lazy=True)
 
     @property
     def what(self) -> str:
         return f"method '{self.solver.name}' on this problem"
-
-    def take(self, target: Target, tol: float) -> "Workspace":
-        """One that is ready to descend towards `target`."""
-        try:
-            workspace = self._idle.pop()
-        except IndexError:
-            workspace = Workspace(self)
-        workspace.load(target, tol)
-        return workspace
-
-    def give_back(self, workspace: "Workspace") -> None:
-        if not workspace.bench.is_overgrown:
-            workspace.target = None
-            self._idle.append(workspace)
 
 
 class Bench:
@@ -127,12 +114,20 @@ class Workspace:
         self.target: Target | None = None
         self._advance, self._pack_address = restarts.advance[COMPLEX].call, 0
 
-    def load(self, target: Target, tol: float) -> None:
+    def load(self, target: Target, tol: float) -> "Workspace":
+        """Get ready to descend towards `target`. Returns itself."""
         self.bench.load(target)
         descent, solver = self.descent, self.pool.solver
         descent.tol, descent.least_gain = tol, solver.least_gain
         descent.max_steps, descent.gives_way = solver.max_steps, False
         self.target, self._pack_address = target, 0
+        return self
+
+    def release(self) -> None:
+        """Return to the pool, unless a large circuit has made it grow too much to keep."""
+        if not self.bench.is_overgrown:
+            self.target = None
+            self.pool.give_back(self)
 
     def give_way_after(self, steps: int) -> None:
         """Make `advance` stop short of a start whose descent would be longer."""
