@@ -1,5 +1,6 @@
 """What `synthesize` makes. Each circuit is multiplied out again by Qiskit or Cirq."""
 
+import functools
 import itertools
 import math
 
@@ -23,6 +24,7 @@ from bench.targets import (
     qft,
 )
 from tnvm import Gate, StateMap, Status, gates, synthesize
+from tnvm.synthesis.job import as_synthesis_target
 
 TOFFOLI, IBM = THREE_QUBITS["Toffoli"].matrix, ["rz", "sx", "x", "cz"]
 
@@ -123,6 +125,57 @@ def test_a_rounded_target_stands_for_its_nearest_unitary():
     found = synthesize(qft(3).round(6), seed=0)
     assert (found.success, found.entanglers) == (True, 6)
     assert distance(found, qft(3)) < 1e-5
+
+
+ROUNDINGS = {
+    "3 decimals": (lambda array: array.round(3), 1e-2),
+    "6 decimals": (lambda array: array.round(6), 1e-5),
+    "8 decimals": (lambda array: array.round(8), 1e-7),
+    "complex64": (lambda array: array.astype(np.complex64), 1e-6),
+    "widened again": (lambda array: array.astype(np.complex64).astype(complex), 1e-6),
+    "both": (lambda array: array.round(5).astype(np.complex64), 1e-4),
+}
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_a_rounded_product_needs_no_entangler(rounding):
+    rounded, error = ROUNDINGS[rounding]
+    factors = [[[np.cos(a), np.sin(a)] for a in (0.3, 0.5, 0.7, 0.9)]]
+    for seed in range(8):
+        unitaries = [haar(2, 10 * seed + k) for k in range(2 + seed % 3)]
+        factors += [unitaries, [unitary[:, 0] for unitary in unitaries]]
+        factors += [[np.diag(np.exp(1j * np.angle(unitary[0]))) for unitary in unitaries]]
+    for product in (functools.reduce(np.kron, each) for each in factors):
+        found = synthesize(rounded(product), seed=0)
+        assert (found.entanglers, found.success, found.status) == (0, True, Status.CONVERGED)
+        assert distance(found, product) < error
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_a_rounded_state_map_needs_no_entangler(rounding):
+    rounded, inputs = ROUNDINGS[rounding][0], haar(4, 2)[:, :2]
+    outputs = np.kron(haar(2, 0), haar(2, 1)) @ inputs
+    found = synthesize(StateMap(rounded(inputs), rounded(outputs)), seed=0)
+    assert (found.entanglers, found.success) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "exact",
+    [
+        [0.6, 0, 0, 0.8],
+        [0.352, 0, 0, 0.936],
+        np.complex64([0.5, 0.5, 0.5, -0.5]),
+        np.eye(4, dtype=np.complex64)[[0, 1, 3, 2]],
+        np.kron([[0.6, -0.8], [0.8, 0.6]], np.eye(2))[[0, 1, 3, 2]],
+    ],
+)
+def test_short_exact_entries_get_no_loose_tolerance(exact):
+    assert as_synthesis_target(exact, None, "phase", None).max_error == 1e-8
+
+
+@pytest.mark.parametrize("state", [[1, 0, 0, 1e-3], [1, 0, 0, 1e-6], [0.6, 0.8, 0, 1e-4]])
+def test_a_small_amplitude_is_not_taken_for_rounding(state):
+    assert synthesize(state, seed=0).entanglers == 1
 
 
 def test_the_global_phase_is_exact():

@@ -28,7 +28,7 @@ class Miss(NamedTuple):
     columns: int  # of the target
     inputs: Array | None  # if it has some, and they are few
     num_phases: int  # that the cost ignores
-    rounding: float
+    rounding: float  # the cost that rounded entries may explain
     num_at_bounds: int
     x: Array  # the best point, in `units`
     units: Array
@@ -40,7 +40,7 @@ class Miss(NamedTuple):
             target.shape[-1],
             target.inputs if target.outputs.size <= _LARGEST_KEPT else None,
             len(target.outputs) if freedom and freedom.is_diagonal else 1,
-            target.rounding,
+            target.rounding**2 / 8,
             int(np.sum((x == limits.low) != (x == limits.high))) if limits else 0,
             x.copy(),
             target.domain.units if target.domain else np.ones(len(x)),

@@ -16,7 +16,7 @@ from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.fit.domain import Domain, Limits
 from tnvm.fit.freedom import Freedom
 from tnvm.support.checks import COMPLEX128, Array, as_array, show
-from tnvm.support.isometry import EXACT, nearest_isometry, rounding_limit
+from tnvm.support.isometry import EXACT, nearest_isometry, rounding_error, rounding_limit
 from tnvm.vm.jit import entry
 from tnvm.vm.numbers import COMPLEX
 from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, Pointer, shift
@@ -32,8 +32,9 @@ class StateMap:
     """
 
     def __init__(self, inputs: ArrayLike, outputs: ArrayLike) -> None:
-        self._inputs = _as_states(inputs, "inputs")
-        self._outputs = _as_states(outputs, "outputs")
+        self._inputs, before = _as_states(inputs, "inputs")
+        self._outputs, after = _as_states(outputs, "outputs")
+        self._rounding = before + after
         if self._inputs.shape[1] != self._outputs.shape[1]:
             raise InvalidValueError(
                 f"inputs and outputs need as many columns as each other, not shapes "
@@ -67,7 +68,7 @@ class Target(NamedTuple):
     outputs: Array
     freedom: Freedom | None = None
     domain: Domain | None = None
-    rounding: float = 0.0  # the cost that the rounding of `outputs` can cause
+    rounding: float = 0.0  # the error, in spectral norm, that rounded entries may explain
     unmixed: "Target | None" = None  # if this is its form on doubled wires
 
     @property
@@ -99,7 +100,7 @@ def as_target(circuit: Circuit, given: Any) -> Target:
                 f"the circuit takes states of dimension {show(shape[1])} to {show(shape[0])}, and "
                 f"the target is {given}; its states are columns"
             )
-        return Target(graph, given._inputs, given._outputs)
+        return Target(graph, given._inputs, given._outputs, rounding=given._rounding)
     if isinstance(given, Gate):
         matrix = _matrix_of_gate(given, circuit)
     elif isinstance(given, Circuit):
@@ -108,7 +109,7 @@ def as_target(circuit: Circuit, given: Any) -> Target:
         matrix = as_array(given, "the target")
     if matrix.shape == shape and shape[1] > 1:
         exact = nearest_isometry(matrix, "the target is not unitary", rounding_limit(shape[0]))
-        rounding = 0.0 if exact is matrix else _cost_of_rounding(matrix)
+        rounding = 0.0 if exact is matrix else rounding_error(matrix)
         exact = exact.copy() if len(exact) <= _SMALL else np.ascontiguousarray(exact)
         return Target(graph, None, exact, rounding=rounding)
     if matrix.shape not in ((shape[0],), (shape[0], 1)):
@@ -116,20 +117,10 @@ def as_target(circuit: Circuit, given: Any) -> Target:
             f"the target has shape {matrix.shape}, but this circuit needs a matrix of shape "
             f"{show(shape)} or a state of shape {show(shape[:1])}; see also tnvm.StateMap"
         )
-    state = _as_states(matrix, "the target state")
-    rounding = _cost_of_rounding(matrix) if abs(np.linalg.norm(matrix) - 1) > EXACT else 0.0
+    state, rounding = _as_states(matrix, "the target state")
     if len(graph.shape) == 3:
         return Target(graph_of(circuit, from_zero=True), None, state, rounding=rounding)
     return Target(graph, np.eye(shape[1], 1, dtype=complex), state, rounding=rounding)
-
-
-def _cost_of_rounding(matrix: Array) -> float:
-    """At most, if the entries look rounded to some decimals or to single precision."""
-    sample = matrix.ravel()[np.flatnonzero(matrix)[:64]]
-    for decimals in range(3, 13):
-        if np.allclose(sample, sample.round(decimals), rtol=0, atol=1e-15):
-            return len(matrix) * 100.0**-decimals / 4
-    return 2.0**-49 if np.array_equal(sample, sample.astype(np.complex64)) else 0.0
 
 
 @entry(DOUBLE, DOUBLES, INT, for_python=True)
@@ -183,8 +174,8 @@ def _matrix_of_circuit(target: Circuit, circuit: Circuit) -> Array:
     return target.kraus()[0]
 
 
-def _as_states(given: Any, what: str) -> Array:
-    """A new matrix of unit columns. Rounding is mended, and anything more is refused."""
+def _as_states(given: Any, what: str) -> tuple[Array, float]:
+    """A new matrix of unit columns, and its `rounding_error`. More than rounding is refused."""
     array = as_array(given, what)
     if array.ndim not in (1, 2) or array.size == 0:
         raise InvalidValueError(
@@ -198,4 +189,4 @@ def _as_states(given: Any, what: str) -> Array:
         raise InvalidValueError(
             f"{what} needs norm 1, and its column {worst} has {norms[worst]:.6g}; divide it by that"
         )
-    return np.asarray(columns / norms)
+    return columns / norms, rounding_error(columns) if abs(norms[worst] - 1) > EXACT else 0.0

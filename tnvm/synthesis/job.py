@@ -71,9 +71,10 @@ def as_synthesis_target(given: Any, radices: Any, up_to: str, max_error: Any) ->
     radices = radices_of(given, radices)
     _, inputs, outputs, *_ = target = as_target(Circuit(radices), given)
     if max_error is None:
-        rounding = given.reshape(outputs.shape) - outputs if isinstance(given, np.ndarray) else 0
-        is_rounded = np.linalg.norm(rounding) > DEFAULT_ERROR / 3
-        max_error = max(DEFAULT_ERROR, 3 * np.linalg.norm(rounding, 2) if is_rounded else 0)
+        max_error = max(DEFAULT_ERROR, target.rounding)
+        moved = given.reshape(outputs.shape) - outputs if isinstance(given, np.ndarray) else 0
+        if 3 * np.linalg.norm(moved) > max_error:  # the Frobenius norm is the quicker
+            max_error = max(max_error, 3 * np.linalg.norm(moved, 2))
     max_error = as_max_error(max_error)
     freedom = None if up_to == "phase" else freedom_of(up_to, radices, target.shape)
     return SynthesisTarget(radices, inputs, outputs, freedom, max_error)

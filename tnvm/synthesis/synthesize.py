@@ -52,8 +52,9 @@ def synthesize(
             ones must be able to make any unitary. By default a general local gate, and CX or CSUM.
         coupling: as for `templates.blocks`. Directions bind only in a directed graph.
         up_to: as for `instantiate`. See `Synthesis.correction`.
-        max_error: the spectral norm that the difference may have. By default 1e-8, or for a
-            rounded target three times its distance from the nearest unitary, which stands for it.
+        max_error: the spectral norm that the difference may have. By default 1e-8. A rounded target
+            stands for its nearest unitary or state, and gets what its decimals or float32 allow,
+            and at least three times its distance from that.
         objective: the "count" of entanglers, or their "depth". The other breaks ties.
         seed: with no `timeout`, it fixes the result, whatever `threads` and `executor` are.
         tries: the budget in descents. With no `timeout` either, from 200 to 4,096, by size.
