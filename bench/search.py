@@ -23,8 +23,8 @@ TRIES = 300
 
 
 def ours(target: np.ndarray, pairs: list, blocks: int, costs: list):
-    aim = as_synthesis_target(target, None, "phase", None)
-    job = Job(aim, as_gateset(None, pairs, aim.radices), is_by_depth=False, key=0)
+    checked = as_synthesis_target(target, None, "phase", None)
+    job = Job(checked, as_gateset(None, pairs, checked.radices), is_by_depth=False, key=0)
     start = Ansatz([0, *(1 + np.arange(blocks) % len(pairs))], [0] * job.num_params(blocks))
 
     def run() -> None:
@@ -32,7 +32,7 @@ def ours(target: np.ndarray, pairs: list, blocks: int, costs: list):
             walker.begin(len(costs), TRIES, patience=2, least_gain=0.04)  # the peer's rule
             walker.stand(start, job.real)
             walker.restart(1)
-            walker.wander(TRIES)
+            walker.metropolis(TRIES)
             costs.append(walker.best().cost)
 
     return run
@@ -57,13 +57,13 @@ def race(name: str, target: np.ndarray, blocks: int, rounds: int) -> dict:
     pairs = list(itertools.combinations(range(len(target).bit_length() - 1), 2))
     engines = {ours: [], theirs: []} if "TNVM_SEARCH_PEER" in os.environ else {ours: []}
     actions = [engine(target, pairs, blocks, costs) for engine, costs in engines.items()]
-    own, *peer = in_turn(*actions, rounds=rounds)
+    seconds, *peer = in_turn(*actions, rounds=rounds)
     return {
         "target": name,
         "CX": blocks,
-        "tnvm us": 1e6 * own / TRIES,
+        "tnvm us": 1e6 * seconds / TRIES,
         "peer us": 1e6 * peer[0] / TRIES if peer else "",
-        "x peer": peer[0] / own if peer else "",
+        "x peer": peer[0] / seconds if peer else "",
         "cost reached: tnvm": statistics.median(engines[ours]),
         "peer": statistics.median(engines[theirs]) if peer else "",
     }

@@ -71,7 +71,7 @@ def test_the_best_point_on_the_boundary_is_scipys(method, is_state, rng):
     assert {0.1, 0.5} & set(result.params)
 
 
-def test_a_bounded_angle_does_not_stand_in_for_its_neighbour():
+def test_a_bounded_angle_is_not_merged_with_its_neighbour():
     circuit = circuit_of(1, (gates.RZ, 0), (gates.RZ, 0))
     result = fitted(circuit, gates.RZ.matrix(2.0), bounds={0: (0, 0.1)}, starts=1, method="lm")
     assert 0 <= result.params[0] <= 0.1

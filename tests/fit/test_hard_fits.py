@@ -13,9 +13,8 @@ from tnvm import Gate, Status, gates, instantiate
 from tnvm.compiler.fragments import FRAME, Scheme
 from tnvm.expr import native
 from tnvm.fit import scales
-from tnvm.fit.multistart import driver as search
-from tnvm.fit.multistart import restarts
-from tnvm.fit.solvers import kinds as solvers
+from tnvm.fit.multistart import driver, restarts
+from tnvm.fit.solvers import kinds
 from tnvm.linking import linked
 from tnvm.runtime import clock
 from tnvm.templates import blocks
@@ -198,8 +197,8 @@ def test_sweeps_take_a_parameter_that_one_gate_uses_twice(gate, params, rng):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_auto_tries_another_method_before_it_gives_up(threads, monkeypatch):
-    monkeypatch.setattr(solvers.InTheFrame, "least_gain", 100.0)  # it gives up every start
-    monkeypatch.setattr(search, "_POLISH_GAIN", 100.0)
+    monkeypatch.setattr(kinds.UnitaryLM, "least_gain", 100.0)  # it gives up every start
+    monkeypatch.setattr(driver, "_POLISH_GAIN", 100.0)
     circuit, target, options = blocks(2, 0), np.kron(H, H), {"seed": 0, "threads": threads}
     result = instantiate(circuit, target, **options)
     assert (result.success, result.method, result.starts) == (True, "lbfgs", 249)
@@ -209,7 +208,7 @@ def test_auto_tries_another_method_before_it_gives_up(threads, monkeypatch):
 @pytest.mark.parametrize("has_room", [True, False])
 def test_auto_sweeps_a_wide_and_shallow_state(has_room, rng, monkeypatch):
     if not has_room:
-        monkeypatch.setattr("tnvm.fit.multistart.refinement.stand_in_for", lambda goal: None)
+        monkeypatch.setattr("tnvm.fit.multistart.refinement.fallback_workspace", lambda goal: None)
     circuit = blocks(10, 9)
     target = circuit.state(oracle.angles(circuit, rng))
     result = instantiate(circuit, target, seed=0)
@@ -307,6 +306,6 @@ def test_a_miss_explains_itself(circuit, target, options, said, unsaid):
 
 
 def test_a_miss_says_when_costs_were_still_falling(rng, monkeypatch):
-    monkeypatch.setattr(solvers.LimitedMemoryBFGS, "max_steps", 5)
+    monkeypatch.setattr(kinds.LimitedMemoryBFGS, "max_steps", 5)
     result = instantiate(blocks(3, 16), oracle.haar(8, rng), 2, seed=0, method="lbfgs")
     assert result.explanation.startswith("The cost was still falling")

@@ -12,7 +12,7 @@ from oracle import circuit_of
 
 import tnvm
 from tnvm import Status, gates, instantiate
-from tnvm.fit.multistart import driver as search
+from tnvm.fit.multistart import driver
 from tnvm.fit.multistart.restarts import FIRST_PACKED
 
 METHODS = ["lm", "lbfgs", "sweep"]
@@ -176,13 +176,15 @@ def test_a_start_in_a_lane_is_finished_in_double_precision(rng):
 def test_a_long_descent_moves_to_a_thread_and_gives_the_same(method, rng, monkeypatch):
     circuit, target = oracle.line(3, 7), oracle.haar(8, rng)
     options = {"starts": 9, "seed": 0, "method": method, "x0": oracle.angles(circuit, rng)}
-    expected, crews = instantiate(circuit, target, **options), []
-    monkeypatch.setattr(search, "_SLICES", 1)
-    monkeypatch.setattr(search, "_FEWEST_STEPS", 1)
-    monkeypatch.setattr(search, "_SLICE_FLOPS", 4_000_000)
-    monkeypatch.setattr(search, "Crew", lambda *a, c=search.Crew: crews.append(a) or c(*a))
+    expected, started = instantiate(circuit, target, **options), []
+    monkeypatch.setattr(driver, "_SLICES", 1)
+    monkeypatch.setattr(driver, "_FEWEST_STEPS", 1)
+    monkeypatch.setattr(driver, "_SLICE_FLOPS", 4_000_000)
+    monkeypatch.setattr(
+        driver, "RefinerThreads", lambda *a, c=driver.RefinerThreads: started.append(a) or c(*a)
+    )
     result = instantiate(circuit, target, **options)
-    assert crews and np.array_equal(result.params, expected.params)
+    assert started and np.array_equal(result.params, expected.params)
     np.testing.assert_equal(result.history, expected.history)
 
 

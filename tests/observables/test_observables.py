@@ -69,7 +69,7 @@ def test_several_observables_on_any_radices(radices, device, rng):
     f = pickle.loads(pickle.dumps(Expectation(circuit, [*map(Observable, terms)], device)))
 
     def expected(at):
-        return np.array([mean(own, circuit, at) for own in terms])
+        return np.array([mean(term, circuit, at) for term in terms])
 
     (values, jacobian), (direction, slopes) = f.value_and_grad(x), along(expected, x, rng)
     assert_allclose([f.value(x), values], [expected(x)] * 2, atol=1e-11)

@@ -34,13 +34,13 @@ LAYOUTS = {
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="cgroups are Linux's")
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_limits_on_nested_groups_are_kept(layout, tmp_path, monkeypatch):
-    own, files = LAYOUTS[layout]
+    membership, files = LAYOUTS[layout]
     monkeypatch.setattr(host, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(host, "_CGROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert (host.available_memory() > 0, host.default_threads.__wrapped__()) == (True, 64)
-    for name, text in (files | {"own": own}).items():
+    for name, text in (files | {"own": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}".strip() + "\n")
     assert (host.available_memory(), host.default_threads.__wrapped__()) == (0, 3)

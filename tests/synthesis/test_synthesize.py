@@ -335,7 +335,7 @@ def test_planted_circuits_come_back(name, wires, count):
         assert kinds(found) == {local, entangler}
 
 
-def test_a_generic_target_starts_at_its_floor():
+def test_a_generic_target_starts_at_its_counting_bound():
     assert checked(haar(16, 0), **until(61)).entanglers == 61
 
 

@@ -1,1 +1,1 @@
-"""Objectives, solvers, restarts and fan-out."""
+"""Instantiation: fit a circuit's parameters to a target."""

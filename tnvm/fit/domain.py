@@ -21,11 +21,11 @@ _FARTHEST_WRAPPED = 1000  # further out, wrapping would cost digits
 
 
 class Limits(NamedTuple):
-    """What a solver keeps to, with a number for each parameter."""
+    """The bounds and L1 penalty that a solver keeps to, with a number for each parameter."""
 
     low: Array
     high: Array
-    forces: Array  # towards zero: only L-BFGS feels them
+    forces: Array  # L1 weights, which only L-BFGS uses
 
 
 Sides = tuple[float | None, float | None]  # the bounds of one parameter
@@ -74,7 +74,7 @@ def domain_of(circuit: Circuit, bounds: Any, penalty: Any, x0: Array | None) -> 
         sides, periods = sides / domain.units, periods_of(graph) / domain.units
         widths = sides[1] - sides[0]
     is_weighed = np.zeros(count, bool) if weights is None else weights > 0
-    # Walls make false minima. Around a whole period none are needed: the result is wrapped instead.
+    # Bounds add local minima. Those around a whole period are met by wrapping the result instead.
     is_open = (periods < math.inf) & (widths >= periods * (1 - 1e-15)) & ~is_weighed
     is_open &= np.abs(np.clip(0, *sides)) <= _FARTHEST_WRAPPED
     low, high = np.where(is_open, [[-math.inf], [math.inf]], sides)
@@ -88,7 +88,7 @@ def domain_of(circuit: Circuit, bounds: Any, penalty: Any, x0: Array | None) -> 
 
 
 def _confine_probabilities(sides: Array, circuit: Circuit) -> None:
-    """To where their channels are defined, for those that are affine in one parameter."""
+    """Narrow `sides` to where each channel is defined, for probabilities affine in a parameter."""
     for channel, _, params, *_ in channels_in(circuit):
         assert isinstance(channel, Channel)
         for value, ends in zip(params, ranges_of(channel), strict=True):

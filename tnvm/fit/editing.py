@@ -1,6 +1,6 @@
 """Edit a circuit, link it and descend, all from compiled code: the step of a structure search.
 
-A piece is a run of gates on given wires. A draft is a list of pieces, with all their parameters.
+A piece is a few gates on given wires. An ansatz is a list of pieces, with all their parameters.
 """
 
 import contextlib
@@ -14,9 +14,9 @@ from tnvm.compiler.graph import Placement, Structure
 from tnvm.fit.domain import Limits
 from tnvm.fit.multistart.refinement import NEAR
 from tnvm.fit.problem import COST, OVERLAPS, cost_at, port
-from tnvm.fit.solvers.choice import linking_workspaces, most_precise_params
+from tnvm.fit.solvers.choice import linking_pool, most_precise_params
 from tnvm.fit.solvers.descent import DESCENT, copy, descend_from
-from tnvm.fit.solvers.kinds import ByTangents, InTheFrame, Precise, Solver
+from tnvm.fit.solvers.kinds import GaussNewton, Solver, TangentLM, UnitaryLM
 from tnvm.fit.solvers.workspace import Workspace
 from tnvm.fit.targets import Target
 from tnvm.linking import fragments_of
@@ -47,7 +47,7 @@ _CONVERGED = 1e-27  # a descent goes on to this cost, however large an error is 
 _MARGIN = 0.999  # of that error, which leaves room for rounding
 
 DRAFT = StructType(
-    "Draft",
+    "Ansatz",
     length=INT,
     pieces=INTS,  # their places in the editor's list
     num_params=INT,
@@ -62,9 +62,9 @@ FITTER = StructType(
 EDITOR = StructType(
     "Editor",
     link=INT,  # the linker's code
-    refit=INT,  # and that below
+    refit=INT,  # that of `refit`
     main=FITTER,
-    finisher=FITTER,  # in double precision
+    precise=FITTER,  # Gauss-Newton in double precision
     max_length=INT,
     max_error=DOUBLE,  # the spectral norm of what a fit may leave
     gram=DOUBLES,
@@ -74,7 +74,7 @@ EDITOR = StructType(
 
 
 class Ansatz(NamedTuple):
-    """A draft, as plain values."""
+    """A circuit under search, in plain values. Compiled code has the struct `DRAFT`."""
 
     pieces: list[int]
     x: list[float]
@@ -83,7 +83,7 @@ class Ansatz(NamedTuple):
 
 
 class Editor:
-    """One thread's machines, for drafts of up to `max_length` pieces and `max_params` parameters.
+    """One thread's solvers, for an ansatz of up to `max_length` pieces and `max_params` angles.
 
     Get one from `lent_editor`.
     """
@@ -94,33 +94,33 @@ class Editor:
         self.max_length, self.max_params = max_length, max_params
         self.sizes = [sum(Placement(*gate).num_params for gate in piece) for piece in pieces]
         self._workspaces: list[Workspace] = []
-        solver = ByTangents if like.columns or like.freedom else InTheFrame
+        solver = TangentLM if like.columns or like.freedom else UnitaryLM
         self.state = EDITOR.new(
             link=link[COMPLEX].address,
             refit=refit[COMPLEX].address,
             main=self._fitter(like, pieces, solver, max_params),
-            finisher=self._fitter(
-                like, pieces, Precise, min(max_params, most_precise_params(like.shape))
+            precise=self._fitter(
+                like, pieces, GaussNewton, min(max_params, most_precise_params(like.shape))
             ),
             max_length=max_length,
             gram=np.empty(2 * like.shape[1] ** 2),
         )
-        self.descent, self._draft = self._workspaces[0].descent, self.new_draft()
+        self.descent, self._ansatz = self._workspaces[0].descent, self.new_draft()
         self.is_halted, self._refit = False, refit[COMPLEX].call
 
-    def aim(self, target: Target, max_error: float) -> None:
-        """Its graph has no gates, and only gives the radices."""
+    def set_target(self, target: Target, max_error: float) -> None:
+        """Fit to `target` from now on. Its graph only gives the radices."""
         self.state.max_error = _MARGIN * max_error
         for workspace in self._workspaces:
-            assert workspace.bench.linker is not None
+            assert workspace.instance.linker is not None
             workspace.load(target, _CONVERGED)
             workspace.descent.patience = workspace.pool.solver.patience
-            workspace.bench.linker.take_over()
+            workspace.instance.linker.take_over()
 
     def limit(self, limits: Limits) -> None:
-        """They hold until the next `aim`."""
+        """Bound the parameters, until the next `set_target`."""
         for workspace in self._workspaces:
-            workspace.bench.limit(limits)
+            workspace.instance.limit(limits)
 
     def halt(self) -> None:
         """End any descent at once, now and from now on."""
@@ -133,28 +133,28 @@ class Editor:
         return DRAFT.new(pieces=pieces, x=x, cost=math.inf)
 
     def fit(self, pieces: Sequence[int], x: Sequence[float]) -> Ansatz:
-        """Descend from `x`."""
-        write(self._draft, pieces, x)
-        self._refit(self.state.address, self._draft.address)
-        return read(self._draft)
+        """The ansatz after one descent from `x`."""
+        write(self._ansatz, pieces, x)
+        self._refit(self.state.address, self._ansatz.address)
+        return read(self._ansatz)
 
     def _fitter(
         self, target: Target, pieces: Sequence[Piece], solver: type[Solver], max_params: int
     ) -> Struct:
         assert isinstance(target.graph.source, Structure)
         radices = target.graph.source.radices
-        pool = linking_workspaces(solver, radices, target.columns, max_params, None)
+        pool = linking_pool(solver, radices, target.columns, max_params, None)
         workspace = Workspace(pool)  # it is never given back, since its linker is taken over
         self._workspaces.append(workspace)
-        linker, gates = workspace.bench.linker, self.max_length * max(map(len, pieces))
+        linker, gates = workspace.instance.linker, self.max_length * max(map(len, pieces))
         assert linker is not None
         fragments = [fragments_of(linker.head, piece) for piece in pieces]
-        linker.reserve_for([fragment for own in fragments for fragment in own], gates)
+        linker.reserve_for([fragment for group in fragments for fragment in group], gates)
         workspace.problem.machine.make_room()
-        addresses = [ints([fragment.address for fragment in own]) for own in fragments]
+        addresses = [ints([fragment.address for fragment in group]) for group in fragments]
         records = PIECE.array(
-            {"length": len(own), "fragments": address_of(own), "num_params": size}
-            for own, size in zip(addresses, self.sizes, strict=True)
+            {"length": len(table), "fragments": address_of(table), "num_params": size}
+            for table, size in zip(addresses, self.sizes, strict=True)
         )
         fitter = FITTER.new(
             linker=linker.state,
@@ -171,7 +171,7 @@ class Editor:
 def lent_editor(
     target: Target, max_error: float, pieces: Sequence[Piece], max_length: int, max_params: int
 ) -> Iterator[Editor]:
-    """It is kept for the next job like this one: making it takes as long as a small search."""
+    """An editor from a free list, since making one takes as long as a small search."""
     room = 1 << (max_length - 1).bit_length(), 1 << max(max_params - 1, 0).bit_length()
     pieces = tuple(pieces)
     key = target.graph.source, target.columns, target.freedom is None, pieces, room
@@ -183,7 +183,7 @@ def lent_editor(
 
     editors = _editors.fetch(key, new_list)
     editor = editors.take()
-    editor.aim(target, max_error)
+    editor.set_target(target, max_error)
     yield editor
     if not editor.is_halted:
         editors.give_back(editor)
@@ -192,124 +192,124 @@ def lent_editor(
 _editors = Cache[FreeList[Editor]]()
 
 
-def write(draft: Struct, pieces: Sequence[int], x: Sequence[float]) -> None:
-    draft.held["pieces"][: len(pieces)], draft.held["x"][: len(x)] = pieces, x
-    draft.length, draft.num_params = len(pieces), len(x)
+def write(ansatz: Struct, pieces: Sequence[int], x: Sequence[float]) -> None:
+    ansatz.held["pieces"][: len(pieces)], ansatz.held["x"][: len(x)] = pieces, x
+    ansatz.length, ansatz.num_params = len(pieces), len(x)
 
 
-def read(draft: Struct) -> Ansatz:
-    pieces, x = draft.held["pieces"][: draft.length], draft.held["x"][: draft.num_params]
-    return Ansatz(pieces.tolist(), x.tolist(), draft.cost, bool(draft.is_fit))
+def read(ansatz: Struct) -> Ansatz:
+    pieces, x = ansatz.held["pieces"][: ansatz.length], ansatz.held["x"][: ansatz.num_params]
+    return Ansatz(pieces.tolist(), x.tolist(), ansatz.cost, bool(ansatz.is_fit))
 
 
 @inlined
 def size_of(editor: Struct, piece: int) -> int:
-    """Its number of parameters."""
+    """The number of parameters of a piece."""
     return shift(editor.main.pieces, piece).num_params
 
 
 @compiled
-def first_parameter(editor: Struct, draft: Struct, position: int) -> int:
-    """Where in x those of the piece at `position` start."""
+def first_parameter(editor: Struct, ansatz: Struct, position: int) -> int:
+    """The index in x of the first parameter of the piece at `position`."""
     first = 0
     for k in range(position):
-        first += size_of(editor, draft.pieces[k])
+        first += size_of(editor, ansatz.pieces[k])
     return first
 
 
 @compiled
-def assign(draft: Struct, source: Struct) -> None:
-    draft.length, draft.num_params = source.length, source.num_params
-    draft.cost, draft.is_fit = source.cost, source.is_fit
-    copy(draft.x, source.x, source.num_params)
+def assign(ansatz: Struct, source: Struct) -> None:
+    ansatz.length, ansatz.num_params = source.length, source.num_params
+    ansatz.cost, ansatz.is_fit = source.cost, source.is_fit
+    copy(ansatz.x, source.x, source.num_params)
     for k in range(source.length):
-        draft.pieces[k] = source.pieces[k]
+        ansatz.pieces[k] = source.pieces[k]
 
 
 @compiled
-def insert(editor: Struct, draft: Struct, position: int, piece: int) -> bool:
+def insert(editor: Struct, ansatz: Struct, position: int, piece: int) -> bool:
     """Put in a piece, with its parameters at zero. False if there is no room."""
-    count, first = size_of(editor, piece), first_parameter(editor, draft, position)
-    if draft.length == editor.max_length or draft.num_params + count > editor.main.max_params:
+    count, first = size_of(editor, piece), first_parameter(editor, ansatz, position)
+    if ansatz.length == editor.max_length or ansatz.num_params + count > editor.main.max_params:
         return False
-    for k in range(draft.length, position, -1):
-        draft.pieces[k] = draft.pieces[k - 1]
-    draft.pieces[position] = piece
-    draft.length += 1
-    draft.num_params += count
-    for k in range(draft.num_params - 1, first - 1, -1):
-        draft.x[k] = draft.x[k - count] if k >= first + count else 0.0
+    for k in range(ansatz.length, position, -1):
+        ansatz.pieces[k] = ansatz.pieces[k - 1]
+    ansatz.pieces[position] = piece
+    ansatz.length += 1
+    ansatz.num_params += count
+    for k in range(ansatz.num_params - 1, first - 1, -1):
+        ansatz.x[k] = ansatz.x[k - count] if k >= first + count else 0.0
     return True
 
 
 @compiled
-def remove(editor: Struct, draft: Struct, position: int) -> None:
-    count = size_of(editor, draft.pieces[position])
-    draft.length -= 1
-    draft.num_params -= count
-    for k in range(position, draft.length):
-        draft.pieces[k] = draft.pieces[k + 1]
-    for k in range(first_parameter(editor, draft, position), draft.num_params):
-        draft.x[k] = draft.x[k + count]
+def remove(editor: Struct, ansatz: Struct, position: int) -> None:
+    count = size_of(editor, ansatz.pieces[position])
+    ansatz.length -= 1
+    ansatz.num_params -= count
+    for k in range(position, ansatz.length):
+        ansatz.pieces[k] = ansatz.pieces[k + 1]
+    for k in range(first_parameter(editor, ansatz, position), ansatz.num_params):
+        ansatz.x[k] = ansatz.x[k + count]
 
 
 @entry(VOID, EDITOR, DRAFT, for_python=True)
-def refit(editor: Struct, draft: Struct) -> None:
-    """Descend from the draft's x, and set its cost and whether it fits."""
-    _descend(editor, editor.main, draft)
-    is_near = not draft.is_fit and draft.cost <= NEAR
-    if is_near and draft.num_params <= editor.finisher.max_params:
-        _descend(editor, editor.finisher, draft)
+def refit(editor: Struct, ansatz: Struct) -> None:
+    """Descend from the ansatz's x, and set its cost and whether it fits."""
+    _descend(editor, editor.main, ansatz)
+    is_near = not ansatz.is_fit and ansatz.cost <= NEAR
+    if is_near and ansatz.num_params <= editor.precise.max_params:
+        _descend(editor, editor.precise, ansatz)
 
 
 @entry(VOID, EDITOR, DRAFT)
-def aim_at(editor: Struct, draft: Struct) -> None:
-    """Make the draft's own unitary the target."""
-    problem, main = _evaluated(editor, draft), editor.main
-    value, target = port(problem, problem.value, draft.x), port(problem, problem.target, draft.x)
-    (real, imag), side = port(main.descent.problem, main.inputs, draft.x), int(problem.norm)
+def aim_at(editor: Struct, ansatz: Struct) -> None:
+    """Make the unitary of the ansatz the target."""
+    problem, main = _evaluated(editor, ansatz), editor.main
+    value, target = port(problem, problem.value, ansatz.x), port(problem, problem.target, ansatz.x)
+    (real, imag), side = port(main.descent.problem, main.inputs, ansatz.x), int(problem.norm)
     for k in range(problem.size):
-        mirrored = k % side * side + k // side  # that fitter takes the adjoint
+        mirrored = k % side * side + k // side  # the main fitter takes the adjoint
         target[0][k], target[1][k] = value[0][k], value[1][k]
         real[mirrored], imag[mirrored] = value[0][k], -value[1][k]
 
 
 @entry(VOID, EDITOR, DRAFT)
-def compare(editor: Struct, draft: Struct) -> None:
-    """For a fit of a unitary: set the phase that it lacks, and a bound on its error with that."""
-    problem = _evaluated(editor, draft)
-    measures = cast(problem.measures, draft.x)
+def compare(editor: Struct, ansatz: Struct) -> None:
+    """For a fit of a unitary, set `editor.phase` to the phase it lacks, and `editor.error`."""
+    problem = _evaluated(editor, ansatz)
+    measures = cast(problem.measures, ansatz.x)
     frobenius = math.sqrt(2 * problem.norm * measures[COST])
     editor.phase = -math.atan2(measures[OVERLAPS + 1], measures[OVERLAPS])
     editor.error = frobenius if frobenius < editor.max_error else editor.max_error
 
 
 @inlined
-def _evaluated(editor: Struct, draft: Struct) -> Struct:
-    problem = editor.finisher.descent.problem
-    if _has_linked(editor, editor.finisher, draft):
-        cost_at(problem, draft.x)
+def _evaluated(editor: Struct, ansatz: Struct) -> Struct:
+    problem = editor.precise.descent.problem
+    if _has_linked(editor, editor.precise, ansatz):
+        cost_at(problem, ansatz.x)
     return problem
 
 
 @compiled
-def _descend(editor: Struct, fitter: Struct, draft: Struct) -> None:
-    descent, draft.cost, draft.is_fit = fitter.descent, math.inf, False
-    if _has_linked(editor, fitter, draft):
-        descend_from(descent, draft.x)
+def _descend(editor: Struct, fitter: Struct, ansatz: Struct) -> None:
+    descent, ansatz.cost, ansatz.is_fit = fitter.descent, math.inf, False
+    if _has_linked(editor, fitter, ansatz):
+        descend_from(descent, ansatz.x)
         if descent.cost >= 0:
-            draft.cost, draft.is_fit = descent.cost, _is_within(editor, descent)
+            ansatz.cost, ansatz.is_fit = descent.cost, _is_within(editor, descent)
 
 
 @inlined
-def _has_linked(editor: Struct, fitter: Struct, draft: Struct) -> bool:
+def _has_linked(editor: Struct, fitter: Struct, ansatz: Struct) -> bool:
     linker, machine, gates = fitter.linker, fitter.descent.problem.machine, 0
-    for position in range(draft.length):
-        piece = shift(fitter.pieces, draft.pieces[position])
+    for position in range(ansatz.length):
+        piece = shift(fitter.pieces, ansatz.pieces[position])
         for k in range(piece.length):
             linker.fragments[gates + k] = piece.fragments[k]
         gates += piece.length
-    linker.num_gates, linker.code.num_params = gates, draft.num_params
+    linker.num_gates, linker.code.num_params = gates, ansatz.num_params
     if ask(editor.link, linker) != LINKED:
         return False
     run(machine, machine.code.constant)

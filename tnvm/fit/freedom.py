@@ -68,7 +68,7 @@ class Freedom(NamedTuple):
 
     @property
     def has_table(self) -> bool:
-        """With more orders than rows, each pair of rows is met many times."""
+        """Whether to tabulate the overlaps of rows: with more orders than rows, each recurs."""
         return len(self.orders) > self.orders.shape[1]
 
     def flops(self, size: int) -> int:
@@ -89,7 +89,7 @@ class Freedom(NamedTuple):
         )
 
     def addresses(self) -> tuple[int, int]:
-        """Of the code for a problem's `align` and `flatten`."""
+        """The addresses of the code for a problem's `align` and `flatten`."""
         if self.is_diagonal:
             return _align_phases[COMPLEX].address, _flatten[COMPLEX].address
         return _align_wires[COMPLEX].address, 0
@@ -99,7 +99,7 @@ class Freedom(NamedTuple):
 
 
 def freedom_of(up_to: str, radices: tuple[int, ...], shape: tuple[int, ...]) -> Freedom:
-    """For a value of this shape, whose rows are over wires of these radices."""
+    """What `up_to` allows, for a value of this shape whose rows are over wires of these radices."""
     if math.prod(shape[:-2]) > 1:
         raise InvalidValueError(
             f"up_to={up_to!r} needs a circuit with one branch, and this one has {shape[0]}; "
@@ -115,7 +115,7 @@ def freedom_of(up_to: str, radices: tuple[int, ...], shape: tuple[int, ...]) -> 
             f"{_MAX_TABLE:,} orders times rows; radices {show(radices)} have more, so fit the "
             "orders that you need one by one"
         )
-    groups = [[w for w, own in enumerate(radices) if own == radix] for radix in set(radices)]
+    groups = [[w for w, other in enumerate(radices) if other == radix] for radix in set(radices)]
     places, rows = np.argsort([*itertools.chain(*groups)]), np.arange(shape[-2]).reshape(radices)
     orders = (
         np.array([*itertools.chain(*wires)], int)[places]
@@ -126,33 +126,33 @@ def freedom_of(up_to: str, radices: tuple[int, ...], shape: tuple[int, ...]) -> 
 
 @entry(VOID, PROBLEM, DOUBLES)
 def _align_phases(problem: Struct, x: Pointer) -> None:
-    own, value = cast(problem.alignment, ALIGNMENT), port(problem, problem.value, x)
-    for row in range(own.rows):
-        real, imag = _overlap(own, value, row, row)
+    alignment, value = cast(problem.alignment, ALIGNMENT), port(problem, problem.value, x)
+    for row in range(alignment.rows):
+        real, imag = _overlap(alignment, value, row, row)
         size = sqrt(real * real + imag * imag)
-        own.phases[2 * row] = real / size if size > 1e-100 else 1.0
-        own.phases[2 * row + 1] = imag / size if size > 1e-100 else 0.0
-    _write_target(own, port(problem, problem.target, x))
+        alignment.phases[2 * row] = real / size if size > 1e-100 else 1.0
+        alignment.phases[2 * row + 1] = imag / size if size > 1e-100 else 0.0
+    _write_target(alignment, port(problem, problem.target, x))
 
 
 @entry(VOID, PROBLEM, DOUBLES)
 def _align_wires(problem: Struct, x: Pointer) -> None:
-    own, value = cast(problem.alignment, ALIGNMENT), port(problem, problem.value, x)
-    rows, table, largest = own.rows, own.table, -1.0
-    for k in range(rows * rows if own.has_table else 0):
-        table[2 * k], table[2 * k + 1] = _overlap(own, value, k // rows, k % rows)
-    for order in range(own.num_orders):
+    alignment, value = cast(problem.alignment, ALIGNMENT), port(problem, problem.value, x)
+    rows, table, largest = alignment.rows, alignment.table, -1.0
+    for k in range(rows * rows if alignment.has_table else 0):
+        table[2 * k], table[2 * k + 1] = _overlap(alignment, value, k // rows, k % rows)
+    for order in range(alignment.num_orders):
         real = imag = 0.0
         for row in range(rows):
-            source = own.orders[order * rows + row]
-            if own.has_table:
+            source = alignment.orders[order * rows + row]
+            if alignment.has_table:
                 a, b = table[2 * (row * rows + source)], table[2 * (row * rows + source) + 1]
             else:
-                a, b = _overlap(own, value, row, source)
+                a, b = _overlap(alignment, value, row, source)
             real, imag = real + a, imag + b
         if real * real + imag * imag > largest:
-            own.chosen, largest = order, real * real + imag * imag
-    _write_target(own, port(problem, problem.target, x))
+            alignment.chosen, largest = order, real * real + imag * imag
+    _write_target(alignment, port(problem, problem.target, x))
 
 
 @entry(VOID, PROBLEM, INT, DOUBLES)
@@ -169,17 +169,22 @@ def _flatten(problem: Struct, offset: int, x: Pointer) -> None:
 
 
 @inlined
-def _overlap(own: Struct, value: Planes, row: int, source: int) -> tuple[float, float]:
-    given = shift((own.real, own.imag), source * own.columns)
-    return inner_product(shift(value, row * own.columns), given, own.columns)
+def _overlap(alignment: Struct, value: Planes, row: int, source: int) -> tuple[float, float]:
+    given = shift((alignment.real, alignment.imag), source * alignment.columns)
+    return inner_product(shift(value, row * alignment.columns), given, alignment.columns)
 
 
 @inlined
-def _write_target(own: Struct, target: Planes) -> None:
-    for row in range(own.rows):
+def _write_target(alignment: Struct, target: Planes) -> None:
+    for row in range(alignment.rows):
         real, imag = shift(
-            (own.real, own.imag), own.orders[own.chosen * own.rows + row] * own.columns
+            (alignment.real, alignment.imag),
+            alignment.orders[alignment.chosen * alignment.rows + row] * alignment.columns,
         )
-        out, a, b = shift(target, row * own.columns), own.phases[2 * row], own.phases[2 * row + 1]
-        for j in range(own.columns):
+        out, a, b = (
+            shift(target, row * alignment.columns),
+            alignment.phases[2 * row],
+            alignment.phases[2 * row + 1],
+        )
+        for j in range(alignment.columns):
             out[0][j], out[1][j] = a * real[j] - b * imag[j], a * imag[j] + b * real[j]

@@ -10,7 +10,7 @@ from tnvm.circuit.contents import derived, graph_of, is_template, output_radices
 from tnvm.fit.domain import Domain, Sides, domain_of
 from tnvm.fit.freedom import freedom_of
 from tnvm.fit.mixed import mixed_if_cheaper
-from tnvm.fit.multistart.driver import Search
+from tnvm.fit.multistart.driver import Multistart
 from tnvm.fit.options import Options, as_options
 from tnvm.fit.result import Result
 from tnvm.fit.scales import has_only_angles
@@ -82,14 +82,14 @@ def instantiate(
     is_plain = bounds is penalty is None and (is_template(circuit) or has_only_angles(graph))
     domain = None if is_plain else domain_of(circuit, bounds, penalty, x0)
     if max(graph.shape) <= _SMALL:
-        return _search(circuit, target, domain, options, begun).run(key, x0, callback)
+        return _multistart(circuit, target, domain, options, begun).run(key, x0, callback)
     with one_blas_thread():
-        return _search(circuit, target, domain, options, begun).run(key, x0, callback)
+        return _multistart(circuit, target, domain, options, begun).run(key, x0, callback)
 
 
-def _search(
+def _multistart(
     circuit: Circuit, given: Any, domain: Domain | None, options: Options, begun: float
-) -> Search:
+) -> Multistart:
     if domain:
         target = as_target(domain.circuit, given)._replace(domain=domain)
     else:
@@ -102,6 +102,6 @@ def _search(
         target = mixed_if_cheaper(domain.circuit if domain else circuit, target, options.tol)
         method = "lbfgs" if target.unmixed else method
     goal = Goal(target, method, options.tol, options.memory_limit)
-    return Search(
+    return Multistart(
         goal, derived(circuit, "snapshot", circuit.copy), options, begun + options.timeout
     )

@@ -18,7 +18,7 @@ from tnvm.vm.vm import Level
 _LARGEST_RANK = 1e9  # about the flops of a Jacobian's singular values
 _LARGEST_KEPT = 1 << 14  # entries of a target whose rank is worked out
 _SAME = 1.1  # the ratio of costs that count as one, since descents are given up early
-_FLOOR = 1e-26
+_LEAST_COST = 1e-26
 _FEW_STARTS = 4
 
 
@@ -49,19 +49,19 @@ class Miss(NamedTuple):
     def sentences(
         self, circuit: Circuit, cost: float, history: Sequence[Array], was_cut: bool
     ) -> Iterator[str]:
-        if cost <= _FLOOR:
+        if cost <= _LEAST_COST:
             yield "The cost is as low as double precision allows; raise tol."
         elif cost <= self.rounding:
             yield "The target was rounded, and by enough to explain this cost; raise tol."
         elif not circuit.num_params:
             yield "The circuit has no free parameters."
         else:
-            yield from self._of_the_count(circuit)
+            yield from self._about_parameters(circuit)
             if count := self.num_at_bounds:
                 yield f"{count} of the parameters ended at a bound; wider bounds may help."
-            yield _of_the_starts(cost, history, was_cut)
+            yield _about_starts(cost, history, was_cut)
 
-    def _of_the_count(self, circuit: Circuit) -> Iterator[str]:
+    def _about_parameters(self, circuit: Circuit) -> Iterator[str]:
         if channels_in(circuit):
             return
         dim, inputs = math.prod(circuit.radices), self.inputs
@@ -76,7 +76,7 @@ class Miss(NamedTuple):
             )
 
     def _rank(self, circuit: Circuit) -> int | None:
-        """That of the Jacobian, less the global phase, at a few points; None if that is dear."""
+        """The Jacobian's rank without the global phase, at a few points; None if too costly."""
         count, size = circuit.num_params, math.prod(circuit.radices) * self.columns
         if size > _LARGEST_KEPT or size * count * max(count, len(circuit)) > _LARGEST_RANK:
             return None
@@ -93,7 +93,7 @@ class Miss(NamedTuple):
         return max(ranks, default=None)
 
 
-def _of_the_starts(cost: float, history: Sequence[Array], was_cut: bool) -> str:
+def _about_starts(cost: float, history: Sequence[Array], was_cut: bool) -> str:
     ends = np.nan_to_num([costs[-1] if len(costs) else 1.0 for costs in history], nan=1.0)
     total, alike, best = len(ends), int(np.sum(ends <= _SAME * cost)), history[int(ends.argmin())]
     if total >= _FEW_STARTS and 2 * alike > total:

@@ -29,7 +29,10 @@ _AFFORDABLE, _FINEST = 1 << 24, 1e-14  # entries; the least cost that a density 
 
 
 def mixed_if_cheaper(circuit: Circuit, target: Target, tol: float = 1.0) -> Target:
-    """It is also the one with a gradient where a free probability is 0."""
+    """The target in density-matrix form if that is cheaper, and else unchanged.
+
+    Free probabilities prefer that form, since only it has a gradient where one is 0.
+    """
     if len(target.graph.shape) < 3 or target.freedom:
         return target
     entries, doubled = math.prod(target.shape), (math.prod(circuit.radices) * target.shape[-1]) ** 2
@@ -55,7 +58,7 @@ def mixed_if_cheaper(circuit: Circuit, target: Target, tol: float = 1.0) -> Targ
 
 
 def likeliest_overlap(circuit: Circuit, target: Target, x: Array) -> complex:
-    """Of the target's first column, on the branch that takes the likeliest outcome each time."""
+    """The overlap with the target's first column, on the branch of the likeliest outcomes."""
     wires = input_wires(circuit, len(circuit.radices)) if target.graph.shape[-1] > 1 else []
     first = np.eye(target.graph.shape[-1], 1) if target.inputs is None else target.inputs[:, 0]
     start = np.zeros(math.prod(circuit.radices), complex)

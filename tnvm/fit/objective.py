@@ -52,11 +52,8 @@ class Objective:
         return self._of_costs
 
     def __setstate__(self, target: Target) -> None:
-        self._of_costs, self._target, self._count = (
-            target,
-            target.unmixed or target,
-            target.graph.num_params,
-        )
+        self._of_costs, self._target = target, target.unmixed or target
+        self._count = target.graph.num_params
         self._one_by_one = _evaluators(target, has_lanes=False)
         self._vms: dict[Level, VM] = {}
 
@@ -92,7 +89,7 @@ class Objective:
         return as_parameters(x, self._count, batch=True)
 
     @functools.cached_property
-    def _by_branches(self) -> "FreeList[_Evaluator]":
+    def _by_branches(self) -> "FreeList[_CostEvaluator]":
         return (
             _evaluators(self._target, has_lanes=False)
             if self._of_costs.unmixed
@@ -100,7 +97,7 @@ class Objective:
         )
 
     @functools.cached_property
-    def _for_batches(self) -> "FreeList[_Evaluator]":
+    def _for_batches(self) -> "FreeList[_CostEvaluator]":
         return (
             _evaluators(self._target, has_lanes=True)
             if suits_lanes(self._target.graph)
@@ -169,7 +166,7 @@ class Objective:
         return 2 * math.prod(self._target.graph.shape[:-2]) * self._target.outputs.size
 
 
-def _evaluators(target: Target, has_lanes: bool) -> "FreeList[_Evaluator]":
+def _evaluators(target: Target, has_lanes: bool) -> "FreeList[_CostEvaluator]":
     graph, columns = target.graph, target.columns
     if is_linked(graph):
         assert isinstance(graph.source, Structure)
@@ -179,10 +176,10 @@ def _evaluators(target: Target, has_lanes: bool) -> "FreeList[_Evaluator]":
     else:
         key = "objective", columns
         code = graph.compiled(key, lambda: Executable(gradient_program(graph, columns)))
-    return FreeList(lambda: _Evaluator(code, target))
+    return FreeList(lambda: _CostEvaluator(code, target))
 
 
-class _Evaluator:
+class _CostEvaluator:
     """One thread's problem, for points that are already checked."""
 
     def __init__(self, code: Loaded, target: Target) -> None:

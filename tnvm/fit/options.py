@@ -29,7 +29,7 @@ class Options(NamedTuple):
 
 
 def as_options(*given: Any, **named: Any) -> Options:
-    """Small fits come by the thousand, with the same options, so those are checked just once."""
+    """Check the options. The result is cached, since small fits come by the thousand."""
     try:
         return _checked(*given, **named)
     except TypeError:  # it may only be that one of them has no hash

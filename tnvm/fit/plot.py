@@ -9,11 +9,11 @@ from tnvm.errors import InvalidTypeError
 from tnvm.support.checks import Array, show
 from tnvm.support.extras import require
 
-_FLOOR = 1e-32  # a cost of exactly 0 has no place on a logarithmic axis
+_LEAST_COST = 1e-32  # a cost of exactly 0 has no place on a logarithmic axis
 
 
 def as_axes(ax: Any) -> Any:
-    """Those given, or new ones."""
+    """The given Matplotlib axes, or new ones for None."""
     if ax is None:
         return require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
     if not isinstance(ax, require("matplotlib.axes", "plot").Axes):
@@ -24,7 +24,9 @@ def as_axes(ax: Any) -> Any:
 def plot_history(history: Sequence[Array], ax: Any = None) -> Any:
     """Draw the cost at each iteration of each start, the best on top. Returns the Axes."""
     ax = as_axes(ax)
-    curves = {start: np.maximum(costs, _FLOOR) for start, costs in enumerate(history) if len(costs)}
+    curves = {
+        start: np.maximum(costs, _LEAST_COST) for start, costs in enumerate(history) if len(costs)
+    }
     ax.set(yscale="log", xlabel="iteration", ylabel="cost")
     ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     ax.grid(alpha=0.25)

@@ -35,7 +35,7 @@ from tnvm.vm.words import MACHINE
 # imaginary parts of each branch's overlap.
 COST, MAGNITUDE, OVERLAPS = range(3)
 ORTHOGONAL = 1e-15  # below this |o|, any unit vector is nearest
-_FLOOR = 2e-16  # of a cost that is a difference from 1
+_LEAST_COST = 2e-16  # of a cost that is a difference from 1
 
 PROBLEM = StructType(
     "Problem",
@@ -127,7 +127,7 @@ def measure(problem: Struct, x: Pointer) -> None:
 
 @entry(VOID, PROBLEM, REALS, for_python=True)
 def measure_mixed(problem: Struct, x: Pointer) -> None:
-    """The same where both are doubled, so that their overlap is |o|^2."""
+    """As `measure`, for density matrices: the overlap of value and target is then |o|^2."""
     machine, size, measures = problem.machine, problem.size, cast(problem.measures, x)
     machine.x = cast(x, INT)
     run(machine, machine.code.value)
@@ -137,7 +137,7 @@ def measure_mixed(problem: Struct, x: Pointer) -> None:
     for j in range(0, size, width(x)):
         store(residual, j, scale(load(target, j, size - j), -0.5 / root), size - j, False)
     measures[COST], measures[MAGNITUDE] = (
-        if_negative(1 - root - _FLOOR, _FLOOR, 1 - root),
+        if_negative(1 - root - _LEAST_COST, _LEAST_COST, 1 - root),
         root * problem.norm,
     )
 
@@ -174,6 +174,6 @@ def confined(problem: Struct, parameter: int, value: float) -> float:
 
 @inlined
 def is_held(problem: Struct, parameter: int, value: float, push: float) -> bool:
-    """Whether a bound keeps a parameter from going the way of `push`."""
+    """Whether a bound keeps a parameter from moving in the direction of `push`."""
     is_low, is_high = value <= problem.low[parameter], value >= problem.high[parameter]
     return (is_low and push <= 0) or (is_high and push >= 0)

@@ -29,7 +29,7 @@ class Result:
         phase: `target ~ exp(i * phase) * correction @ circuit.unitary()`; with branches, for the
             largest; or among very many, for the one with the likeliest outcome at each channel.
         starts: the local descents that were made, restarts included.
-        method: the solver that found the fit, or for a miss the one that led.
+        method: the solver that found the fit, or for a miss the main one.
         error: why the problem was refused, where `status` is INVALID.
     """
 
@@ -83,10 +83,10 @@ class Result:
     @cached_property
     def correction(self) -> Array:
         """The matrix C in `target ~ exp(i * phase) * C @ circuit.unitary()`, as `up_to` allows."""
-        own = self._correction
-        side = own if isinstance(own, int) else len(own.sources)
+        stored = self._correction
+        side = stored if isinstance(stored, int) else len(stored.sources)
         require_memory(16 * side * side, "the correction, as a matrix,")
-        return np.eye(side, dtype=complex) if isinstance(own, int) else own.matrix()
+        return np.eye(side, dtype=complex) if isinstance(stored, int) else stored.matrix()
 
     def plot(self, ax: "Axes | None" = None) -> Any:
         """Draw the convergence of each start with matplotlib (extra `plot`); returns the axes."""

@@ -28,7 +28,7 @@ _STRIDES = [sign * k for k in range(3, 100, 3) for sign in (1, -1)]  # of an exp
 
 class Scales(NamedTuple):
     units: Array  # powers of two, so that scaling by them is exact
-    spans: Array  # how far from zero starts should reach, in those units
+    spans: Array  # how far from zero starts may lie, in those units
     was_probed: bool  # if not, hints made no difference
 
 
@@ -58,10 +58,10 @@ _takes_angles = Cache(_has_angles)
 def scales_of(graph: Graph, hints: Sequence[Hint]) -> Scales:
     bands, others = [Band()] * graph.num_params, []
     for leaf in _leaves(graph):
-        if (own := bands_of(leaf.tensor)) is None:
+        if (leaf_bands := bands_of(leaf.tensor)) is None:
             others += [leaf] if parameters_of(leaf.arguments) else []
             continue
-        for (slowest, fastest), argument in zip(own, leaf.arguments, strict=True):
+        for (slowest, fastest), argument in zip(leaf_bands, leaf.arguments, strict=True):
             for index, slope in as_affine(argument).terms:
                 bands[index] = bands[index].joined(slowest * abs(slope), fastest * abs(slope))
     units = np.array([_unit_of(band) if band.fastest else math.inf for band in bands])
@@ -103,7 +103,7 @@ def _leaves(graph: Graph) -> Iterator[Leaf | Factor]:
 
 
 def _unit_of(band: Band) -> float:
-    """It brings the fastest wave to between 1/2 and 1, unless that is like an angle's already."""
+    """The power of two that brings the highest frequency to between 1/2 and 1; 1 for an angle."""
     if Band(band.fastest, band.fastest).is_of_an_angle:
         return 1.0
     return 2.0 ** min(max(-math.ceil(math.log2(band.fastest)), -_MAX_EXPONENT), _MAX_EXPONENT)
@@ -135,7 +135,7 @@ def _probed_units(
 def _probed(
     tensor: Symbolic, arguments: tuple[Affine, ...], hints: tuple[Hint, ...], order: tuple[int, ...]
 ) -> list[float]:
-    """Each unit in turn, with the others at their latest sizes. One with no effect has none."""
+    """Each unit, with the other parameters at their latest sizes; infinity for no effect."""
     sizes, centres = np.array([[hint.size, hint.centres[0]] for hint in hints]).T
     found = [math.inf] * len(hints)
 

@@ -142,12 +142,12 @@ def _matrix_of_gate(target: Gate, circuit: Circuit) -> Array:
         raise InvalidTypeError(
             f"the target gate {target.name} has {target.num_params} free parameters; bind them"
         )
-    own, other = circuit.radices, target.radices
-    is_as_large = math.prod(own) == math.prod(other) and not channels_in(circuit)
-    if is_as_large and not _is_regrouping(own, other):
+    expected, given = circuit.radices, target.radices
+    is_as_large = math.prod(expected) == math.prod(given) and not channels_in(circuit)
+    if is_as_large and not _is_regrouping(expected, given):
         raise InvalidValueError(
-            f"the target gate has radices {show(other)}, and the circuit {show(own)}; put the "
-            "wires in the same order, or pass the gate's matrix() to fit it as it is"
+            f"the target gate has radices {show(given)}, and the circuit {show(expected)}; put "
+            "the wires in the same order, or pass the gate's matrix() to fit it as it is"
         )
     return target.matrix()
 

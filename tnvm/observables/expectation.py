@@ -16,9 +16,9 @@ from tnvm.circuit.gates.channel import is_branching
 from tnvm.compiler.observables import Term
 from tnvm.devices.registry import Device
 from tnvm.errors import InvalidValueError
+from tnvm.observables.evaluators import Settings, evaluators_for, from_zero, hessian_of
 from tnvm.observables.light_cones import light_cones
 from tnvm.observables.observable import ObservableLike, as_terms, is_several
-from tnvm.observables.sources import Settings, from_zero, hessian_of, sources_for
 from tnvm.support.checks import (
     FLOAT64,
     Array,
@@ -64,7 +64,7 @@ class Expectation:
         circuit = require_circuit(circuit, "Expectation").copy()
         each = as_items(observable) if is_several(observable) else [observable]
         shape, remaining = (len(each),) * is_several(observable), remaining_wires(circuit)
-        terms = [as_terms(own, circuit.radices, remaining) for own in each]
+        terms = [as_terms(item, circuit.radices, remaining) for item in each]
         self.__setstate__((circuit, terms, shape, device, as_precision(dtype), as_threads(threads)))
 
     def __getstate__(self) -> _Saved:
@@ -77,7 +77,7 @@ class Expectation:
             circuit.dits, indices_of(circuit), self._count, device, dtype, threads
         )
         self._cones = light_cones(circuit.radices, circuit[:], terms)
-        self._sources = sources_for(self._cones, self._settings)
+        self._evaluators = evaluators_for(self._cones, self._settings)
 
     @property
     def num_params(self) -> int:
@@ -143,8 +143,8 @@ class Expectation:
             gradients.reshape(points, rounds, count),
         )
         with np.errstate(over="ignore", invalid="ignore"):
-            for source in self._sources:
-                source.add(*arrays)
+            for evaluator in self._evaluators:
+                evaluator.add(*arrays)
         if not np.isfinite(both).all():
             refuse_undefined()
         shape = batch + self._shape

@@ -49,7 +49,7 @@ def _pauli_rotation(paulis: str) -> Gate:
             if wire != pivot
         ]
         steps = [*ladder, (library_gate(f"R{paulis[pivot]}"), [pivot]), *ladder[::-1]]
-    factors = tuple([own for gate, wires in steps for own in part_in(gate).placed(wires, [0])])
+    factors = tuple([factor for gate, on in steps for factor in part_in(gate).placed(on, [0])])
     return gate_of(f"R{paulis}" if len(paulis) <= 16 else "pauli_rotation", radices, 1, factors)
 
 
@@ -71,14 +71,14 @@ def evolution(hermitian: ArrayLike, radices: Integers | None = None) -> Gate:
         energies[np.abs(energies) < _ROUNDING * np.abs(energies).max()] = 0
         before, after = ([*trimmed(constant_factor(m, wires))] for m in (basis.conj().T, basis))
     turning = np.flatnonzero(energies)
-    runs = [turning[start : start + _LEVELS] for start in range(0, len(turning), _LEVELS)]
+    groups = [turning[start : start + _LEVELS] for start in range(0, len(turning), _LEVELS)]
     waves = [
         Factor(
-            diagonal_of_waves((-energies[run]).tolist()),
+            diagonal_of_waves((-energies[levels]).tolist()),
             (0,),
             wires,
-            tuple(run.tolist()) if len(run) < len(matrix) else None,
+            tuple(levels.tolist()) if len(levels) < len(matrix) else None,
         )
-        for run in runs
+        for levels in groups
     ]
     return gate_of("evolution", radices, 1, (*before, *waves, *after))

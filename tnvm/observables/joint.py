@@ -45,6 +45,8 @@ MEANS = StructType(
 
 
 class Joint:
+    """Evaluates all the small light cones together."""
+
     def __init__(
         self,
         readings: Sequence[Reading],
@@ -67,9 +69,9 @@ class Joint:
         work = runner.work * (weights.shape[1] or 1)
         step = max(WORK_IN_A_CALL // work, 1) * runner.lanes * self._threads
         for start in range(0, len(x), step):
-            own = [array[start : start + step] for array in (x, weights, means, gradients)]
-            threads = min(self._threads, len(own[0]) * work // (runner.lanes * WORK_FOR_A_THREAD))
-            parallel_for(functools.partial(runner.run, own), len(own[0]), threads)
+            chunk = [array[start : start + step] for array in (x, weights, means, gradients)]
+            threads = min(self._threads, len(chunk[0]) * work // (runner.lanes * WORK_FOR_A_THREAD))
+            parallel_for(functools.partial(runner.run, chunk), len(chunk[0]), threads)
 
     def _runner(self, has_reverse: bool, wants_lanes: bool) -> "_Runner":
         program = self._program(has_reverse)
@@ -88,12 +90,12 @@ class _Runner:
             sizes = {"lanes": self.lanes, "count": count}
             return MEANS.new(machine=Machine(code).state, points=points, **sizes, **code.places)
 
-        self._jobs = FreeList(make)
+        self._states = FreeList(make)
 
     def run(self, arrays: Sequence[Array], start: int, stop: int) -> None:
-        job = self._jobs.take()
-        self._evaluate(job.address, arrays[0], *arrays, arrays[1].shape[1], start, stop)
-        self._jobs.give_back(job)
+        state = self._states.take()
+        self._evaluate(state.address, arrays[0], *arrays, arrays[1].shape[1], start, stop)
+        self._states.give_back(state)
 
 
 @entry(
@@ -102,7 +104,7 @@ class _Runner:
     for_python=True,
 )
 def _evaluate(
-    job: Struct,
+    state: Struct,
     like: Pointer,
     x: Pointer,
     weights: Pointer,
@@ -116,18 +118,14 @@ def _evaluate(
 
     `like` is never read. It gives the type of the ports.
     """
-    machine, lanes, count, num_params = (
-        job.machine,
-        job.lanes,
-        job.count,
-        job.machine.code.num_params,
-    )
-    found, given = planes_at(machine, job.means, like)[0], planes_at(machine, job.weights, like)[0]
-    slopes = planes_at(machine, job.gradient, like)[0]
-    machine.x = cast(job.points, INT)
+    machine, lanes, count = state.machine, state.lanes, state.count
+    num_params, found = machine.code.num_params, planes_at(machine, state.means, like)[0]
+    given = planes_at(machine, state.weights, like)[0]
+    slopes = planes_at(machine, state.gradient, like)[0]
+    machine.x = cast(state.points, INT)
     for item in range(start, stop, lanes):
         used = least(lanes, stop - item)
-        to_lanes(job.points, shift(x, item * num_params), num_params, lanes, used)
+        to_lanes(state.points, shift(x, item * num_params), num_params, lanes, used)
         run(machine, machine.code.value)
         for lane in range(used):
             for k in range(count):

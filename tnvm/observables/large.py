@@ -1,7 +1,6 @@
 """The means in one large cone: from its state, its density matrix or its branches."""
 
 import abc
-import functools
 from typing import Any
 
 import numpy as np
@@ -32,6 +31,8 @@ class _PointByPoint(abc.ABC):
 
 
 class Pure(_PointByPoint):
+    """Evaluates a cone on a state vector, with gradients by the adjoint method."""
+
     def __init__(
         self, graph: Graph, observables: dict[int, Hermitian], states: FreeList[State]
     ) -> None:
@@ -42,15 +43,15 @@ class Pure(_PointByPoint):
         rows = np.flatnonzero(weights[:, numbers].any(axis=1)) if len(weights) else ()
         if not len(rows):
             self._prepare(state, x)
-            means[numbers] += [state.expectation(own) for own in self._observables.values()]
+            means[numbers] += [state.expectation(term) for term in self._observables.values()]
         found = dict[int, float]()
         for row in rows:
             self._prepare(state, x)
             wanted = [k for k in numbers if weights[row, k] or not found]
             pairs = [(weights[row, k], self._observables[k]) for k in wanted]
-            own, gradient = state.adjoint_gradient(self._graph, x, pairs)
+            values, gradient = state.adjoint_gradient(self._graph, x, pairs)
             gradients[row] += gradient
-            found = found or dict(zip(wanted, own, strict=True))
+            found = found or dict(zip(wanted, values, strict=True))
         means[list(found)] += list(found.values())
         self._states.give_back(state)
 
@@ -60,7 +61,7 @@ class Pure(_PointByPoint):
 
 
 class Mixed(_PointByPoint):
-    """`observables` has a row for each, over the entries of the flat density matrix."""
+    """Evaluates a cone on a density matrix. `observables` has a row for each, over its entries."""
 
     def __init__(
         self, graph: Graph, observables: Sparse, dtype: np.dtype[Any], threads: int
@@ -87,18 +88,21 @@ class Mixed(_PointByPoint):
 
 
 class Branches(_PointByPoint):
+    """Evaluates a cone on one state vector for each Kraus branch."""
+
     def __init__(self, graph: Graph, observables: dict[int, Hermitian], threads: int) -> None:
         self._vm = compile_graph(graph, Level.FUNCTION)
-        self._products = {
-            k: functools.partial(times, own, threads) for k, own in observables.items()
-        }
+        self._observables, self._threads = observables, threads
 
     def _add(self, x: Array, weights: Array, means: Array, gradients: Array) -> None:
         branches = self._vm.value(x)
-        products = {k: product(branches) for k, product in self._products.items()}
-        means[list(products)] += [np.vdot(branches, own).real for own in products.values()]
+        products = {
+            k: times(term, self._threads, branches) for k, term in self._observables.items()
+        }
+        means[list(products)] += [np.vdot(branches, product).real for product in products.values()]
         for row, gradient in zip(weights, gradients, strict=True):
-            gradient += 2 * self._vm.vjp(x, sum([row[k] * own for k, own in products.items()]))
+            cotangent = sum([row[k] * product for k, product in products.items()])
+            gradient += 2 * self._vm.vjp(x, cotangent)
 
 
 def times(observable: Hermitian, threads: int, states: Array) -> Array:

@@ -36,7 +36,7 @@ def light_cones(
     operations: Sequence[Operation],
     observables: Sequence[Sequence[Term]],
 ) -> list[Cone]:
-    """Or one with everything, where cones would save little."""
+    """The terms' backward light cones; or the whole circuit as one, if they would save little."""
     everything = _Past(set(range(len(radices))), set(range(len(operations))))
     supports = dict.fromkeys(term.wires for terms in observables for term in terms)
     pasts, places = _pasts(radices, operations, supports, everything) or (
@@ -56,13 +56,13 @@ def _pasts(
     supports: Iterable[tuple[int, ...]],
     everything: _Past,
 ) -> tuple[list[_Past], dict[tuple[int, ...], int]] | None:
-    """Some pasts, and for each support one that holds its own."""
+    """The cones, and for each support the index of one that covers it; None if too costly."""
     budget = _cost(radices, operations, everything) // _GAIN
     earlier, last = _predecessors(operations)
     places: dict[tuple[int, ...], int] = {(): 0}
     pasts, hosts = list[_Past](), defaultdict[int, list[int]](list)
     ends = {wires: set[int]().union(*map(last.__getitem__, wires)) for wires in supports if wires}
-    for wires in sorted(ends, key=lambda own: (-len(ends[own]), -len(own))):
+    for wires in sorted(ends, key=lambda support: (-len(ends[support]), -len(support))):
         for place in hosts[wires[0]]:
             if pasts[place].wires.issuperset(wires) and pasts[place].positions >= ends[wires]:
                 break
@@ -83,7 +83,7 @@ def _pasts(
 
 
 def _predecessors(operations: Sequence[Operation]) -> tuple[list[set[int]], dict[int, list[int]]]:
-    """Those of each operation; and the last ones on each wire, or to write each dit, as ~dit.
+    """Each operation's predecessors; and the last operations on each wire, and on each ~dit.
 
     Diagonal gates commute, so each follows only the latest other operation on each of its wires.
     """
@@ -96,7 +96,7 @@ def _predecessors(operations: Sequence[Operation]) -> tuple[list[set[int]], dict
                 last[wire].append(position)
             continue
         written = wires if dit is None else (*wires, ~dit)
-        read = (*written, *[~own for own in when]) if when else wires
+        read = (*written, *[~read_dit for read_dit in when]) if when else wires
         earlier.append({place for line in read for place in last[line]})
         for line in written:
             last[line], others[line] = [position], position
@@ -109,6 +109,7 @@ def _is_diagonal(gate: Gate | Channel) -> bool:
 
 
 def _cost(radices: tuple[int, ...], operations: Sequence[Operation], past: _Past) -> int:
+    """An estimate of the state entries that evaluating a cone touches."""
     size = math.prod([radices[wire] for wire in past.wires])
     is_mixed = any(is_branching(operations[k].gate) for k in past.positions)
     return (len(past.positions) + _CONE) * ((size * size if is_mixed else size) + _OPERATION)
@@ -121,11 +122,11 @@ def _cone(
     shares: dict[int, list[Term]],
 ) -> Cone:
     wires = sorted(past.wires)
-    own = [operations[k] for k in sorted(past.positions)]
+    inside = [operations[k] for k in sorted(past.positions)]
     if len(wires) < len(radices):
         numbers = {wire: number for number, wire in enumerate(wires)}
-        own = [o._replace(wires=tuple([numbers[wire] for wire in o.wires])) for o in own]
-    ended = {wire for wire, is_live in follow_wires(own, {}).items() if not is_live}
+        inside = [o._replace(wires=tuple([numbers[wire] for wire in o.wires])) for o in inside]
+    ended = {wire for wire, is_live in follow_wires(inside, {}).items() if not is_live}
     remaining = tuple([number for number in range(len(wires)) if number not in ended])
     places = {wires[number]: place for place, number in enumerate(remaining)}
     outputs = tuple([radices[wire] for wire in places])
@@ -135,4 +136,4 @@ def _cone(
         )
         for number, terms in shares.items()
     }
-    return Cone(tuple([radices[wire] for wire in wires]), own, remaining, observables)
+    return Cone(tuple([radices[wire] for wire in wires]), inside, remaining, observables)

@@ -124,7 +124,7 @@ def _string(letters: Any, weight: float, wires: Sequence[int]) -> String:
             f"the term {show(letters)} needs I, X, Y or Z for each of {len(wires)} wires"
         )
     acting = sorted([pair for pair in zip(wires, letters, strict=True) if pair[1] != "I"])
-    return String(tuple([wire for wire, _ in acting]), "".join([own for _, own in acting]), weight)
+    return String(tuple([wire for wire, _ in acting]), "".join([p for _, p in acting]), weight)
 
 
 def _as_matrix(given: Any, what: str, weight: float = 1.0) -> Constant | Sparse:
@@ -146,9 +146,9 @@ def _compressed(matrix: Any, what: str) -> Any:
     from scipy.sparse import csr_array
 
     require_memory(32 * matrix.shape[0] + 128 * matrix.nnz, f"checking {what}")
-    own = csr_array(matrix, copy=True)
-    entries: Array = as_array(own.data, what)
-    return csr_array((entries, own.indices, own.indptr), own.shape)
+    rows = csr_array(matrix, copy=True)
+    entries: Array = as_array(rows.data, what)
+    return csr_array((entries, rows.indices, rows.indptr), rows.shape)
 
 
 def _looks_like_a_term(item: Any) -> bool:

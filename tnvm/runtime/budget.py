@@ -1,4 +1,4 @@
-"""The options that `synthesize` and `optimize` share."""
+"""The budget of a search, and the checks of the options that fits and searches share."""
 
 import math
 import os
@@ -22,7 +22,7 @@ class Budget(NamedTuple):
     progress: bool | None = False
 
     def with_default(self, tries: int) -> "Budget":
-        """Those tries, if it has no limit yet."""
+        """This budget, limited to `tries` if it has neither tries nor a timeout."""
         return self._replace(tries=tries) if self.tries == self.timeout == math.inf else self
 
 
@@ -36,6 +36,7 @@ def as_budget(
 
 
 def as_timeout(timeout: Any) -> float:
+    """The timeout in seconds; infinity for None."""
     is_endless = timeout is None or (isinstance(timeout, float) and timeout == math.inf)
     return math.inf if is_endless else as_float(timeout, "timeout", 0)
 

@@ -11,12 +11,13 @@ _state = 0.0, math.inf  # the seconds left out so far, and since when it has sto
 
 
 def now() -> float:
+    """Seconds on a monotonic clock, without those spent compiling."""
     left_out, stopped_at = _state
     return min(time.monotonic(), stopped_at) - left_out
 
 
 def until(deadline: float, items: Iterable[T]) -> Iterator[T]:
-    """Raises `TimeoutError` once the deadline has passed."""
+    """Yield the items, and raise `TimeoutError` once the deadline has passed."""
     for item in items:
         if now() > deadline:
             raise TimeoutError
@@ -25,7 +26,7 @@ def until(deadline: float, items: Iterable[T]) -> Iterator[T]:
 
 @contextlib.contextmanager
 def stopped() -> Iterator[None]:
-    """Its callers take turns, under the compiler's lock."""
+    """Stop the clock. Call it only under the compiler's lock."""
     global _state
     left_out, stopped_at = _state = _state[0], time.monotonic()
     try:

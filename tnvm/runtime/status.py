@@ -4,7 +4,7 @@ import enum
 
 
 class Status(enum.Enum):
-    """Why a fit ended."""
+    """Why a fit or a search ended."""
 
     CONVERGED = "converged"
     OUT_OF_STARTS = "out of starts"

@@ -154,9 +154,8 @@ def as_array(value: Any, what: str, dtype: np.dtype[Any] = COMPLEX128) -> Array:
 
 
 def _is_masked(value: Any) -> bool:
-    return "numpy.ma" in sys.modules and isinstance(
-        value, np.ma.MaskedArray
-    )  # it is slow to import
+    # The module is slow to import.
+    return "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)
 
 
 def _refuse_masked(value: Any, what: str) -> None:

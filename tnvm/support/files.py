@@ -9,29 +9,29 @@ from pathlib import Path
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Replace `path` with `data` in one step. Raises OSError."""
-    path, draft = _with_draft(path)
+    path, temporary = _with_temporary(path)
     try:
-        with open(draft, "xb") as file:
+        with open(temporary, "xb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(path, draft)
-        os.replace(draft, path)
+            shutil.copymode(path, temporary)
+        os.replace(temporary, path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def check_replaceable(path: Path, size: int) -> None:
     """Raises the OSError that `write_atomically` would, as far as that can be known."""
-    path, draft = _with_draft(path)
-    draft.touch(exist_ok=False)
-    draft.unlink()
+    path, temporary = _with_temporary(path)
+    temporary.touch(exist_ok=False)
+    temporary.unlink()
     if shutil.disk_usage(path.parent).free < size:
         raise _error(errno.ENOSPC)
 
 
-def _with_draft(path: Path) -> tuple[Path, Path]:
+def _with_temporary(path: Path) -> tuple[Path, Path]:
     """The file to replace, which for a link is its target; and a new name beside it."""
     path = Path(os.path.realpath(path))
     if path.is_dir():

@@ -74,8 +74,8 @@ def _cgroup_limits(controller: str, files: list[str]) -> Iterator[list[int]]:
             _, controllers, path = line.split(":", 2)
             if controllers and controller not in controllers.split(","):
                 continue
-            own = Path(path.lstrip("/"))
-            for group in own, *own.parents:
+            innermost = Path(path.lstrip("/"))
+            for group in innermost, *innermost.parents:
                 with contextlib.suppress(OSError, ValueError):  # no limit is "max", or -1
                     texts = [(_CGROUPS / controllers / group / name).read_text() for name in files]
                     if min(numbers := [*map(int, " ".join(texts).split())]) > 0:
@@ -84,7 +84,7 @@ def _cgroup_limits(controller: str, files: list[str]) -> Iterator[list[int]]:
 
 @contextlib.contextmanager
 def no_collection() -> Iterator[None]:
-    """While many lasting objects are made, Python's collector would only visit them over again."""
+    """Pause the garbage collector, which only wastes time while many lasting objects are made."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -35,7 +35,7 @@ class Cache(dict[Any, T]):
         return self.fetch(key, functools.partial(self._make, key))
 
     def fetch(self, key: Hashable, make: Callable[[], T]) -> T:
-        """The same, for a value that needs more than its key."""
+        """The cached value, or else `make()`: for a value that needs more than its key."""
         value: Any = self.get(key, self)
         if value is self:
             value = self._old.pop(key, self)
@@ -61,7 +61,7 @@ class Cache(dict[Any, T]):
 
 
 def footprint(thing: Any) -> int:
-    """Roughly the bytes that something holds. A large object says so itself, as `nbytes`, or as
+    """An estimate of the bytes that an object holds. A large one reports them as `nbytes`, or as
     `_nbytes` if its class is public. One that is there many times counts once."""
     total, seen, waiting = 0, set(), [(thing, 0)]
     for item, depth in waiting:

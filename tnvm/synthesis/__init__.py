@@ -1,1 +1,1 @@
-"""StructureSearch for the shortest circuit that makes a target, and write it as a person would."""
+"""Synthesis: search for the shortest circuit that makes a target, and simplify it."""

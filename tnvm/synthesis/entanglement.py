@@ -11,7 +11,7 @@ import numpy as np
 from tnvm.circuit.gates.gate import Gate
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
-from tnvm.synthesis.parametrization import Span
+from tnvm.synthesis.parametrization import TangentSpace
 
 ROUNDING = 1e-13
 _SCATTER = 2.5  # of the purities of random targets, times the root of their size
@@ -22,15 +22,15 @@ def schmidt_values(matrix: Array, radices: tuple[int, ...], side: Sequence[int])
 
 
 def schmidt_rank(matrix: Array, radices: tuple[int, ...], side: Sequence[int], slack: float) -> int:
-    """The least of any matrix within this Frobenius distance."""
+    """The least (operator) Schmidt rank of any matrix within the Frobenius distance `slack`."""
     sizes = schmidt_values(matrix, radices, side)
     return int(np.count_nonzero(np.cumsum(sizes[::-1] ** 2) > slack * slack))
 
 
 @remembered
 def rank_of(entangler: Gate, side: tuple[int, ...]) -> int:
-    """Its Schmidt rank at generic parameters."""
-    generic = Span.empty(math.prod(entangler.radices)).then(entangler, random.Random(0))
+    """A gate's operator Schmidt rank, at generic parameters."""
+    generic = TangentSpace.empty(math.prod(entangler.radices)).then(entangler, random.Random(0))
     return schmidt_rank(generic.matrix, entangler.radices, side, ROUNDING)
 
 
@@ -45,7 +45,7 @@ def looks_random(matrix: Array, radices: tuple[int, ...]) -> bool:
 
 
 def likely_orders(unitary: Array, radices: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """Where each wire may come out. Those that leave the least entanglement come first."""
+    """The permutations of the output wires, those that leave the least Renyi entropy first."""
     sides = _sides(len(radices))
 
     @functools.cache
@@ -59,7 +59,7 @@ def likely_orders(unitary: Array, radices: tuple[int, ...]) -> list[tuple[int, .
 
 
 def _sides(num_wires: int) -> list[tuple[int, ...]]:
-    """The smaller one of each cut."""
+    """The wires on the smaller side of each cut."""
     sizes = range(1, num_wires // 2 + 1)
     return [side for size in sizes for side in itertools.combinations(range(num_wires), size)]
 
@@ -72,7 +72,7 @@ def _purity(split: Array) -> float:
 def _split(
     matrix: Array, radices: tuple[int, ...], outputs: Sequence[int], inputs: Sequence[int]
 ) -> Array:
-    """With these indices as its rows. A state has no inputs."""
+    """The matrix reshaped to have these output and input wires as rows. A state has no inputs."""
     is_state = matrix.shape[1] == 1
     tensor = matrix.reshape(radices if is_state else 2 * radices)
     axes = [*outputs, *([] if is_state else [len(radices) + wire for wire in inputs])]

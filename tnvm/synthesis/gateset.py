@@ -14,7 +14,7 @@ from tnvm.circuit.gates.qudits import general_gate, sum_gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.support.checks import as_items, show
 from tnvm.support.recent import remembered
-from tnvm.synthesis.parametrization import Span
+from tnvm.synthesis.parametrization import TangentSpace
 
 MAX_ENTANGLER = 64  # its dimension
 _NAMES = {name: row.name for row in TABLE for name in (row.name.lower(), row.qasm) if name}
@@ -73,7 +73,7 @@ def check_entangler(gate: Gate) -> Gate:
 
 
 def as_gates(given: Any) -> list[Gate]:
-    """Each gate once. Of those that differ only in name, the first is kept."""
+    """The distinct gates, from gates or names. Of those that differ only in name, the first."""
     is_unordered = isinstance(given, Set)
     items = sorted(given, key=repr) if is_unordered else as_items(given)
     named = [item for item in items if not (isinstance(item, str) and item in _NOT_GATES)]
@@ -97,7 +97,7 @@ def _as_gate(item: Any) -> Gate:
 
 
 def _places(width: int, edges: Sequence[Edge], num_wires: int, binds: bool) -> list[Edge]:
-    """A wide gate goes on an edge of its width, or on wires that are all joined in pairs."""
+    """The wires where a gate may go: an edge of its width, or wires all joined in pairs."""
     if width == 2:
         return list(dict.fromkeys(edge for edge in edges if len(edge) == 2))
     joined = {frozenset(edge) for edge in edges}
@@ -113,7 +113,7 @@ def _places(width: int, edges: Sequence[Edge], num_wires: int, binds: bool) -> l
 def _gain(entangler: Gate) -> int:
     local = functools.reduce(Gate.kron, [general_gate((radix,)) for radix in entangler.radices])
     rng = random.Random(0)
-    before = Span.empty(math.prod(entangler.radices)).then(local, rng)
+    before = TangentSpace.empty(math.prod(entangler.radices)).then(local, rng)
     return before.then(entangler, rng).then(local, rng).rank - before.rank
 
 

@@ -23,11 +23,11 @@ from tnvm.support.recent import remembered
 from tnvm.synthesis.entanglement import likely_orders, looks_random
 from tnvm.synthesis.gateset import Block, GateSet
 from tnvm.synthesis.parametrization import parametrization_of
-from tnvm.synthesis.search.relaxed_gates import mirrored_blocks, soft_blocks
+from tnvm.synthesis.search.relaxed_gates import mirrored_blocks, relaxed_blocks
 
 MAX_ROWS, MAX_ENTRIES, MAX_RADIX, MAX_PARAMS = 1024, 4096, 16, 2048
 DEFAULT_ERROR, LEAST_ERROR = 1e-8, 1e-12
-_LONGEST = 96  # entanglers that are always allowed for, since weak ones need more than the floor
+_LONGEST = 96  # entanglers that are always allowed for, since weak ones exceed the counting bound
 
 
 class SynthesisTarget(NamedTuple):
@@ -50,12 +50,12 @@ class SynthesisTarget(NamedTuple):
         return Target(_no_gates(self.radices), self.inputs, self.outputs, self.freedom)
 
     def reordered(self, order: tuple[int, ...]) -> "SynthesisTarget":
-        """With output wire `order[k]` moved to k."""
+        """The target with output wire `order[k]` moved to k."""
         tensor = self.outputs.reshape(*self.radices, -1).transpose(*order, len(order))
         return self._replace(outputs=np.ascontiguousarray(tensor).reshape(self.outputs.shape))
 
     def microseconds(self, num_params: int) -> float:
-        """About what a descent takes. Plans rest on this and never on a clock, so they repeat."""
+        """An estimate of one descent's time. Schedules use no clock, so that a seed repeats."""
         size = self.outputs.size * (1 if self.inputs is self.freedom is None else 2)
         return 10 + num_params * size * (0.008 + 6e-5 * num_params)
 
@@ -81,7 +81,7 @@ def as_synthesis_target(given: Any, radices: Any, up_to: str, max_error: Any) ->
 
 
 def radices_of(target: Gate | Circuit | StateMap | Array, radices: Any) -> tuple[int, ...]:
-    """Those of the result. A target that is too large is refused."""
+    """The radices of the result. A target that is too large is refused."""
     radices, columns = _shape_of(target, radices)
     _check_size(radices, columns)
     return radices
@@ -92,9 +92,11 @@ def _shape_of(
 ) -> tuple[tuple[int, ...], int]:
     """The radices, and the number of columns."""
     if isinstance(given, Gate | Circuit):
-        own = output_radices(given) if isinstance(given, Circuit) else given.radices
+        native = output_radices(given) if isinstance(given, Circuit) else given.radices
         is_state = isinstance(given, Circuit) and graph_of(given).shape[-1] == 1
-        return as_radices(own if radices is None else radices), 1 if is_state else math.prod(own)
+        return as_radices(native if radices is None else radices), 1 if is_state else math.prod(
+            native
+        )
     shape = given._outputs.shape if isinstance(given, StateMap) else given.shape
     if len(shape) not in (1, 2) or shape[0] < 2:
         raise InvalidValueError(
@@ -121,9 +123,9 @@ def _check_size(radices: tuple[int, ...], columns: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Its circuits are drafts: piece 0, a general gate on each wire, and then blocks.
+    """A target and a gate set. An ansatz is piece 0, a general gate on each wire, and then blocks.
 
-    Piece k + 1 is block k of `all_blocks`: the `real` ones, and then their stand-ins.
+    Piece k + 1 is block k of `all_blocks`: the native ones, then the mirrored, then the relaxed.
     """
 
     aim: SynthesisTarget
@@ -136,17 +138,17 @@ class Job:
         return self.gates.blocks
 
     @functools.cached_property
-    def _stand_ins(self) -> tuple[list[Block], list[Block]]:
-        aim = self.aim
-        if len(aim.radices) < 3:  # there is no structure to find
+    def _search_only_blocks(self) -> tuple[list[Block], list[Block]]:
+        target = self.aim
+        if len(target.radices) < 3:  # there is no structure to find
             return [], []
-        is_plain = aim.inputs is None and aim.freedom is None
-        mirrored = mirrored_blocks(self.blocks, aim.radices) if is_plain else []
-        return mirrored, soft_blocks(mirrored or self.blocks)
+        is_plain = target.inputs is None and target.freedom is None
+        mirrored = mirrored_blocks(self.blocks, target.radices) if is_plain else []
+        return mirrored, relaxed_blocks(mirrored or self.blocks)
 
     @functools.cached_property
     def all_blocks(self) -> list[Block]:
-        return [*self.blocks, *self._stand_ins[0], *self._stand_ins[1]]
+        return [*self.blocks, *self._search_only_blocks[0], *self._search_only_blocks[1]]
 
     @property
     def real(self) -> range:
@@ -154,25 +156,27 @@ class Job:
 
     @property
     def mirrored(self) -> range:
-        return range(self.real.stop, self.real.stop + len(self._stand_ins[0]))
+        return range(self.real.stop, self.real.stop + len(self._search_only_blocks[0]))
 
     @property
-    def soft(self) -> range:
+    def relaxed(self) -> range:
         return range(self.mirrored.stop, 1 + len(self.all_blocks))
 
     @functools.cached_property
     def orders(self) -> list[tuple[int, ...]]:
-        """Those in which a circuit of mirrors may leave the wires, the likeliest first."""
+        """The wire permutations that a circuit of mirror gates may leave, the likeliest first."""
         return likely_orders(self.aim.outputs, self.aim.radices)
 
     @functools.cached_property
     def looks_random(self) -> bool:
-        aim = self.aim
-        return looks_random(aim.outputs if aim.inputs is None else aim.outputs[:, :1], aim.radices)
+        target = self.aim
+        return looks_random(
+            target.outputs if target.inputs is None else target.outputs[:, :1], target.radices
+        )
 
     @property
     def opening(self) -> Ansatz:
-        """A draft without entanglers."""
+        """The ansatz without entanglers."""
         return Ansatz([0], [0.0] * self.sizes[0])
 
     @functools.cached_property
@@ -193,12 +197,15 @@ class Job:
         return [sum([part.num_arguments for part, _ in piece]) for piece in self.pieces]
 
     def num_params(self, count: int) -> int:
-        """The most that a draft with this many entanglers has."""
+        """The most parameters of an ansatz with this many entanglers."""
         return self.sizes[0] + count * max(self.sizes[1 : self.real.stop], default=0)
 
     @functools.cached_property
     def floor(self) -> int:
-        """The fewest entanglers that have enough parameters for a generic target."""
+        """The parameter-counting bound: the fewest entanglers that a generic target can take.
+
+        For CX on n qubits it is (4^n - 3n - 1) / 4 (Shende, Markov and Bullock, quant-ph/0308033).
+        """
         radices, (rows, columns) = self.aim.radices, self.aim.outputs.shape
         columns, freedom = min(columns, rows), self.aim.freedom
         needed = columns * (2 * rows - columns) - (rows if freedom and freedom.is_diagonal else 1)
@@ -215,7 +222,7 @@ class Job:
 
     @functools.cached_property
     def longest(self) -> int:
-        """The most entanglers in a draft."""
+        """The most entanglers in an ansatz."""
         if not self.blocks:
             return 0
         room = (MAX_PARAMS - self.sizes[0]) // max(self.sizes[1 : self.real.stop])
@@ -223,10 +230,11 @@ class Job:
 
     @functools.cached_property
     def width(self) -> int:
-        """At least as many entanglers as can act at once."""
+        """An upper bound on the entanglers that can act at once."""
         return len(self.aim.radices) // min([len(b.wires) for b in self.blocks], default=1)
 
     def depth(self, pieces: list[int]) -> int:
+        """The depth of the entanglers among these pieces."""
         return count_and_depth([self.all_blocks[piece - 1].wires for piece in pieces[1:]])[1]
 
 

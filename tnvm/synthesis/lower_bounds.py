@@ -1,4 +1,4 @@
-"""How few entanglers a target can possibly take. A circuit that meets this ends the search."""
+"""Lower bounds on a target's entanglers. A circuit that meets one is minimal."""
 
 import itertools
 import math
@@ -17,11 +17,11 @@ CX, ISWAP = np.array([[1, 0, 0], [1, 1, 0]]) * math.pi / 4  # their Weyl points
 
 
 def lower_bound(job: Job) -> int:
-    """A lower bound, within `max_error`."""
-    aim = job.aim
-    if aim.freedom or not (aim.inputs is None or aim.is_state):
-        return 1 if entangled_part(aim, [[wire] for wire in range(len(aim.radices))]) else 0
-    count = _by_cuts(job)
+    """The fewest entanglers that any circuit within `max_error` of the target can have."""
+    target = job.aim
+    if target.freedom or not (target.inputs is None or target.is_state):
+        return 1 if entangled_part(target, [[wire] for wire in range(len(target.radices))]) else 0
+    count = _by_schmidt_rank(job)
     return max(count, _by_weyl_point(job)) if count and is_on_two_qubits(job) else count
 
 
@@ -36,19 +36,19 @@ def point_of(entangler: Gate) -> Array | None:
 
 
 def is_like(entangler: Gate, point: Array) -> bool:
-    """Whether local gates make it the gate of this Weyl point."""
-    own = point_of(entangler)
-    return own is not None and bool(np.abs(own - point).max() <= ROUNDING)
+    """Whether the gate is locally equivalent to this point of the Weyl chamber."""
+    actual = point_of(entangler)
+    return actual is not None and bool(np.abs(actual - point).max() <= ROUNDING)
 
 
-def _by_cuts(job: Job) -> int:
-    """An entangler multiplies the Schmidt rank across a cut by at most its own."""
-    aim, wires = job.aim, range(len(job.aim.radices))
-    slack = aim.max_error * math.sqrt(aim.outputs.shape[1]) + ROUNDING
+def _by_schmidt_rank(job: Job) -> int:
+    """A bound from the cuts: an entangler multiplies a Schmidt rank by at most its own."""
+    target, wires = job.aim, range(len(job.aim.radices))
+    slack = target.max_error * math.sqrt(target.outputs.shape[1]) + ROUNDING
     count, free_cuts = 0, 1
     for size in wires[1:]:
         for side in itertools.combinations(wires[1:], size):
-            if (rank := schmidt_rank(aim.outputs, aim.radices, side, slack)) <= 1:
+            if (rank := schmidt_rank(target.outputs, target.radices, side, slack)) <= 1:
                 free_cuts += 1
                 continue
             crossing = {
@@ -63,7 +63,10 @@ def _by_cuts(job: Job) -> int:
 
 
 def _by_weyl_point(job: Job) -> int:
-    """One entangler reaches only its own point. Two like CX or iSWAP reach those with no ZZ."""
+    """A bound from the KAK decomposition, for two qubits.
+
+    One entangler makes only its own Weyl point. Two like CX or iSWAP make those with no ZZ.
+    """
     point, entanglers = weyl_point(job.aim.outputs), {block.gate for block in job.blocks}
 
     def is_near(other: Array | None) -> bool:

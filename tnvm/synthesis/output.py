@@ -24,19 +24,19 @@ class Output(NamedTuple):
     correction: Correction | None
 
 
-def output_of(aim: SynthesisTarget, operations: list[Operation]) -> Output:
-    circuit = with_operations(Circuit(aim.radices), operations)
-    value = compile_graph(graph_of(circuit), Level.FUNCTION, inputs=aim.inputs).value()
-    target, correction = aim.outputs, None
-    if aim.freedom:
-        correction = _correction(aim.freedom, value, target)
-        target = correction.phases[:, None] * target[correction.sources]
-    phase = cmath.phase(np.vdot(value, target))
+def output_of(target: SynthesisTarget, operations: list[Operation]) -> Output:
+    circuit = with_operations(Circuit(target.radices), operations)
+    value = compile_graph(graph_of(circuit), Level.FUNCTION, inputs=target.inputs).value()
+    outputs, correction = target.outputs, None
+    if target.freedom:
+        correction = _correction(target.freedom, value, outputs)
+        outputs = correction.phases[:, None] * outputs[correction.sources]
+    phase = cmath.phase(np.vdot(value, outputs))
     circuit.global_phase = snapped_phase(phase, 1e-14)
-    gap = value * cmath.exp(1j * circuit.global_phase) - target
-    rounding = ROUNDING * (len(operations) + len(aim.radices))
-    if aim.inputs is not None:
-        rounding *= np.linalg.norm(aim.inputs)
+    gap = value * cmath.exp(1j * circuit.global_phase) - outputs
+    rounding = ROUNDING * (len(operations) + len(target.radices))
+    if target.inputs is not None:
+        rounding *= np.linalg.norm(target.inputs)
     return Output(circuit, float(np.linalg.norm(gap, 2) + rounding), correction)
 
 
@@ -49,7 +49,7 @@ def _correction(freedom: Freedom, value: Array, target: Array) -> Correction:
 
 
 def snapped_phase(phase: float, rounding: float) -> float:
-    """Rounding is taken off a simple phase, and -pi is pi."""
+    """The phase in (-pi, pi], made a multiple of pi/8 if it is within `rounding` of one."""
     phase = math.remainder(phase, math.tau)
     eighths = round(phase / (np.pi / 8))
     if abs(phase - eighths * np.pi / 8) > rounding:

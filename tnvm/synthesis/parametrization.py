@@ -1,4 +1,4 @@
-"""What synthesis knows of a gate: how its parameters turn, and where they can move it."""
+"""A gate's parameters as synthesis sees them: their units, periods and tangent space."""
 
 import math
 import random
@@ -58,14 +58,14 @@ def _in_units(factor: Factor, units: list[float]) -> Factor:
     return factor._replace(tensor=factor.tensor.substitute(products))
 
 
-class Span(NamedTuple):
-    """A run of gates at random parameters, and the directions in which these move it."""
+class TangentSpace(NamedTuple):
+    """A product of gates at random parameters, and the directions in which these move it."""
 
     matrix: Array
     directions: Array  # orthonormal rows; the first is the global phase
 
     @classmethod
-    def empty(cls, dim: int) -> "Span":
+    def empty(cls, dim: int) -> "TangentSpace":
         identity = np.eye(dim, dtype=complex)
         return cls(identity, (1j * identity / math.sqrt(dim)).reshape(1, -1).view(float))
 
@@ -74,7 +74,7 @@ class Span(NamedTuple):
         """The number of independent parameters."""
         return len(self.directions) - 1
 
-    def then(self, gate: Gate, rng: random.Random) -> "Span":
+    def then(self, gate: Gate, rng: random.Random) -> "TangentSpace":
         gate = parametrization_of(gate).gate
         if not gate.num_params:
             return self._replace(matrix=gate.matrix() @ self.matrix)
@@ -85,12 +85,12 @@ class Span(NamedTuple):
         for _ in range(2):  # the second time takes out the rounding of the first
             rows = rows - rows @ known.T @ known
         _, sizes, new = np.linalg.svd(rows, full_matrices=False)
-        return Span(matrix, np.vstack([known, new[sizes > _NEW_DIRECTION]]))
+        return TangentSpace(matrix, np.vstack([known, new[sizes > _NEW_DIRECTION]]))
 
 
 @remembered
 def vm_of(gate: Gate) -> VM:
-    """`Gate.matrix` would compile it each time."""
+    """A gate's cached VM. `Gate.matrix` would compile it each time."""
     return compile(gate, Level.GRADIENT, threads=1)
 
 

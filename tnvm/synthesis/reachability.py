@@ -27,27 +27,29 @@ def check_reach(job: Job) -> None:
         raise OutOfReachError(f"the target entangles wires {side} with {others}, and {cause}")
 
 
-def entangled_part(aim: SynthesisTarget, parts: Sequence[list[int]]) -> list[int]:
-    """One that the target surely entangles with the rest, within `max_error`; or no wires."""
+def entangled_part(target: SynthesisTarget, parts: Sequence[list[int]]) -> list[int]:
+    """A part that the target surely entangles with the rest, within `max_error`; or no wires."""
     found = list[int]()
-    for order in (aim.freedom.orders if aim.freedom else [slice(None)]) if parts[1:] else ():
-        outputs = aim.outputs[order]
-        if not (found := next((part for part in parts if _entangles(aim, outputs, part)), [])):
+    for order in (target.freedom.orders if target.freedom else [slice(None)]) if parts[1:] else ():
+        outputs = target.outputs[order]
+        if not (found := next((part for part in parts if _entangles(target, outputs, part)), [])):
             break
     return found
 
 
-def _entangles(aim: SynthesisTarget, outputs: Array, side: list[int]) -> bool:
-    radices, is_diagonal = aim.radices, aim.freedom and aim.freedom.is_diagonal
-    slack = aim.max_error * np.sqrt(outputs.shape[1]) + ROUNDING
-    if aim.inputs is None and is_diagonal:  # phases on the outputs cancel in U^H D U
+def _entangles(target: SynthesisTarget, outputs: Array, side: list[int]) -> bool:
+    radices, is_diagonal = target.radices, target.freedom and target.freedom.is_diagonal
+    slack = target.max_error * np.sqrt(outputs.shape[1]) + ROUNDING
+    if target.inputs is None and is_diagonal:  # phases on the outputs cancel in U^H D U
         levels = np.ravel_multi_index(np.indices(radices)[side], [radices[w] for w in side])
         probe = outputs.conj().T * np.exp(1j * levels.ravel()) @ outputs
         return schmidt_rank(probe, radices, side, 2 * slack) > 1
-    if aim.inputs is None:
+    if target.inputs is None:
         return schmidt_rank(outputs, radices, side, slack) > 1
     if is_diagonal:
-        return aim.is_state and schmidt_rank(np.abs(outputs), radices, side, slack) > 1
+        return target.is_state and schmidt_rank(np.abs(outputs), radices, side, slack) > 1
     mixture = np.exp(1j * np.arange(outputs.shape[1]) ** 2)[:, None]  # any generic one will do
-    before, after = (schmidt_values(own @ mixture, radices, side) for own in (aim.inputs, outputs))
+    before, after = (
+        schmidt_values(states @ mixture, radices, side) for states in (target.inputs, outputs)
+    )
     return bool(np.linalg.norm(before - after) > slack)

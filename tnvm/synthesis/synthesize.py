@@ -39,7 +39,7 @@ def synthesize(
     progress: bool | None = None,
     callback: Callable[[Synthesis], Any] | None = None,
 ) -> Synthesis:
-    """StructureSearch for the circuit with the fewest entanglers that makes a target.
+    """Search for the circuit with the fewest entanglers that makes a target.
 
     It finds a right circuit early, and improves it until the budget ends or it is proven minimal.
     If none is found, the result is the nearest miss, with `success` false. On Ctrl-C, the
@@ -71,15 +71,19 @@ def synthesize(
     budget = as_budget(tries, timeout, threads, executor, progress, callback)
     by_depth = is_by_depth(objective)
     with one_blas_thread():
-        aim = as_synthesis_target(target, radices, as_choice(up_to, "up_to", FREEDOMS), max_error)
-        gates = as_gateset(gateset, coupling, aim.radices)
+        checked = as_synthesis_target(
+            target, radices, as_choice(up_to, "up_to", FREEDOMS), max_error
+        )
+        gates = as_gateset(gateset, coupling, checked.radices)
         for radix, local in gates.local.items():
             words_of(local, radix)
-        job = Job(aim, gates, by_depth, as_key(seed))
+        job = Job(checked, gates, by_depth, as_key(seed))
         check_reach(job)
-        return StructureSearch(job, budget.with_default(_default_tries(aim)), begun).run(callback)
+        return StructureSearch(job, budget.with_default(_default_tries(checked)), begun).run(
+            callback
+        )
 
 
-def _default_tries(aim: SynthesisTarget) -> int:
-    """More wires need more tries, until each one takes so long that fewer must do."""
-    return max(min(len(aim.outputs) ** 3, 3_000_000 // aim.outputs.size, 4096), 200)
+def _default_tries(target: SynthesisTarget) -> int:
+    """The default budget in descents. It grows with the target, until each descent is too slow."""
+    return max(min(len(target.outputs) ** 3, 3_000_000 // target.outputs.size, 4096), 200)

@@ -15,12 +15,12 @@ from tnvm.fit.misses import Miss
 from tnvm.fit.mixed import likeliest_overlap
 from tnvm.fit.multistart import restarts
 from tnvm.fit.multistart.packs import PACKED
-from tnvm.fit.multistart.refinement import NEAR, Team, TooLong, near_of
+from tnvm.fit.multistart.refinement import NEAR, NeedsWorkerThread, Refiner, refining_threshold
 from tnvm.fit.multistart.restarts import FIRST_PACKED
-from tnvm.fit.multistart.threads import Crew
+from tnvm.fit.multistart.threads import RefinerThreads
 from tnvm.fit.options import Callback, Options
 from tnvm.fit.result import Result
-from tnvm.fit.solvers.choice import Goal, stand_in_for, workspace_for
+from tnvm.fit.solvers.choice import Goal, fallback_workspace, workspace_for
 from tnvm.fit.solvers.workspace import LOG_BUDGET
 from tnvm.runtime import clock
 from tnvm.runtime.progress import Progress
@@ -35,32 +35,32 @@ _MANY_STARTS, _LAST_STARTS = 128, 8  # of that many, "auto" leaves the last to a
 _QUICK_STARTS, _QUICK_FLOPS = 6, 5_000_000  # with steps this short, a new start is tried first
 
 
-class Search:
+class Multistart:
     """One call of `instantiate`."""
 
     _bar: Progress | None = None
-    _team: Team | None = None
+    _refiner: Refiner | None = None
     _late_method = ""
 
     def __init__(self, goal: Goal, template: Circuit, options: Options, deadline: float) -> None:
         self.goal, self.template, self.options, self.deadline = goal, template, options, deadline
-        self.lead = lead = workspace_for(goal)
-        self.shared, self.count, self.iterations = lead.search, goal.target.graph.num_params, 0
-        self.starts = self.own_starts = options.starts if self.count else 1
+        self.workspace = workspace = workspace_for(goal)
+        self.shared, self.count = workspace.multistart, goal.target.graph.num_params
+        self.starts = self.main_starts = options.starts if self.count else 1
         if self.starts >= _MANY_STARTS and goal.method == "auto":
-            self.own_starts -= _LAST_STARTS
-        self.history: list[Array] = []
-        self._step_flops = lead.step_flops
+            self.main_starts -= _LAST_STARTS
+        self.history, self.iterations = list[Array](), 0
+        self._step_flops = workspace.step_flops
 
     def run(self, seed: int, x0: Array | None, callback: Callback | None) -> Result:
         shared, domain, self._callback = self.shared, self.goal.target.domain, callback
         shared.seed, shared.best_cost, shared.has_x0 = seed, math.inf, x0 is not None
         shared.has_packs, shared.has_spans = False, domain is not None
-        self._choose_what_is_followed(x0 is not None)
+        self._choose_what_to_refine(x0 is not None)
         if domain:
             shared.held["spans"][: self.count] = domain.spans
         if x0 is not None:
-            self.lead.best[: len(x0)] = x0 / domain.units if domain else x0
+            self.workspace.best[: len(x0)] = x0 / domain.units if domain else x0
         try:
             status = self._run_here() or self._run_on_threads()
         except KeyboardInterrupt as interrupt:
@@ -76,15 +76,15 @@ class Search:
                 "an expression of the circuit was undefined or complex at every start; "
                 "pass an x0 at which it is real"
             )
-        if self._team:
-            self._team.release_helpers()
-        self.lead.release()
+        if self._refiner:
+            self._refiner.release_auxiliaries()
+        self.workspace.release()
         return result
 
     def result(self, status: Status) -> Result:
         """The best point so far."""
-        target, problem = self.goal.target, self.lead.problem
-        x, freedom, domain = self.lead.best[: self.count].copy(), target.freedom, target.domain
+        target, problem = self.goal.target, self.workspace.problem
+        x, freedom, domain = self.workspace.best[: self.count].copy(), target.freedom, target.domain
         x = domain.wrapped(x) if domain else x
         cost, overlaps = problem.cost(x), problem.overlaps
         largest = overlaps.item(0 if len(overlaps) == 1 else np.abs(overlaps).argmax())
@@ -95,7 +95,7 @@ class Search:
         is_fit, side = cost <= self.goal.tol, len((target.unmixed or target).outputs)
         if status is Status.CONVERGED and not is_fit:  # by the rounding of a wrapped parameter
             status = Status.OUT_OF_STARTS
-        is_late = self._late_method and is_fit and self.shared.best_start >= self.own_starts
+        is_late = self._late_method and is_fit and self.shared.best_start >= self.main_starts
         return Result(
             x * domain.units if domain else x,
             cost,
@@ -103,7 +103,7 @@ class Search:
             Status.CONVERGED if is_fit else status,
             len(self.history),
             self.iterations,
-            self._late_method if is_late else self.lead.pool.solver.name,
+            self._late_method if is_late else self.workspace.pool.solver.name,
             None,
             self.template,
             self.history,
@@ -111,127 +111,129 @@ class Search:
             None if is_fit else Miss.of(target, x),
         )
 
-    def _choose_what_is_followed(self, has_x0: bool) -> None:
-        """Starts that end near a solution; and with a penalty, those that end at one."""
+    def _choose_what_to_refine(self, has_x0: bool) -> None:
+        """Refine starts that end near a solution; and with a penalty, those that end at one."""
         domain, shared = self.goal.target.domain, self.shared
-        enough, near, first = self.goal.tol, near_of(self.lead), 0
+        enough, near, first = self.goal.tol, refining_threshold(self.workspace), 0
         if domain and domain.weights is not None and self.count:
             enough = -1.0
         elif self._step_flops < _QUICK_FLOPS and near == NEAR and not has_x0:
             first = min(_QUICK_STARTS, self.starts // 4)
-        shared.enough, shared.near, shared.first_followed = enough, near, first
-        self._enough, self._near, self._first_followed = enough, near, first
+        shared.enough, shared.near, shared.first_refined = enough, near, first
+        self._enough, self._near, self._first_refined = enough, near, first
 
     def _run_here(self) -> Status | None:
-        """Returns None if threads must take over, as they do from a descent that grows too long."""
-        lead, steps = self.lead, _SLICE_FLOPS // self._step_flops
+        """Run on this thread. Returns None if workers must take over, as from a long descent."""
+        workspace, steps = self.workspace, _SLICE_FLOPS // self._step_flops
         if self.options.threads > 1 or steps < _FEWEST_STEPS:
             return None
-        lead.give_way_after(steps * _SLICES)
+        workspace.cap_steps(steps * _SLICES)
         budget = 1 if self._callback else min(steps, LOG_BUDGET)
         try:
-            while (settled := len(self.history)) < self.own_starts:
-                if settled == FIRST_PACKED:
+            while (committed := len(self.history)) < self.main_starts:
+                if committed == FIRST_PACKED:
                     self._consider_packs()
-                log = lead.advance(
-                    self.shared, restarts.BOTH, settled, self._limit(settled), budget
+                log = workspace.advance(
+                    self.shared, restarts.BOTH, committed, self._limit(committed), budget
                 )
                 if not len(log):
                     return None
                 for costs in _descents(log):
-                    if self._is_followed(len(self.history), costs):  # it was left unsettled
-                        costs = self._followed(self._own_team(), len(self.history), costs)
-                        self._settle(costs)
+                    if self._needs_refining(len(self.history), costs):  # it was left uncommitted
+                        costs = self._refined(self._caller_refiner(), len(self.history), costs)
+                        self._commit(costs)
                     else:
                         self._record(costs)
                 if status := self._reason_to_stop():
                     return status
-            for number in range(self.own_starts, self.starts):
-                self._settle(*self._attempt(range(number, number + 1), self._own_team()))
+            for number in range(self.main_starts, self.starts):
+                self._commit(*self._attempt(range(number, number + 1), self._caller_refiner()))
                 if status := self._reason_to_stop():
                     return status
-            self._extend_best(self._polish(self._own_team()))
-        except TooLong:
+            self._extend_best(self._polish(self._caller_refiner()))
+        except NeedsWorkerThread:
             return None
         return Status.OUT_OF_STARTS
 
     def _run_on_threads(self) -> Status:
-        """Workers descend, while this thread settles their results in order and keeps time."""
-        if self.deadline < math.inf and self.lead.loaded.work > _SLICE_FLOPS:
+        """Workers descend, while this thread commits their results in order and keeps time."""
+        if self.deadline < math.inf and self.workspace.loaded.work > _SLICE_FLOPS:
             self.deadline -= self._seconds_to_evaluate()  # `result` will need as long
-        crew = Crew(self.options.threads, self.goal, lambda: self.deadline - clock.now())
+        workers = RefinerThreads(
+            self.options.threads, self.goal, lambda: self.deadline - clock.now()
+        )
         status = None
         try:
-            for costs in self._outcomes(crew):
-                self._settle(costs)
+            for costs in self._outcomes(workers):
+                self._commit(costs)
                 if status := self._reason_to_stop():
                     return status
-            self._extend_best(crew.outcome(crew.start(self._polish)))
-            status = Status.TIMED_OUT if crew.is_halted else Status.OUT_OF_STARTS
+            self._extend_best(workers.outcome(workers.start(self._polish)))
+            status = Status.TIMED_OUT if workers.is_halted else Status.OUT_OF_STARTS
             return status
         finally:
-            crew.close(wait=status is not None)
+            workers.close(wait=status is not None)
 
-    def _outcomes(self, crew: Crew) -> Iterator[Array]:
-        """The costs of each start in turn. The caller settles one before it asks for the next."""
+    def _outcomes(self, workers: RefinerThreads) -> Iterator[Array]:
+        """The costs of each start in turn. The caller commits one before it asks for the next."""
         submitted, pending = len(self.history), deque[Future[list[Array]]]()
-        while (settled := len(self.history)) < self.starts:
-            if settled == submitted == FIRST_PACKED:
+        while (committed := len(self.history)) < self.starts:
+            if committed == submitted == FIRST_PACKED:
                 self._consider_packs()
             has_packs = bool(self.shared.has_packs)
-            limit = self.starts if settled >= self.own_starts else self._limit(settled)
-            while submitted < limit and restarts.last_seen(submitted, has_packs) < settled:
-                length = PACKED if has_packs and submitted < self.own_starts else 1
+            limit = self.starts if committed >= self.main_starts else self._limit(committed)
+            while submitted < limit and restarts.last_seen(submitted, has_packs) < committed:
+                length = PACKED if has_packs and submitted < self.main_starts else 1
                 span = range(submitted, min(submitted + length, limit))
-                pending.append(crew.start(functools.partial(self._attempt, span)))
+                pending.append(workers.start(functools.partial(self._attempt, span)))
                 submitted = span.stop
-            yield from crew.outcome(pending.popleft())
+            yield from workers.outcome(pending.popleft())
 
-    def _own_team(self) -> Team:
-        self._team = team = self._team or Team(self.goal, self.lead)
-        is_in_a_pack = self.shared.has_packs and len(self.history) < self.own_starts
-        team.most_flops = math.inf if is_in_a_pack else _SLICES * _SLICE_FLOPS
-        return team
+    def _caller_refiner(self) -> Refiner:
+        self._refiner = refiner = self._refiner or Refiner(self.goal, self.workspace)
+        is_in_a_pack = self.shared.has_packs and len(self.history) < self.main_starts
+        refiner.most_flops = math.inf if is_in_a_pack else _SLICES * _SLICE_FLOPS
+        return refiner
 
     def _seconds_to_evaluate(self) -> float:
         begun = clock.now()
-        self.lead.problem.cost(np.ones(self.count))
+        self.workspace.problem.cost(np.ones(self.count))
         return clock.now() - begun
 
-    def _limit(self, settled: int) -> int:
-        """How far the chosen solver's starts may go before packs have been considered."""
-        return FIRST_PACKED if settled < FIRST_PACKED < self.own_starts else self.own_starts
+    def _limit(self, committed: int) -> int:
+        """The start before which the chosen solver must stop, until packs have been considered."""
+        return FIRST_PACKED if committed < FIRST_PACKED < self.main_starts else self.main_starts
 
     def _consider_packs(self) -> None:
-        """A pack cannot be left half done, so none of its descents may have to give way."""
-        flops = self._step_flops * self.lead.pool.solver.max_steps
-        self.shared.has_packs = flops <= _SLICES * _SLICE_FLOPS and self.lead.load_pack()
+        """Use packs if none of their descents can exceed the cap, since a pack cannot be paused."""
+        flops = self._step_flops * self.workspace.pool.solver.max_steps
+        self.shared.has_packs = flops <= _SLICES * _SLICE_FLOPS and self.workspace.load_pack()
 
-    def _attempt(self, span: range, team: Team) -> list[Array]:
-        workspace = team.main
-        if span.start >= self.own_starts:
-            workspace = team.helper(stand_in_for) or workspace
+    def _attempt(self, span: range, refiner: Refiner) -> list[Array]:
+        workspace = refiner.main
+        if span.start >= self.main_starts:
+            workspace = refiner.auxiliary(fallback_workspace) or workspace
             self._late_method = workspace.pool.solver.name
         elif self.shared.has_packs:
             workspace.load_pack()
-        action = restarts.ATTEMPT if span.start < self.own_starts else restarts.ALONE
+        action = restarts.ATTEMPT if span.start < self.main_starts else restarts.ALONE
         log = workspace.advance(self.shared, action, span.start, span.stop, 0)
         if not (descents := [*_descents(log)]):
-            raise TooLong
-        return [self._followed(team, *start) for start in zip(span, descents, strict=True)]
+            raise NeedsWorkerThread
+        return [self._refined(refiner, *start) for start in zip(span, descents, strict=True)]
 
-    def _followed(self, team: Team, number: int, costs: Array) -> Array:
-        if len(costs) and self._is_followed(number, costs):
+    def _refined(self, refiner: Refiner, number: int, costs: Array) -> Array:
+        if len(costs) and self._needs_refining(number, costs):
             x, merit = restarts.end_of(self.shared, number, self.count)
-            costs, merit[0] = team.followed(x, costs)
+            costs, merit[0] = refiner.refine(x, costs)
         return costs
 
-    def _is_followed(self, number: int, costs: Array) -> bool:
-        return number >= self._first_followed and self._enough < costs.item(-1) <= self._near
+    def _needs_refining(self, number: int, costs: Array) -> bool:
+        return number >= self._first_refined and self._enough < costs.item(-1) <= self._near
 
-    def _settle(self, costs: Array) -> None:
+    def _commit(self, costs: Array) -> None:
         number = len(self.history)
-        self.lead.advance(self.shared, restarts.SETTLE, number, number + 1, 0)
+        self.workspace.advance(self.shared, restarts.COMMIT, number, number + 1, 0)
         self._record(costs)
 
     def _record(self, costs: Array) -> None:
@@ -250,13 +252,13 @@ class Search:
             return Status.STOPPED
         return Status.TIMED_OUT if clock.now() >= self.deadline else None
 
-    def _polish(self, team: Team) -> Array:
+    def _polish(self, refiner: Refiner) -> Array:
         """Starts are given up early, so take the best of them all the way down."""
         if self.shared.best_cost <= self.goal.tol:
             return np.empty(0)
-        x, team.main.descent.least_gain = self.lead.best[: self.count].copy(), _POLISH_GAIN
-        costs, _ = team.followed(x, team.resume(x))
-        self.lead.best[: self.count] = x
+        x, refiner.main.descent.least_gain = self.workspace.best[: self.count].copy(), _POLISH_GAIN
+        costs, _ = refiner.refine(x, refiner.resume(x))
+        self.workspace.best[: self.count] = x
         return costs[1:]
 
     def _extend_best(self, costs: Array) -> None:

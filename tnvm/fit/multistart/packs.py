@@ -35,7 +35,7 @@ _IDLE = -1
 PACK = StructType(
     "Pack",
     begin=INT,  # the code by which the restarts use it,
-    screen=INT,  # and that below
+    screen=INT,  # and that of `screen`
     problem=PROBLEM,
     solver=LM,
     x=INT,  # a bundle for each parameter
@@ -58,7 +58,7 @@ def new_pack(begin: int, problem: Problem, solver: Struct, max_params: int) -> S
 
 @entry(VOID, PACK, REALS, INT, numbers=(SINGLE_LANES,))
 def screen(pack: Struct, x: Pointer, count: int) -> None:
-    """Take the first `count` descents on. Those whose `stalled` reaches `patience` are over."""
+    """Run the first `count` descents. Those whose `stalled` reaches `patience` are over."""
     problem, system, code = pack.problem, pack.solver.system, pack.problem.machine.code
     trial, step, dampings = cast(pack.solver.trial, x), cast(system.step, x), local(x, 1)
     points, trials = cast(x, FLOATS), cast(trial, FLOATS)
@@ -81,9 +81,9 @@ def screen(pack: Struct, x: Pointer, count: int) -> None:
             cast(dampings, FLOATS)[lane] = descent.damping * problem.norm
             if running[lane] != _IDLE and descent.steps < 0 and not record(descent, costs[lane]):
                 running[lane] = _IDLE
-        reach = linearize(pack.solver, problem, x)
+        step_scale = linearize(pack.solver, problem, x)
         call(system.solve, system, dampings)
-        take_step(trial, x, reach, step, code)
+        take_step(trial, x, step_scale, step, code)
         cost_at(problem, trial)
         for lane in range(FLOAT_LANES):
             if running[lane] != _IDLE:

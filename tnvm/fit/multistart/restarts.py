@@ -1,8 +1,8 @@
 """Restarts, in compiled code: where each start begins, and what is kept of its end.
 
-Most starts redraw only a window of neighbouring parameters of an anchor, a good point that
-earlier starts have found. A start sees the anchor as it was some starts before, so that several
-can run at once and still give the result of a serial search.
+This is iterated local search (basin hopping). Most starts redraw only a window of neighbouring
+parameters of an anchor, a good point that earlier starts have found. A start sees the anchor as it
+was some starts before, so that several can run at once and still give the serial result.
 
 The first starts are made one by one. Where lanes serve, the later ones come in packs.
 """
@@ -46,7 +46,7 @@ _LENIENCE = 0.25  # with a start that is nearly as good as the anchor
 _FIRST_THOROUGH, _THOROUGH = 32, 0.05  # and with any late one, where steps are cheap
 _TOLERATED = 1.3  # an end this much worse than the anchor replaces it, so the search can wander
 _FIRST_FRESH = 6  # starts; easy problems are solved sooner without an anchor
-_PATIENCE = 100  # fruitless starts, after which a new run begins
+_PATIENCE = 100  # fruitless starts, after which the anchor is dropped
 _RETURN = 6  # with few parameters, what a start counts for that only comes back to the anchor
 
 START = StructType(
@@ -56,11 +56,11 @@ START = StructType(
     was_fresh=INT,  # whether it had no anchor, which frees the starts after it of the old one
     anchor=DOUBLES,  # after it
     anchor_cost=DOUBLE,
-    record=DOUBLE,  # the least cost of its run so far,
+    record=DOUBLE,  # the least cost since an anchor was last dropped,
     fruitless=INT,  # and how many starts in a row had not lowered that
 )
-SEARCH = StructType(
-    "Search",
+MULTISTART = StructType(
+    "Multistart",
     code=CODE,
     seed=INT,
     has_x0=INT,  # if so, `best` holds it until the first start has ended
@@ -68,8 +68,8 @@ SEARCH = StructType(
     has_spans=INT,
     spans=DOUBLES,  # how far from zero each parameter may be drawn, if not 2 pi
     enough=DOUBLE,  # the cost that ends the search
-    near=DOUBLE,  # a start that ends between that and this is left for Python to follow up,
-    first_followed=INT,  # from this one on
+    near=DOUBLE,  # a start that ends between that and this is left for Python to refine,
+    first_refined=INT,  # from this one on
     best=DOUBLES,
     best_cost=DOUBLE,
     best_start=INT,
@@ -77,29 +77,31 @@ SEARCH = StructType(
     ring_size=INT,
 )
 
-ATTEMPT, SETTLE, BOTH, ALONE = range(4)  # the last is an attempt that joins no pack
+ATTEMPT, COMMIT, BOTH, ALONE = range(4)  # the last is an attempt that joins no pack
 
 
 def ring_size(has_packs: bool) -> int:
-    """Room for the starts that may be running, and for those that they look back to."""
+    """How many starts are kept: those that may be running, and those that they look back to."""
     return 2 * _MAX_LAG * (1 + has_packs)
 
 
-def new_search(code: Struct, best: Array, has_packs: bool) -> Struct:
+def new_multistart(code: Struct, best: Array, has_packs: bool) -> Struct:
     size = ring_size(has_packs)
     points, ring = np.empty((2, size, len(best))), START.array([{}] * size)
     rows = np.arange(2 * size).reshape(2, size)
     ring["end"], ring["anchor"] = address_of(points) + rows * best.nbytes
-    search = SEARCH.new(code=code, spans=np.empty(len(best)), best=best, ring=ring, ring_size=size)
-    search.held["points"] = points
-    return search
+    multistart = MULTISTART.new(
+        code=code, spans=np.empty(len(best)), best=best, ring=ring, ring_size=size
+    )
+    multistart.held["points"] = points
+    return multistart
 
 
-def end_of(search: Struct, number: int, count: int) -> tuple[Array, Array]:
+def end_of(multistart: Struct, number: int, count: int) -> tuple[Array, Array]:
     """Views of where a recent start ended, and of its cost there."""
-    slot = number % search.ring_size
-    costs = search.held["ring"]["end_cost"].view(float)
-    return search.held["points"][0, slot, :count], costs[slot:]
+    slot = number % multistart.ring_size
+    costs = multistart.held["ring"]["end_cost"].view(float)
+    return multistart.held["points"][0, slot, :count], costs[slot:]
 
 
 def last_seen(number: int, has_packs: bool) -> int:
@@ -113,9 +115,15 @@ def last_seen(number: int, has_packs: bool) -> int:
 _last_seen = inlined(last_seen)
 
 
-@entry(INT, SEARCH, DESCENT, PACK, INT, INT, INT, INT, for_python=True)
+@entry(INT, MULTISTART, DESCENT, PACK, INT, INT, INT, INT, for_python=True)
 def advance(
-    search: Struct, descent: Struct, pack: Struct, action: int, start: int, stop: int, budget: int
+    multistart: Struct,
+    descent: Struct,
+    pack: Struct,
+    action: int,
+    start: int,
+    stop: int,
+    budget: int,
 ) -> int:
     """Take starts until one succeeds or `budget` words of the log are used; returns that count.
 
@@ -124,25 +132,25 @@ def advance(
     log, used = descent.costs, 0
     mode = flush_denormals()  # near a sparse target, float32 products of zeros underflow
     for number in range(start, stop):
-        if action != SETTLE:
+        if action != COMMIT:
             descent.costs = shift(log, used + 1)
-            if action != ALONE and search.has_packs and number >= FIRST_PACKED:
-                call(pack.begin, search, descent, pack, number, stop)
+            if action != ALONE and multistart.has_packs and number >= FIRST_PACKED:
+                call(pack.begin, multistart, descent, pack, number, stop)
             else:
-                _begin(search, descent, number)
+                _begin(multistart, descent, number)
             if descent.stalled < descent.patience:
-                _attempt(search, descent, number)
-            if descent.gives_way and descent.steps >= descent.max_steps:
+                _attempt(multistart, descent, number)
+            if descent.is_capped and descent.steps >= descent.max_steps:
                 break
-            _start(search, number).end_cost = descent.cost if descent.cost >= 0 else math.inf
+            _start(multistart, number).end_cost = descent.cost if descent.cost >= 0 else math.inf
             log[used] = descent.steps + 1
             used += descent.steps + 2
-            is_near = search.enough < descent.cost <= search.near
-            if action == BOTH and is_near and number >= search.first_followed:
+            is_near = multistart.enough < descent.cost <= multistart.near
+            if action == BOTH and is_near and number >= multistart.first_refined:
                 break
-        if action == SETTLE or action == BOTH:
-            _settle(search, number)
-            if search.best_cost <= search.enough or used >= budget:
+        if action == COMMIT or action == BOTH:
+            _commit(multistart, number)
+            if multistart.best_cost <= multistart.enough or used >= budget:
                 break
     restore_mode(mode)
     descent.costs = log
@@ -150,77 +158,79 @@ def advance(
 
 
 @inlined
-def _start(search: Struct, number: int) -> Struct:
-    return shift(search.ring, number & (search.ring_size - 1))
+def _start(multistart: Struct, number: int) -> Struct:
+    return shift(multistart.ring, number & (multistart.ring_size - 1))
 
 
 @compiled
-def _begin(search: Struct, descent: Struct, number: int) -> None:
+def _begin(multistart: Struct, descent: Struct, number: int) -> None:
     """Choose where a start begins."""
-    own, count = _start(search, number), search.code.num_params
-    descent.x, descent.to_beat = own.end, 0.0
+    start, count = _start(multistart, number), multistart.code.num_params
+    descent.x, descent.to_beat = start.end, 0.0
     begin(descent)
-    if number == 0 and search.has_x0:
-        copy(own.end, search.best, count)
+    if number == 0 and multistart.has_x0:
+        copy(start.end, multistart.best, count)
         return
-    seen, first, last = _start(search, _last_seen(number, search.has_packs != 0)), 0, count
+    seen, first, last = _start(multistart, _last_seen(number, multistart.has_packs != 0)), 0, count
     is_early, is_small = number < _FIRST_FRESH, number % _SMALL_EVERY == _FIRST_SMALL
-    own.was_fresh = is_early or count <= _FEW or seen.fruitless >= _PATIENCE
+    start.was_fresh = is_early or count <= _FEW or seen.fruitless >= _PATIENCE
     descent.to_beat, descent.lenience = 0.0 if is_early else 2 * seen.anchor_cost, _LENIENCE
     if number >= _FIRST_THOROUGH and count <= _ROOMY:
         descent.to_beat, descent.lenience = math.inf, _THOROUGH
-    if not (own.was_fresh or is_small):
-        copy(own.end, seen.anchor, count)
-        window = _NARROWEST + (_WIDEST - _NARROWEST) * uniform(search.seed, number, count)
+    if not (start.was_fresh or is_small):
+        copy(start.end, seen.anchor, count)
+        window = _NARROWEST + (_WIDEST - _NARROWEST) * uniform(multistart.seed, number, count)
         window *= count / _ROOMY if count < _ROOMY else 1.0
         # A window may overhang the ends a little, or they would seldom be redrawn.
-        edge = (count - 0.8 * window) * uniform(search.seed, number, count + 1) - 0.1 * window
+        edge = (count - 0.8 * window) * uniform(multistart.seed, number, count + 1) - 0.1 * window
         first, last = int(edge) if edge > 0 else 0, least(int(edge + window), count)
-    chance, problem = uniform(search.seed, number, count + 2), descent.problem
+    chance, problem = uniform(multistart.seed, number, count + 2), descent.problem
     for k in range(first, last):
-        parameter, reach = search.code.order[k], math.pi
+        parameter, radius = multistart.code.order[k], math.pi
         if is_small:
-            reach *= _SMALLEST + chance * chance * _SMALL
+            radius *= _SMALLEST + chance * chance * _SMALL
         elif chance > 0.5 and not is_early:  # what is like an angle may have a period of 4 pi
-            most = search.spans[parameter] / math.pi if search.has_spans else 2.0
-            reach *= math.exp((2 * chance - 1) * math.log(most))
-        low, high = -reach, reach
+            most = multistart.spans[parameter] / math.pi if multistart.has_spans else 2.0
+            radius *= math.exp((2 * chance - 1) * math.log(most))
+        low, high = -radius, radius
         if problem.is_limited:  # move the interval inside the bounds, or take all of them
-            low = confined(problem, parameter, confined(problem, parameter, reach) - 2 * reach)
-            high = confined(problem, parameter, low + 2 * reach)
+            low = confined(problem, parameter, confined(problem, parameter, radius) - 2 * radius)
+            high = confined(problem, parameter, low + 2 * radius)
             if chance > 0.5 and problem.high[parameter] - problem.low[parameter] < math.inf:
                 low, high = problem.low[parameter], problem.high[parameter]
-        own.end[parameter] = low + (high - low) * uniform(search.seed, number, k)
-    confine(problem, own.end)
+        start.end[parameter] = low + (high - low) * uniform(multistart.seed, number, k)
+    confine(problem, start.end)
 
 
 @compiled
-def _attempt(search: Struct, descent: Struct, number: int) -> None:
+def _attempt(multistart: Struct, descent: Struct, number: int) -> None:
     descend(descent)
     is_undefined = not descent.cost >= 0  # roots and logarithms are more often defined above zero
-    for k in range(search.code.num_params if is_undefined else 0):
+    for k in range(multistart.code.num_params if is_undefined else 0):
         descent.x[k] = absolute(descent.x[k])
     if is_undefined:
         confine(descent.problem, descent.x)
         begin(descent)
         descend(descent)
     if descent.steps == 0 and descent.cost > 1 - 1e-9:  # the cost has no slope at 1
-        for k in range(search.code.num_params):
-            descent.x[k] += _NUDGE * (2 * uniform(search.seed, number, k) - 1)
+        for k in range(multistart.code.num_params):
+            descent.x[k] += _NUDGE * (2 * uniform(multistart.seed, number, k) - 1)
         confine(descent.problem, descent.x)
         begin(descent)
         descend(descent)
 
 
-@entry(VOID, SEARCH, DESCENT, PACK, INT, INT)
-def begin_in_pack(search: Struct, descent: Struct, pack: Struct, number: int, stop: int) -> None:
+@entry(VOID, MULTISTART, DESCENT, PACK, INT, INT)
+def begin_in_pack(
+    multistart: Struct, descent: Struct, pack: Struct, number: int, stop: int
+) -> None:
     """A pack's first start screens them all. Each then goes on from where its lane left it."""
     place = number % PACKED
     if place == 0:
         count = least(PACKED, stop - number)
         for k in range(count):
             copy_record(shift(pack.descents, k), descent)
-            _begin(search, shift(pack.descents, k), number + k)
+            _begin(multistart, shift(pack.descents, k), number + k)
         call(pack.screen, pack, pack.x, count)
     lane = shift(pack.descents, place)
     copy(descent.costs, lane.costs, lane.steps + 1)
@@ -235,19 +245,24 @@ def begin_in_pack(search: Struct, descent: Struct, pack: Struct, number: int, st
 
 
 @inlined
-def _settle(search: Struct, number: int) -> None:
-    own, before, count = _start(search, number), _start(search, number - 1), search.code.num_params
-    cost = own.end_cost
-    if cost < search.best_cost or number == 0:
-        copy(search.best, own.end, count)
-        search.best_cost, search.best_start = cost, number
+def _commit(multistart: Struct, number: int) -> None:
+    """Update the best point and the anchor from a finished start."""
+    start, before, count = (
+        _start(multistart, number),
+        _start(multistart, number - 1),
+        multistart.code.num_params,
+    )
+    cost = start.end_cost
+    if cost < multistart.best_cost or number == 0:
+        copy(multistart.best, start.end, count)
+        multistart.best_cost, multistart.best_start = cost, number
     anchor, held, record = before.anchor, before.anchor_cost, before.record
-    if number == 0 or (own.was_fresh and before.fruitless >= _PATIENCE):
-        anchor, held, record = own.end, math.inf, math.inf
+    if number == 0 or (start.was_fresh and before.fruitless >= _PATIENCE):
+        anchor, held, record = start.end, math.inf, math.inf
     waste = _RETURN if count <= _ROOMY and absolute(cost - held) < 0.02 * cost else 1
-    own.fruitless = 0 if number == 0 or cost < 0.97 * record else before.fruitless + waste
-    own.record = cost if cost < record else record
+    start.fruitless = 0 if number == 0 or cost < 0.97 * record else before.fruitless + waste
+    start.record = cost if cost < record else record
     if cost < _TOLERATED * held:
-        anchor, held = own.end, cost
-    copy(own.anchor, anchor, count)
-    own.anchor_cost = held
+        anchor, held = start.end, cost
+    copy(start.anchor, anchor, count)
+    start.anchor_cost = held

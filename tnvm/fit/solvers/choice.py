@@ -10,15 +10,15 @@ import numpy as np
 from tnvm.compiler.graph import Graph, Structure
 from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.fit.solvers.kinds import (
-    ByTangents,
-    InTheFrame,
+    GaussNewton,
     LimitedMemoryBFGS,
-    Precise,
     Solver,
     Sweep,
+    TangentLM,
+    UnitaryLM,
     shares_within_gates,
 )
-from tnvm.fit.solvers.workspace import Workspace, Workspaces, is_tight
+from tnvm.fit.solvers.workspace import Workspace, WorkspacePool, is_tight
 from tnvm.fit.targets import Target
 from tnvm.linking import is_linked
 from tnvm.support.host import require_memory
@@ -44,7 +44,7 @@ class Goal(NamedTuple):
 
 
 def workspace_for(goal: Goal) -> Workspace:
-    """One of the chosen solver's, ready to descend."""
+    """A workspace of the chosen solver, ready to descend."""
     target, method, tol, memory_limit = goal
     try:
         pool = _chosen(target, method, memory_limit)
@@ -58,8 +58,8 @@ def workspace_for(goal: Goal) -> Workspace:
     )  # it needs the least memory
 
 
-def stand_in_for(goal: Goal) -> Workspace | None:
-    """One of a second method, for when the first has failed. It freezes no parameter."""
+def fallback_workspace(goal: Goal) -> Workspace | None:
+    """A workspace of a second method, for when the first has failed. It freezes no parameter."""
     target, _, tol, memory_limit = goal
     is_first = _solver(target, "auto") is LimitedMemoryBFGS
     if not is_first or _can_sweep(target.graph):
@@ -72,8 +72,8 @@ def stand_in_for(goal: Goal) -> Workspace | None:
     return None
 
 
-def finisher_for(goal: Goal) -> Workspace | None:
-    """One for descents in double precision, if the method has them and they are affordable."""
+def precise_workspace(goal: Goal) -> Workspace | None:
+    """A workspace for Gauss-Newton in double precision, if the method allows and can afford it."""
     target, method, tol, memory_limit = goal
     if method not in ("auto", "lm") or not (count := target.graph.num_params):
         return None
@@ -83,7 +83,7 @@ def finisher_for(goal: Goal) -> Workspace | None:
         target, tol = _on_random_states(target, columns), tol / 4
     if count <= most_precise_params(target.shape):
         with contextlib.suppress(ResourceError):
-            return _workspaces(target, Precise, memory_limit).take().load(target, tol)
+            return _pool_for(target, GaussNewton, memory_limit).take().load(target, tol)
     return None
 
 
@@ -91,7 +91,9 @@ def finisher_for(goal: Goal) -> Workspace | None:
 def most_precise_params(shape: tuple[int, ...]) -> int:
     """The most parameters for which a descent in double precision is affordable."""
     counts = range(1, 1 << 24)
-    return bisect.bisect(counts, _LARGEST_PRECISE, key=lambda n: Precise(shape, n).extra_flops(n))
+    return bisect.bisect(
+        counts, _LARGEST_PRECISE, key=lambda n: GaussNewton(shape, n).extra_flops(n)
+    )
 
 
 def _on_random_states(target: Target, count: int) -> Target:
@@ -100,24 +102,24 @@ def _on_random_states(target: Target, count: int) -> Target:
     return target._replace(inputs=states, outputs=target.outputs @ states)
 
 
-def slider_for(goal: Goal) -> Workspace:
-    """One that feels a penalty's forces."""
+def penalty_workspace(goal: Goal) -> Workspace:
+    """A workspace for L-BFGS, the one solver that minimises a penalty."""
     return workspace_for(goal._replace(method="lbfgs", tol=0.0))
 
 
-def _chosen(target: Target, method: str, memory_limit: int | None) -> Workspaces:
+def _chosen(target: Target, method: str, memory_limit: int | None) -> WorkspacePool:
     graph, source, columns = target.graph, target.graph.source, target.columns
     is_narrow = graph.shape[0] < _WIDE and (not columns or _has_a_small_jacobian(target))
     if type(source) is not Structure or not is_narrow or method == "sweep" or target.freedom:
-        return _workspaces(target, _solver(target, method), memory_limit)
+        return _pool_for(target, _solver(target, method), memory_limit)
     # Here the choice follows from the sizes alone.
     key = source.radices, graph.num_params, columns, method, memory_limit
     return _narrow.get(key) or _narrow.fetch(
-        key, lambda: _workspaces(target, _solver(target, method), memory_limit)
+        key, lambda: _pool_for(target, _solver(target, method), memory_limit)
     )
 
 
-_narrow: Cache[Workspaces] = Cache()
+_narrow: Cache[WorkspacePool] = Cache()
 
 
 def _is_unitary(target: Target) -> bool:
@@ -128,7 +130,7 @@ def _solver(target: Target, method: str) -> type[Solver]:
     is_unitary = _is_unitary(target)
     name = method if method != "auto" else (_for_unitary if is_unitary else _for_rest)(target)
     if name == "lm":
-        return InTheFrame if is_unitary and not target.freedom else ByTangents
+        return UnitaryLM if is_unitary and not target.freedom else TangentLM
     if method == "sweep" and not _can_sweep(target.graph):
         raise InvalidValueError(
             "method 'sweep' needs a unitary circuit in which no two gates share a parameter; "
@@ -169,29 +171,29 @@ def _suits_sweeps(graph: Graph) -> bool:
     return is_shallow and not shares_within_gates(structure)
 
 
-def _workspaces(target: Target, solver: type[Solver], memory_limit: int | None) -> Workspaces:
+def _pool_for(target: Target, solver: type[Solver], memory_limit: int | None) -> WorkspacePool:
     graph, columns = target.graph, target.columns
     # A unitary's Jacobian needs each gate's own derivatives, so fusing gates would gain it little.
-    is_by_gates = solver is Precise or (solver.name == "lm" and not columns)
+    is_by_gates = solver is GaussNewton or (solver.name == "lm" and not columns)
     if isinstance(graph.source, Structure) and (is_by_gates or is_linked(graph)):
         count = graph.num_params if is_tight(memory_limit) else _size_class(graph.num_params)
-        return linking_workspaces(solver, graph.source.radices, columns, count, memory_limit)
+        return linking_pool(solver, graph.source.radices, columns, count, memory_limit)
 
-    def plan() -> Workspaces:
+    def plan() -> WorkspacePool:
         require_memory(16 * math.prod(target.shape), "this fit", memory_limit)
         executable = Executable(solver.plan(graph, columns))
-        return Workspaces(solver(target.shape, graph.num_params), executable, memory_limit)
+        return WorkspacePool(solver(target.shape, graph.num_params), executable, memory_limit)
 
     return graph.compiled((solver, columns, memory_limit), plan)
 
 
 @remembered
-def linking_workspaces(
+def linking_pool(
     kind: type[Solver], radices: tuple[int, ...], columns: int | None, count: int, limit: int | None
-) -> Workspaces:
+) -> WorkspacePool:
     dim = math.prod(radices)
     solver = kind((dim, columns or dim), count)
-    return Workspaces(solver, solver.scheme(radices, columns), limit)
+    return WorkspacePool(solver, solver.scheme(radices, columns), limit)
 
 
 def _size_class(count: int) -> int:

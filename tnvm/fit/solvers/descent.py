@@ -13,7 +13,7 @@ _FIRST_DAMPING = 0.1
 DESCENT = StructType(
     "Descent",
     descend=INT,  # the solver's code
-    solver=INT,  # the solver's own struct
+    solver=INT,  # the solver's state
     problem=PROBLEM,
     x=DOUBLES,  # the start, and then the best point so far
     cost=DOUBLE,  # at x
@@ -23,7 +23,7 @@ DESCENT = StructType(
     lenience=DOUBLE,  # and this share of that counts as progress
     patience=INT,  # how many steps in a row may make none
     max_steps=INT,
-    gives_way=INT,  # whether one that takes all of them is to be made again, with more
+    is_capped=INT,  # whether one that takes all of them is made again, on a worker thread
     stalled=INT,
     damping=DOUBLE,  # for solvers that have one,
     rejections=INT,  # with the steps in a row that it was too little for
@@ -54,7 +54,7 @@ def descend_from(descent: Struct, x: Pointer) -> None:
 
 @entry(INT, DESCENT, DOUBLES, for_python=True)
 def resume(descent: Struct, x: Pointer) -> int:
-    """The same from Python. Returns the number of its costs."""
+    """`descend_from`, for Python. Returns the number of costs recorded."""
     descent.to_beat = 0.0
     descend_from(descent, x)
     return descent.steps + 1

@@ -1,7 +1,7 @@
 """Gauss-Newton in double precision, for the descents that stall near a solution.
 
 Near a degenerate target, such as a small rotation, the solutions lie at the end of a narrow, curved
-valley. A Gram matrix cannot resolve its floor, so steps come from a QR factorisation. And any step
+valley. A Gram matrix cannot resolve its bottom, so steps come from a QR factorisation. And any step
 along it climbs a wall, so every step is taken, uphill too: the damping follows the cost, and the
 next few steps then come down further on.
 """
@@ -26,8 +26,8 @@ from tnvm.vm.pointers import (
 
 # LAPACK takes every number by its address. Its integers are the low halves of these.
 TRANSPOSE, ROWS, COLUMNS, ONE, PITCH, LENGTH, WORK_SIZE, INFO, NUM_NUMBERS = range(9)
-PRECISE = StructType(
-    "Precise",
+GAUSS_NEWTON = StructType(
+    "GaussNewton",
     gels=INT,  # LAPACK's least squares
     numbers=INTS,
     matrix=DOUBLES,
@@ -41,18 +41,18 @@ _HOPELESS = 0.97  # of the cost, if the linear model leaves this much
 
 @entry(VOID, DESCENT)
 def gauss_newton(descent: Struct) -> None:
-    own, problem, x = cast(descent.solver, PRECISE), descent.problem, descent.x
-    count, trial = problem.machine.code.num_params, own.trial
+    state, problem, x = cast(descent.solver, GAUSS_NEWTON), descent.problem, descent.x
+    count, trial = problem.machine.code.num_params, state.trial
     copy(trial, x, count)
     least = cost = cost_at(problem, trial)
     while record(descent, least):
         run(problem.machine, problem.machine.code.derivative)
         if problem.machine.halted:
             return
-        if _solve(own, problem, 2 * problem.norm * cost) > _HOPELESS and cost < 1.01 * least:
+        if _solve(state, problem, 2 * problem.norm * cost) > _HOPELESS and cost < 1.01 * least:
             return
         for k in range(count):
-            trial[k] += own.vector[k]
+            trial[k] += state.vector[k]
         confine(problem, trial)
         cost = cost_at(problem, trial)
         if problem.machine.halted or not cost >= 0:
@@ -63,13 +63,13 @@ def gauss_newton(descent: Struct) -> None:
 
 
 @inlined
-def _solve(own: Struct, problem: Struct, square: float) -> float:
+def _solve(state: Struct, problem: Struct, square: float) -> float:
     """Find the damped step, and return the share of the cost that the model says it leaves.
 
     It is the least squares of [J; d I], or with more parameters than residuals the shortest
     solution of [J, d I].
     """
-    x, numbers, matrix, vector = own.trial, own.numbers, own.matrix, own.vector
+    x, numbers, matrix, vector = state.trial, state.numbers, state.matrix, state.vector
     count, size = problem.machine.code.num_params, 2 * problem.branches * problem.size
     is_dual, length, damping = count > size, count + size, sqrt(_DAMPING * square)
     pitch, columns = (size, length) if is_dual else (length, count)
@@ -87,7 +87,7 @@ def _solve(own: Struct, problem: Struct, square: float) -> float:
     numbers[ROWS] = numbers[PITCH] = pitch
     numbers[COLUMNS], numbers[LENGTH] = columns, length
     call(
-        own.gels,
+        state.gels,
         shift(numbers, TRANSPOSE),
         shift(numbers, ROWS),
         shift(numbers, COLUMNS),
@@ -96,7 +96,7 @@ def _solve(own: Struct, problem: Struct, square: float) -> float:
         shift(numbers, PITCH),
         vector,
         shift(numbers, LENGTH),
-        own.work,
+        state.work,
         shift(numbers, WORK_SIZE),
         shift(numbers, INFO),
     )

@@ -44,11 +44,11 @@ class Solver(ABC):
     @property
     @abstractmethod
     def extra_bytes(self) -> int:
-        """What its state takes."""
+        """The bytes of its state."""
 
     @abstractmethod
     def extra_flops(self, rows: int) -> int:
-        """What a step takes, besides running the program."""
+        """The flops of a step, besides running the program."""
 
     @abstractmethod
     def new_state(self, problem: Problem) -> Struct:
@@ -58,7 +58,7 @@ class Solver(ABC):
         return Scheme(self.kind, radices, columns)
 
     def allow_limits(self, state: Struct) -> None:  # noqa: B027
-        """Get what only a problem with limits needs."""
+        """Load the code that only a problem with limits needs."""
 
     def load(self, problem: Problem, state: Struct, target: Target) -> None:
         """Make newly linked code ready to descend towards `target`."""
@@ -73,7 +73,7 @@ class _LevenbergMarquardt(Solver):
     def __init__(self, shape: tuple[int, ...], max_params: int) -> None:
         super().__init__(shape, max_params)
         self.residuals = self.reals * math.prod(shape)
-        # With parameters to spare there are few local minima, and a slow stretch mostly passes.
+        # With parameters to spare there are few local minima, and a slow phase mostly passes.
         self.patience = 3 if max_params > self.residuals else 2
 
     @property
@@ -96,8 +96,8 @@ class _LevenbergMarquardt(Solver):
         return system
 
 
-class InTheFrame(_LevenbergMarquardt):
-    """For a unitary circuit and a unitary target. Its program is always linked."""
+class UnitaryLM(_LevenbergMarquardt):
+    """Levenberg-Marquardt for a unitary target, with the Jacobian in the moving frame."""
 
     kind, reals = fragments.FRAME, 1
 
@@ -120,7 +120,7 @@ class InTheFrame(_LevenbergMarquardt):
 
 
 class _WithTangents(Solver):
-    """Its program gives all the derivatives of the value."""
+    """A solver whose program gives all the derivatives of the value."""
 
     kind, plan = fragments.FORWARD, fitting.jacobian_program
 
@@ -134,7 +134,9 @@ class _WithTangents(Solver):
         point(problem.state, tangents=tangents)
 
 
-class ByTangents(_WithTangents, _LevenbergMarquardt):
+class TangentLM(_WithTangents, _LevenbergMarquardt):
+    """Levenberg-Marquardt for any target, with the Jacobian from the value's derivatives."""
+
     reals = 2
 
     @property
@@ -152,8 +154,8 @@ class ByTangents(_WithTangents, _LevenbergMarquardt):
         return lm.LM.new(complete=complete, system=system, trial=np.zeros(self.max_params))
 
 
-class Precise(_WithTangents):
-    """It finishes what another has brought near."""
+class GaussNewton(_WithTangents):
+    """Gauss-Newton in double precision, which finishes a descent that has come near."""
 
     name, descend, max_steps, least_gain, patience = "lm", precise.gauss_newton, 200, 0.1, 20
 
@@ -167,7 +169,7 @@ class Precise(_WithTangents):
         return 8 * self._length * (self._order + 2) + 8 * _LAPACK_BLOCK * self._order
 
     def extra_flops(self, rows: int) -> int:
-        """As many as the kernels would do in LAPACK's time. It waits for memory on thin shapes."""
+        """The flops that kernels would do in LAPACK's time. Thin shapes wait for memory."""
         waiting = 1000 if self._order == self.max_params else 4000
         return self._length * self._order * (8 * self._order + waiting)
 
@@ -175,7 +177,7 @@ class Precise(_WithTangents):
         self.find_tangents(problem)
         numbers, work = np.zeros(precise.NUM_NUMBERS, np.int64), _LAPACK_BLOCK * (self._order + 1)
         numbers[[precise.TRANSPOSE, precise.ONE, precise.WORK_SIZE]] = ord("N"), 1, work
-        return precise.PRECISE.new(
+        return precise.GAUSS_NEWTON.new(
             gels=routine("dgels", "lapack"),
             numbers=numbers,
             matrix=np.empty(self._length * self._order),
@@ -198,7 +200,7 @@ class LimitedMemoryBFGS(Solver):
 
     def new_state(self, problem: Problem) -> Struct:
         count, memory = self.max_params, lbfgs.MEMORY
-        sizes = {"trial": count, "gradient": count, "pressure": count, "direction": count}
+        sizes = {"trial": count, "gradient": count, "pseudo_gradient": count, "direction": count}
         sizes |= {"moves": memory * count, "changes": memory * count}
         sizes |= {"curvatures": memory, "weights": memory}
         return lbfgs.LBFGS.new(**{name: np.zeros(size) for name, size in sizes.items()})
@@ -220,7 +222,7 @@ class Sweep(Solver):
         return sweep.SWEEP.new(**{name: np.zeros(self.max_params) for name in names})
 
     def load(self, problem: Problem, state: Struct, target: Target) -> None:
-        """The system must hold the parameters of any one factor."""
+        """Also make the linear system large enough for the parameters of any one factor."""
         super().load(problem, state, target)
         graph, structure = target.graph, target.graph.source
         assert isinstance(structure, Structure)

@@ -1,10 +1,10 @@
-"""L-BFGS with backtracking, on reverse-mode gradients.
+"""L-BFGS with a backtracking (Armijo) line search, on reverse-mode gradients.
 
 It minimises -log(1 - cost). That is the cost near a solution, and far from one, where the overlap
 of a wide circuit is tiny, it keeps the slopes of order one.
 
-A force towards zero adds force * |x| to that. Zero is then a wall, like a bound, until the slope
-overcomes the force.
+An L1 penalty adds force * |x| to that, as in orthant-wise L-BFGS (OWL-QN): zero acts as a bound
+until the slope exceeds the force.
 """
 
 import math
@@ -24,7 +24,7 @@ LBFGS = StructType(
     "LimitedMemoryBFGS",
     trial=DOUBLES,
     gradient=DOUBLES,
-    pressure=DOUBLES,  # the same with the forces, and zero against a wall
+    pseudo_gradient=DOUBLES,  # the same with the penalty, and zero against a bound
     direction=DOUBLES,
     moves=DOUBLES,  # a ring of recent steps,
     changes=DOUBLES,  # the change of the gradient over each,
@@ -35,31 +35,31 @@ LBFGS = StructType(
 
 @entry(VOID, DESCENT)
 def lbfgs(descent: Struct) -> None:
-    own, problem, x = cast(descent.solver, LBFGS), descent.problem, descent.x
+    state, problem, x = cast(descent.solver, LBFGS), descent.problem, descent.x
     count, measures = problem.machine.code.num_params, cast(problem.measures, x)
-    gradient, direction, trial = own.gradient, own.direction, own.trial
-    pressure = own.pressure if problem.is_limited else gradient
-    cost, stored, scale = _burden(problem, x), 0, 1.0
+    gradient, direction, trial = state.gradient, state.direction, state.trial
+    pseudo_gradient = state.pseudo_gradient if problem.is_limited else gradient
+    cost, stored, scale = _penalized_cost(problem, x), 0, 1.0
     while record(descent, cost):
         slot = stored % MEMORY
-        move, change = shift(own.moves, slot * count), shift(own.changes, slot * count)
+        move, change = shift(state.moves, slot * count), shift(state.changes, slot * count)
         fresh, overlap = gradient_here(problem, x), max(measures[MAGNITUDE], 1e-12)
         for p in range(count):
             slope = fresh[p] / overlap
             change[p], gradient[p] = slope - gradient[p], slope
         for p in range(count if problem.is_limited else 0):
-            pressure[p] = _pressure(problem, p, x[p], gradient[p])
-            change[p] = change[p] if pressure[p] != 0 else 0.0
+            pseudo_gradient[p] = _pseudo_gradient(problem, p, x[p], gradient[p])
+            change[p] = change[p] if pseudo_gradient[p] != 0 else 0.0
         if descent.steps > 0:
-            own.curvatures[slot], square = dot(move, change, count), dot(change, change, count)
-            if own.curvatures[slot] > 1e-8 * square:
-                stored, scale = stored + 1, own.curvatures[slot] / square
-        copy(direction, pressure, count)
-        _two_loops(own, count, stored, scale)
+            state.curvatures[slot], square = dot(move, change, count), dot(change, change, count)
+            if state.curvatures[slot] > 1e-8 * square:
+                stored, scale = stored + 1, state.curvatures[slot] / square
+        copy(direction, pseudo_gradient, count)
+        _two_loop_recursion(state, count, stored, scale)
         for p in range(count if problem.is_limited else 0):
-            if pressure[p] * direction[p] <= 0 and _is_at_a_wall(problem, p, x[p]):
+            if pseudo_gradient[p] * direction[p] <= 0 and _is_on_boundary(problem, p, x[p]):
                 direction[p] = 0.0
-        slope, height = dot(direction, pressure, count), -math.log1p(-min(cost, 1 - 1e-16))
+        slope, height = dot(direction, pseudo_gradient, count), -math.log1p(-min(cost, 1 - 1e-16))
         length = min(1.0, math.pi / math.sqrt(dot(direction, direction, count)))
         for _ in range(_HALVINGS):
             copy(trial, x, count)
@@ -67,7 +67,7 @@ def lbfgs(descent: Struct) -> None:
             for p in range(count if problem.is_limited else 0):
                 has_crossed = problem.forces[p] > 0 and x[p] * trial[p] < 0
                 trial[p] = confined(problem, p, 0.0 if has_crossed else trial[p])
-            cost = _burden(problem, trial)
+            cost = _penalized_cost(problem, trial)
             if problem.machine.halted:
                 return
             if cost < 1 and -math.log1p(-cost) <= height - _SUFFICIENT * length * slope:
@@ -75,14 +75,14 @@ def lbfgs(descent: Struct) -> None:
             length /= 2
         if not cost < descent.cost:
             return
-        move = shift(own.moves, stored % MEMORY * count)
+        move = shift(state.moves, stored % MEMORY * count)
         for p in range(count):
             move[p], x[p] = trial[p] - x[p], trial[p]
 
 
 @compiled
-def _burden(problem: Struct, x: Pointer) -> float:
-    """The cost, or with forces the cost that would have the same height."""
+def _penalized_cost(problem: Struct, x: Pointer) -> float:
+    """The cost whose -log(1 - cost) includes the penalty."""
     cost, load = cost_at(problem, x), 0.0
     for p in range(problem.machine.code.num_params if problem.is_limited else 0):
         load += problem.forces[p] * absolute(x[p])
@@ -90,7 +90,7 @@ def _burden(problem: Struct, x: Pointer) -> float:
 
 
 @inlined
-def _pressure(problem: Struct, p: int, value: float, slope: float) -> float:
+def _pseudo_gradient(problem: Struct, p: int, value: float, slope: float) -> float:
     force = problem.forces[p]
     if value == 0 and absolute(slope) <= force:
         return 0.0
@@ -99,25 +99,25 @@ def _pressure(problem: Struct, p: int, value: float, slope: float) -> float:
 
 
 @inlined
-def _is_at_a_wall(problem: Struct, p: int, value: float) -> bool:
+def _is_on_boundary(problem: Struct, p: int, value: float) -> bool:
     return not problem.low[p] < value < problem.high[p] or (value == 0 and problem.forces[p] > 0)
 
 
 @inlined
-def _two_loops(own: Struct, count: int, stored: int, scale: float) -> None:
+def _two_loop_recursion(state: Struct, count: int, stored: int, scale: float) -> None:
     """Multiply `direction` by the estimate of the inverse Hessian."""
-    direction, oldest = own.direction, max(stored - MEMORY + 1, 0)
+    direction, oldest = state.direction, max(stored - MEMORY + 1, 0)
     for number in range(stored - 1, oldest - 1, -1):
         slot = number % MEMORY
-        own.weights[slot] = (
-            dot(shift(own.moves, slot * count), direction, count) / own.curvatures[slot]
+        state.weights[slot] = (
+            dot(shift(state.moves, slot * count), direction, count) / state.curvatures[slot]
         )
-        _add_scaled(direction, -own.weights[slot], shift(own.changes, slot * count), count)
+        _add_scaled(direction, -state.weights[slot], shift(state.changes, slot * count), count)
     _add_scaled(direction, scale - 1, direction, count)
     for number in range(oldest, stored):
         slot = number % MEMORY
-        back = dot(shift(own.changes, slot * count), direction, count) / own.curvatures[slot]
-        _add_scaled(direction, own.weights[slot] - back, shift(own.moves, slot * count), count)
+        back = dot(shift(state.changes, slot * count), direction, count) / state.curvatures[slot]
+        _add_scaled(direction, state.weights[slot] - back, shift(state.moves, slot * count), count)
 
 
 @compiled

@@ -51,7 +51,7 @@ TILE = 8  # rows
 _TILE_ENTRIES = TILE * TILE
 _DOT_ROWS = 4 if MANY_REGISTERS else 2  # against four others
 _DOT_SUMS = 4 * _DOT_ROWS
-_STRETCH = 1024  # of the rows that are summed at once, so that they stay in the cache
+_CHUNK = 1024  # of the rows that are summed at once, so that they stay in the cache
 _PRECISIONS = SINGLE, SINGLE_LANES
 
 SYSTEM = StructType(
@@ -82,12 +82,12 @@ def _sizes(max_rows: int, order: int) -> dict[str, int]:
 
 
 def system_bytes(max_rows: int, columns: int) -> int:
-    """Without the Jacobian."""
+    """The bytes of a system, without its Jacobian."""
     return 4 * sum(_sizes(max_rows, min(max_rows, columns)).values())
 
 
 def new_system(machine: Struct, max_rows: int, columns: int, numbers: Numbers = SINGLE) -> Struct:
-    """With lanes it is never dual, since that product would wait for memory."""
+    """Allocate a system. With lanes it is never dual, since that product would wait for memory."""
     sizes = _sizes(max_rows, max_rows if numbers.has_lanes else min(max_rows, columns)).items()
     arrays = {name: aligned_zeros(size * numbers.lanes, np.float32) for name, size in sizes}
     pitch, line = padded(columns, numbers.has_lanes), padded(1, numbers.has_lanes)
@@ -114,8 +114,8 @@ def form_gram(system: Struct, jacobian: Pointer) -> None:
     """J J^T, with J times the right-hand side beside it."""
     gram, stride = cast(system.gram, jacobian), system.stride
     pitch, wide = system.pitch, width(jacobian)
-    for start in range(0, system.columns, _STRETCH):
-        stop = least(start + _STRETCH, system.columns)
+    for start in range(0, system.columns, _CHUNK):
+        stop = least(start + _CHUNK, system.columns)
         for i in range(0, system.rows, _DOT_ROWS):
             if system.machine.halted:
                 return

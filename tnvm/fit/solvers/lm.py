@@ -1,4 +1,4 @@
-"""Levenberg-Marquardt, with two ways to get its linear model.
+"""Levenberg-Marquardt, with two sources of its linear model.
 
 For a unitary target the value is U T^H, and the Tangent opcode packs the Jacobian in the frame that
 moves with the circuit. For any other, the Jacobian comes from the value's derivatives.
@@ -35,7 +35,7 @@ LM = StructType(
 )
 
 _RETRIES = 12
-_STIFFENING, _EASING = 4.0, 3.0  # of the damping, after a step that fails and one that serves
+_DAMPING_UP, _DAMPING_DOWN = 4.0, 3.0  # factors, after a rejected and an accepted step
 _LEAST_DAMPING = 1e-7  # where float32 cannot resolve so little, steps fail and it rises again
 
 
@@ -46,11 +46,11 @@ def levenberg_marquardt(descent: Struct) -> None:
     step, damping = cast(system.step, FLOATS), local(cast(system.step, FLOATS), 1)
     cost = cost_at(problem, x)
     while record(descent, cost):
-        reach = linearize(lm, problem, x)
+        step_scale = linearize(lm, problem, x)
         while True:
             damping[0] = descent.damping * problem.norm
             call(system.solve, system, damping)
-            take_step(trial, x, reach, step, code)
+            take_step(trial, x, step_scale, step, code)
             confine(problem, trial)
             cost = cost_at(problem, trial)
             if problem.machine.halted or descent.stalled >= descent.patience:
@@ -61,19 +61,19 @@ def levenberg_marquardt(descent: Struct) -> None:
 
 
 @inlined
-def take_step(trial: Pointer, x: Pointer, reach: float, step: Pointer, code: Struct) -> None:
+def take_step(trial: Pointer, x: Pointer, step_scale: float, step: Pointer, code: Struct) -> None:
     for k in range(code.num_params):
-        trial[k] = x[k] + reach * step[code.rows[k]] if code.rows[k] >= 0 else x[k]
+        trial[k] = x[k] + step_scale * step[code.rows[k]] if code.rows[k] >= 0 else x[k]
 
 
 @inlined
 def accepts(descent: Struct, cost: float) -> bool:
     """Whether a step to this cost is taken. It sets the damping for the next."""
     if cost < descent.cost:
-        eased = descent.damping / _EASING
+        eased = descent.damping / _DAMPING_DOWN
         descent.damping, descent.rejections = eased if eased > _LEAST_DAMPING else _LEAST_DAMPING, 0
         return True
-    descent.damping *= _STIFFENING
+    descent.damping *= _DAMPING_UP
     descent.rejections += 1
     if descent.rejections == _RETRIES:
         descent.stalled = descent.patience
@@ -91,8 +91,8 @@ def linearize(lm: Struct, problem: Struct, x: Pointer) -> float:
         call(lm.hold, lm, problem, x)
     call(system.form_dual_gram if system.is_dual else system.form_gram, system, system.jacobian)
     # The true curvature shrinks with the overlap, so far from a solution steps can be longer.
-    reach = sqrt(problem.norm / cast(problem.measures, x)[MAGNITUDE])
-    return sqrt(reach) if system.is_dual else reach
+    step_scale = sqrt(problem.norm / cast(problem.measures, x)[MAGNITUDE])
+    return sqrt(step_scale) if system.is_dual else step_scale
 
 
 @entry(VOID, PROBLEM, INT, DOUBLES, REALS, numbers=(COMPLEX, SINGLE_LANES), for_python=True)

@@ -1,4 +1,4 @@
-"""The sweeping solver: improve one gate at a time, from its environment.
+"""The sweeping solver: improve one gate at a time, from its environment, as QFactor does.
 
 With the other gates fixed, the overlap is <E, G> + rest, for the gate's matrix G and environment E.
 A few Gauss-Newton steps on that small problem maximise it. They need only the gate's own write
@@ -52,14 +52,14 @@ _HALVINGS = 12
 
 @entry(VOID, DESCENT)
 def sweep(descent: Struct) -> None:
-    own, problem, machine = cast(descent.solver, SWEEP), descent.problem, descent.problem.machine
-    count, trial, swept = machine.code.num_params, own.trial, own.swept
+    state, problem, machine = cast(descent.solver, SWEEP), descent.problem, descent.problem.machine
+    count, trial, swept = machine.code.num_params, state.trial, state.swept
     copy(trial, descent.x, count)
     cost, streak = cost_at(problem, trial), 0
     while record(descent, cost):
-        _visit_each(own, problem, False)
-        if own.has_shared:
-            _move_shared(own, problem)
+        _visit_each(state, problem, False)
+        if state.has_shared:
+            _move_shared(state, problem)
         momentum = max(streak - 2, 0) / (streak + 1)
         for p in range(count):
             trial[p], swept[p] = trial[p] + momentum * (trial[p] - swept[p]), trial[p]
@@ -74,41 +74,41 @@ def sweep(descent: Struct) -> None:
 
 
 @compiled
-def _visit_each(own: Struct, problem: Struct, only_looks: bool) -> None:
-    """Just after `cost_at`."""
-    machine, x = problem.machine, own.trial
+def _visit_each(state: Struct, problem: Struct, only_slopes: bool) -> None:
+    """Improve each gate in turn, or only add up the shared slopes. Call it after `cost_at`."""
+    machine, x = problem.machine, state.trial
     bra, target = port(problem, problem.residual, x), port(problem, problem.target, x)
     copy(bra[0], target[0], problem.size)
     copy(bra[1], target[1], problem.size)
     run(machine, machine.code.derivative)
     while machine.stopped.table and not machine.halted:
-        _improve(machine.stopped, own, problem, only_looks)
+        _improve(machine.stopped, state, problem, only_slopes)
         run(machine, shift(machine.stopped, 1))
 
 
 @inlined
-def _move_shared(own: Struct, problem: Struct) -> None:
-    count, x, length = problem.machine.code.num_params, own.trial, 1.0
-    clear(own.slopes, count)
-    clear(own.curvatures, count)
+def _move_shared(state: Struct, problem: Struct) -> None:
+    count, x, length = problem.machine.code.num_params, state.trial, 1.0
+    clear(state.slopes, count)
+    clear(state.curvatures, count)
     before = cost_at(problem, x)
-    _visit_each(own, problem, True)
-    copy(own.saved, x, count)
+    _visit_each(state, problem, True)
+    copy(state.saved, x, count)
     for _ in range(_HALVINGS):
         for p in range(count):
-            step = own.slopes[p] / (own.curvatures[p] + _DAMPING) if own.is_shared[p] else 0.0
-            x[p] = own.saved[p] + length * step
+            step = state.slopes[p] / (state.curvatures[p] + _DAMPING) if state.is_shared[p] else 0.0
+            x[p] = state.saved[p] + length * step
         confine(problem, x)
         if cost_at(problem, x) < before or problem.machine.halted:
             return
         length /= 2
-    copy(x, own.saved, count)
+    copy(x, state.saved, count)
 
 
 @inlined
-def _improve(visit: Struct, own: Struct, problem: Struct, only_looks: bool) -> None:
+def _improve(visit: Struct, state: Struct, problem: Struct, only_slopes: bool) -> None:
     """Move one gate's parameters, and keep the problem's overlap up to date."""
-    gate, system, x, machine = cast(visit.table, VISIT), own.system, own.trial, problem.machine
+    gate, system, x, machine = cast(visit.table, VISIT), state.system, state.trial, problem.machine
     size, overlap = gate.dim * gate.dim, shift(cast(problem.measures, x), OVERLAPS)
     matrix, environment = port(problem, visit.out, x), port(problem, visit.left, x)
     places, step = shift(machine.code.parameters, visit.parameters), cast(system.step, FLOATS)
@@ -118,16 +118,16 @@ def _improve(visit: Struct, own: Struct, problem: Struct, only_looks: bool) -> N
     damping[0] = _DAMPING
     for _ in range(_LOCAL_STEPS):
         square = overlap[0] * overlap[0] + overlap[1] * overlap[1]
-        _linearize(visit, own, problem, rest_real * rest_real + rest_imag * rest_imag)
-        for k in range(gate.count if own.has_shared or problem.is_limited else 0):
-            _set_aside(own, problem, k, places[gate.parameters[k]], gate.span)
-        if only_looks:
+        _linearize(visit, state, problem, rest_real * rest_real + rest_imag * rest_imag)
+        for k in range(gate.count if state.has_shared or problem.is_limited else 0):
+            _set_aside(state, problem, k, places[gate.parameters[k]], gate.span)
+        if only_slopes:
             return
         call(system.solve, system, damping)
         is_small = True
         for k in range(gate.count):
             p = places[gate.parameters[k]]
-            own.saved[k], moved = x[p], x[p] + step[k]
+            state.saved[k], moved = x[p], x[p] + step[k]
             x[p] = confined(problem, p, moved) if problem.is_limited else moved
             is_small &= absolute(step[k]) < _SMALL_STEP
         execute(machine, visit, gate.kernel, gate.table, 0, 0, 0)
@@ -139,29 +139,29 @@ def _improve(visit: Struct, own: Struct, problem: Struct, only_looks: bool) -> N
                 return
             continue
         for k in range(gate.count):
-            x[places[gate.parameters[k]]] = own.saved[k]
+            x[places[gate.parameters[k]]] = state.saved[k]
         execute(machine, visit, gate.kernel, gate.table, 0, 0, 0)
         damping[0] = 10 * damping[0] + 0.05
 
 
 @inlined
-def _set_aside(own: Struct, problem: Struct, k: int, parameter: int, span: int) -> None:
+def _set_aside(state: Struct, problem: Struct, k: int, parameter: int, span: int) -> None:
     """Take the k-th parameter out of a gate's system, if it is shared or held by a bound."""
-    gram, stride, count = cast(own.system.gram, FLOATS), own.system.stride, own.system.rows
+    gram, stride, count = cast(state.system.gram, FLOATS), state.system.stride, state.system.rows
     slope = gram[k * stride + count]
-    if own.has_shared and own.is_shared[parameter]:
-        own.slopes[parameter] += slope / span
-        own.curvatures[parameter] += gram[k * stride + k] / span
-    elif not (problem.is_limited and is_held(problem, parameter, own.trial[parameter], slope)):
+    if state.has_shared and state.is_shared[parameter]:
+        state.slopes[parameter] += slope / span
+        state.curvatures[parameter] += gram[k * stride + k] / span
+    elif not (problem.is_limited and is_held(problem, parameter, state.trial[parameter], slope)):
         return
     for j in range(count + 1):
         gram[j * stride + k if j < k else k * stride + j] = 0.0
 
 
 @inlined
-def _linearize(visit: Struct, own: Struct, problem: Struct, rest_square: float) -> None:
+def _linearize(visit: Struct, state: Struct, problem: Struct, rest_square: float) -> None:
     """The gate's own metric with the global phase removed, and the slope of the overlap's size."""
-    gate, system, x = cast(visit.table, VISIT), own.system, own.trial
+    gate, system, x = cast(visit.table, VISIT), state.system, state.trial
     resize(system, gate.count)
     size, count, stride = gate.dim * gate.dim, gate.count, system.stride
     matrix, environment = port(problem, visit.out, x), port(problem, visit.left, x)

@@ -12,7 +12,7 @@ from tnvm.fit.multistart import restarts
 from tnvm.fit.multistart.packs import PACKED, new_pack
 from tnvm.fit.problem import Problem
 from tnvm.fit.solvers.descent import DESCENT, resume
-from tnvm.fit.solvers.kinds import InTheFrame, Solver
+from tnvm.fit.solvers.kinds import Solver, UnitaryLM
 from tnvm.fit.targets import Target
 from tnvm.linking import head_of, link, suits_lanes
 from tnvm.runtime.free_list import FreeList
@@ -32,16 +32,14 @@ def is_tight(memory_limit: int | None) -> bool:
     return memory_limit is not None and memory_limit < _ROOMY
 
 
-class Workspaces(FreeList["Workspace"]):
-    """A pool of them, for a solver and either a scheme to link or one planned program."""
+class WorkspacePool(FreeList["Workspace"]):
+    """The workspaces of one solver, for either a scheme to link or one planned program."""
 
     def __init__(self, solver: Solver, code: Scheme | Executable, memory_limit: int | None) -> None:
         self.solver, self.code, self.memory_limit = solver, code, memory_limit
         count = solver.max_params
         is_small = count <= min(restarts.MOST_PACKED, 2 * math.prod(solver.shape))
-        self.takes_packs = (
-            is_small and isinstance(solver, InTheFrame) and not is_tight(memory_limit)
-        )
+        self.takes_packs = is_small and isinstance(solver, UnitaryLM) and not is_tight(memory_limit)
         arena = code.memory if isinstance(code, Executable) else code.memory(count + SPARE_ROWS)
         self.extra_bytes = solver.extra_bytes + 16 * restarts.ring_size(self.takes_packs) * count
         require_memory(arena + self.extra_bytes, self.what, memory_limit)
@@ -55,10 +53,10 @@ class Workspaces(FreeList["Workspace"]):
         return f"method '{self.solver.name}' on this problem"
 
 
-class Bench:
+class SolverInstance:
     """A machine with a solver's state, for one kind of numbers."""
 
-    def __init__(self, pool: Workspaces, code: Scheme | Executable) -> None:
+    def __init__(self, pool: WorkspacePool, code: Scheme | Executable) -> None:
         self.pool, self.linker, self.is_overgrown, self._has_no_terms = pool, None, False, True
         if isinstance(code, Scheme):
             self.linker = Linker(head_of(code), pool.solver.max_params, SPARE_ROWS)
@@ -81,7 +79,7 @@ class Bench:
         if limits is not None:
             self.pool.solver.allow_limits(self.state)
             point(self.problem.state, **limits._asdict())
-        if self.linker:  # a parameter with limits cannot stand in for another
+        if self.linker:  # a parameter with limits cannot absorb another
             self.linker.state.drops_repeats = self.linker.head.traits.drops_repeats and not limits
         self._has_no_terms &= limits is None
 
@@ -95,18 +93,18 @@ class Bench:
 
 
 class Workspace:
-    """It also holds the search, if its thread leads one."""
+    """One thread's solver, and the state of a multistart if that thread is the caller's."""
 
-    def __init__(self, pool: Workspaces) -> None:
+    def __init__(self, pool: WorkspacePool) -> None:
         self.pool, solver = pool, pool.solver
-        self.bench = Bench(pool, pool.code)
-        self.problem, self.loaded = self.bench.problem, self.bench.problem.machine.loaded
+        self.instance = SolverInstance(pool, pool.code)
+        self.problem, self.loaded = self.instance.problem, self.instance.problem.machine.loaded
         self.best = np.zeros(solver.max_params)
-        self.search = restarts.new_search(self.loaded.code, self.best, pool.takes_packs)
+        self.multistart = restarts.new_multistart(self.loaded.code, self.best, pool.takes_packs)
         self._log = np.empty(LOG_BUDGET + PACKED * (solver.max_steps + 2))
         self.descent = DESCENT.new(
             descend=solver.descend[COMPLEX].address,
-            solver=self.bench.state,
+            solver=self.instance.state,
             problem=self.problem.state,
             patience=solver.patience,
             costs=self._log,
@@ -116,45 +114,45 @@ class Workspace:
 
     def load(self, target: Target, tol: float) -> "Workspace":
         """Get ready to descend towards `target`. Returns itself."""
-        self.bench.load(target)
+        self.instance.load(target)
         descent, solver = self.descent, self.pool.solver
         descent.tol, descent.least_gain = tol, solver.least_gain
-        descent.max_steps, descent.gives_way = solver.max_steps, False
+        descent.max_steps, descent.is_capped = solver.max_steps, False
         self.target, self._pack_address = target, 0
         return self
 
     def release(self) -> None:
         """Return to the pool, unless a large circuit has made it grow too much to keep."""
-        if not self.bench.is_overgrown:
+        if not self.instance.is_overgrown:
             self.target = None
             self.pool.give_back(self)
 
-    def give_way_after(self, steps: int) -> None:
+    def cap_steps(self, steps: int) -> None:
         """Make `advance` stop short of a start whose descent would be longer."""
         if steps < self.pool.solver.max_steps:
-            self.descent.max_steps, self.descent.gives_way = steps, True
+            self.descent.max_steps, self.descent.is_capped = steps, True
 
     def load_pack(self) -> bool:
         """Get ready for starts in lanes, if they serve this problem. Returns whether they do."""
         pool, target = self.pool, self.target
         if target and not self._pack_address and pool.takes_packs and _suits_packs(target):
-            bench, pack = self._lanes
-            bench.load(target)
+            instance, pack = self._lanes
+            instance.load(target)
             self._pack_address = pack.address
-            self.bench.is_overgrown |= bench.is_overgrown
+            self.instance.is_overgrown |= instance.is_overgrown
         return bool(self._pack_address)
 
-    def advance(self, search: Struct, action: int, start: int, stop: int, budget: int) -> Array:
+    def advance(self, multistart: Struct, action: int, start: int, stop: int, budget: int) -> Array:
         """See `restarts.advance`. Returns a copy of the log."""
-        addresses = search.address, self.descent.address, self._pack_address
+        addresses = multistart.address, self.descent.address, self._pack_address
         return self._log[: self._advance(*addresses, action, start, stop, budget)].copy()
 
     def resume(self, x: Array, limits: Limits | None = None) -> Array:
         """Descend from `x`, in place, and under other limits if any. Returns the costs."""
         assert self.target
-        self.bench.limit(limits or self.target.limits)
+        self.instance.limit(limits or self.target.limits)
         count = resume[COMPLEX].call(self.descent.address, x)
-        self.bench.limit(self.target.limits)
+        self.instance.limit(self.target.limits)
         return self._log[:count].copy()
 
     def halt(self, is_halted: bool) -> None:
@@ -168,12 +166,12 @@ class Workspace:
         return flops + freedom.flops(self.problem.state.size) if freedom else flops
 
     @functools.cached_property
-    def _lanes(self) -> tuple[Bench, Struct]:
+    def _lanes(self) -> tuple[SolverInstance, Struct]:
         pool = self.pool
         assert isinstance(pool.code, Scheme)
-        bench = Bench(pool, pool.code._replace(dtype=COMPLEX64, has_lanes=True))
+        instance = SolverInstance(pool, pool.code._replace(dtype=COMPLEX64, has_lanes=True))
         begin = restarts.begin_in_pack[COMPLEX].address
-        return bench, new_pack(begin, bench.problem, bench.state, pool.solver.max_params)
+        return instance, new_pack(begin, instance.problem, instance.state, pool.solver.max_params)
 
 
 def _suits_packs(target: Target) -> bool:

@@ -1,4 +1,4 @@
-"""Where runs are made: on the caller's thread while they are short, and then on workers."""
+"""Attempts run on the caller's thread while they are short, and then on workers, in batches."""
 
 import threading
 from collections.abc import Generator, Iterator
@@ -8,38 +8,39 @@ from tnvm.runtime.pool import WorkerPool
 from tnvm.synthesis.job import Job
 from tnvm.synthesis.search.moves import Walker, walker_for
 from tnvm.synthesis.search.schedule import microseconds
-from tnvm.synthesis.search.strategies import Attempt, Outcome, carry_out
+from tnvm.synthesis.search.strategies import Attempt, AttemptResult, run_attempts
 from tnvm.vm.blas import one_blas_thread
 
-_AT_HOME = 100_000  # microseconds of runs that the caller makes itself,
+_INLINE = 100_000  # microseconds of attempts that the caller makes itself,
 _SHORT = 30_000  # if each is shorter than this
-_ERRAND = 100_000  # the least that is worth sending to a worker
+_LEAST_BATCH = 100_000  # the least that is worth sending to a worker
 
 
 class AttemptBatch:
-    """Some runs: an errand for a worker, or for the caller if it brings its own walker."""
+    """Some attempts: a task for a worker, or for the caller if `inline` is its walker."""
 
-    def __init__(self, job: Job, runs: list[Attempt], home: Walker | None = None) -> None:
-        self._job, self._runs, self._home, self.is_short = job, runs, home, home is not None
+    def __init__(self, job: Job, attempts: list[Attempt], inline: Walker | None = None) -> None:
+        self._job, self._attempts, self._inline = job, attempts, inline
+        self.is_short = inline is not None
         self._walker: Walker | None = None
         self._is_halted, self._lock = False, threading.Lock()
 
-    def __call__(self) -> Outcome:
-        if self._home:
-            return carry_out(self._home, self._runs)
+    def __call__(self) -> AttemptResult:
+        if self._inline:
+            return run_attempts(self._inline, self._attempts)
         with one_blas_thread(), walker_for(self._job) as walker:
             with self._lock:
                 self._walker = walker
             if self._is_halted:
                 self.halt()
             try:
-                return carry_out(walker, self._runs)
+                return run_attempts(walker, self._attempts)
             finally:
                 with self._lock:  # its editor must not be halted once it is given back
                     self._walker = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return AttemptBatch, (self._job, self._runs)
+        return AttemptBatch, (self._job, self._attempts)
 
     def halt(self) -> None:
         with self._lock:
@@ -48,24 +49,24 @@ class AttemptBatch:
                 self._walker.editor.halt()
 
 
-class Workers:
+class AttemptRunner:
     def __init__(self, job: Job, walker: Walker, pool: WorkerPool) -> None:
-        self._job, self.walker, self._pool, self._at_home = job, walker, pool, 0.0
+        self._job, self.walker, self._pool, self._inline_time = job, walker, pool, 0.0
 
-    def outcomes(self, runs: Iterator[Attempt]) -> Generator[Outcome, None, None]:
-        return self._pool.outcomes(self._batches(runs))
+    def outcomes(self, attempts: Iterator[Attempt]) -> Generator[AttemptResult, None, None]:
+        return self._pool.outcomes(self._batches(attempts))
 
-    def _batches(self, runs: Iterator[Attempt]) -> Iterator[AttemptBatch]:
-        batch, effort, is_home = list[Attempt](), 0.0, True
-        for run in runs:
-            effort += microseconds(self._job, run)
-            if is_home := is_home and self._at_home < _AT_HOME and effort < _SHORT:
-                self._at_home, effort = self._at_home + effort, 0.0
-                yield AttemptBatch(self._job, [run], self.walker)
+    def _batches(self, attempts: Iterator[Attempt]) -> Iterator[AttemptBatch]:
+        batch, estimate, is_inline = list[Attempt](), 0.0, True
+        for attempt in attempts:
+            estimate += microseconds(self._job, attempt)
+            if is_inline := is_inline and self._inline_time < _INLINE and estimate < _SHORT:
+                self._inline_time, estimate = self._inline_time + estimate, 0.0
+                yield AttemptBatch(self._job, [attempt], self.walker)
                 continue
-            batch.append(run)
-            if effort >= _ERRAND:
+            batch.append(attempt)
+            if estimate >= _LEAST_BATCH:
                 yield AttemptBatch(self._job, batch)
-                batch, effort = [], 0.0
+                batch, estimate = [], 0.0
         if batch:
             yield AttemptBatch(self._job, batch)

@@ -1,4 +1,4 @@
-"""The moves of the search, in compiled code. Each edits a draft, and a descent follows it.
+"""The moves of the search, in compiled code. Each edits an ansatz, and a descent follows it.
 
 A move keeps every angle but those next to the change, which it draws again.
 """
@@ -33,7 +33,7 @@ from tnvm.vm.randomness import uniform
 WALK = StructType(
     "Walker",
     editor=EDITOR,
-    origin=DRAFT,  # what each try of a growth or a cut begins from
+    origin=DRAFT,  # what each try of `resize` begins from
     current=DRAFT,
     trial=DRAFT,
     nearest=DRAFT,  # of least cost so far
@@ -56,12 +56,12 @@ WALK = StructType(
 HASTY, PATIENT = (1, 0.04), (4, 0.02)
 # Of the moves, the shares up to: a new block nearby, and one anywhere. The rest redraw all angles.
 _NEAR, _FAR = 0.55, 0.96
-_WARMTH, _LEAST_LACKING = 0.9, 4
+_TEMPERATURE, _LEAST_LACKING = 0.9, 4
 _EDITS = 32  # that may be drawn for one try, until one keeps to the depth
 
 
 class Walker:
-    """One thread's walk. `current` is where it stands."""
+    """One thread's random walk over structures. `current` is its present ansatz."""
 
     def __init__(self, job: Job, editor: Editor) -> None:
         self.job, self.editor, num_wires = job, editor, len(job.aim.radices)
@@ -72,7 +72,7 @@ class Walker:
                 if len(wires) == 1:
                     row[wires[0]] = first
                 first += part.num_arguments
-        drafts = {name: self.editor.new_draft() for name in ("origin", "trial", "nearest")}
+        buffers = {name: self.editor.new_draft() for name in ("origin", "trial", "nearest")}
         self.current = self.editor.new_draft()
         self.state = WALK.new(
             editor=self.editor.state,
@@ -83,7 +83,7 @@ class Walker:
             spans=ints([gate.num_params for gate in job.general]),
             levels=np.zeros(num_wires, np.int64),
             key=job.key,
-            **drafts,
+            **buffers,
         )
 
     @property
@@ -109,7 +109,7 @@ class Walker:
         descent.patience, descent.least_gain = patience, least_gain
 
     def stand(self, ansatz: Ansatz, menu: Sequence[int], max_depth: int | None = None) -> None:
-        """Go on from a ansatz, with moves that add only the pieces of the `menu`."""
+        """Go on from an ansatz, with moves that add only the pieces of the `menu`."""
         state = self.state
         state.held["menu"][: len(menu)], state.menu_length = menu, len(menu)
         state.max_depth = self.editor.max_length if max_depth is None else max_depth
@@ -118,15 +118,15 @@ class Walker:
         self.current.is_fit = False
 
     @contextlib.contextmanager
-    def aimed_at(self, aim: SynthesisTarget) -> Iterator[None]:
-        """Another target of the same shape, for a while."""
-        self._aim(aim)
+    def with_target(self, target: SynthesisTarget) -> Iterator[None]:
+        """Fit to another target of the same shape, within the context."""
+        self._set_target(target)
         yield
-        self._aim(self.job.aim)
+        self._set_target(self.job.aim)
 
-    def _aim(self, aim: SynthesisTarget) -> None:
+    def _set_target(self, target: SynthesisTarget) -> None:
         patience = self.editor.descent.patience
-        self.editor.aim(aim.target(), aim.max_error)
+        self.editor.set_target(target.target(), target.max_error)
         self.editor.descent.patience = patience
 
     def draw(self) -> float:
@@ -135,28 +135,28 @@ class Walker:
         return random.Random(hash((self.job.key, self.state.stream, self.state.draws))).random()
 
     def replace(self, position: int, added: int, tries: int) -> None:
-        """The best of descents with some blocks in the place of one."""
+        """Put `added` blocks in the place of one, and keep the best of `tries` descents."""
         self.state.focus = position
         self.resize(1, added, tries)
         self.state.focus = 0
 
     def restart(self, tries: int) -> None:
-        """The best of descents from new angles."""
+        """Draw all the angles again, and keep the best of `tries` descents."""
         advance[COMPLEX].call(self.state.address, 0, 0, tries)
 
     def resize(self, removed: int, added: int, tries: int) -> None:
-        """The best of descents with some blocks removed and some added, at random."""
+        """Remove and add blocks at random, and keep the best of `tries` descents."""
         advance[COMPLEX].call(self.state.address, removed, added, tries)
 
-    def wander(self, tries: int) -> None:
-        """Keep the size, and take each move that does not cost much more."""
-        # The more parameters a draft lacks, the closer together are the costs of its minima.
+    def metropolis(self, tries: int) -> None:
+        """Move blocks at a fixed size, accepting by the Metropolis rule on the cost's logarithm."""
+        # The more parameters an ansatz lacks, the closer together are the costs of its minima.
         lacking = self.job.gain * max(self.job.floor - self.size, 0)
-        self.state.temperature = _WARMTH / math.sqrt(_LEAST_LACKING + lacking)
+        self.state.temperature = _TEMPERATURE / math.sqrt(_LEAST_LACKING + lacking)
         advance[COMPLEX].call(self.state.address, -1, 0, tries)
 
     def best(self) -> Ansatz:
-        """The fit, or else the nearest miss since `stand`."""
+        """The fit, or else the nearest miss since the last reset."""
         nearest = self.state.held["nearest"]
         return read(self.current if self.is_fit or nearest.cost == math.inf else nearest)
 
@@ -170,21 +170,21 @@ def walker_for(job: Job) -> Iterator[Walker]:
 
 @entry(VOID, WALK, INT, INT, INT, for_python=True)
 def advance(walk: Struct, removed: int, added: int, tries: int) -> None:
-    """It stops at a fit. Without a number of blocks to remove, it wanders."""
-    editor, current, trial, is_wandering = walk.editor, walk.current, walk.trial, removed < 0
+    """Edit and descend up to `tries` times, until a fit. `removed` < 0 makes Metropolis moves."""
+    editor, current, trial, is_metropolis = walk.editor, walk.current, walk.trial, removed < 0
     assign(walk.origin, current)
-    to_beat = current.cost if is_wandering else math.inf
+    to_beat = current.cost if is_metropolis else math.inf
     for _ in range(tries):
         is_halted = editor.main.descent.problem.machine.halted
         if current.is_fit or is_halted or walk.tries == walk.max_tries:
             return
         walk.tries += 1
-        if _edit(walk, current if is_wandering else walk.origin, removed, added):
+        if _edit(walk, current if is_metropolis else walk.origin, removed, added):
             call(editor.refit, editor, trial)
             if trial.cost < walk.nearest.cost:
                 assign(walk.nearest, trial)
-            luck = (1 - _draw(walk)) ** -walk.temperature if is_wandering else 1.0
-            if trial.is_fit or trial.cost < to_beat * luck:
+            threshold = (1 - _draw(walk)) ** -walk.temperature if is_metropolis else 1.0
+            if trial.is_fit or trial.cost < to_beat * threshold:
                 assign(current, trial)
                 to_beat = trial.cost
 
@@ -237,7 +237,7 @@ def _remove_block(walk: Struct, position: int) -> None:
 
 @compiled
 def _redraw_before(walk: Struct, position: int) -> None:
-    """The general gates that lead into a block."""
+    """Redraw the angles of the general gates that lead into a block."""
     trial = walk.trial
     for wire in range(walk.num_wires):
         if _offset(walk, position, wire) >= 0:

@@ -1,8 +1,9 @@
-"""Gates that stand in for a constant entangler, while the search looks for a structure.
+"""Relaxed and mirror gates, which replace a constant entangler while a structure is sought.
 
-A controlled gate such as CX is all or nothing. Its *soft* stand-in is RZZ, which a descent can turn
-up and down. A gate such as iSWAP also exchanges its wires, so each one that is added scrambles all
-that follow. Its *mirror* does not, and is a controlled gate. On qudits, stand-ins do not pay.
+A controlled gate such as CX is all or nothing. Its continuous relaxation is RZZ, which a descent
+can turn up and down, as in CPFlow (arXiv:2205.01121). A gate such as iSWAP also exchanges its
+wires, so each one that is added scrambles all that follow. Its mirror, the gate times SWAP, does
+not, and is a controlled gate. On qudits neither pays.
 """
 
 from collections.abc import Sequence
@@ -14,8 +15,8 @@ from tnvm.synthesis.entanglement import rank_of
 from tnvm.synthesis.gateset import Block
 
 
-def soft_blocks(blocks: Sequence[Block]) -> list[Block]:
-    """One for each edge, if all of these are controlled gates."""
+def relaxed_blocks(blocks: Sequence[Block]) -> list[Block]:
+    """An RZZ for each edge, if all these blocks are controlled gates; else nothing."""
     if not all(map(_is_controlled, {block.gate for block in blocks})):
         return []
     by_edge = {frozenset(wires): Block(library_gate("RZZ"), wires) for _, wires in blocks}
@@ -23,7 +24,7 @@ def soft_blocks(blocks: Sequence[Block]) -> list[Block]:
 
 
 def mirrored_blocks(blocks: Sequence[Block], radices: tuple[int, ...]) -> list[Block]:
-    """One for each block, if all are swaps times controlled gates, and may go on any wires."""
+    """Each block's mirror, if all mirrors are controlled gates and all pairs are coupled."""
     gates, pairs = {block.gate for block in blocks}, len(radices) * (len(radices) - 1)
     if len(blocks) != len(gates) * pairs or not all(map(_has_mirror, gates)):
         return []

@@ -1,7 +1,7 @@
-"""A search is a series of runs, in which several ways each get their share of the time.
+"""The schedule of a search: a series of attempts, in which each strategy has a share of the time.
 
-The series follows from the best circuit alone, and a run that fails spends all its tries. So runs
-can be made ahead of their turn, on any worker, and the result is still that of one thread.
+The series follows from the best circuit alone, and an attempt that fails spends all its tries. So
+attempts can be made ahead of their turn, on any worker, and the result is still that of one thread.
 """
 
 import bisect
@@ -11,55 +11,63 @@ from collections.abc import Iterable, Iterator
 
 from tnvm.fit.editing import Ansatz
 from tnvm.synthesis.job import Job
-from tnvm.synthesis.search import strategies as ways
+from tnvm.synthesis.search import strategies
 from tnvm.synthesis.search.strategies import Attempt
 
-Stream = tuple[float, Iterable[Attempt]]  # a share of the time, and the runs that take it
+Stream = tuple[float, Iterable[Attempt]]  # a share of the time, and the attempts that take it
 
-_LONGEST_RUN, _FIRST_RUN = 4_000_000, 500_000  # microseconds
-# The tries for each block of a run.
-_QUICK_TRIES, _FIRST_TRIES, _TRIES, _SOFT_TRIES, _DIVE_TRIES, _LONG_TRIES = 5, 10, 16, 40, 70, 250
-_LOW_FLOOR = 16  # up to here, a climb to just below it can find any shorter circuit
-_PATIENT = 16  # how much longer a descent of `fill` takes
-_DEEPEST = 0.7  # of the floor: longer circuits come near anything, so their costs tell little
+_LONGEST_ATTEMPT, _FIRST_ATTEMPT = 4_000_000, 500_000  # microseconds
+# The tries for each block of an attempt.
+_QUICK_TRIES, _FIRST_TRIES, _TRIES = 5, 10, 16
+_RELAXED_TRIES, _PRUNING_TRIES, _LONG_TRIES = 40, 70, 250
+_LOW_BOUND = 16  # up to this counting bound, growing to just below it finds any shorter circuit
+_DEEPEST = 0.7  # of that bound: longer circuits come near anything, so their costs tell little
+_SLOWDOWN = 16  # how much longer a template's descent takes
+_RELAXED, _MIRRORED = strategies.grow_and_prune_relaxed, strategies.grow_and_prune_mirrored
 
 
-def runs_after(
+def attempts_after(
     job: Job, best: Ansatz | None, least: int, first: int, tries: float
 ) -> Iterator[Attempt]:
-    """Those that follow if all fail, numbered from `first`, until `tries` are spent."""
-    runs = _first_runs(job, least) if best is None else _later_runs(job, best, least)
-    for number, run in enumerate(runs, first):
+    """Yield the attempts to improve on `best`, numbered from `first`, until `tries` are spent.
+
+    `least` is the lower bound on the entanglers. After a success, the caller asks for a new series.
+    """
+    attempts = _first_attempts(job, least) if best is None else _later_attempts(job, best, least)
+    for number, attempt in enumerate(attempts, first):
         if tries <= 0:
             return
-        run = run._replace(number=number, tries=int(min(run.tries, tries)))
-        tries -= run.tries
-        yield run
+        attempt = attempt._replace(number=number, tries=int(min(attempt.tries, tries)))
+        tries -= attempt.tries
+        yield attempt
 
 
-def microseconds(job: Job, run: Attempt) -> float:
-    size = run.reach or run.size
-    if run.way in (ways.soft_dive, ways.mirrored_dive):  # most of its tries are at smaller sizes
+def microseconds(job: Job, attempt: Attempt) -> float:
+    """An estimate of the time that an attempt takes if it fails."""
+    size = attempt.peak or attempt.size
+    if attempt.strategy in (_RELAXED, _MIRRORED):  # most of its tries are at smaller sizes
         size = 2 * size // 3
     each = job.aim.microseconds(job.num_params(size))
-    return run.tries * each * (_PATIENT if run.way is ways.fill else 1)
+    return attempt.tries * each * (_SLOWDOWN if attempt.strategy is strategies.fill else 1)
 
 
-def _first_runs(job: Job, least: int) -> Iterator[Attempt]:
-    """A quick dive, for a simple target. Then others, and longer patterns for a generic one."""
+def _first_attempts(job: Job, least: int) -> Iterator[Attempt]:
+    """Before any fit: a quick attempt for a simple target, then longer ones and templates."""
     if not least:
-        yield Attempt(ways.fill, 0, 0, 2, job.opening)
-    quick = Attempt(ways.dive, job.longest, job.longest, _FIRST_TRIES)
-    yield _with_reach(job, quick, max(min(job.floor, 5 * len(job.aim.radices)), least), _FIRST_RUN)
+        yield Attempt(strategies.fill, 0, 0, 2, job.opening)
+    quick = Attempt(strategies.grow_and_prune, job.longest, job.longest, _FIRST_TRIES)
+    peak = max(min(job.floor, 5 * len(job.aim.radices)), least)
+    yield _with_peak(job, quick, peak, _FIRST_ATTEMPT)
     yield from _for_structure(job, job.longest, job.longest)
-    streams = _dives(job, job.longest, job.longest, least, job.longest)
+    streams = _pruning_streams(job, job.longest, job.longest, least, job.longest)
     if job.floor <= job.longest:
-        streams.append((_pattern_share(job), _longer_patterns(job, max(job.floor, least))))
-    yield from _shared(job, streams)
+        streams.append((_template_share(job), _longer_templates(job, max(job.floor, least))))
+    yield from _interleaved(job, streams)
 
 
-def _later_runs(job: Job, best: Ansatz, least: int) -> Iterator[Attempt]:
-    count, depth = ways.count(best), job.depth(best.pieces)
+def _later_attempts(job: Job, best: Ansatz, least: int) -> Iterator[Attempt]:
+    """After a fit: attempts at fewer entanglers, and at less depth."""
+    count, depth = strategies.count(best), job.depth(best.pieces)
     shorter = count - 1, depth if job.is_by_depth else count
     shallower = min((depth - 1) * job.width, job.longest if job.is_by_depth else count), depth - 1
     goals = [shallower, shorter] if job.is_by_depth else [shorter, shallower]
@@ -68,107 +76,110 @@ def _later_runs(job: Job, best: Ansatz, least: int) -> Iterator[Attempt]:
     goals = [goal for goal in goals if goal[0] >= least]
     is_generic, streams = count >= job.floor, list[Stream]()  # then the best says little
     for share, (size, max_depth) in zip((1, 0.1), goals, strict=False):
-        way = ways.cut if max_depth >= depth else ways.flatten
-        run = Attempt(way, size, max_depth, _TRIES * max(size, 1), best)
-        streams.append((share / 2 if is_generic else share, _again(run)))
+        strategy = strategies.prune if max_depth >= depth else strategies.reduce_depth
+        attempt = Attempt(strategy, size, max_depth, _TRIES * max(size, 1), best)
+        streams.append((share / 2 if is_generic else share, _with_doubling(attempt)))
         sizes, weight = {size}, share
-        if is_generic and job.floor <= _LOW_FLOOR:
+        if is_generic and job.floor <= _LOW_BOUND:
             sizes, weight = {size, size - 1}, 6 * share
         elif is_generic:
             sizes = {size, size * 2 // 3}
-        for own in sorted({max(own, least) for own in sizes}):
-            streams.append((weight / len(sizes), _again(run._replace(way=ways.climb, size=own))))
+        for goal_size in sorted({max(each, least) for each in sizes}):
+            growth = attempt._replace(strategy=strategies.grow, size=goal_size)
+            streams.append((weight / len(sizes), _with_doubling(growth)))
         if size >= job.floor:
-            streams.append((share * _pattern_share(job), _shorter_patterns(job, size, max_depth)))
+            streams.append((share * _template_share(job), _shorter_templates(job, size, max_depth)))
     deepest = round(_DEEPEST * job.floor)
-    if job.floor <= _LOW_FLOOR and least <= deepest <= goals[0][0] + 1:
+    if job.floor <= _LOW_BOUND and least <= deepest <= goals[0][0] + 1:
         size = min(deepest, goals[0][0])
-        long_climb = Attempt(ways.climb, size, goals[0][1], _LONG_TRIES * size)
-        streams.append((8 if is_generic else 2, itertools.repeat(long_climb)))
+        long_growth = Attempt(strategies.grow, size, goals[0][1], _LONG_TRIES * size)
+        streams.append((8 if is_generic else 2, itertools.repeat(long_growth)))
     lowest = least if is_generic else 3 * count // 4
-    if not is_generic and shorter in goals:  # a new best is often one cut from a better
-        yield Attempt(ways.cut, *shorter, _QUICK_TRIES * count, best)
+    if not is_generic and shorter in goals:  # a new best is often one removal from a better
+        yield Attempt(strategies.prune, *shorter, _QUICK_TRIES * count, best)
     if is_generic:
         yield from _for_structure(job, *goals[0])
-    yield from _shared(job, streams + _dives(job, *goals[0], lowest, 2 * count))
+    yield from _interleaved(job, streams + _pruning_streams(job, *goals[0], lowest, 2 * count))
 
 
 def _for_structure(job: Job, size: int, max_depth: int) -> Iterator[Attempt]:
-    """Far below a high floor, one good dive gains more than any number of patterns."""
-    if job.soft and not job.mirrored and job.floor > _LOW_FLOOR and not job.looks_random:
-        dive = Attempt(ways.soft_dive, size, max_depth, _SOFT_TRIES)
-        yield _with_reach(job, dive, 5 * len(job.aim.radices), 2 * _FIRST_RUN)
+    """One relaxed attempt, if the target may need far fewer entanglers than a generic one."""
+    if job.relaxed and not job.mirrored and job.floor > _LOW_BOUND and not job.looks_random:
+        attempt = Attempt(_RELAXED, size, max_depth, _RELAXED_TRIES)
+        yield _with_peak(job, attempt, 5 * len(job.aim.radices), 2 * _FIRST_ATTEMPT)
 
 
-def _shared(job: Job, streams: list[Stream]) -> Iterator[Attempt]:
-    """In the order in which they would be half done, if all streams ran at once."""
+def _interleaved(job: Job, streams: list[Stream]) -> Iterator[Attempt]:
+    """The attempts in the order in which they would be half done, if all streams ran at once."""
 
-    def timed(share: float, runs: Iterable[Attempt]) -> Iterator[tuple[float, Attempt]]:
+    def timed(share: float, attempts: Iterable[Attempt]) -> Iterator[tuple[float, Attempt]]:
         end = 0.0
-        for run in runs:
-            affordable = int(_LONGEST_RUN / microseconds(job, run._replace(tries=1)))
-            run = run._replace(tries=max(min(run.tries, affordable), 1))
-            half = microseconds(job, run) / share / 2
-            yield end + half, run
+        for attempt in attempts:
+            affordable = int(_LONGEST_ATTEMPT / microseconds(job, attempt._replace(tries=1)))
+            attempt = attempt._replace(tries=max(min(attempt.tries, affordable), 1))
+            half = microseconds(job, attempt) / share / 2
+            yield end + half, attempt
             end += 2 * half
 
     merged = heapq.merge(*itertools.starmap(timed, streams), key=lambda pair: pair[0])
-    return (run for _, run in merged)
+    return (attempt for _, attempt in merged)
 
 
-def _again(run: Attempt) -> Iterator[Attempt]:
-    """Mostly short, and now and then long: each doubling comes half as often."""
+def _with_doubling(attempt: Attempt) -> Iterator[Attempt]:
+    """Repeat an attempt for ever. Each doubling of its tries comes half as often."""
     for turn in itertools.count(2):
-        yield run._replace(tries=run.tries * ((half := turn // 2) & -half))
+        yield attempt._replace(tries=attempt.tries * ((half := turn // 2) & -half))
 
 
-def _dives(job: Job, size: int, max_depth: int, lowest: int, highest: int) -> list[Stream]:
-    """The true count is not known, so they share their time among several reaches."""
-    kinds = [(1.0, Attempt(ways.dive, size, max_depth, _DIVE_TRIES))]
-    if job.soft:
-        way, share = (ways.mirrored_dive, 1.0) if job.mirrored else (ways.soft_dive, 3.0)
-        kinds.append((share, Attempt(way, size, max_depth, _SOFT_TRIES)))
-    if job.soft or size < job.longest:  # else there is no best, and entanglers may be weak
+def _pruning_streams(
+    job: Job, size: int, max_depth: int, lowest: int, highest: int
+) -> list[Stream]:
+    """Streams that share their time among several peak sizes, since the true count is unknown."""
+    kinds = [(1.0, Attempt(strategies.grow_and_prune, size, max_depth, _PRUNING_TRIES))]
+    if job.relaxed:
+        strategy, share = (_MIRRORED, 1.0) if job.mirrored else (_RELAXED, 3.0)
+        kinds.append((share, Attempt(strategy, size, max_depth, _RELAXED_TRIES)))
+    if job.relaxed or size < job.longest:  # else there is no best, and entanglers may be weak
         highest = min(highest, int(_DEEPEST * job.floor))
-    whole, streams = 0.5 if job.floor <= _LOW_FLOOR else 2.5, list[Stream]()
+    whole, streams = 0.5 if job.floor <= _LOW_BOUND else 2.5, list[Stream]()
     for share, kind in kinds:
-        share *= whole / sum([own for own, _ in kinds])
-        runs = [_with_reach(job, kind, highest, _LONGEST_RUN)]
-        while (reach := runs[-1].reach * 2 // 3) >= max(lowest, 2 * len(job.aim.radices)):
-            runs.append(_with_reach(job, kind, reach, _LONGEST_RUN))
-        streams += [(share / len(runs), _again(run)) for run in runs]
+        share *= whole / sum([weight for weight, _ in kinds])
+        attempts = [_with_peak(job, kind, highest, _LONGEST_ATTEMPT)]
+        while (peak := attempts[-1].peak * 2 // 3) >= max(lowest, 2 * len(job.aim.radices)):
+            attempts.append(_with_peak(job, kind, peak, _LONGEST_ATTEMPT))
+        streams += [(share / len(attempts), _with_doubling(attempt)) for attempt in attempts]
     return streams
 
 
-def _with_reach(job: Job, dive: Attempt, most: int, time: float) -> Attempt:
-    """The furthest that fits in the time. The dive's tries are those for each block."""
+def _with_peak(job: Job, attempt: Attempt, most: int, time: float) -> Attempt:
+    """The attempt with the highest peak that fits in `time` microseconds, and tries per block."""
 
-    def reaching(reach: int) -> Attempt:
-        return dive._replace(reach=reach, tries=dive.tries * reach)
+    def up_to(peak: int) -> Attempt:
+        return attempt._replace(peak=peak, tries=attempt.tries * peak)
 
-    reaches = range(2, min(most, job.longest) + 1)
-    return reaching(1 + bisect.bisect(reaches, time, key=lambda r: microseconds(job, reaching(r))))
-
-
-def _pattern_share(job: Job) -> float:
-    return 16 if job.floor <= _LOW_FLOOR or job.looks_random else 1
+    peaks = range(2, min(most, job.longest) + 1)
+    return up_to(1 + bisect.bisect(peaks, time, key=lambda k: microseconds(job, up_to(k))))
 
 
-def _longer_patterns(job: Job, size: int) -> Iterator[Attempt]:
+def _template_share(job: Job) -> float:
+    return 16 if job.floor <= _LOW_BOUND or job.looks_random else 1
+
+
+def _longer_templates(job: Job, size: int) -> Iterator[Attempt]:
     for tries in itertools.count(3):
         size = min(size + 1 + size // 10, job.longest)
-        yield Attempt(ways.fill, size, size, tries, pattern(job, size, size))
+        yield Attempt(strategies.fill, size, size, tries, pattern(job, size, size))
 
 
-def _shorter_patterns(job: Job, most: int, max_depth: int) -> Iterator[Attempt]:
+def _shorter_templates(job: Job, most: int, max_depth: int) -> Iterator[Attempt]:
     spare = most - job.floor
     sizes = 3 * [job.floor + spare // 8, job.floor + (spare + 1) // 2]
     for tries, size in enumerate(sizes, 3):
-        yield Attempt(ways.fill, size, max_depth, tries, pattern(job, size, max_depth))
+        yield Attempt(strategies.fill, size, max_depth, tries, pattern(job, size, max_depth))
 
 
 def pattern(job: Job, size: int, max_depth: int) -> Ansatz:
-    """The strongest entangler of each edge in turn, in layers that can act at once."""
+    """A layered template: each edge's strongest entangler in turn, in layers that act at once."""
     pieces, waiting, busy = [0], list[int](), set[int]()
     while len(pieces) <= size:
         waiting = waiting or _strongest(job)

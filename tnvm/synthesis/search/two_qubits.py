@@ -1,4 +1,4 @@
-"""On two qubits, with an entangler like CX, the shortest circuit has a closed form."""
+"""On two qubits, with an entangler like CX, the KAK decomposition gives the shortest circuit."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from tnvm.synthesis.lower_bounds import CX, is_like, is_on_two_qubits
 
 
 def closed_forms(job: Job) -> Iterator[Ansatz]:
-    """The one that makes the most of `max_error`, and then the exact one."""
+    """Yield the shortest ansatz within `max_error`, and then the exact one."""
     if not is_on_two_qubits(job):
         return
     for piece, (gate, wires) in enumerate(job.blocks, 1):
@@ -25,7 +25,7 @@ def closed_forms(job: Job) -> Iterator[Ansatz]:
                 layers: Array = np.array(layers_between_cx(target, negligible))
                 layers[:-1] = before @ layers[:-1]
                 layers[1:] = layers[1:] @ after
-                layers[0] = layers[0][list(wires)]  # the opening piece is in the order of wires
+                layers[0] = layers[0][list(wires)]  # piece 0 is in the order of wires
                 x = [angle for layer in layers for matrix in layer for angle in u3_angles(matrix)]
                 yield Ansatz([0] + [piece] * (len(layers) - 1), x)
             return

@@ -1,4 +1,4 @@
-"""Fewer local gates: what one slot gives up, the others take over."""
+"""Remove local gates, and instantiate again so that the other gates make up for them."""
 
 import itertools
 from collections.abc import Iterable
@@ -8,14 +8,14 @@ from tnvm.synthesis.simplify.refitter import Refitter, Slot, replaced
 _FRUITLESS_PASSES = 2
 
 
-def shortened(refitter: Refitter, slots: list[Slot], places: Iterable[int]) -> list[Slot]:
-    """Each of these slots in turn gets the first word with which the target still fits."""
+def shorten_words(refitter: Refitter, slots: list[Slot], places: Iterable[int]) -> list[Slot]:
+    """Give each of these slots in turn the shortest word with which the target still fits."""
     for place in places:
-        wires, own, _ = slots[place]
+        wires, current, _ = slots[place]
         words = refitter.words[wires[0]] if len(wires) == 1 else []
-        for word in itertools.takewhile(own.__ne__, words):
-            # Those that take over start afresh: to pass on a Pauli gate, they sit at a saddle.
-            changes = {k: refitter.drawn(*slots[k][:2]) for k in _heirs(slots, place)}
+        for word in itertools.takewhile(current.__ne__, words):
+            # Redraw the absorbers: to pass on a Pauli gate, they would start at a saddle.
+            changes = {k: refitter.drawn(*slots[k][:2]) for k in _absorbers(slots, place)}
             if found := refitter.fit(
                 replaced(slots, changes | {place: refitter.drawn(wires, word)})
             ):
@@ -24,26 +24,26 @@ def shortened(refitter: Refitter, slots: list[Slot], places: Iterable[int]) -> l
     return slots
 
 
-def reworked(refitter: Refitter, slots: list[Slot], tries: int) -> list[Slot]:
-    """Open the slots around each entangler, turn it round if it may, and shorten them again."""
+def refit_neighbourhoods(refitter: Refitter, slots: list[Slot], tries: int) -> list[Slot]:
+    """Redraw the slots around each entangler, reverse it if allowed, and shorten them again."""
     entanglers = [place for place, slot in enumerate(slots) if len(slot.wires) > 1]
     stop, fruitless = refitter.tries + tries, 0
     for place in itertools.cycle(entanglers):
         if fruitless == _FRUITLESS_PASSES * len(entanglers) or refitter.tries >= stop:
             break
-        around, weight = _around(slots, place), _weight(slots)
+        around, count = _around(slots, place), _gate_count(slots)
         if any(slots[k].word for k in around):
-            changes = {k: _opened(refitter, slots[k]) for k in around}
+            changes = {k: _with_longest_word(refitter, slots[k]) for k in around}
             if found := refitter.fit(
-                replaced(slots, changes | {place: _other(refitter, slots[place])})
+                replaced(slots, changes | {place: _other_block(refitter, slots[place])})
             ):
-                slots = min(shortened(refitter, found, around), slots, key=_weight)
-        fruitless = 0 if _weight(slots) < weight else fruitless + 1
+                slots = min(shorten_words(refitter, found, around), slots, key=_gate_count)
+        fruitless = 0 if _gate_count(slots) < count else fruitless + 1
     return slots
 
 
-def pruned(refitter: Refitter, slots: list[Slot], places: Iterable[int]) -> list[Slot]:
-    """Without each gate that its word can do without. Not all long words are listed."""
+def delete_gates(refitter: Refitter, slots: list[Slot], places: Iterable[int]) -> list[Slot]:
+    """Delete each gate without which the target still fits, as BQSKit's scanning removal does."""
     for place in places:
         for k in reversed(range(length if (length := len(slots[place].word)) > 1 else 0)):
             wires, word, x = slots[place]
@@ -53,7 +53,7 @@ def pruned(refitter: Refitter, slots: list[Slot], places: Iterable[int]) -> list
     return slots
 
 
-def _heirs(slots: list[Slot], place: int) -> list[int]:
+def _absorbers(slots: list[Slot], place: int) -> list[int]:
     """The slots around the next entangler on this one's wire, or else around the last."""
     (wire,) = slots[place].wires
     for k in itertools.chain(range(place, len(slots)), range(place, -1, -1)):
@@ -69,17 +69,17 @@ def _around(slots: list[Slot], place: int) -> list[int]:
     return [*before, *range(place + 1, place + 1 + len(wires))]
 
 
-def _other(refitter: Refitter, slot: Slot) -> Slot:
+def _other_block(refitter: Refitter, slot: Slot) -> Slot:
     """Another block on the same wires, if there is one."""
-    blocks, (own,) = refitter.gates.blocks, slot.word
-    others = [k for k, b in enumerate(blocks) if set(b.wires) == set(slot.wires) and k != own]
-    block = refitter.rng.choice(others or [own])
+    blocks, (current,) = refitter.gates.blocks, slot.word
+    others = [k for k, b in enumerate(blocks) if set(b.wires) == set(slot.wires) and k != current]
+    block = refitter.rng.choice(others or [current])
     return refitter.drawn(blocks[block].wires, (block,))
 
 
-def _opened(refitter: Refitter, slot: Slot) -> Slot:
+def _with_longest_word(refitter: Refitter, slot: Slot) -> Slot:
     return refitter.drawn(slot.wires, refitter.words[slot.wires[0]][-1])
 
 
-def _weight(slots: list[Slot]) -> int:
+def _gate_count(slots: list[Slot]) -> int:
     return sum([len(slot.word) for slot in slots])

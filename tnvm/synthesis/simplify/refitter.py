@@ -1,4 +1,4 @@
-"""A circuit in the gates that were asked for, as slots, and a way to fit it after a change."""
+"""A circuit in the gates that were asked for, as slots, to instantiate again after each change."""
 
 import contextlib
 import math
@@ -20,7 +20,7 @@ _FAR = 30  # a step from a saddle can be so long that angles lose digits
 class Slot(NamedTuple):
     """An entangler, or all the gates that a wire has between two.
 
-    The word counts among the blocks of the gate set, or among its local gates for that wire.
+    The word holds indices into the gate set's blocks, or into its local gates for that wire.
     """
 
     wires: Edge
@@ -35,36 +35,41 @@ def gates_in(slot: Slot, gates: GateSet, radices: tuple[int, ...]) -> list[Gate]
 
 
 class Refitter:
-    """It has room for circuits with as many slots as `like`. `cost` is that of its latest fit.
+    """Fits circuits with as many slots as `like`. `cost` is that of its latest fit.
 
-    Its editor is lent for as long as `loans` is open.
+    It can be used until `stack`, which holds its editor, is closed.
     """
 
     def __init__(
         self,
-        aim: SynthesisTarget,
+        target: SynthesisTarget,
         gates: GateSet,
         like: list[Slot],
         rng: random.Random,
         has_time: Callable[[], bool],
-        loans: contextlib.ExitStack,
+        stack: contextlib.ExitStack,
     ) -> None:
-        self.radices, self.gates, self.rng, self.has_time = aim.radices, gates, rng, has_time
-        self.words = [words_of(gates.local[radix], radix) for radix in aim.radices]
+        self.radices, self.gates, self.rng, self.has_time = target.radices, gates, rng, has_time
+        self.words = [words_of(gates.local[radix], radix) for radix in target.radices]
         placed: list[tuple[Gate, Edge]] = [*gates.blocks]
         self._firsts = {wires: 0 for _, wires in gates.blocks}
-        for wire, radix in enumerate(aim.radices):
+        for wire, radix in enumerate(target.radices):
             self._firsts[wire,] = len(placed)
             placed += [(gate, (wire,)) for gate in gates.local[radix]]
-        self.knobs = [parametrization_of(gate) for gate, _ in placed]
+        self.parametrizations = [parametrization_of(gate) for gate, _ in placed]
         self._sizes = [gate.num_params for gate, _ in placed]
-        pieces = [((part_in(k.gate), on),) for k, (_, on) in zip(self.knobs, placed, strict=True)]
+        pieces = [
+            ((part_in(k.gate), on),)
+            for k, (_, on) in zip(self.parametrizations, placed, strict=True)
+        ]
         most = max([block.gate.num_params for block in gates.blocks], default=0)
-        sizes = [max([self.size((w,), word) for word in own]) for w, own in enumerate(self.words)]
+        sizes = [
+            max([self.size((w,), word) for word in words]) for w, words in enumerate(self.words)
+        ]
         length = sum([len(self.words[s.wires[0]][-1]) if len(s.wires) == 1 else 1 for s in like])
         count = sum([sizes[s.wires[0]] if len(s.wires) == 1 else most for s in like])
-        self.editor = loans.enter_context(
-            lent_editor(aim.target(), aim.max_error, pieces, length, count)
+        self.editor = stack.enter_context(
+            lent_editor(target.target(), target.max_error, pieces, length, count)
         )
         self.cost, self.tries = math.inf, 0
 
@@ -86,7 +91,9 @@ class Refitter:
         pieces, self.tries = self.pieces(slots), self.tries + 1
         found = self.editor.fit(pieces, [angle for slot in slots for angle in slot.x])
         if found.is_fit and max(map(abs, found.x), default=0) > _FAR:
-            periods = [period for piece in pieces for period in self.knobs[piece].periods]
+            periods = [
+                period for piece in pieces for period in self.parametrizations[piece].periods
+            ]
             found = self.editor.fit(pieces, [*map(math.remainder, found.x, periods)])
         if not found.is_fit:
             return None
@@ -103,7 +110,7 @@ def replaced(slots: list[Slot], changes: dict[int, Slot]) -> list[Slot]:
 
 def with_angles(slots: list[Slot], x: list[float]) -> list[Slot]:
     slots, first = slots.copy(), 0
-    for place, (wires, word, own) in enumerate(slots):
-        if own:
-            slots[place] = Slot(wires, word, x[first : (first := first + len(own))])
+    for place, (wires, word, old) in enumerate(slots):
+        if old:
+            slots[place] = Slot(wires, word, x[first : (first := first + len(old))])
     return slots

@@ -1,4 +1,4 @@
-"""Simple angles: hold one at a simple fraction of a turn, and fit the others again."""
+"""Simple angles: fix one at a simple fraction of a turn, and fit the others again."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -14,37 +14,37 @@ from tnvm.synthesis.simplify.refitter import Refitter, Slot, with_angles
 
 _FINEST = 192  # parts of a turn: thirds, and what halving gives
 _NEAR = 1e-3  # where a fit is degenerate, an angle is off by about the root of its error
-_ROUNDING, _SHAKE = 1e-13, 3e-3
+_ROUNDING, _PERTURBATION = 1e-13, 3e-3
 _WORSE = 4  # times the cost, for a target that is only approximated
 
 
-def snapped(refitter: Refitter, slots: list[Slot], places: Collection[int]) -> list[Slot]:
-    """With simple angles in these slots, where the target allows."""
+def round_angles(refitter: Refitter, slots: list[Slot], places: Collection[int]) -> list[Slot]:
+    """The slots, with simple angles at these places wherever the target allows."""
     slots = refitter.fit(slots) or slots
     is_wanted = [place in places for place, slot in enumerate(slots) for _ in slot.x]
-    snapper = _Snapper(refitter, slots, [k for k, wanted in enumerate(is_wanted) if wanted])
-    snapper.hold_the_near(8)
+    rounder = _AngleRounder(refitter, slots, [k for k, wanted in enumerate(is_wanted) if wanted])
+    rounder.fix_near_multiples(8)
     for parts in (4, 8):
-        for k in snapper.free.copy():
-            if k not in snapper.free or k in snapper.rigid:
+        for k in rounder.free.copy():
+            if k not in rounder.free or k in rounder.rigid:
                 continue
-            if snapper.move(k, parts):
-                snapper.hold_the_near(8)
+            if rounder.move(k, parts):
+                rounder.fix_near_multiples(8)
             else:
-                snapper.find_the_rigid()
-    snapper.hold_the_near(_FINEST)
-    return with_angles(slots, snapper.x)
+                rounder.find_rigid()
+    rounder.fix_near_multiples(_FINEST)
+    return with_angles(slots, rounder.x)
 
 
 def parameters_from(x: Iterator[float], gate: Gate) -> tuple[float, ...]:
-    """The gate's own, from the next of the angles that a search uses."""
+    """The gate's parameters, in the user's units, from the next of the search's angles."""
     _, units, periods, turns = parametrization_of(gate)
-    own = zip(units, periods, turns, x, strict=False)
-    return tuple([wrapped(angle, period, turn) * unit for unit, period, turn, angle in own])
+    rows = zip(units, periods, turns, x, strict=False)
+    return tuple([wrapped(angle, period, turn) * unit for unit, period, turn, angle in rows])
 
 
 def wrapped(angle: float, period: float, turn: float) -> float:
-    """Within half a period of zero. A simple angle stays exactly so, and -pi is pi."""
+    """The angle within half a period of zero. A simple angle stays exactly so, and -pi is pi."""
     angle = math.remainder(angle, period)
     if turn < math.inf and abs(math.remainder(angle, turn / _FINEST)) < _ROUNDING:
         parts = round(angle / turn * _FINEST)
@@ -54,7 +54,7 @@ def wrapped(angle: float, period: float, turn: float) -> float:
 
 
 def each_wrapped(angles: Array, period: float, turn: float) -> Array:
-    """Only those that are near to simple ones need the full care."""
+    """`wrapped` for an array. Only angles near to simple ones go through it one by one."""
     if math.inf in (period, turn):
         return np.array([wrapped(angle, period, turn) for angle in angles.tolist()])
     angles = angles - period * np.round(angles / period)
@@ -64,43 +64,45 @@ def each_wrapped(angles: Array, period: float, turn: float) -> Array:
     return angles
 
 
-class _Snapper:
+class _AngleRounder:
     def __init__(self, refitter: Refitter, slots: list[Slot], free: list[int]) -> None:
         self._refitter, self._pieces, self.free = refitter, refitter.pieces(slots), free
         self._max_cost = max(_WORSE * refitter.cost, DEFAULT_ERROR**2 / 2)
         self.x = [angle for slot in slots for angle in slot.x]
-        self._turns = [turn for piece in self._pieces for turn in refitter.knobs[piece].turns]
+        self._turns = [
+            turn for piece in self._pieces for turn in refitter.parametrizations[piece].turns
+        ]
         self._low, self._high = np.full((2, len(self.x)), [[-math.inf], [math.inf]])
         self.rigid, self._stuck = set[int](), set[tuple[int, int]]()
         refitter.editor.limit(Limits(self._low, self._high, np.zeros(len(self.x))))
 
     def move(self, k: int, parts: int) -> bool:
-        """To the nearest multiple of such a part of a turn, unless a coarser one will do."""
+        """Try to fix angle k at a multiple of a turn over `parts`, or at a coarser one."""
         value, coarser = self._nearest(k, parts), self._nearest(k, 1 if parts == 4 else 4)
-        if parts == 4 and self._hold({k: coarser}):
+        if parts == 4 and self._fix({k: coarser}):
             return True
-        return value != coarser and self._hold({k: value})
+        return value != coarser and self._fix({k: value})
 
-    def hold_the_near(self, parts: int) -> None:
-        """All at once. If that fails, some are only near by chance, so one at a time."""
+    def fix_near_multiples(self, parts: int) -> None:
+        """Fix the angles near such multiples: all at once, or if that fails one at a time."""
         near = {k: self._nearest(k, parts) for k in self.free if (k, parts) not in self._stuck}
         near = {k: value for k, value in near.items() if abs(value - self.x[k]) < _NEAR}
-        if near and not self._hold(near):
+        if near and not self._fix(near):
             for k in sorted(near, key=lambda k: abs(near[k] - self.x[k])):
-                if len(near) == 1 or not self._hold({k: near[k]}):
+                if len(near) == 1 or not self._fix({k: near[k]}):
                     self._stuck.add((k, parts))
 
-    def find_the_rigid(self) -> None:
-        """Those that come back to their values after a shake cannot be moved."""
+    def find_rigid(self) -> None:
+        """Mark the angles that return to their values after a perturbation: they cannot move."""
         is_loose, rng = self._low < self._high, self._refitter.rng
-        shaken = np.array(self.x) + is_loose * _SHAKE * np.array(angles(rng, len(self.x)))
-        if x := self._fit(shaken.tolist()):
-            self.rigid.update(k for k in self.free if abs(x[k] - self.x[k]) < _SHAKE**3)
+        perturbed = np.array(self.x) + is_loose * _PERTURBATION * np.array(angles(rng, len(self.x)))
+        if x := self._fit(perturbed.tolist()):
+            self.rigid.update(k for k in self.free if abs(x[k] - self.x[k]) < _PERTURBATION**3)
 
     def _nearest(self, k: int, parts: int) -> float:
         return self.x[k] - math.remainder(self.x[k], self._turns[k] / parts)
 
-    def _hold(self, values: dict[int, float]) -> bool:
+    def _fix(self, values: dict[int, float]) -> bool:
         x = self.x.copy()
         for k, value in values.items():
             x[k] = self._low[k] = self._high[k] = value
@@ -112,6 +114,6 @@ class _Snapper:
         return True
 
     def _fit(self, x: list[float]) -> list[float]:
-        """No angles, if there is no fit or no time."""
+        """The angles after a descent from `x`; empty if there is no fit or no time."""
         found = self._refitter.editor.fit(self._pieces, x) if self._refitter.has_time() else None
         return found.x if found and found.is_fit and found.cost <= self._max_cost else []

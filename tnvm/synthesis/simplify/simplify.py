@@ -1,6 +1,6 @@
-"""From a draft to the gates that were asked for: as few as will do, with simple angles.
+"""Translate an ansatz to the gate set, with few local gates and simple angles.
 
-All of it is more fitting. A change is kept if the target still fits, so it can stop at any time.
+Each change is instantiated, and kept if the target still fits. So it can stop at any time.
 """
 
 import contextlib
@@ -17,9 +17,9 @@ from tnvm.support.checks import Array
 from tnvm.synthesis.gateset import Block, GateSet
 from tnvm.synthesis.job import LEAST_ERROR, Job, SynthesisTarget
 from tnvm.synthesis.parametrization import vm_of
-from tnvm.synthesis.simplify.fewer_gates import pruned, reworked, shortened
+from tnvm.synthesis.simplify.fewer_gates import delete_gates, refit_neighbourhoods, shorten_words
 from tnvm.synthesis.simplify.refitter import Refitter, Slot, gates_in
-from tnvm.synthesis.simplify.simple_angles import parameters_from, snapped
+from tnvm.synthesis.simplify.simple_angles import parameters_from, round_angles
 from tnvm.synthesis.simplify.words import fit_word, words_of
 
 _WHOLE = 1500  # microseconds for a descent; above this, one entangler is taken at a time,
@@ -30,21 +30,23 @@ _FEW = 4  # entanglers, which are always taken whole
 def simplified(
     job: Job, ansatz: Ansatz, tries: int, has_time: Callable[[], bool]
 ) -> list[Operation]:
-    """Beyond what every circuit gets, `tries` descents go to making its local gates fewer."""
+    """The ansatz as operations of the gate set. `tries` more descents go to fewer local gates."""
     rng = random.Random(job.key)
-    slots = _spelled(job, ansatz, rng)
+    slots = _in_local_gates(job, ansatz, rng)
     if _is_taken_whole(job, ansatz):
-        with contextlib.ExitStack() as loans:
-            refitter = Refitter(job.aim, job.gates, slots, rng, has_time, loans)
-            slots = shortened(refitter, slots, places := range(len(slots)))
-            slots = _finished(refitter, reworked(refitter, slots, tries), places)
+        with contextlib.ExitStack() as stack:
+            refitter = Refitter(job.aim, job.gates, slots, rng, has_time, stack)
+            slots = shorten_words(refitter, slots, places := range(len(slots)))
+            slots = _delete_and_round(
+                refitter, refit_neighbourhoods(refitter, slots, tries), places
+            )
     else:
         _window_by_window(job, slots, rng, has_time)
     return [o for o in _operations(slots, job.gates, job.aim.radices) if not _is_idle(o)]
 
 
-def seconds_to_clean(job: Job, ansatz: Ansatz) -> float:
-    """Roughly."""
+def seconds_to_simplify(job: Job, ansatz: Ansatz) -> float:
+    """An estimate of the seconds that `simplified` takes."""
     words = max(len(words_of(gates, radix)) for radix, gates in job.gates.local.items())
     each = job.aim.microseconds(len(ansatz.x))
     return (
@@ -53,13 +55,13 @@ def seconds_to_clean(job: Job, ansatz: Ansatz) -> float:
 
 
 def _is_taken_whole(job: Job, ansatz: Ansatz) -> bool:
-    """A generic target has no structure for distant gates to share."""
+    """Whether to fit the whole circuit at once: a cheap one, unless its target is generic."""
     is_generic = len(ansatz.pieces) > max(job.floor, _FEW) and job.looks_random
     return ansatz.is_fit and job.aim.microseconds(len(ansatz.x)) <= _WHOLE and not is_generic
 
 
-def _spelled(job: Job, ansatz: Ansatz, rng: random.Random) -> list[Slot]:
-    """Each general gate as the word that makes any."""
+def _in_local_gates(job: Job, ansatz: Ansatz, rng: random.Random) -> list[Slot]:
+    """The ansatz as slots, with each general gate as the word that makes any unitary."""
     x, slots = iter(ansatz.x), list[Slot]()
     for piece in ansatz.pieces:
         wires = tuple(range(len(job.aim.radices)))
@@ -76,14 +78,14 @@ def _spelled(job: Job, ansatz: Ansatz, rng: random.Random) -> list[Slot]:
     return slots
 
 
-def _finished(refitter: Refitter, slots: list[Slot], places: range) -> list[Slot]:
-    return snapped(refitter, pruned(refitter, slots, places), places)
+def _delete_and_round(refitter: Refitter, slots: list[Slot], places: range) -> list[Slot]:
+    return round_angles(refitter, delete_gates(refitter, slots, places), places)
 
 
 def _window_by_window(
     job: Job, slots: list[Slot], rng: random.Random, has_time: Callable[[], bool]
 ) -> None:
-    """In place. The slots before each entangler pass what they can to those after it."""
+    """Simplify in place around one entangler at a time, moving local gates forwards."""
     for final, rest in _windows(slots):
         if not has_time():
             return
@@ -92,22 +94,27 @@ def _window_by_window(
         radices = tuple([job.aim.radices[wire] for wire in wires])
         blocks, window = tuple[Block, ...](), list[Slot]()
         for place in places:
-            own, word, x = slots[place]
-            on = tuple([wires.index(wire) for wire in own])
+            outer, word, x = slots[place]
+            on = tuple([wires.index(wire) for wire in outer])
             if len(on) > 1:
                 blocks, word = (Block(job.blocks[word[0]].gate, on),), (0,)
             window.append(Slot(on, word, x))
         gates = job.gates._replace(blocks=blocks)
-        aim = SynthesisTarget(radices, None, _matrix(window, gates, radices), max_error=LEAST_ERROR)
-        with contextlib.ExitStack() as loans:
-            refitter, chosen = Refitter(aim, gates, window, rng, has_time, loans), range(len(final))
-            window = _finished(refitter, shortened(refitter, window, chosen), chosen)
+        target = SynthesisTarget(
+            radices, None, _matrix(window, gates, radices), max_error=LEAST_ERROR
+        )
+        with contextlib.ExitStack() as stack:
+            refitter, chosen = (
+                Refitter(target, gates, window, rng, has_time, stack),
+                range(len(final)),
+            )
+            window = _delete_and_round(refitter, shorten_words(refitter, window, chosen), chosen)
         for place, (on, word, x) in zip(places, window, strict=True):
             slots[place] = Slot(slots[place].wires, slots[place].word if on[1:] else word, x)
 
 
 def _windows(slots: list[Slot]) -> Iterator[tuple[list[int], list[int]]]:
-    """The places of the slots that each one settles, and of those that it leaves open."""
+    """For each window, the places of the slots that it simplifies, and of those after them."""
     latest = dict[int, int]()
     for place, (wires, _, _) in enumerate(slots):
         if len(wires) == 1:

@@ -1,4 +1,7 @@
-"""The ways to write a one-wire unitary in given gates, found by fitting, the shortest first."""
+"""Words: the sequences of given gates that make one-wire unitaries, such as RZ SX RZ SX RZ.
+
+A beam search finds them by fitting, which generalises Euler decompositions to any local gates.
+"""
 
 import random
 from typing import NamedTuple
@@ -12,7 +15,7 @@ from tnvm.fit.editing import Ansatz, lent_editor
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.job import LEAST_ERROR, SynthesisTarget
-from tnvm.synthesis.parametrization import Span, angles, parametrization_of
+from tnvm.synthesis.parametrization import TangentSpace, angles, parametrization_of
 
 Word = tuple[int, ...]  # gates in the order applied, by their places in the list
 
@@ -24,7 +27,7 @@ _TRIES, _STUBBORN = 6, 100
 
 class _Entry(NamedTuple):
     word: Word
-    span: Span
+    space: TangentSpace
 
 
 def fit_word(
@@ -45,7 +48,7 @@ def _size(gates: tuple[Gate, ...], word: Word) -> int:
 
 
 def words_of(gates: tuple[Gate, ...], radix: int) -> list[Word]:
-    """From the empty word to one that makes any unitary. Each makes something new."""
+    """The words, shortest first, from the empty one to one that makes any unitary."""
     if not any(gate.num_params for gate in gates):
         have = f"only {', '.join(gate.name for gate in gates)}" if gates else "no gates"
         raise OutOfReachError(
@@ -55,7 +58,7 @@ def words_of(gates: tuple[Gate, ...], radix: int) -> list[Word]:
     if (words := _words(gates)) is None:
         raise OutOfReachError(
             f"the local gates {', '.join(gate.name for gate in gates)} cannot make every unitary "
-            f"on a wire of radix {radix} in a short run, as synthesis needs; add {_examples(radix)}"
+            f"on a wire of radix {radix} in a few gates, as synthesis needs; add {_examples(radix)}"
         )
     return words
 
@@ -74,10 +77,10 @@ def _words(gates: tuple[Gate, ...]) -> list[Word] | None:
     longest = _LONGEST * (radix * radix - 1)
     entries = _enumerated(gates, rng, longest)
     words = [word for word, _ in entries]
-    if entries[-1].span.rank < radix * radix - 1:
+    if entries[-1].space.rank < radix * radix - 1:
         words.append(fallback)
     # Full rank reaches an open set of unitaries, which need not be all of them.
-    samples = [Span.empty(radix).then(general_gate((radix,)), rng).matrix for _ in range(4)]
+    samples = [TangentSpace.empty(radix).then(general_gate((radix,)), rng).matrix for _ in range(4)]
     samples += [np.eye(radix, dtype=complex)[::order] for order in (1, -1)]
     cycle = words[-1] * longest
     while len(word := words[-1]) <= longest:
@@ -88,43 +91,43 @@ def _words(gates: tuple[Gate, ...]) -> list[Word] | None:
 
 
 def _random_word(gates: tuple[Gate, ...], rng: random.Random) -> Word | None:
-    """One of full rank, if the gates have any."""
+    """A random word of full rank, or None if the gates have none."""
     (radix,), word, idle = gates[0].radices, list[int](), 0
-    span = Span.empty(radix)
-    while span.rank < radix * radix - 1:
+    space = TangentSpace.empty(radix)
+    while space.rank < radix * radix - 1:
         if idle > _SLACK * radix * len(gates):
             return None
         gate = rng.randrange(len(gates))
-        longer = span.then(gates[gate], rng)
-        has_gained = longer.rank > span.rank
+        longer = space.then(gates[gate], rng)
+        has_gained = longer.rank > space.rank
         idle = 0 if has_gained else idle + 1
         if has_gained or not gates[gate].num_params:
-            span, word = longer, [*word, gate]
+            space, word = longer, [*word, gate]
     return tuple(word)
 
 
 def _enumerated(gates: tuple[Gate, ...], rng: random.Random, longest: int) -> list[_Entry]:
-    """Words of each length in turn, up to the first of full rank. Those of most rank go on."""
+    """Words of each length in turn, up to the first of full rank, by beam search on the rank."""
     (radix,) = gates[0].radices
-    entries = beam = [_Entry((), Span.empty(radix))]
+    entries = beam = [_Entry((), TangentSpace.empty(radix))]
 
     def is_new(entry: _Entry, known: list[_Entry]) -> bool:
-        rivals = (word for word, span in known if span.rank >= entry.span.rank)
-        return not any(fit_word(gates, w, entry.span.matrix, rng, _TRIES).is_fit for w in rivals)
+        rivals = (word for word, space in known if space.rank >= entry.space.rank)
+        return not any(fit_word(gates, w, entry.space.matrix, rng, _TRIES).is_fit for w in rivals)
 
     for length in range(longest // 2):
         longer = [
-            _Entry((*word, k), span.then(gate, rng))
-            for word, span in beam
+            _Entry((*word, k), space.then(gate, rng))
+            for word, space in beam
             for k, gate in enumerate(gates)
         ]
-        longer.sort(key=lambda e: (-e.span.rank, _size(gates, e.word)))
+        longer.sort(key=lambda e: (-e.space.rank, _size(gates, e.word)))
         width, beam = max(_BEAM // radix**2, 1) if length else len(gates), []
         for entry in longer:
-            peers = [other for other in beam if other.span.rank == entry.span.rank]
+            peers = [other for other in beam if other.space.rank == entry.space.rank]
             if len(beam) < width and is_new(entry, entries + peers):
                 beam.append(entry)
-        entries = entries + sorted(beam, key=lambda entry: entry.span.rank)
-        if not beam or beam[0].span.rank == radix * radix - 1:
+        entries = entries + sorted(beam, key=lambda entry: entry.space.rank)
+        if not beam or beam[0].space.rank == radix * radix - 1:
             break
     return entries

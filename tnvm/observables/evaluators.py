@@ -29,7 +29,7 @@ from tnvm.vm.vm import VM, Level
 _SMALL = 1 << 10  # elements; a larger state repays being cut into stages
 
 
-class Source(Protocol):
+class ConeEvaluator(Protocol):
     def add(self, x: Array, weights: Array, means: Array, gradients: Array) -> None:
         """Add its share of the means (B, M), and of the gradients (B, R, P) of R weighted sums.
 
@@ -46,10 +46,10 @@ class Settings(NamedTuple):
     threads: int
 
 
-def sources_for(cones: Sequence[Cone], settings: Settings) -> list[Source]:
+def evaluators_for(cones: Sequence[Cone], settings: Settings) -> list[ConeEvaluator]:
     dits, indices, count, device, dtype, threads = settings
     is_cpu = find_device(device, dtype).name == "cpu"
-    sources, readings = list[Source](), list[Reading]()
+    evaluators, readings = list[ConeEvaluator](), list[Reading]()
 
     @functools.cache
     def states(radices: tuple[int, ...]) -> FreeList[State]:
@@ -64,16 +64,16 @@ def sources_for(cones: Sequence[Cone], settings: Settings) -> list[Source]:
             continue
         graph = _graph(cone, dits, indices)
         if not isinstance(chain := graph.body, Chain):
-            sources.append(Branches(graph, cone.observables, threads))
+            evaluators.append(Branches(graph, cone.observables, threads))
             continue
         rows = None if chain.is_unitary else _rows(cone, graph, count)
         if is_cpu and chain.dim <= _SMALL:
             readings.append(Reading(chain, rows or cone.observables))
         elif rows:
-            sources.append(Mixed(graph, rows, dtype, threads))
+            evaluators.append(Mixed(graph, rows, dtype, threads))
         else:
-            sources.append(Pure(graph, cone.observables, states(cone.radices)))
-    return sources + ([Joint(readings, count, len(indices), dtype, threads)] if readings else [])
+            evaluators.append(Pure(graph, cone.observables, states(cone.radices)))
+    return evaluators + ([Joint(readings, count, len(indices), dtype, threads)] if readings else [])
 
 
 def is_pure(cone: Cone) -> bool:
@@ -81,19 +81,20 @@ def is_pure(cone: Cone) -> bool:
 
 
 def hessian_of(cone: Cone, settings: Settings) -> Callable[[Array, Array], None]:
-    """It adds the cone's share at x to an array (M, P, P), by forward mode."""
-    used = (own for operation in cone.operations for own in parameters_in(operation.params))
+    """A function that adds the cone's Hessians at x to an array (M, P, P), by forward mode."""
+    used = (value for operation in cone.operations for value in parameters_in(operation.params))
     indices: dict[Value, int] = {parameter: k for k, parameter in enumerate(dict.fromkeys(used))}
-    places, graph = [settings.indices[own] for own in indices], _graph(cone, settings.dits, indices)
+    places, graph = (
+        [settings.indices[value] for value in indices],
+        _graph(cone, settings.dits, indices),
+    )
     vm, count = from_zero(graph, Level.HESSIAN), len(places)
     is_mixed = isinstance(graph.body, Chain) and not graph.body.is_unitary
     rows = _rows(cone, graph, settings.outputs) if is_mixed else None
 
     def add(x: Array, hessians: Array) -> None:
-        second, block = (
-            vm.hessian(x[places]).reshape(count**2, math.prod(vm.shape)),
-            np.ix_(places, places),
-        )
+        second = vm.hessian(x[places]).reshape(count**2, math.prod(vm.shape))
+        block = np.ix_(places, places)
         if rows:
             hessians[:, block[0], block[1]] += (rows.matrix @ second.T).real.reshape(
                 len(hessians), count, count
@@ -110,7 +111,7 @@ def hessian_of(cone: Cone, settings: Settings) -> Callable[[Array, Array], None]
 
 
 def from_zero(graph: Graph, level: Level) -> VM:
-    """One whose value is the graph's first column."""
+    """A VM whose value is the graph applied to |0...0>."""
     states = max(graph.num_params, 1) ** level
     require_memory(16 * states * math.prod(graph.shape[:-1]), "the derivatives of this state")
     zero = np.eye(graph.shape[1], 1) if isinstance(graph.body, Chain) else None
@@ -132,6 +133,8 @@ def _rows(cone: Cone, graph: Graph, count: int) -> Sparse:
     rows, columns = places_in(graph, cone.remaining)
     matrices = {k: observable.as_sparse().tocoo() for k, observable in cone.observables.items()}
     numbers = np.repeat(list(matrices), [matrix.nnz for matrix in matrices.values()])
-    places = np.concatenate([rows[own.col] + columns[own.row] for own in matrices.values()])
+    places = np.concatenate(
+        [rows[matrix.col] + columns[matrix.row] for matrix in matrices.values()]
+    )
     entries = np.concatenate([matrix.data for matrix in matrices.values()])
     return Sparse(csr_array((entries, (numbers, places)), (count, graph.shape[0])))
