@@ -181,10 +181,7 @@ def _write_target(alignment: Struct, target: Planes) -> None:
             (alignment.real, alignment.imag),
             alignment.orders[alignment.chosen * alignment.rows + row] * alignment.columns,
         )
-        out, a, b = (
-            shift(target, row * alignment.columns),
-            alignment.phases[2 * row],
-            alignment.phases[2 * row + 1],
-        )
+        out = shift(target, row * alignment.columns)
+        a, b = alignment.phases[2 * row], alignment.phases[2 * row + 1]
         for j in range(alignment.columns):
             out[0][j], out[1][j] = a * real[j] - b * imag[j], a * imag[j] + b * real[j]

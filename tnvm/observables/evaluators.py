@@ -84,10 +84,8 @@ def hessian_of(cone: Cone, settings: Settings) -> Callable[[Array, Array], None]
     """A function that adds the cone's Hessians at x to an array (M, P, P), by forward mode."""
     used = (value for operation in cone.operations for value in parameters_in(operation.params))
     indices: dict[Value, int] = {parameter: k for k, parameter in enumerate(dict.fromkeys(used))}
-    places, graph = (
-        [settings.indices[value] for value in indices],
-        _graph(cone, settings.dits, indices),
-    )
+    places = [settings.indices[value] for value in indices]
+    graph = _graph(cone, settings.dits, indices)
     vm, count = from_zero(graph, Level.HESSIAN), len(places)
     is_mixed = isinstance(graph.body, Chain) and not graph.body.is_unitary
     rows = _rows(cone, graph, settings.outputs) if is_mixed else None
@@ -133,8 +131,6 @@ def _rows(cone: Cone, graph: Graph, count: int) -> Sparse:
     rows, columns = places_in(graph, cone.remaining)
     matrices = {k: observable.as_sparse().tocoo() for k, observable in cone.observables.items()}
     numbers = np.repeat(list(matrices), [matrix.nnz for matrix in matrices.values()])
-    places = np.concatenate(
-        [rows[matrix.col] + columns[matrix.row] for matrix in matrices.values()]
-    )
+    places = np.concatenate([rows[coo.col] + columns[coo.row] for coo in matrices.values()])
     entries = np.concatenate([matrix.data for matrix in matrices.values()])
     return Sparse(csr_array((entries, (numbers, places)), (count, graph.shape[0])))

@@ -94,9 +94,8 @@ def _shape_of(
     if isinstance(given, Gate | Circuit):
         native = output_radices(given) if isinstance(given, Circuit) else given.radices
         is_state = isinstance(given, Circuit) and graph_of(given).shape[-1] == 1
-        return as_radices(native if radices is None else radices), 1 if is_state else math.prod(
-            native
-        )
+        columns = 1 if is_state else math.prod(native)
+        return as_radices(native if radices is None else radices), columns
     shape = given._outputs.shape if isinstance(given, StateMap) else given.shape
     if len(shape) not in (1, 2) or shape[0] < 2:
         raise InvalidValueError(
@@ -169,10 +168,8 @@ class Job:
 
     @functools.cached_property
     def looks_random(self) -> bool:
-        target = self.aim
-        return looks_random(
-            target.outputs if target.inputs is None else target.outputs[:, :1], target.radices
-        )
+        radices, inputs, outputs, *_ = self.aim
+        return looks_random(outputs if inputs is None else outputs[:, :1], radices)
 
     @property
     def opening(self) -> Ansatz:

@@ -71,17 +71,15 @@ def synthesize(
     budget = as_budget(tries, timeout, threads, executor, progress, callback)
     by_depth = is_by_depth(objective)
     with one_blas_thread():
-        checked = as_synthesis_target(
-            target, radices, as_choice(up_to, "up_to", FREEDOMS), max_error
-        )
+        freedom = as_choice(up_to, "up_to", FREEDOMS)
+        checked = as_synthesis_target(target, radices, freedom, max_error)
         gates = as_gateset(gateset, coupling, checked.radices)
         for radix, local in gates.local.items():
             words_of(local, radix)
         job = Job(checked, gates, by_depth, as_key(seed))
         check_reach(job)
-        return StructureSearch(job, budget.with_default(_default_tries(checked)), begun).run(
-            callback
-        )
+        budget = budget.with_default(_default_tries(checked))
+        return StructureSearch(job, budget, begun).run(callback)
 
 
 def _default_tries(target: SynthesisTarget) -> int:

@@ -247,12 +247,8 @@ def begin_in_pack(
 @inlined
 def _commit(multistart: Struct, number: int) -> None:
     """Update the best point and the anchor from a finished start."""
-    start, before, count = (
-        _start(multistart, number),
-        _start(multistart, number - 1),
-        multistart.code.num_params,
-    )
-    cost = start.end_cost
+    start, before = _start(multistart, number), _start(multistart, number - 1)
+    cost, count = start.end_cost, multistart.code.num_params
     if cost < multistart.best_cost or number == 0:
         copy(multistart.best, start.end, count)
         multistart.best_cost, multistart.best_start = cost, number

@@ -53,9 +53,7 @@ def workspace_for(goal: Goal) -> Workspace:
     except ResourceError:
         if method != "auto":
             raise
-    return (
-        _chosen(target, "lbfgs", memory_limit).take().load(target, tol)
-    )  # it needs the least memory
+    return _chosen(target, "lbfgs", memory_limit).take().load(target, tol)  # the least memory
 
 
 def fallback_workspace(goal: Goal) -> Workspace | None:
@@ -64,11 +62,8 @@ def fallback_workspace(goal: Goal) -> Workspace | None:
     is_first = _solver(target, "auto") is LimitedMemoryBFGS
     if not is_first or _can_sweep(target.graph):
         with contextlib.suppress(ResourceError):
-            return (
-                _chosen(target, "sweep" if is_first else "lbfgs", memory_limit)
-                .take()
-                .load(target, tol)
-            )
+            pool = _chosen(target, "sweep" if is_first else "lbfgs", memory_limit)
+            return pool.take().load(target, tol)
     return None
 
 

@@ -21,8 +21,8 @@ from tnvm.synthesis.search.schedule import attempts_after
 from tnvm.synthesis.search.two_qubits import closed_forms
 from tnvm.synthesis.simplify.simplify import seconds_to_simplify, simplified
 
-_LEAST_SIMPLIFYING = 64  # descents for fewer local gates
-_FOR_SIMPLIFYING = 0.2  # the most of a timeout that is kept back
+_SIMPLIFYING_TRIES = 64  # the least descents for fewer local gates
+_RESERVE = 0.2  # the most of a timeout that is kept back to simplify
 
 
 class StructureSearch(Anytime):
@@ -69,10 +69,8 @@ class StructureSearch(Anytime):
         return None
 
     def _keep(self, ansatz: Ansatz) -> None:
-        self._best, self._output = (
-            ansatz,
-            functools.cache(functools.partial(self._simplified, ansatz)),
-        )
+        self._best = ansatz
+        self._output = functools.cache(functools.partial(self._simplified, ansatz))
 
     def _simplified(self, ansatz: Ansatz, tries: int = 0) -> Output:
         operations = simplified(self._job, ansatz, tries, self._has_time)
@@ -87,13 +85,11 @@ class StructureSearch(Anytime):
         return len(pieces) - 1 <= self._lower_bound and (is_shallowest or not job.is_by_depth)
 
     def _seconds_for_workers(self) -> float:
-        kept = min(
-            seconds_to_simplify(self._job, self._best), _FOR_SIMPLIFYING * self._budget.timeout
-        )
+        kept = min(seconds_to_simplify(self._job, self._best), _RESERVE * self._budget.timeout)
         return self._deadline - kept - clock.now()
 
     def _final(self, status: Status) -> Synthesis:
-        tries = _LEAST_SIMPLIFYING + self._tries // 16
+        tries = _SIMPLIFYING_TRIES + self._tries // 16
         output = self._output() if status is Status.STOPPED else self._simplified(self._best, tries)
         return self._result(status, output)._finished()
 

@@ -67,30 +67,30 @@ def _first_attempts(job: Job, least: int) -> Iterator[Attempt]:
 
 def _later_attempts(job: Job, best: Ansatz, least: int) -> Iterator[Attempt]:
     """After a fit: attempts at fewer entanglers, and at less depth."""
-    count, depth = strategies.count(best), job.depth(best.pieces)
+    count, depth, bound = strategies.count(best), job.depth(best.pieces), job.floor
     shorter = count - 1, depth if job.is_by_depth else count
     shallower = min((depth - 1) * job.width, job.longest if job.is_by_depth else count), depth - 1
     goals = [shallower, shorter] if job.is_by_depth else [shorter, shallower]
     if not job.is_by_depth and shallower[0] < count:
         goals.pop()
     goals = [goal for goal in goals if goal[0] >= least]
-    is_generic, streams = count >= job.floor, list[Stream]()  # then the best says little
+    is_generic, streams = count >= bound, list[Stream]()  # then the best says little
     for share, (size, max_depth) in zip((1, 0.1), goals, strict=False):
         strategy = strategies.prune if max_depth >= depth else strategies.reduce_depth
         attempt = Attempt(strategy, size, max_depth, _TRIES * max(size, 1), best)
         streams.append((share / 2 if is_generic else share, _with_doubling(attempt)))
         sizes, weight = {size}, share
-        if is_generic and job.floor <= _LOW_BOUND:
+        if is_generic and bound <= _LOW_BOUND:
             sizes, weight = {size, size - 1}, 6 * share
         elif is_generic:
             sizes = {size, size * 2 // 3}
         for goal_size in sorted({max(each, least) for each in sizes}):
             growth = attempt._replace(strategy=strategies.grow, size=goal_size)
             streams.append((weight / len(sizes), _with_doubling(growth)))
-        if size >= job.floor:
+        if size >= bound:
             streams.append((share * _template_share(job), _shorter_templates(job, size, max_depth)))
-    deepest = round(_DEEPEST * job.floor)
-    if job.floor <= _LOW_BOUND and least <= deepest <= goals[0][0] + 1:
+    deepest = round(_DEEPEST * bound)
+    if bound <= _LOW_BOUND and least <= deepest <= goals[0][0] + 1:
         size = min(deepest, goals[0][0])
         long_growth = Attempt(strategies.grow, size, goals[0][1], _LONG_TRIES * size)
         streams.append((8 if is_generic else 2, itertools.repeat(long_growth)))

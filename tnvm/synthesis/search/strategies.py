@@ -49,9 +49,8 @@ def run_attempts(walker: Walker, attempts: Sequence[Attempt]) -> AttemptResult:
     """Make attempts in turn, until one meets its goal."""
     nearest, tries = NOTHING, 0
     for done, attempt in enumerate(attempts, 1):
-        walker.begin(
-            attempt.number, attempt.tries, *(PATIENT if attempt.strategy is fill else HASTY)
-        )
+        stall = PATIENT if attempt.strategy is fill else HASTY
+        walker.begin(attempt.number, attempt.tries, *stall)
         while walker.has_tries:
             ansatz = attempt.strategy(walker, attempt)
             if attempt.is_met_by(walker.job, ansatz):
@@ -104,9 +103,8 @@ def grow_and_prune(walker: Walker, attempt: Attempt) -> Ansatz:
 
 def grow_and_prune_relaxed(walker: Walker, attempt: Attempt) -> Ansatz:
     """Grow and prune in relaxed gates, and then replace them by native ones."""
-    return _via_relaxed(
-        walker, attempt, walker.job.real, functools.partial(attempt.is_met_by, walker.job)
-    )
+    is_done = functools.partial(attempt.is_met_by, walker.job)
+    return _via_relaxed(walker, attempt, walker.job.real, is_done)
 
 
 def grow_and_prune_mirrored(walker: Walker, attempt: Attempt) -> Ansatz:

@@ -104,10 +104,8 @@ def _window_by_window(
             radices, None, _matrix(window, gates, radices), max_error=LEAST_ERROR
         )
         with contextlib.ExitStack() as stack:
-            refitter, chosen = (
-                Refitter(target, gates, window, rng, has_time, stack),
-                range(len(final)),
-            )
+            refitter = Refitter(target, gates, window, rng, has_time, stack)
+            chosen = range(len(final))
             window = _delete_and_round(refitter, shorten_words(refitter, window, chosen), chosen)
         for place, (on, word, x) in zip(places, window, strict=True):
             slots[place] = Slot(slots[place].wires, slots[place].word if on[1:] else word, x)
