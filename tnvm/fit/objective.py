@@ -90,28 +90,21 @@ class Objective:
 
     @functools.cached_property
     def _by_branches(self) -> "FreeList[_CostEvaluator]":
-        return (
-            _evaluators(self._target, has_lanes=False)
-            if self._of_costs.unmixed
-            else self._one_by_one
-        )
+        is_mixed = self._of_costs.unmixed
+        return _evaluators(self._target, has_lanes=False) if is_mixed else self._one_by_one
 
     @functools.cached_property
     def _for_batches(self) -> "FreeList[_CostEvaluator]":
-        return (
-            _evaluators(self._target, has_lanes=True)
-            if suits_lanes(self._target.graph)
-            else self._one_by_one
-        )
+        has_lanes = suits_lanes(self._target.graph)
+        return _evaluators(self._target, has_lanes) if has_lanes else self._one_by_one
 
     def _costs(self, x: Array, gradients: Array | None) -> Any:
         is_batch = x.ndim == 2
-        evaluators = (
-            self._for_batches if is_batch and len(x) >= LEAST_BATCH_IN_LANES else self._one_by_one
-        )
-        evaluator = evaluators.take()
+        is_large = is_batch and len(x) >= LEAST_BATCH_IN_LANES
+        idle = self._for_batches if is_large else self._one_by_one
+        evaluator = idle.take()
         costs = evaluator.batch(x, gradients) if is_batch else evaluator.single(x, gradients)
-        evaluators.give_back(evaluator)
+        idle.give_back(evaluator)
         return costs
 
     def _compared(self, x: Array) -> tuple[Array, Array, float]:

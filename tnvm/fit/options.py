@@ -53,7 +53,7 @@ def _checked(
         as_choice(method, "method", METHODS),
         as_threads(threads),
         as_timeout(timeout),
-        progress if progress is None else as_progress(progress),
-        memory_limit if memory_limit is None else as_memory_limit(memory_limit),
+        as_progress(progress),
+        as_memory_limit(memory_limit),
         as_choice(up_to, "up_to", FREEDOMS),
     )

@@ -136,10 +136,8 @@ def measure_mixed(problem: Struct, x: Pointer) -> None:
     root = sqrt(if_negative(share - ORTHOGONAL**2, ORTHOGONAL**2, share))
     for j in range(0, size, width(x)):
         store(residual, j, scale(load(target, j, size - j), -0.5 / root), size - j, False)
-    measures[COST], measures[MAGNITUDE] = (
-        if_negative(1 - root - _LEAST_COST, _LEAST_COST, 1 - root),
-        root * problem.norm,
-    )
+    measures[COST] = if_negative(1 - root - _LEAST_COST, _LEAST_COST, 1 - root)
+    measures[MAGNITUDE] = root * problem.norm
 
 
 @inlined

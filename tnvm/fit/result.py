@@ -11,6 +11,7 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.errors import InvalidValueError
 from tnvm.fit.freedom import Correction
 from tnvm.fit.misses import Miss
+from tnvm.fit.plot import plot_history
 from tnvm.runtime.status import Status
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
@@ -90,6 +91,4 @@ class Result:
 
     def plot(self, ax: "Axes | None" = None) -> Any:
         """Draw the convergence of each start with matplotlib (extra `plot`); returns the axes."""
-        from tnvm.fit.plot import plot_history
-
         return plot_history(self.history, ax)

@@ -94,9 +94,8 @@ def hessian_of(cone: Cone, settings: Settings) -> Callable[[Array, Array], None]
         second = vm.hessian(x[places]).reshape(count**2, math.prod(vm.shape))
         block = np.ix_(places, places)
         if rows:
-            hessians[:, block[0], block[1]] += (rows.matrix @ second.T).real.reshape(
-                len(hessians), count, count
-            )
+            means = (rows.matrix @ second.T).real
+            hessians[:, block[0], block[1]] += means.reshape(len(hessians), count, count)
             return
         value, partials = vm.value_and_grad(x[places])
         for k, observable in cone.observables.items():

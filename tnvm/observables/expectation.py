@@ -19,14 +19,7 @@ from tnvm.errors import InvalidValueError
 from tnvm.observables.evaluators import Settings, evaluators_for, from_zero, hessian_of
 from tnvm.observables.light_cones import light_cones
 from tnvm.observables.observable import ObservableLike, as_terms, is_several
-from tnvm.support.checks import (
-    FLOAT64,
-    Array,
-    as_array,
-    as_items,
-    as_precision,
-    as_threads,
-)
+from tnvm.support.checks import FLOAT64, Array, as_array, as_items, as_precision, as_threads
 from tnvm.support.host import require_memory
 from tnvm.vm.vm import VM, Level, refuse_undefined
 
@@ -148,9 +141,8 @@ class Expectation:
         if not np.isfinite(both).all():
             refuse_undefined()
         shape = batch + self._shape
-        return means.reshape(shape) if shape else means.item(), gradients.reshape(
-            *batch, *rows, count
-        )
+        gradients = gradients.reshape(*batch, *rows, count)
+        return means.reshape(shape) if shape else means.item(), gradients
 
     def _hessian(self, x: Array) -> Array:
         require_memory(8 * self._count * len(x) ** 2, "this Hessian")

@@ -32,17 +32,13 @@ class _Past(NamedTuple):
 
 
 def light_cones(
-    radices: tuple[int, ...],
-    operations: Sequence[Operation],
-    observables: Sequence[Sequence[Term]],
+    radices: tuple[int, ...], operations: Sequence[Operation], observables: Sequence[Sequence[Term]]
 ) -> list[Cone]:
     """The terms' backward light cones; or the whole circuit as one, if they would save little."""
     everything = _Past(set(range(len(radices))), set(range(len(operations))))
     supports = dict.fromkeys(term.wires for terms in observables for term in terms)
-    pasts, places = _pasts(radices, operations, supports, everything) or (
-        [everything],
-        dict.fromkeys(supports, 0),
-    )
+    found = _pasts(radices, operations, supports, everything)
+    pasts, places = found or ([everything], dict.fromkeys(supports, 0))
     shares: list[dict[int, list[Term]]] = [defaultdict(list) for _ in pasts]
     for number, terms in enumerate(observables):
         for term in terms:

@@ -158,7 +158,9 @@ class Multistart:
     def _run_on_threads(self) -> Status:
         """Workers descend, while this thread commits their results in order and keeps time."""
         if self.deadline < math.inf and self.workspace.loaded.work > _SLICE_FLOPS:
-            self.deadline -= self._seconds_to_evaluate()  # `result` will need as long
+            begun = clock.now()
+            self.workspace.problem.cost(np.ones(self.count))
+            self.deadline -= clock.now() - begun  # `result` will need as long
         workers = RefinerThreads(
             self.options.threads, self.goal, lambda: self.deadline - clock.now()
         )
@@ -194,11 +196,6 @@ class Multistart:
         is_in_a_pack = self.shared.has_packs and len(self.history) < self.main_starts
         refiner.most_flops = math.inf if is_in_a_pack else _SLICES * _SLICE_FLOPS
         return refiner
-
-    def _seconds_to_evaluate(self) -> float:
-        begun = clock.now()
-        self.workspace.problem.cost(np.ones(self.count))
-        return clock.now() - begun
 
     def _limit(self, committed: int) -> int:
         """The start before which the chosen solver must stop, until packs have been considered."""

@@ -90,18 +90,18 @@ def new_multistart(code: Struct, best: Array, has_packs: bool) -> Struct:
     points, ring = np.empty((2, size, len(best))), START.array([{}] * size)
     rows = np.arange(2 * size).reshape(2, size)
     ring["end"], ring["anchor"] = address_of(points) + rows * best.nbytes
-    multistart = MULTISTART.new(
+    shared = MULTISTART.new(
         code=code, spans=np.empty(len(best)), best=best, ring=ring, ring_size=size
     )
-    multistart.held["points"] = points
-    return multistart
+    shared.held["points"] = points
+    return shared
 
 
-def end_of(multistart: Struct, number: int, count: int) -> tuple[Array, Array]:
+def end_of(shared: Struct, number: int, count: int) -> tuple[Array, Array]:
     """Views of where a recent start ended, and of its cost there."""
-    slot = number % multistart.ring_size
-    costs = multistart.held["ring"]["end_cost"].view(float)
-    return multistart.held["points"][0, slot, :count], costs[slot:]
+    slot = number % shared.ring_size
+    costs = shared.held["ring"]["end_cost"].view(float)
+    return shared.held["points"][0, slot, :count], costs[slot:]
 
 
 def last_seen(number: int, has_packs: bool) -> int:
@@ -117,13 +117,7 @@ _last_seen = inlined(last_seen)
 
 @entry(INT, MULTISTART, DESCENT, PACK, INT, INT, INT, INT, for_python=True)
 def advance(
-    multistart: Struct,
-    descent: Struct,
-    pack: Struct,
-    action: int,
-    start: int,
-    stop: int,
-    budget: int,
+    shared: Struct, descent: Struct, pack: Struct, action: int, start: int, stop: int, budget: int
 ) -> int:
     """Take starts until one succeeds or `budget` words of the log are used; returns that count.
 
@@ -134,23 +128,23 @@ def advance(
     for number in range(start, stop):
         if action != COMMIT:
             descent.costs = shift(log, used + 1)
-            if action != ALONE and multistart.has_packs and number >= FIRST_PACKED:
-                call(pack.begin, multistart, descent, pack, number, stop)
+            if action != ALONE and shared.has_packs and number >= FIRST_PACKED:
+                call(pack.begin, shared, descent, pack, number, stop)
             else:
-                _begin(multistart, descent, number)
+                _begin(shared, descent, number)
             if descent.stalled < descent.patience:
-                _attempt(multistart, descent, number)
+                _attempt(shared, descent, number)
             if descent.is_capped and descent.steps >= descent.max_steps:
                 break
-            _start(multistart, number).end_cost = descent.cost if descent.cost >= 0 else math.inf
+            _start(shared, number).end_cost = descent.cost if descent.cost >= 0 else math.inf
             log[used] = descent.steps + 1
             used += descent.steps + 2
-            is_near = multistart.enough < descent.cost <= multistart.near
-            if action == BOTH and is_near and number >= multistart.first_refined:
+            is_near = shared.enough < descent.cost <= shared.near
+            if action == BOTH and is_near and number >= shared.first_refined:
                 break
         if action == COMMIT or action == BOTH:
-            _commit(multistart, number)
-            if multistart.best_cost <= multistart.enough or used >= budget:
+            _commit(shared, number)
+            if shared.best_cost <= shared.enough or used >= budget:
                 break
     restore_mode(mode)
     descent.costs = log
@@ -158,20 +152,20 @@ def advance(
 
 
 @inlined
-def _start(multistart: Struct, number: int) -> Struct:
-    return shift(multistart.ring, number & (multistart.ring_size - 1))
+def _start(shared: Struct, number: int) -> Struct:
+    return shift(shared.ring, number & (shared.ring_size - 1))
 
 
 @compiled
-def _begin(multistart: Struct, descent: Struct, number: int) -> None:
+def _begin(shared: Struct, descent: Struct, number: int) -> None:
     """Choose where a start begins."""
-    start, count = _start(multistart, number), multistart.code.num_params
+    start, count = _start(shared, number), shared.code.num_params
     descent.x, descent.to_beat = start.end, 0.0
     begin(descent)
-    if number == 0 and multistart.has_x0:
-        copy(start.end, multistart.best, count)
+    if number == 0 and shared.has_x0:
+        copy(start.end, shared.best, count)
         return
-    seen, first, last = _start(multistart, _last_seen(number, multistart.has_packs != 0)), 0, count
+    seen, first, last = _start(shared, _last_seen(number, shared.has_packs != 0)), 0, count
     is_early, is_small = number < _FIRST_FRESH, number % _SMALL_EVERY == _FIRST_SMALL
     start.was_fresh = is_early or count <= _FEW or seen.fruitless >= _PATIENCE
     descent.to_beat, descent.lenience = 0.0 if is_early else 2 * seen.anchor_cost, _LENIENCE
@@ -179,18 +173,18 @@ def _begin(multistart: Struct, descent: Struct, number: int) -> None:
         descent.to_beat, descent.lenience = math.inf, _THOROUGH
     if not (start.was_fresh or is_small):
         copy(start.end, seen.anchor, count)
-        window = _NARROWEST + (_WIDEST - _NARROWEST) * uniform(multistart.seed, number, count)
+        window = _NARROWEST + (_WIDEST - _NARROWEST) * uniform(shared.seed, number, count)
         window *= count / _ROOMY if count < _ROOMY else 1.0
         # A window may overhang the ends a little, or they would seldom be redrawn.
-        edge = (count - 0.8 * window) * uniform(multistart.seed, number, count + 1) - 0.1 * window
+        edge = (count - 0.8 * window) * uniform(shared.seed, number, count + 1) - 0.1 * window
         first, last = int(edge) if edge > 0 else 0, least(int(edge + window), count)
-    chance, problem = uniform(multistart.seed, number, count + 2), descent.problem
+    chance, problem = uniform(shared.seed, number, count + 2), descent.problem
     for k in range(first, last):
-        parameter, radius = multistart.code.order[k], math.pi
+        parameter, radius = shared.code.order[k], math.pi
         if is_small:
             radius *= _SMALLEST + chance * chance * _SMALL
         elif chance > 0.5 and not is_early:  # what is like an angle may have a period of 4 pi
-            most = multistart.spans[parameter] / math.pi if multistart.has_spans else 2.0
+            most = shared.spans[parameter] / math.pi if shared.has_spans else 2.0
             radius *= math.exp((2 * chance - 1) * math.log(most))
         low, high = -radius, radius
         if problem.is_limited:  # move the interval inside the bounds, or take all of them
@@ -198,39 +192,37 @@ def _begin(multistart: Struct, descent: Struct, number: int) -> None:
             high = confined(problem, parameter, low + 2 * radius)
             if chance > 0.5 and problem.high[parameter] - problem.low[parameter] < math.inf:
                 low, high = problem.low[parameter], problem.high[parameter]
-        start.end[parameter] = low + (high - low) * uniform(multistart.seed, number, k)
+        start.end[parameter] = low + (high - low) * uniform(shared.seed, number, k)
     confine(problem, start.end)
 
 
 @compiled
-def _attempt(multistart: Struct, descent: Struct, number: int) -> None:
+def _attempt(shared: Struct, descent: Struct, number: int) -> None:
     descend(descent)
     is_undefined = not descent.cost >= 0  # roots and logarithms are more often defined above zero
-    for k in range(multistart.code.num_params if is_undefined else 0):
+    for k in range(shared.code.num_params if is_undefined else 0):
         descent.x[k] = absolute(descent.x[k])
     if is_undefined:
         confine(descent.problem, descent.x)
         begin(descent)
         descend(descent)
     if descent.steps == 0 and descent.cost > 1 - 1e-9:  # the cost has no slope at 1
-        for k in range(multistart.code.num_params):
-            descent.x[k] += _NUDGE * (2 * uniform(multistart.seed, number, k) - 1)
+        for k in range(shared.code.num_params):
+            descent.x[k] += _NUDGE * (2 * uniform(shared.seed, number, k) - 1)
         confine(descent.problem, descent.x)
         begin(descent)
         descend(descent)
 
 
 @entry(VOID, MULTISTART, DESCENT, PACK, INT, INT)
-def begin_in_pack(
-    multistart: Struct, descent: Struct, pack: Struct, number: int, stop: int
-) -> None:
+def begin_in_pack(shared: Struct, descent: Struct, pack: Struct, number: int, stop: int) -> None:
     """A pack's first start screens them all. Each then goes on from where its lane left it."""
     place = number % PACKED
     if place == 0:
         count = least(PACKED, stop - number)
         for k in range(count):
             copy_record(shift(pack.descents, k), descent)
-            _begin(multistart, shift(pack.descents, k), number + k)
+            _begin(shared, shift(pack.descents, k), number + k)
         call(pack.screen, pack, pack.x, count)
     lane = shift(pack.descents, place)
     copy(descent.costs, lane.costs, lane.steps + 1)
@@ -245,13 +237,13 @@ def begin_in_pack(
 
 
 @inlined
-def _commit(multistart: Struct, number: int) -> None:
+def _commit(shared: Struct, number: int) -> None:
     """Update the best point and the anchor from a finished start."""
-    start, before = _start(multistart, number), _start(multistart, number - 1)
-    cost, count = start.end_cost, multistart.code.num_params
-    if cost < multistart.best_cost or number == 0:
-        copy(multistart.best, start.end, count)
-        multistart.best_cost, multistart.best_start = cost, number
+    start, before = _start(shared, number), _start(shared, number - 1)
+    cost, count = start.end_cost, shared.code.num_params
+    if cost < shared.best_cost or number == 0:
+        copy(shared.best, start.end, count)
+        shared.best_cost, shared.best_start = cost, number
     anchor, held, record = before.anchor, before.anchor_cost, before.record
     if number == 0 or (start.was_fresh and before.fruitless >= _PATIENCE):
         anchor, held, record = start.end, math.inf, math.inf

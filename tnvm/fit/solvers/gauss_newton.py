@@ -12,17 +12,7 @@ from tnvm.fit.solvers.tangents import pack_residual, pack_tangent
 from tnvm.vm.interpreter import run
 from tnvm.vm.jit import entry, inlined
 from tnvm.vm.numbers import sqrt
-from tnvm.vm.pointers import (
-    DOUBLES,
-    INT,
-    INTS,
-    VOID,
-    Struct,
-    StructType,
-    call,
-    cast,
-    shift,
-)
+from tnvm.vm.pointers import DOUBLES, INT, INTS, VOID, Struct, StructType, call, cast, shift
 
 # LAPACK takes every number by its address. Its integers are the low halves of these.
 TRANSPOSE, ROWS, COLUMNS, ONE, PITCH, LENGTH, WORK_SIZE, INFO, NUM_NUMBERS = range(9)

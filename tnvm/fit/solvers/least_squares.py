@@ -11,15 +11,7 @@ import numpy as np
 from tnvm.compiler.fragments import LINE, padded
 from tnvm.vm.jit import REALS, entry, inlined
 from tnvm.vm.kernels.matmul import transposed_tile
-from tnvm.vm.numbers import (
-    MANY_REGISTERS,
-    SINGLE,
-    SINGLE_LANES,
-    Numbers,
-    least,
-    number,
-    sqrt,
-)
+from tnvm.vm.numbers import MANY_REGISTERS, SINGLE, SINGLE_LANES, Numbers, least, number, sqrt
 from tnvm.vm.pointers import (
     INT,
     VOID,

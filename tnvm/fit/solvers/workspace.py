@@ -37,7 +37,7 @@ class WorkspacePool(FreeList["Workspace"]):
 
     def __init__(self, solver: Solver, code: Scheme | Executable, memory_limit: int | None) -> None:
         self.solver, self.code, self.memory_limit = solver, code, memory_limit
-        count = solver.max_params
+        count, self.what = solver.max_params, f"method '{solver.name}' on this problem"
         is_small = count <= min(restarts.MOST_PACKED, 2 * math.prod(solver.shape))
         self.takes_packs = is_small and isinstance(solver, UnitaryLM) and not is_tight(memory_limit)
         arena = code.memory if isinstance(code, Executable) else code.memory(count + SPARE_ROWS)
@@ -47,10 +47,6 @@ class WorkspacePool(FreeList["Workspace"]):
         self.nbytes = arena + self.extra_bytes + gates + 8 * (LOG_BUDGET + solver.max_steps)
         self.nbytes += self.takes_packs * FLOAT_LANES // 2 * self.nbytes
         super().__init__(lambda: Workspace(self), is_lazy=True)
-
-    @property
-    def what(self) -> str:
-        return f"method '{self.solver.name}' on this problem"
 
 
 class SolverInstance:

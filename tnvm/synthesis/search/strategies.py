@@ -78,11 +78,8 @@ def grow(walker: Walker, attempt: Attempt) -> Ansatz:
 def reduce_depth(walker: Walker, attempt: Attempt) -> Ansatz:
     """Take blocks from the best circuit until it is shallow enough, and add others."""
     walker.stand(attempt.start, walker.job.real, attempt.max_depth)
-    walker.resize(
-        max(count(attempt.start) - attempt.size, 1),
-        0,
-        max(min(attempt.size, attempt.tries // 8), 1),
-    )
+    removed = max(count(attempt.start) - attempt.size, 1)
+    walker.resize(removed, 0, max(min(attempt.size, attempt.tries // 8), 1))
     return _regrown(walker, attempt)
 
 

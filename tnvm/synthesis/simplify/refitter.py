@@ -58,14 +58,9 @@ class Refitter:
             placed += [(gate, (wire,)) for gate in gates.local[radix]]
         self.parametrizations = [parametrization_of(gate) for gate, _ in placed]
         self._sizes = [gate.num_params for gate, _ in placed]
-        pieces = [
-            ((part_in(k.gate), on),)
-            for k, (_, on) in zip(self.parametrizations, placed, strict=True)
-        ]
+        pieces = [((part_in(parametrization_of(gate).gate), on),) for gate, on in placed]
         most = max([block.gate.num_params for block in gates.blocks], default=0)
-        sizes = [
-            max([self.size((w,), word) for word in words]) for w, words in enumerate(self.words)
-        ]
+        sizes = [max([self.size((w,), x) for x in words]) for w, words in enumerate(self.words)]
         length = sum([len(self.words[s.wires[0]][-1]) if len(s.wires) == 1 else 1 for s in like])
         count = sum([sizes[s.wires[0]] if len(s.wires) == 1 else most for s in like])
         self.editor = stack.enter_context(
@@ -91,9 +86,7 @@ class Refitter:
         pieces, self.tries = self.pieces(slots), self.tries + 1
         found = self.editor.fit(pieces, [angle for slot in slots for angle in slot.x])
         if found.is_fit and max(map(abs, found.x), default=0) > _FAR:
-            periods = [
-                period for piece in pieces for period in self.parametrizations[piece].periods
-            ]
+            periods = [period for k in pieces for period in self.parametrizations[k].periods]
             found = self.editor.fit(pieces, [*map(math.remainder, found.x, periods)])
         if not found.is_fit:
             return None

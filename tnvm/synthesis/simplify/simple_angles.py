@@ -69,9 +69,7 @@ class _AngleRounder:
         self._refitter, self._pieces, self.free = refitter, refitter.pieces(slots), free
         self._max_cost = max(_WORSE * refitter.cost, DEFAULT_ERROR**2 / 2)
         self.x = [angle for slot in slots for angle in slot.x]
-        self._turns = [
-            turn for piece in self._pieces for turn in refitter.parametrizations[piece].turns
-        ]
+        self._turns = [turn for k in self._pieces for turn in refitter.parametrizations[k].turns]
         self._low, self._high = np.full((2, len(self.x)), [[-math.inf], [math.inf]])
         self.rigid, self._stuck = set[int](), set[tuple[int, int]]()
         refitter.editor.limit(Limits(self._low, self._high, np.zeros(len(self.x))))

@@ -37,9 +37,7 @@ def simplified(
         with contextlib.ExitStack() as stack:
             refitter = Refitter(job.aim, job.gates, slots, rng, has_time, stack)
             slots = shorten_words(refitter, slots, places := range(len(slots)))
-            slots = _delete_and_round(
-                refitter, refit_neighbourhoods(refitter, slots, tries), places
-            )
+            slots = _polished(refitter, refit_neighbourhoods(refitter, slots, tries), places)
     else:
         _window_by_window(job, slots, rng, has_time)
     return [o for o in _operations(slots, job.gates, job.aim.radices) if not _is_idle(o)]
@@ -78,7 +76,7 @@ def _in_local_gates(job: Job, ansatz: Ansatz, rng: random.Random) -> list[Slot]:
     return slots
 
 
-def _delete_and_round(refitter: Refitter, slots: list[Slot], places: range) -> list[Slot]:
+def _polished(refitter: Refitter, slots: list[Slot], places: range) -> list[Slot]:
     return round_angles(refitter, delete_gates(refitter, slots, places), places)
 
 
@@ -106,7 +104,7 @@ def _window_by_window(
         with contextlib.ExitStack() as stack:
             refitter = Refitter(target, gates, window, rng, has_time, stack)
             chosen = range(len(final))
-            window = _delete_and_round(refitter, shorten_words(refitter, window, chosen), chosen)
+            window = _polished(refitter, shorten_words(refitter, window, chosen), chosen)
         for place, (on, word, x) in zip(places, window, strict=True):
             slots[place] = Slot(slots[place].wires, slots[place].word if on[1:] else word, x)
 
