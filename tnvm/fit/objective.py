@@ -17,10 +17,10 @@ from tnvm.fit.problem import COST, MAGNITUDE, ORTHOGONAL, PROBLEM, Problem, cost
 from tnvm.fit.targets import Target, TargetLike, as_target
 from tnvm.linking import is_linked, linked, suits_lanes
 from tnvm.pipeline import compile_graph
+from tnvm.runtime.free_list import FreeList
 from tnvm.support.checks import Array, as_parameters
 from tnvm.vm.executable import Executable, Loaded
 from tnvm.vm.jit import REALS, entry
-from tnvm.vm.machine import Pool
 from tnvm.vm.numbers import COMPLEX, COMPLEX_LANES, least
 from tnvm.vm.pointers import DOUBLES, INT, Pointer, Struct, aligned_zeros, cast, shift
 from tnvm.vm.simd import width
@@ -52,12 +52,9 @@ class Objective:
         return self._of_costs
 
     def __setstate__(self, target: Target) -> None:
-        self._of_costs, self._target, self._count = (
-            target,
-            target.unmixed or target,
-            target.graph.num_params,
-        )
-        self._one_by_one = _pool(target, has_lanes=False)
+        self._of_costs, self._target = target, target.unmixed or target
+        self._count = target.graph.num_params
+        self._one_by_one = _evaluators(target, has_lanes=False)
         self._vms: dict[Level, VM] = {}
 
     @property
@@ -92,25 +89,22 @@ class Objective:
         return as_parameters(x, self._count, batch=True)
 
     @functools.cached_property
-    def _by_branches(self) -> "Pool[_Evaluator]":
-        return _pool(self._target, has_lanes=False) if self._of_costs.unmixed else self._one_by_one
+    def _by_branches(self) -> "FreeList[_CostEvaluator]":
+        is_mixed = self._of_costs.unmixed
+        return _evaluators(self._target, has_lanes=False) if is_mixed else self._one_by_one
 
     @functools.cached_property
-    def _for_batches(self) -> "Pool[_Evaluator]":
-        return (
-            _pool(self._target, has_lanes=True)
-            if suits_lanes(self._target.graph)
-            else self._one_by_one
-        )
+    def _for_batches(self) -> "FreeList[_CostEvaluator]":
+        has_lanes = suits_lanes(self._target.graph)
+        return _evaluators(self._target, has_lanes) if has_lanes else self._one_by_one
 
     def _costs(self, x: Array, gradients: Array | None) -> Any:
         is_batch = x.ndim == 2
-        pool = (
-            self._for_batches if is_batch and len(x) >= LEAST_BATCH_IN_LANES else self._one_by_one
-        )
-        evaluator = pool.take()
+        is_large = is_batch and len(x) >= LEAST_BATCH_IN_LANES
+        idle = self._for_batches if is_large else self._one_by_one
+        evaluator = idle.take()
         costs = evaluator.batch(x, gradients) if is_batch else evaluator.single(x, gradients)
-        pool.give_back(evaluator)
+        idle.give_back(evaluator)
         return costs
 
     def _compared(self, x: Array) -> tuple[Array, Array, float]:
@@ -165,7 +159,7 @@ class Objective:
         return 2 * math.prod(self._target.graph.shape[:-2]) * self._target.outputs.size
 
 
-def _pool(target: Target, has_lanes: bool) -> "Pool[_Evaluator]":
+def _evaluators(target: Target, has_lanes: bool) -> "FreeList[_CostEvaluator]":
     graph, columns = target.graph, target.columns
     if is_linked(graph):
         assert isinstance(graph.source, Structure)
@@ -175,10 +169,10 @@ def _pool(target: Target, has_lanes: bool) -> "Pool[_Evaluator]":
     else:
         key = "objective", columns
         code = graph.compiled(key, lambda: Executable(gradient_program(graph, columns)))
-    return Pool(lambda: _Evaluator(code, target))
+    return FreeList(lambda: _CostEvaluator(code, target))
 
 
-class _Evaluator:
+class _CostEvaluator:
     """One thread's problem, for points that are already checked."""
 
     def __init__(self, code: Loaded, target: Target) -> None:

@@ -29,7 +29,7 @@ class Options(NamedTuple):
 
 
 def as_options(*given: Any, **named: Any) -> Options:
-    """Small fits come by the thousand, with the same options, so those are checked just once."""
+    """Check the options. The result is cached, since small fits come by the thousand."""
     try:
         return _checked(*given, **named)
     except TypeError:  # it may only be that one of them has no hash
@@ -53,7 +53,7 @@ def _checked(
         as_choice(method, "method", METHODS),
         as_threads(threads),
         as_timeout(timeout),
-        progress if progress is None else as_progress(progress),
-        memory_limit if memory_limit is None else as_memory_limit(memory_limit),
+        as_progress(progress),
+        as_memory_limit(memory_limit),
         as_choice(up_to, "up_to", FREEDOMS),
     )

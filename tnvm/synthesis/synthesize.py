@@ -39,7 +39,7 @@ def synthesize(
     progress: bool | None = None,
     callback: Callable[[Synthesis], Any] | None = None,
 ) -> Synthesis:
-    """StructureSearch for the circuit with the fewest entanglers that makes a target.
+    """Search for the circuit with the fewest entanglers that makes a target.
 
     It finds a right circuit early, and improves it until the budget ends or it is proven minimal.
     If none is found, the result is the nearest miss, with `success` false. On Ctrl-C, the
@@ -52,8 +52,9 @@ def synthesize(
             ones must be able to make any unitary. By default a general local gate, and CX or CSUM.
         coupling: as for `templates.blocks`. Directions bind only in a directed graph.
         up_to: as for `instantiate`. See `Synthesis.correction`.
-        max_error: the spectral norm that the difference may have. By default 1e-8, or for a
-            rounded target three times its distance from the nearest unitary, which stands for it.
+        max_error: the spectral norm that the difference may have. By default 1e-8. A rounded target
+            stands for its nearest unitary or state, and gets what its decimals or float32 allow,
+            and at least three times its distance from that.
         objective: the "count" of entanglers, or their "depth". The other breaks ties.
         seed: with no `timeout`, it fixes the result, whatever `threads` and `executor` are.
         tries: the budget in descents. With no `timeout` either, from 200 to 4,096, by size.
@@ -70,15 +71,17 @@ def synthesize(
     budget = as_budget(tries, timeout, threads, executor, progress, callback)
     by_depth = is_by_depth(objective)
     with one_blas_thread():
-        aim = as_synthesis_target(target, radices, as_choice(up_to, "up_to", FREEDOMS), max_error)
-        gates = as_gateset(gateset, coupling, aim.radices)
+        freedom = as_choice(up_to, "up_to", FREEDOMS)
+        checked = as_synthesis_target(target, radices, freedom, max_error)
+        gates = as_gateset(gateset, coupling, checked.radices)
         for radix, local in gates.local.items():
             words_of(local, radix)
-        job = Job(aim, gates, by_depth, as_key(seed))
+        job = Job(checked, gates, by_depth, as_key(seed))
         check_reach(job)
-        return StructureSearch(job, budget.with_default(_default_tries(aim)), begun).run(callback)
+        budget = budget.with_default(_default_tries(checked))
+        return StructureSearch(job, budget, begun).run(callback)
 
 
-def _default_tries(aim: SynthesisTarget) -> int:
-    """More wires need more tries, until each one takes so long that fewer must do."""
-    return max(min(len(aim.outputs) ** 3, 3_000_000 // aim.outputs.size, 4096), 200)
+def _default_tries(target: SynthesisTarget) -> int:
+    """The default budget in descents. It grows with the target, until each descent is too slow."""
+    return max(min(len(target.outputs) ** 3, 3_000_000 // target.outputs.size, 4096), 200)
