@@ -30,7 +30,7 @@ def ours(target: np.ndarray, pairs: list, blocks: int, costs: list):
     def run() -> None:
         with walker_for(job) as walker:
             walker.begin(len(costs), TRIES, patience=2, least_gain=0.04)  # the peer's rule
-            walker.stand(start, job.real)
+            walker.reset(start, job.native)
             walker.restart(1)
             walker.metropolis(TRIES)
             costs.append(walker.best().cost)

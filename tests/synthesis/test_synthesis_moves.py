@@ -31,14 +31,16 @@ def job_of(target, gateset=None, radices=None):
 
 
 def cost(job, circuit):
-    return 1 - abs(np.vdot(job.aim.outputs, oracle.unitary(circuit, []))) / len(job.aim.outputs)
+    return 1 - abs(np.vdot(job.target.outputs, oracle.unitary(circuit, []))) / len(
+        job.target.outputs
+    )
 
 
 def circuit_of(job, ansatz):
-    circuit, x = Circuit(job.aim.radices), iter(ansatz.x)
+    circuit, x = Circuit(job.target.radices), iter(ansatz.x)
     for piece in ansatz.pieces:
         block = [job.all_blocks[piece - 1]] if piece else []
-        wires = block[0].wires if piece else range(len(job.aim.radices))
+        wires = block[0].wires if piece else range(len(job.target.radices))
         for gate, on in block + [(job.general[wire], wire) for wire in wires]:
             circuit.append(gate, on, [next(x) for _ in range(gate.num_params)])
     return circuit
@@ -64,7 +66,7 @@ def test_a_move_gives_the_size_and_the_cost_that_it_says(move, change):
     start = outcome(job, Attempt(strategies.grow, 4, 4, 30)).ansatz
     with walker_for(job) as walker:
         walker.begin(0, 100, 4, 0.02)
-        walker.stand(start, job.real)
+        walker.reset(start, job.native)
         move(walker)
         found = walker.best()
         assert (strategies.count(found), walker.tries) == (4 + change, 3)
@@ -84,15 +86,17 @@ def test_each_strategy_finds_a_planted_circuit_in_native_gates(strategy, entangl
     job = job_of(planted(3, 3, entangler, 0), [gates.U3, entangler])
     found = outcome(job, Attempt(strategy, 3, 3, 2000, peak=5)).ansatz
     assert (found.is_fit, strategies.count(found) <= 3) == (True, True)
-    assert set(found.pieces[1:]) <= set(job.real)
+    assert set(found.pieces[1:]) <= set(job.native)
     assert cost(job, circuit_of(job, found)) < 1e-12
 
 
 def test_pruning_and_reducing_depth_keep_the_target():
     job = job_of(np.kron(gates.CZ.matrix(), gates.CZ.matrix()))
-    chain = [job.real[job.blocks.index((gates.CX, on))] for on in [(0, 1), (1, 2), (1, 2), (2, 3)]]
+    chain = [
+        job.native[job.blocks.index((gates.CX, on))] for on in [(0, 1), (1, 2), (1, 2), (2, 3)]
+    ]
     template = strategies.Ansatz([0, *chain], [0.0] * job.num_params(4))
-    long = outcome(job, Attempt(strategies.fill, 4, 4, 50, template)).ansatz
+    long = outcome(job, Attempt(strategies.fit_template, 4, 4, 50, template)).ansatz
     assert (long.is_fit, strategies.count(long)) == (True, 4)
     for attempt in (
         Attempt(strategies.prune, 2, 4, 500, long),
@@ -125,9 +129,9 @@ def test_each_step_of_simplification_keeps_the_target_and_gains(step):
         job, outcome(job, Attempt(strategies.grow, 6, 6, 5000)).ansatz, rng
     )
     with contextlib.ExitStack() as stack:
-        refitter = Refitter(job.aim, job.gates, before, rng, lambda: True, stack)
+        refitter = Refitter(job.target, job.gates, before, rng, lambda: True, stack)
         after = step(refitter, before, range(len(before)))
-    operations = [*simplify._operations(after, job.gates, job.aim.radices)]
+    operations = [*simplify._operations(after, job.gates, job.target.radices)]
     assert cost(job, with_operations(Circuit(3), operations)) < 1e-12
 
     def odd_angles(slots):
@@ -141,7 +145,7 @@ def test_each_step_of_simplification_keeps_the_target_and_gains(step):
     [((2, 2), 3), ((2,) * 3, 14), ((2,) * 4, 61), ((2,) * 5, 252), ((3, 3), 6)],
 )
 def test_the_counting_bounds_are_the_published_ones(radices, bound):
-    assert job_of(np.eye(np.prod(radices)), radices=radices).floor == bound
+    assert job_of(np.eye(np.prod(radices)), radices=radices).counting_bound == bound
 
 
 @pytest.mark.parametrize("entangler", [gates.CX, gates.ISWAP, gates.RZZ, gates.SQRT_ISWAP])

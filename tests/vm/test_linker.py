@@ -12,7 +12,7 @@ from tnvm.bytecode.program import CONSTANT
 from tnvm.compiler.fragments import FORWARD, FRAME, PARTIALS, REVERSE, VALUE, Scheme
 from tnvm.errors import BytecodeError
 from tnvm.expr import native
-from tnvm.fit.editing import DRAFT, EDITOR, insert, lent_editor, read, remove
+from tnvm.fit.editing import ANSATZ, EDITOR, borrow_editor, insert, read, remove
 from tnvm.fit.solvers.choice import _chosen
 from tnvm.fit.targets import as_target
 from tnvm.vm import link
@@ -180,7 +180,7 @@ def test_runs_of_fixed_gates_are_multiplied_out_once(rng):
 
 
 def test_compiled_code_edits_a_structure_and_descends(rng):
-    @entry(INT, EDITOR, DRAFT, INT, INT, for_python=True)
+    @entry(INT, EDITOR, ANSATZ, INT, INT, for_python=True)
     def edit(editor, draft, position, choice):
         if choice < 0:
             remove(editor, draft, position)
@@ -197,8 +197,8 @@ def test_compiled_code_edits_a_structure_and_descends(rng):
     circuit, target = tnvm.Circuit([2, 3]), oracle.haar(6, rng)
     pieces = [((gate._part, wires),) for gate, wires in library]
     steps, refusals = [], 0
-    with lent_editor(as_target(circuit, target), 1e-8, pieces, 8, 24) as editor:
-        draft = editor.new_draft()
+    with borrow_editor(as_target(circuit, target), 1e-8, pieces, 8, 24) as editor:
+        draft = editor.new_ansatz()
         for _ in range(60):
             choice = int(rng.integers(-1, 3) if steps else 0)
             position = int(rng.integers(len(steps) + (choice >= 0)))

@@ -46,7 +46,7 @@ Piece = tuple[Any, ...]  # of placements
 _CONVERGED = 1e-27  # a descent goes on to this cost, however large an error is allowed
 _MARGIN = 0.999  # of that error, which leaves room for rounding
 
-DRAFT = StructType(
+ANSATZ = StructType(
     "Ansatz",
     length=INT,
     pieces=INTS,  # their places in the editor's list
@@ -74,7 +74,7 @@ EDITOR = StructType(
 
 
 class Ansatz(NamedTuple):
-    """A circuit under search, in plain values. Compiled code has the struct `DRAFT`."""
+    """A circuit under search, in plain values. Compiled code has the struct `ANSATZ`."""
 
     pieces: list[int]
     x: list[float]
@@ -85,7 +85,7 @@ class Ansatz(NamedTuple):
 class Editor:
     """One thread's solvers, for an ansatz of up to `max_length` pieces and `max_params` angles.
 
-    Get one from `lent_editor`.
+    Get one from `borrow_editor`.
     """
 
     def __init__(
@@ -105,7 +105,7 @@ class Editor:
             max_length=max_length,
             gram=np.empty(2 * like.shape[1] ** 2),
         )
-        self.descent, self._ansatz = self._workspaces[0].descent, self.new_draft()
+        self.descent, self._ansatz = self._workspaces[0].descent, self.new_ansatz()
         self.is_halted, self._refit = False, refit[COMPLEX].call
 
     def set_target(self, target: Target, max_error: float) -> None:
@@ -128,9 +128,9 @@ class Editor:
         for workspace in self._workspaces:
             workspace.halt(True)
 
-    def new_draft(self) -> Struct:
+    def new_ansatz(self) -> Struct:
         pieces, x = np.zeros(self.max_length, np.int64), np.zeros(self.max_params)
-        return DRAFT.new(pieces=pieces, x=x, cost=math.inf)
+        return ANSATZ.new(pieces=pieces, x=x, cost=math.inf)
 
     def fit(self, pieces: Sequence[int], x: Sequence[float]) -> Ansatz:
         """The ansatz after one descent from `x`."""
@@ -168,7 +168,7 @@ class Editor:
 
 
 @contextlib.contextmanager
-def lent_editor(
+def borrow_editor(
     target: Target, max_error: float, pieces: Sequence[Piece], max_length: int, max_params: int
 ) -> Iterator[Editor]:
     """An editor from a free list, since making one takes as long as a small search."""
@@ -253,7 +253,7 @@ def remove(editor: Struct, ansatz: Struct, position: int) -> None:
         ansatz.x[k] = ansatz.x[k + count]
 
 
-@entry(VOID, EDITOR, DRAFT, for_python=True)
+@entry(VOID, EDITOR, ANSATZ, for_python=True)
 def refit(editor: Struct, ansatz: Struct) -> None:
     """Descend from the ansatz's x, and set its cost and whether it fits."""
     _descend(editor, editor.main, ansatz)
@@ -262,8 +262,8 @@ def refit(editor: Struct, ansatz: Struct) -> None:
         _descend(editor, editor.precise, ansatz)
 
 
-@entry(VOID, EDITOR, DRAFT)
-def aim_at(editor: Struct, ansatz: Struct) -> None:
+@entry(VOID, EDITOR, ANSATZ)
+def set_target_from(editor: Struct, ansatz: Struct) -> None:
     """Make the unitary of the ansatz the target."""
     problem, main = _evaluated(editor, ansatz), editor.main
     value, target = port(problem, problem.value, ansatz.x), port(problem, problem.target, ansatz.x)
@@ -274,7 +274,7 @@ def aim_at(editor: Struct, ansatz: Struct) -> None:
         real[mirrored], imag[mirrored] = value[0][k], -value[1][k]
 
 
-@entry(VOID, EDITOR, DRAFT)
+@entry(VOID, EDITOR, ANSATZ)
 def compare(editor: Struct, ansatz: Struct) -> None:
     """For a fit of a unitary, set `editor.phase` to the phase it lacks, and `editor.error`."""
     problem = _evaluated(editor, ansatz)

@@ -11,7 +11,7 @@ from tnvm.runtime.budget import Budget
 from tnvm.runtime.pool import WorkerPool
 from tnvm.runtime.progress import Progress
 from tnvm.runtime.status import Status
-from tnvm.synthesis.output import Output
+from tnvm.synthesis.output import FinalCircuit
 from tnvm.synthesis.result import Synthesis
 
 Callback = Callable[[Synthesis], Any] | None
@@ -57,7 +57,11 @@ class Anytime(abc.ABC):
         self._history.append((clock.now() - self._begun, entanglers))
 
     def _synthesis(
-        self, entanglers: int, status: Status, tries: int, output: Output | Callable[[], Output]
+        self,
+        entanglers: int,
+        status: Status,
+        tries: int,
+        output: FinalCircuit | Callable[[], FinalCircuit],
     ) -> Synthesis:
         history, seconds = self._history.copy(), clock.now() - self._begun
         return Synthesis(entanglers, status, tries, history, self._max_error, seconds, output)

@@ -24,7 +24,7 @@ _NOT_GATES = {"barrier", "delay", "measure", "reset", "global_phase"} | {
 }
 
 
-class Block(NamedTuple):
+class EntanglerBlock(NamedTuple):
     """An entangler on some wires. In a search, a general gate follows it on each of them."""
 
     gate: Gate
@@ -38,7 +38,7 @@ class Block(NamedTuple):
 
 class GateSet(NamedTuple):
     local: dict[int, tuple[Gate, ...]]  # for each radix
-    blocks: tuple[Block, ...]
+    blocks: tuple[EntanglerBlock, ...]
 
 
 def as_gateset(given: Any, coupling: Any, radices: tuple[int, ...]) -> GateSet:
@@ -52,7 +52,7 @@ def as_gateset(given: Any, coupling: Any, radices: tuple[int, ...]) -> GateSet:
         gates = as_gates(given)
     local = {r: tuple([gate for gate in gates if gate.radices == (r,)]) for r in set(radices)}
     blocks = [
-        Block(gate, wires)
+        EntanglerBlock(gate, wires)
         for gate in gates
         if len(gate.radices) > 1
         for wires in _places(len(gate.radices), edges, len(radices), is_directed(coupling))

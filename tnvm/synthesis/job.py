@@ -21,7 +21,7 @@ from tnvm.fit.targets import StateMap, Target, as_target
 from tnvm.support.checks import Array, as_array, as_float, as_radices, show
 from tnvm.support.recent import remembered
 from tnvm.synthesis.entanglement import likely_orders, looks_random
-from tnvm.synthesis.gateset import Block, GateSet
+from tnvm.synthesis.gateset import EntanglerBlock, GateSet
 from tnvm.synthesis.parametrization import parametrization_of
 from tnvm.synthesis.search.relaxed_gates import mirrored_blocks, relaxed_blocks
 
@@ -46,7 +46,7 @@ class SynthesisTarget(NamedTuple):
             self.inputs is not None and self.inputs.shape[1] == 1 and bool(self.inputs[0, 0] == 1)
         )
 
-    def target(self) -> Target:
+    def for_fit(self) -> Target:
         return Target(_no_gates(self.radices), self.inputs, self.outputs, self.freedom)
 
     def reordered(self, order: tuple[int, ...]) -> "SynthesisTarget":
@@ -127,18 +127,18 @@ class Job:
     Piece k + 1 is block k of `all_blocks`: the native ones, then the mirrored, then the relaxed.
     """
 
-    aim: SynthesisTarget
+    target: SynthesisTarget
     gates: GateSet
     is_by_depth: bool
     key: int
 
     @property
-    def blocks(self) -> tuple[Block, ...]:
+    def blocks(self) -> tuple[EntanglerBlock, ...]:
         return self.gates.blocks
 
     @functools.cached_property
-    def _search_only_blocks(self) -> tuple[list[Block], list[Block]]:
-        target = self.aim
+    def _search_only_blocks(self) -> tuple[list[EntanglerBlock], list[EntanglerBlock]]:
+        target = self.target
         if len(target.radices) < 3:  # there is no structure to find
             return [], []
         is_plain = target.inputs is None and target.freedom is None
@@ -146,16 +146,16 @@ class Job:
         return mirrored, relaxed_blocks(mirrored or self.blocks)
 
     @functools.cached_property
-    def all_blocks(self) -> list[Block]:
+    def all_blocks(self) -> list[EntanglerBlock]:
         return [*self.blocks, *self._search_only_blocks[0], *self._search_only_blocks[1]]
 
     @property
-    def real(self) -> range:
+    def native(self) -> range:
         return range(1, 1 + len(self.blocks))
 
     @property
     def mirrored(self) -> range:
-        return range(self.real.stop, self.real.stop + len(self._search_only_blocks[0]))
+        return range(self.native.stop, self.native.stop + len(self._search_only_blocks[0]))
 
     @property
     def relaxed(self) -> range:
@@ -164,22 +164,22 @@ class Job:
     @functools.cached_property
     def orders(self) -> list[tuple[int, ...]]:
         """The wire permutations that a circuit of mirror gates may leave, the likeliest first."""
-        return likely_orders(self.aim.outputs, self.aim.radices)
+        return likely_orders(self.target.outputs, self.target.radices)
 
     @functools.cached_property
     def looks_random(self) -> bool:
-        radices, inputs, outputs, *_ = self.aim
+        radices, inputs, outputs, *_ = self.target
         return looks_random(outputs if inputs is None else outputs[:, :1], radices)
 
     @property
-    def opening(self) -> Ansatz:
+    def empty_ansatz(self) -> Ansatz:
         """The ansatz without entanglers."""
         return Ansatz([0], [0.0] * self.sizes[0])
 
     @functools.cached_property
     def general(self) -> list[Gate]:
         """The general gate of each wire."""
-        return [general_gate((radix,)) for radix in self.aim.radices]
+        return [general_gate((radix,)) for radix in self.target.radices]
 
     @functools.cached_property
     def pieces(self) -> list[Piece]:
@@ -195,16 +195,16 @@ class Job:
 
     def num_params(self, count: int) -> int:
         """The most parameters of an ansatz with this many entanglers."""
-        return self.sizes[0] + count * max(self.sizes[1 : self.real.stop], default=0)
+        return self.sizes[0] + count * max(self.sizes[1 : self.native.stop], default=0)
 
     @functools.cached_property
-    def floor(self) -> int:
+    def counting_bound(self) -> int:
         """The parameter-counting bound: the fewest entanglers that a generic target can take.
 
         For CX on n qubits it is (4^n - 3n - 1) / 4 (Shende, Markov and Bullock, quant-ph/0308033).
         """
-        radices, (rows, columns) = self.aim.radices, self.aim.outputs.shape
-        columns, freedom = min(columns, rows), self.aim.freedom
+        radices, (rows, columns) = self.target.radices, self.target.outputs.shape
+        columns, freedom = min(columns, rows), self.target.freedom
         needed = columns * (2 * rows - columns) - (rows if freedom and freedom.is_diagonal else 1)
         if columns == 1:
             needed -= sum([2 * (radix - 1) for radix in radices])
@@ -222,13 +222,13 @@ class Job:
         """The most entanglers in an ansatz."""
         if not self.blocks:
             return 0
-        room = (MAX_PARAMS - self.sizes[0]) // max(self.sizes[1 : self.real.stop])
-        return min(max(4 * self.floor, _LONGEST), room)
+        room = (MAX_PARAMS - self.sizes[0]) // max(self.sizes[1 : self.native.stop])
+        return min(max(4 * self.counting_bound, _LONGEST), room)
 
     @functools.cached_property
     def width(self) -> int:
         """An upper bound on the entanglers that can act at once."""
-        return len(self.aim.radices) // min([len(b.wires) for b in self.blocks], default=1)
+        return len(self.target.radices) // min([len(b.wires) for b in self.blocks], default=1)
 
     def depth(self, pieces: list[int]) -> int:
         """The depth of the entanglers among these pieces."""

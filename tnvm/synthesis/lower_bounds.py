@@ -18,7 +18,7 @@ CX, ISWAP = np.array([[1, 0, 0], [1, 1, 0]]) * math.pi / 4  # their Weyl points
 
 def lower_bound(job: Job) -> int:
     """The fewest entanglers that any circuit within `max_error` of the target can have."""
-    target = job.aim
+    target = job.target
     if target.freedom or not (target.inputs is None or target.is_state):
         return 1 if entangled_part(target, [[wire] for wire in range(len(target.radices))]) else 0
     count = _by_schmidt_rank(job)
@@ -26,7 +26,7 @@ def lower_bound(job: Job) -> int:
 
 
 def is_on_two_qubits(job: Job) -> bool:
-    return job.aim.radices == (2, 2) and job.aim.inputs is None
+    return job.target.radices == (2, 2) and job.target.inputs is None
 
 
 @remembered
@@ -43,7 +43,7 @@ def is_like(entangler: Gate, point: Array) -> bool:
 
 def _by_schmidt_rank(job: Job) -> int:
     """A bound from the cuts: an entangler multiplies a Schmidt rank by at most its own."""
-    target, wires = job.aim, range(len(job.aim.radices))
+    target, wires = job.target, range(len(job.target.radices))
     slack = target.max_error * math.sqrt(target.outputs.shape[1]) + ROUNDING
     count, free_cuts = 0, 1
     for size in wires[1:]:
@@ -67,13 +67,13 @@ def _by_weyl_point(job: Job) -> int:
 
     One entangler makes only its own Weyl point. Two like CX or iSWAP make those with no ZZ.
     """
-    point, entanglers = weyl_point(job.aim.outputs), {block.gate for block in job.blocks}
+    point, entanglers = weyl_point(job.target.outputs), {block.gate for block in job.blocks}
 
     def is_near(other: Array | None) -> bool:
         if other is None:
             return True
         a, b, c = np.sin(point - other) ** 2  # the sum below is 1 - |trace / 4|^2, at the best
-        return bool(a + b + c - a * b - b * c - c * a <= (job.aim.max_error + ROUNDING) ** 2)
+        return bool(a + b + c - a * b - b * c - c * a <= (job.target.max_error + ROUNDING) ** 2)
 
     if any(is_near(point_of(gate)) for gate in entanglers):
         return 1

@@ -18,13 +18,13 @@ from tnvm.vm.vm import Level
 ROUNDING = 4e-16  # what the arithmetic on one gate may add to the error
 
 
-class Output(NamedTuple):
+class FinalCircuit(NamedTuple):
     circuit: Circuit
     error: float
     correction: Correction | None
 
 
-def output_of(target: SynthesisTarget, operations: list[Operation]) -> Output:
+def output_of(target: SynthesisTarget, operations: list[Operation]) -> FinalCircuit:
     circuit = with_operations(Circuit(target.radices), operations)
     value = compile_graph(graph_of(circuit), Level.FUNCTION, inputs=target.inputs).value()
     outputs, correction = target.outputs, None
@@ -32,12 +32,12 @@ def output_of(target: SynthesisTarget, operations: list[Operation]) -> Output:
         correction = _correction(target.freedom, value, outputs)
         outputs = correction.phases[:, None] * outputs[correction.sources]
     phase = cmath.phase(np.vdot(value, outputs))
-    circuit.global_phase = snapped_phase(phase, 1e-14)
+    circuit.global_phase = rounded_phase(phase, 1e-14)
     gap = value * cmath.exp(1j * circuit.global_phase) - outputs
     rounding = ROUNDING * (len(operations) + len(target.radices))
     if target.inputs is not None:
         rounding *= np.linalg.norm(target.inputs)
-    return Output(circuit, float(np.linalg.norm(gap, 2) + rounding), correction)
+    return FinalCircuit(circuit, float(np.linalg.norm(gap, 2) + rounding), correction)
 
 
 def _correction(freedom: Freedom, value: Array, target: Array) -> Correction:
@@ -48,7 +48,7 @@ def _correction(freedom: Freedom, value: Array, target: Array) -> Correction:
     return Correction(nearest, np.ones(len(nearest), complex))
 
 
-def snapped_phase(phase: float, rounding: float) -> float:
+def rounded_phase(phase: float, rounding: float) -> float:
     """The phase in (-pi, pi], made a multiple of pi/8 if it is within `rounding` of one."""
     phase = math.remainder(phase, math.tau)
     eighths = round(phase / (np.pi / 8))

@@ -10,13 +10,13 @@ from tnvm.synthesis.entanglement import ROUNDING, schmidt_rank, schmidt_values
 from tnvm.synthesis.job import Job, SynthesisTarget
 
 
-def check_reach(job: Job) -> None:
-    wires, entangles = range(len(job.aim.radices)), job.gain > 0
+def check_reachable(job: Job) -> None:
+    wires, entangles = range(len(job.target.radices)), job.gain > 0
     parts = [{wire} for wire in wires]
     for block in job.blocks if entangles else ():
         joined = [part for part in parts if not part.isdisjoint(block.wires)]
         parts = [part for part in parts if part not in joined] + [set[int]().union(*joined)]
-    if side := entangled_part(job.aim, sorted(map(sorted, parts))):
+    if side := entangled_part(job.target, sorted(map(sorted, parts))):
         cause = (
             "no entangler of the gate set joins them in this coupling; add an edge between them, "
             "or a gate for their radices"

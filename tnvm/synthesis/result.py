@@ -14,7 +14,7 @@ from tnvm.fit.plot import as_axes
 from tnvm.runtime.status import Status
 from tnvm.support.checks import Array
 from tnvm.support.host import require_memory
-from tnvm.synthesis.output import Output
+from tnvm.synthesis.output import FinalCircuit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,9 @@ class Synthesis:
     history: list[tuple[float, int]]
     _max_error: float
     _seconds: float
-    _made: Output | Callable[[], Output]  # a callback waits for the clean-up only if it looks
+    _made: (
+        FinalCircuit | Callable[[], FinalCircuit]
+    )  # a callback waits for the clean-up only if it looks
 
     def __repr__(self) -> str:
         names = "entanglers", "error", "success", "status", "tries"
@@ -59,7 +61,7 @@ class Synthesis:
         return self
 
     @property
-    def _output(self) -> Output:
+    def _output(self) -> FinalCircuit:
         return self._made() if callable(self._made) else self._made
 
     @property

@@ -15,7 +15,7 @@ from tnvm.runtime.budget import as_budget, as_key, is_by_depth
 from tnvm.support.checks import Integers, as_choice
 from tnvm.synthesis.gateset import as_gateset
 from tnvm.synthesis.job import Job, SynthesisTarget, as_synthesis_target
-from tnvm.synthesis.reachability import check_reach
+from tnvm.synthesis.reachability import check_reachable
 from tnvm.synthesis.result import Synthesis
 from tnvm.synthesis.search.driver import StructureSearch
 from tnvm.synthesis.simplify.words import words_of
@@ -77,7 +77,7 @@ def synthesize(
         for radix, local in gates.local.items():
             words_of(local, radix)
         job = Job(checked, gates, by_depth, as_key(seed))
-        check_reach(job)
+        check_reachable(job)
         budget = budget.with_default(_default_tries(checked))
         return StructureSearch(job, budget, begun).run(callback)
 

@@ -176,7 +176,7 @@ class Basis:
     def _job_on(self, radices: tuple[int, ...]) -> Job:
         """With general local gates, and each entangler wherever its radices fit."""
         blocks = [
-            gateset.Block(gate, wires)
+            gateset.EntanglerBlock(gate, wires)
             for gate in self.entanglers
             for wires in itertools.permutations(range(len(radices)), len(gate.radices))
             if tuple([radices[wire] for wire in wires]) == gate.radices

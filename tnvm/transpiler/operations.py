@@ -13,7 +13,7 @@ from tnvm.circuit.operation import Operation
 from tnvm.decompose.euler import unitarity_defect
 from tnvm.decompose.multi_qubit import factors_at
 from tnvm.support.recent import remembered
-from tnvm.synthesis.output import ROUNDING, Output, snapped_phase
+from tnvm.synthesis.output import ROUNDING, FinalCircuit, rounded_phase
 from tnvm.transpiler.angles import Affine, Symbols
 from tnvm.transpiler.hardware import Hardware
 from tnvm.transpiler.ir import Opaque, Pinned, Program, Step
@@ -62,7 +62,7 @@ def instruction_of(step: Step, symbols: Symbols) -> Instruction:
     return Operation(step.gate, step.wires, params)
 
 
-def output_of(program: Program, source: Circuit, max_error: float) -> Output:
+def output_of(program: Program, source: Circuit, max_error: float) -> FinalCircuit:
     """The source, with the steps of a program that has been emitted."""
     instructions = [instruction_of(step, program.symbols) for step in program.steps]
     circuit = with_operations(source, *separated(instructions))
@@ -70,8 +70,8 @@ def output_of(program: Program, source: Circuit, max_error: float) -> Output:
         cmath.exp(1j * circuit.global_phase)
     )  # exact, however large
     error = program.error + 4 * ROUNDING
-    circuit.global_phase = snapped_phase(phase, min(error, max_error - error, 1e-11))
-    return Output(
+    circuit.global_phase = rounded_phase(phase, min(error, max_error - error, 1e-11))
+    return FinalCircuit(
         circuit, error + abs(math.remainder(circuit.global_phase - phase, math.tau)), None
     )
 

@@ -15,7 +15,7 @@ from tnvm.runtime.progress import Progress
 from tnvm.runtime.status import Status
 from tnvm.support.host import no_collection
 from tnvm.synthesis.anytime import Anytime, Callback
-from tnvm.synthesis.output import Output
+from tnvm.synthesis.output import FinalCircuit
 from tnvm.synthesis.result import Synthesis
 from tnvm.transpiler.angles import NOISE
 from tnvm.transpiler.basis import Basis
@@ -107,7 +107,7 @@ class _Optimization(Anytime):
         deadline = self._begun + max(budget.timeout, _LEAST_PATIENCE)
         self._start = translated(self._source, cost, max_error, deadline)
         self._scheduler = Scheduler(self._start, cost, max_error, key)
-        self._fallbacks: list[tuple[Score, Output]] = []
+        self._fallbacks: list[tuple[Score, FinalCircuit]] = []
         self._note(self._scheduler.score.entanglers)
         self._kept_back = 0.0
         steps, allows = self._source.steps, cost.basis.hardware.allows
@@ -122,7 +122,7 @@ class _Optimization(Anytime):
         if all(allows(g, wires, x) for wires, g, x in gates) and all(
             allows(*held) for held in conditioned
         ):
-            self._fallbacks.append((cost.score(steps), Output(circuit.copy(), 0.0, None)))
+            self._fallbacks.append((cost.score(steps), FinalCircuit(circuit.copy(), 0.0, None)))
 
     def run_cheap_passes(self) -> None:
         basis, scheduler = self._cost.basis, self._scheduler
@@ -229,7 +229,7 @@ class _Optimization(Anytime):
         return self._result(status)._finished()
 
     @no_collection()
-    def _output(self, best: Program) -> Output:
+    def _output(self, best: Program) -> FinalCircuit:
         """The best by the cost of the emitted gates. The input itself is always a candidate."""
         cost, candidates = self._cost, self._fallbacks.copy()
         is_tied = (

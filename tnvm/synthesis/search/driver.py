@@ -13,7 +13,7 @@ from tnvm.runtime.status import Status
 from tnvm.synthesis.anytime import Anytime, Callback
 from tnvm.synthesis.job import Job
 from tnvm.synthesis.lower_bounds import lower_bound
-from tnvm.synthesis.output import Output, output_of
+from tnvm.synthesis.output import FinalCircuit, output_of
 from tnvm.synthesis.result import Synthesis
 from tnvm.synthesis.search.batches import AttemptRunner
 from tnvm.synthesis.search.moves import walker_for
@@ -27,9 +27,9 @@ _RESERVE = 0.2  # the most of a timeout that is kept back to simplify
 
 class StructureSearch(Anytime):
     def __init__(self, job: Job, budget: Budget, begun: float) -> None:
-        super().__init__(budget, job.aim.max_error, begun)
+        super().__init__(budget, job.target.max_error, begun)
         self._job, self._lower_bound, self._tries, self._attempts = job, lower_bound(job), 0, 0
-        self._keep(job.opening)  # the nearest miss, until there is a fit
+        self._keep(job.empty_ansatz)  # the nearest miss, until there is a fit
 
     def _improve(self, pool: WorkerPool, bar: Progress, callback: Callback) -> Status:
         with walker_for(self._job) as walker:
@@ -72,9 +72,9 @@ class StructureSearch(Anytime):
         self._best = ansatz
         self._output = functools.cache(functools.partial(self._simplified, ansatz))
 
-    def _simplified(self, ansatz: Ansatz, tries: int = 0) -> Output:
+    def _simplified(self, ansatz: Ansatz, tries: int = 0) -> FinalCircuit:
         operations = simplified(self._job, ansatz, tries, self._has_time)
-        return output_of(self._job.aim, operations)
+        return output_of(self._job.target, operations)
 
     def _has_time(self) -> bool:
         return clock.now() < self._deadline
@@ -93,5 +93,7 @@ class StructureSearch(Anytime):
         output = self._output() if status is Status.STOPPED else self._simplified(self._best, tries)
         return self._result(status, output)._finished()
 
-    def _result(self, status: Status, output: Output | Callable[[], Output]) -> Synthesis:
+    def _result(
+        self, status: Status, output: FinalCircuit | Callable[[], FinalCircuit]
+    ) -> Synthesis:
         return self._synthesis(len(self._best.pieces) - 1, status, self._tries, output)

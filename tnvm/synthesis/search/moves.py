@@ -11,14 +11,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tnvm.fit.editing import (
-    DRAFT,
+    ANSATZ,
     EDITOR,
     Ansatz,
     Editor,
     assign,
+    borrow_editor,
     first_parameter,
     insert,
-    lent_editor,
     read,
     remove,
     size_of,
@@ -30,13 +30,13 @@ from tnvm.vm.numbers import COMPLEX
 from tnvm.vm.pointers import DOUBLE, INT, INTS, VOID, Struct, StructType, call, ints
 from tnvm.vm.randomness import uniform
 
-WALK = StructType(
+WALKER = StructType(
     "Walker",
     editor=EDITOR,
-    origin=DRAFT,  # what each try of `resize` begins from
-    current=DRAFT,
-    trial=DRAFT,
-    nearest=DRAFT,  # of least cost so far
+    origin=ANSATZ,  # what each try of `resize` begins from
+    current=ANSATZ,
+    trial=ANSATZ,
+    nearest=ANSATZ,  # of least cost so far
     num_wires=INT,
     menu=INTS,  # the pieces that a move may add
     menu_length=INT,
@@ -53,7 +53,7 @@ WALK = StructType(
     max_tries=INT,
 )
 # The steps in a row that may gain too little, and how little that is.
-HASTY, PATIENT = (1, 0.04), (4, 0.02)
+QUICK_STALL, SLOW_STALL = (1, 0.04), (4, 0.02)
 # Of the moves, the shares up to: a new block nearby, and one anywhere. The rest redraw all angles.
 _NEAR, _FAR = 0.55, 0.96
 _TEMPERATURE, _LEAST_LACKING = 0.9, 4
@@ -64,7 +64,7 @@ class Walker:
     """One thread's random walk over structures. `current` is its present ansatz."""
 
     def __init__(self, job: Job, editor: Editor) -> None:
-        self.job, self.editor, num_wires = job, editor, len(job.aim.radices)
+        self.job, self.editor, num_wires = job, editor, len(job.target.radices)
         offsets = np.full((len(job.pieces), num_wires), -1)
         for row, piece in zip(offsets, job.pieces, strict=True):
             first = 0
@@ -72,9 +72,9 @@ class Walker:
                 if len(wires) == 1:
                     row[wires[0]] = first
                 first += part.num_arguments
-        buffers = {name: self.editor.new_draft() for name in ("origin", "trial", "nearest")}
-        self.current = self.editor.new_draft()
-        self.state = WALK.new(
+        buffers = {name: self.editor.new_ansatz() for name in ("origin", "trial", "nearest")}
+        self.current = self.editor.new_ansatz()
+        self.state = WALKER.new(
             editor=self.editor.state,
             current=self.current,
             num_wires=num_wires,
@@ -108,7 +108,7 @@ class Walker:
         state.stream, state.draws, state.tries, state.max_tries = stream, 0, 0, max_tries
         descent.patience, descent.least_gain = patience, least_gain
 
-    def stand(self, ansatz: Ansatz, menu: Sequence[int], max_depth: int | None = None) -> None:
+    def reset(self, ansatz: Ansatz, menu: Sequence[int], max_depth: int | None = None) -> None:
         """Go on from an ansatz, with moves that add only the pieces of the `menu`."""
         state = self.state
         state.held["menu"][: len(menu)], state.menu_length = menu, len(menu)
@@ -122,11 +122,11 @@ class Walker:
         """Fit to another target of the same shape, within the context."""
         self._set_target(target)
         yield
-        self._set_target(self.job.aim)
+        self._set_target(self.job.target)
 
     def _set_target(self, target: SynthesisTarget) -> None:
         patience = self.editor.descent.patience
-        self.editor.set_target(target.target(), target.max_error)
+        self.editor.set_target(target.for_fit(), target.max_error)
         self.editor.descent.patience = patience
 
     def draw(self) -> float:
@@ -151,7 +151,7 @@ class Walker:
     def metropolis(self, tries: int) -> None:
         """Move blocks at a fixed size, accepting by the Metropolis rule on the cost's logarithm."""
         # The more parameters an ansatz lacks, the closer together are the costs of its minima.
-        lacking = self.job.gain * max(self.job.floor - self.size, 0)
+        lacking = self.job.gain * max(self.job.counting_bound - self.size, 0)
         self.state.temperature = _TEMPERATURE / math.sqrt(_LEAST_LACKING + lacking)
         advance[COMPLEX].call(self.state.address, -1, 0, tries)
 
@@ -164,11 +164,11 @@ class Walker:
 @contextlib.contextmanager
 def walker_for(job: Job) -> Iterator[Walker]:
     room = 1 + job.longest, job.num_params(job.longest)
-    with lent_editor(job.aim.target(), job.aim.max_error, job.pieces, *room) as editor:
+    with borrow_editor(job.target.for_fit(), job.target.max_error, job.pieces, *room) as editor:
         yield Walker(job, editor)
 
 
-@entry(VOID, WALK, INT, INT, INT, for_python=True)
+@entry(VOID, WALKER, INT, INT, INT, for_python=True)
 def advance(walk: Struct, removed: int, added: int, tries: int) -> None:
     """Edit and descend up to `tries` times, until a fit. `removed` < 0 makes Metropolis moves."""
     editor, current, trial, is_metropolis = walk.editor, walk.current, walk.trial, removed < 0

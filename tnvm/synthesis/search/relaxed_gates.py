@@ -12,23 +12,25 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.gates.library import library_gate
 from tnvm.support.recent import remembered
 from tnvm.synthesis.entanglement import rank_of
-from tnvm.synthesis.gateset import Block
+from tnvm.synthesis.gateset import EntanglerBlock
 
 
-def relaxed_blocks(blocks: Sequence[Block]) -> list[Block]:
+def relaxed_blocks(blocks: Sequence[EntanglerBlock]) -> list[EntanglerBlock]:
     """An RZZ for each edge, if all these blocks are controlled gates; else nothing."""
     if not all(map(_is_controlled, {block.gate for block in blocks})):
         return []
-    by_edge = {frozenset(wires): Block(library_gate("RZZ"), wires) for _, wires in blocks}
+    by_edge = {frozenset(wires): EntanglerBlock(library_gate("RZZ"), wires) for _, wires in blocks}
     return list(by_edge.values())
 
 
-def mirrored_blocks(blocks: Sequence[Block], radices: tuple[int, ...]) -> list[Block]:
+def mirrored_blocks(
+    blocks: Sequence[EntanglerBlock], radices: tuple[int, ...]
+) -> list[EntanglerBlock]:
     """Each block's mirror, if all mirrors are controlled gates and all pairs are coupled."""
     gates, pairs = {block.gate for block in blocks}, len(radices) * (len(radices) - 1)
     if len(blocks) != len(gates) * pairs or not all(map(_has_mirror, gates)):
         return []
-    return [Block(_mirror(gate), wires) for gate, wires in blocks]
+    return [EntanglerBlock(_mirror(gate), wires) for gate, wires in blocks]
 
 
 def _is_constant_on_qubits(gate: Gate) -> bool:

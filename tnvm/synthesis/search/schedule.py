@@ -47,27 +47,29 @@ def microseconds(job: Job, attempt: Attempt) -> float:
     size = attempt.peak or attempt.size
     if attempt.strategy in (_RELAXED, _MIRRORED):  # most of its tries are at smaller sizes
         size = 2 * size // 3
-    each = job.aim.microseconds(job.num_params(size))
-    return attempt.tries * each * (_SLOWDOWN if attempt.strategy is strategies.fill else 1)
+    each = job.target.microseconds(job.num_params(size))
+    return attempt.tries * each * (_SLOWDOWN if attempt.strategy is strategies.fit_template else 1)
 
 
 def _first_attempts(job: Job, least: int) -> Iterator[Attempt]:
     """Before any fit: a quick attempt for a simple target, then longer ones and templates."""
     if not least:
-        yield Attempt(strategies.fill, 0, 0, 2, job.opening)
+        yield Attempt(strategies.fit_template, 0, 0, 2, job.empty_ansatz)
     quick = Attempt(strategies.grow_and_prune, job.longest, job.longest, _FIRST_TRIES)
-    peak = max(min(job.floor, 5 * len(job.aim.radices)), least)
+    peak = max(min(job.counting_bound, 5 * len(job.target.radices)), least)
     yield _with_peak(job, quick, peak, _FIRST_ATTEMPT)
     yield from _for_structure(job, job.longest, job.longest)
     streams = _pruning_streams(job, job.longest, job.longest, least, job.longest)
-    if job.floor <= job.longest:
-        streams.append((_template_share(job), _longer_templates(job, max(job.floor, least))))
+    if job.counting_bound <= job.longest:
+        streams.append(
+            (_template_share(job), _longer_templates(job, max(job.counting_bound, least)))
+        )
     yield from _interleaved(job, streams)
 
 
 def _later_attempts(job: Job, best: Ansatz, least: int) -> Iterator[Attempt]:
     """After a fit: attempts at fewer entanglers, and at less depth."""
-    count, depth, bound = strategies.count(best), job.depth(best.pieces), job.floor
+    count, depth, bound = strategies.count(best), job.depth(best.pieces), job.counting_bound
     shorter = count - 1, depth if job.is_by_depth else count
     shallower = min((depth - 1) * job.width, job.longest if job.is_by_depth else count), depth - 1
     goals = [shallower, shorter] if job.is_by_depth else [shorter, shallower]
@@ -104,9 +106,14 @@ def _later_attempts(job: Job, best: Ansatz, least: int) -> Iterator[Attempt]:
 
 def _for_structure(job: Job, size: int, max_depth: int) -> Iterator[Attempt]:
     """One relaxed attempt, if the target may need far fewer entanglers than a generic one."""
-    if job.relaxed and not job.mirrored and job.floor > _LOW_BOUND and not job.looks_random:
+    if (
+        job.relaxed
+        and not job.mirrored
+        and job.counting_bound > _LOW_BOUND
+        and not job.looks_random
+    ):
         attempt = Attempt(_RELAXED, size, max_depth, _RELAXED_TRIES)
-        yield _with_peak(job, attempt, 5 * len(job.aim.radices), 2 * _FIRST_ATTEMPT)
+        yield _with_peak(job, attempt, 5 * len(job.target.radices), 2 * _FIRST_ATTEMPT)
 
 
 def _interleaved(job: Job, streams: list[Stream]) -> Iterator[Attempt]:
@@ -140,12 +147,12 @@ def _pruning_streams(
         strategy, share = (_MIRRORED, 1.0) if job.mirrored else (_RELAXED, 3.0)
         kinds.append((share, Attempt(strategy, size, max_depth, _RELAXED_TRIES)))
     if job.relaxed or size < job.longest:  # else there is no best, and entanglers may be weak
-        highest = min(highest, int(_DEEPEST * job.floor))
-    whole, streams = 0.5 if job.floor <= _LOW_BOUND else 2.5, list[Stream]()
+        highest = min(highest, int(_DEEPEST * job.counting_bound))
+    whole, streams = 0.5 if job.counting_bound <= _LOW_BOUND else 2.5, list[Stream]()
     for share, kind in kinds:
         share *= whole / sum([weight for weight, _ in kinds])
         attempts = [_with_peak(job, kind, highest, _LONGEST_ATTEMPT)]
-        while (peak := attempts[-1].peak * 2 // 3) >= max(lowest, 2 * len(job.aim.radices)):
+        while (peak := attempts[-1].peak * 2 // 3) >= max(lowest, 2 * len(job.target.radices)):
             attempts.append(_with_peak(job, kind, peak, _LONGEST_ATTEMPT))
         streams += [(share / len(attempts), _with_doubling(attempt)) for attempt in attempts]
     return streams
@@ -162,23 +169,25 @@ def _with_peak(job: Job, attempt: Attempt, most: int, time: float) -> Attempt:
 
 
 def _template_share(job: Job) -> float:
-    return 16 if job.floor <= _LOW_BOUND or job.looks_random else 1
+    return 16 if job.counting_bound <= _LOW_BOUND or job.looks_random else 1
 
 
 def _longer_templates(job: Job, size: int) -> Iterator[Attempt]:
     for tries in itertools.count(3):
         size = min(size + 1 + size // 10, job.longest)
-        yield Attempt(strategies.fill, size, size, tries, pattern(job, size, size))
+        yield Attempt(strategies.fit_template, size, size, tries, layered_template(job, size, size))
 
 
 def _shorter_templates(job: Job, most: int, max_depth: int) -> Iterator[Attempt]:
-    spare = most - job.floor
-    sizes = 3 * [job.floor + spare // 8, job.floor + (spare + 1) // 2]
+    spare = most - job.counting_bound
+    sizes = 3 * [job.counting_bound + spare // 8, job.counting_bound + (spare + 1) // 2]
     for tries, size in enumerate(sizes, 3):
-        yield Attempt(strategies.fill, size, max_depth, tries, pattern(job, size, max_depth))
+        yield Attempt(
+            strategies.fit_template, size, max_depth, tries, layered_template(job, size, max_depth)
+        )
 
 
-def pattern(job: Job, size: int, max_depth: int) -> Ansatz:
+def layered_template(job: Job, size: int, max_depth: int) -> Ansatz:
     """A layered template: each edge's strongest entangler in turn, in layers that act at once."""
     pieces, waiting, busy = [0], list[int](), set[int]()
     while len(pieces) <= size:

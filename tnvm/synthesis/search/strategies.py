@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tnvm.fit.editing import Ansatz
 from tnvm.synthesis.job import Job
-from tnvm.synthesis.search.moves import HASTY, PATIENT, Walker
+from tnvm.synthesis.search.moves import QUICK_STALL, SLOW_STALL, Walker
 
 NOTHING = Ansatz([], [])
 _STEP_TRIES = 4  # for each size, while an ansatz grows
@@ -49,7 +49,7 @@ def run_attempts(walker: Walker, attempts: Sequence[Attempt]) -> AttemptResult:
     """Make attempts in turn, until one meets its goal."""
     nearest, tries = NOTHING, 0
     for done, attempt in enumerate(attempts, 1):
-        stall = PATIENT if attempt.strategy is fill else HASTY
+        stall = SLOW_STALL if attempt.strategy is fit_template else QUICK_STALL
         walker.begin(attempt.number, attempt.tries, *stall)
         while walker.has_tries:
             ansatz = attempt.strategy(walker, attempt)
@@ -60,9 +60,9 @@ def run_attempts(walker: Walker, attempts: Sequence[Attempt]) -> AttemptResult:
     return AttemptResult(nearest, tries, len(attempts))
 
 
-def fill(walker: Walker, attempt: Attempt) -> Ansatz:
+def fit_template(walker: Walker, attempt: Attempt) -> Ansatz:
     """Fit a layered template, which is best for a generic target."""
-    walker.stand(attempt.start, walker.job.real, attempt.max_depth)
+    walker.reset(attempt.start, walker.job.native, attempt.max_depth)
     walker.restart(1)
     walker.metropolis(attempt.tries)
     return walker.best()
@@ -70,14 +70,14 @@ def fill(walker: Walker, attempt: Attempt) -> Ansatz:
 
 def grow(walker: Walker, attempt: Attempt) -> Ansatz:
     """Grow from nothing, each time by the block that helps most."""
-    walker.stand(walker.job.opening, walker.job.real, attempt.max_depth)
+    walker.reset(walker.job.empty_ansatz, walker.job.native, attempt.max_depth)
     walker.restart(1)
     return _regrown(walker, attempt)
 
 
 def reduce_depth(walker: Walker, attempt: Attempt) -> Ansatz:
     """Take blocks from the best circuit until it is shallow enough, and add others."""
-    walker.stand(attempt.start, walker.job.real, attempt.max_depth)
+    walker.reset(attempt.start, walker.job.native, attempt.max_depth)
     removed = max(count(attempt.start) - attempt.size, 1)
     walker.resize(removed, 0, max(min(attempt.size, attempt.tries // 8), 1))
     return _regrown(walker, attempt)
@@ -87,21 +87,21 @@ def prune(walker: Walker, attempt: Attempt) -> Ansatz:
     """Remove from the best circuit the block that it misses least."""
     is_done = functools.partial(attempt.is_met_by, walker.job)
     return _pruned(
-        walker, attempt.start, walker.job.real, is_done, attempt.tries, attempt.max_depth
+        walker, attempt.start, walker.job.native, is_done, attempt.tries, attempt.max_depth
     )
 
 
 def grow_and_prune(walker: Walker, attempt: Attempt) -> Ansatz:
     """Grow until the target fits, even past the best count, and prune from there."""
     is_done = functools.partial(attempt.is_met_by, walker.job)
-    grown = _grown(walker, attempt, walker.job.real, attempt.tries)
-    return _pruned(walker, grown, walker.job.real, is_done, _MISSES)
+    grown = _grown(walker, attempt, walker.job.native, attempt.tries)
+    return _pruned(walker, grown, walker.job.native, is_done, _MISSES)
 
 
 def grow_and_prune_relaxed(walker: Walker, attempt: Attempt) -> Ansatz:
     """Grow and prune in relaxed gates, and then replace them by native ones."""
     is_done = functools.partial(attempt.is_met_by, walker.job)
-    return _via_relaxed(walker, attempt, walker.job.real, is_done)
+    return _via_relaxed(walker, attempt, walker.job.native, is_done)
 
 
 def grow_and_prune_mirrored(walker: Walker, attempt: Attempt) -> Ansatz:
@@ -112,7 +112,7 @@ def grow_and_prune_mirrored(walker: Walker, attempt: Attempt) -> Ansatz:
     def is_done(ansatz: Ansatz) -> bool:
         return attempt.is_met_by(job, ansatz) and _unmirrored(job, ansatz)[1] == order
 
-    with walker.with_target(job.aim.reordered(order)):
+    with walker.with_target(job.target.reordered(order)):
         ansatz = _via_relaxed(walker, attempt, job.mirrored, is_done)
     return _unmirrored(job, ansatz)[0] if is_done(ansatz) else NOTHING
 
@@ -144,7 +144,7 @@ def _regrown(walker: Walker, attempt: Attempt) -> Ansatz:
 
 
 def _grown(walker: Walker, attempt: Attempt, menu: range, moves: int) -> Ansatz:
-    walker.stand(walker.job.opening, menu)
+    walker.reset(walker.job.empty_ansatz, menu)
     walker.restart(1)
     for before, after in itertools.pairwise(_sizes(0, attempt.peak)):
         walker.resize(0, after - before, _STEP_TRIES)
@@ -166,7 +166,7 @@ def _pruned(
     while ansatz.is_fit and misses < patience and walker.has_tries and not is_done(ansatz):
         if not (size := count(ansatz)):
             break
-        walker.stand(ansatz, menu, max_depth)
+        walker.reset(ansatz, menu, max_depth)
         walker.resize(1, 0, (size + 1) // 2)
         walker.metropolis(2 * size)
         misses = 0 if walker.is_fit else misses + 1
@@ -183,7 +183,7 @@ def _in_native_gates(walker: Walker, ansatz: Ansatz, native: range) -> Ansatz:
         edge = set(blocks[ansatz.pieces[position] - 1].wires)
         menu = [piece for piece in native if set(blocks[piece - 1].wires) == edge]
         for added in range(1, _MOST_NATIVE + 1):
-            walker.stand(ansatz, menu)
+            walker.reset(ansatz, menu)
             walker.replace(position, added, _STEP_TRIES * added)
             if walker.is_fit:
                 break
@@ -195,12 +195,12 @@ def _in_native_gates(walker: Walker, ansatz: Ansatz, native: range) -> Ansatz:
 
 def _unmirrored(job: Job, ansatz: Ansatz) -> tuple[Ansatz, tuple[int, ...]]:
     """The same circuit in native gates, and the permutation of the wires that they leave."""
-    order, pieces = list(range(len(job.aim.radices))), [0]
+    order, pieces = list(range(len(job.target.radices))), [0]
     angles, span = iter(ansatz.x), job.general[0].num_params
     x = [*itertools.islice(angles, job.sizes[0])]
     for piece in ansatz.pieces[1:]:
         gate, (a, b) = job.blocks[job.mirrored.index(piece)]
-        pieces.append(job.real[job.blocks.index((gate, (order[a], order[b])))])
+        pieces.append(job.native[job.blocks.index((gate, (order[a], order[b])))])
         order[a], order[b] = order[b], order[a]
         first, second = [*itertools.islice(angles, span)], [*itertools.islice(angles, span)]
         x += second + first

@@ -19,9 +19,9 @@ def closed_forms(job: Job) -> Iterator[Ansatz]:
     for piece, (gate, wires) in enumerate(job.blocks, 1):
         if is_like(gate, CX):
             order = np.arange(4).reshape(2, 2).transpose(wires).ravel()
-            target = job.aim.outputs[np.ix_(order, order)]
+            target = job.target.outputs[np.ix_(order, order)]
             before, after = np.conj(layers_between_cx(gate.matrix(), 1e-9)).swapaxes(2, 3)
-            for negligible in (job.aim.max_error, 0.0):
+            for negligible in (job.target.max_error, 0.0):
                 layers: Array = np.array(layers_between_cx(target, negligible))
                 layers[:-1] = before @ layers[:-1]
                 layers[1:] = layers[1:] @ after

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.gates.gate import Gate, part_in
-from tnvm.fit.editing import lent_editor
+from tnvm.fit.editing import borrow_editor
 from tnvm.synthesis.gateset import GateSet
 from tnvm.synthesis.job import SynthesisTarget
 from tnvm.synthesis.parametrization import angles, parametrization_of
@@ -64,7 +64,7 @@ class Refitter:
         length = sum([len(self.words[s.wires[0]][-1]) if len(s.wires) == 1 else 1 for s in like])
         count = sum([sizes[s.wires[0]] if len(s.wires) == 1 else most for s in like])
         self.editor = stack.enter_context(
-            lent_editor(target.target(), target.max_error, pieces, length, count)
+            borrow_editor(target.for_fit(), target.max_error, pieces, length, count)
         )
         self.cost, self.tries = math.inf, 0
 

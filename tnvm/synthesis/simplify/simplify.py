@@ -14,7 +14,7 @@ from tnvm.circuit.circuit import Circuit, with_operations
 from tnvm.circuit.operation import Operation
 from tnvm.fit.editing import Ansatz
 from tnvm.support.checks import Array
-from tnvm.synthesis.gateset import Block, GateSet
+from tnvm.synthesis.gateset import EntanglerBlock, GateSet
 from tnvm.synthesis.job import LEAST_ERROR, Job, SynthesisTarget
 from tnvm.synthesis.parametrization import vm_of
 from tnvm.synthesis.simplify.fewer_gates import delete_gates, refit_neighbourhoods, shorten_words
@@ -35,18 +35,18 @@ def simplified(
     slots = _in_local_gates(job, ansatz, rng)
     if _is_taken_whole(job, ansatz):
         with contextlib.ExitStack() as stack:
-            refitter = Refitter(job.aim, job.gates, slots, rng, has_time, stack)
+            refitter = Refitter(job.target, job.gates, slots, rng, has_time, stack)
             slots = shorten_words(refitter, slots, places := range(len(slots)))
             slots = _polished(refitter, refit_neighbourhoods(refitter, slots, tries), places)
     else:
         _window_by_window(job, slots, rng, has_time)
-    return [o for o in _operations(slots, job.gates, job.aim.radices) if not _is_idle(o)]
+    return [o for o in _operations(slots, job.gates, job.target.radices) if not _is_idle(o)]
 
 
 def seconds_to_simplify(job: Job, ansatz: Ansatz) -> float:
     """An estimate of the seconds that `simplified` takes."""
     words = max(len(words_of(gates, radix)) for radix, gates in job.gates.local.items())
-    each = job.aim.microseconds(len(ansatz.x))
+    each = job.target.microseconds(len(ansatz.x))
     return (
         1e-6 * len(ansatz.x) * (3 + words) * (2 * each if _is_taken_whole(job, ansatz) else _WINDOW)
     )
@@ -54,20 +54,20 @@ def seconds_to_simplify(job: Job, ansatz: Ansatz) -> float:
 
 def _is_taken_whole(job: Job, ansatz: Ansatz) -> bool:
     """Whether to fit the whole circuit at once: a cheap one, unless its target is generic."""
-    is_generic = len(ansatz.pieces) > max(job.floor, _FEW) and job.looks_random
-    return ansatz.is_fit and job.aim.microseconds(len(ansatz.x)) <= _WHOLE and not is_generic
+    is_generic = len(ansatz.pieces) > max(job.counting_bound, _FEW) and job.looks_random
+    return ansatz.is_fit and job.target.microseconds(len(ansatz.x)) <= _WHOLE and not is_generic
 
 
 def _in_local_gates(job: Job, ansatz: Ansatz, rng: random.Random) -> list[Slot]:
     """The ansatz as slots, with each general gate as the word that makes any unitary."""
     x, slots = iter(ansatz.x), list[Slot]()
     for piece in ansatz.pieces:
-        wires = tuple(range(len(job.aim.radices)))
+        wires = tuple(range(len(job.target.radices)))
         if piece:
             gate, wires = job.blocks[piece - 1]
             slots.append(Slot(wires, (piece - 1,), [*itertools.islice(x, gate.num_params)]))
         for wire in wires:
-            general, radix = job.general[wire], job.aim.radices[wire]
+            general, radix = job.general[wire], job.target.radices[wire]
             gates, angles = job.gates.local[radix], [*itertools.islice(x, general.num_params)]
             word = words_of(gates, radix)[-1]
             if gates[word[0]] != general:
@@ -89,13 +89,13 @@ def _window_by_window(
             return
         places = final + rest
         wires = [slots[place].wires[0] for place in final if len(slots[place].wires) == 1]
-        radices = tuple([job.aim.radices[wire] for wire in wires])
-        blocks, window = tuple[Block, ...](), list[Slot]()
+        radices = tuple([job.target.radices[wire] for wire in wires])
+        blocks, window = tuple[EntanglerBlock, ...](), list[Slot]()
         for place in places:
             outer, word, x = slots[place]
             on = tuple([wires.index(wire) for wire in outer])
             if len(on) > 1:
-                blocks, word = (Block(job.blocks[word[0]].gate, on),), (0,)
+                blocks, word = (EntanglerBlock(job.blocks[word[0]].gate, on),), (0,)
             window.append(Slot(on, word, x))
         gates = job.gates._replace(blocks=blocks)
         target = SynthesisTarget(

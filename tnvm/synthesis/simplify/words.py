@@ -11,7 +11,7 @@ import numpy as np
 from tnvm.circuit.gates.gate import Gate, part_in
 from tnvm.circuit.gates.qudits import general_gate
 from tnvm.errors import OutOfReachError
-from tnvm.fit.editing import Ansatz, lent_editor
+from tnvm.fit.editing import Ansatz, borrow_editor
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.job import LEAST_ERROR, SynthesisTarget
@@ -35,9 +35,9 @@ def fit_word(
 ) -> Ansatz:
     """The first exact fit of a word to a matrix, or else the nearest."""
     pieces = [((part_in(parametrization_of(gate).gate), (0,)),) for gate in gates]
-    target = SynthesisTarget(gates[0].radices, None, np.ascontiguousarray(matrix)).target()
+    target = SynthesisTarget(gates[0].radices, None, np.ascontiguousarray(matrix)).for_fit()
     size, found = _size(gates, word), list[Ansatz]()
-    with lent_editor(target, LEAST_ERROR, pieces, max(len(word), 16), max(size, 16)) as editor:
+    with borrow_editor(target, LEAST_ERROR, pieces, max(len(word), 16), max(size, 16)) as editor:
         while len(found) < (tries if size else 1) and not (found and found[-1].is_fit):
             found.append(editor.fit(word, angles(rng, size)))
     return min(found, key=lambda ansatz: ansatz.cost)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from tnvm.runtime import clock
 from tnvm.synthesis.job import Job
 from tnvm.synthesis.search.batches import AttemptBatch
-from tnvm.synthesis.search.schedule import pattern
-from tnvm.synthesis.search.strategies import Attempt, fill
+from tnvm.synthesis.search.schedule import layered_template
+from tnvm.synthesis.search.strategies import Attempt, fit_template
 from tnvm.synthesis.simplify.simplify import simplified
 from tnvm.transpiler.basis import MAX_WINDOW, Basis
 from tnvm.transpiler.ir import Block, Opaque, Step, count_entanglers, is_numeric, moved
@@ -47,7 +47,9 @@ def refit(block: Block, context: Context) -> list[Step] | None:
     basis, is_by_depth = context.cost.basis, context.cost.objective == "depth"
     job = basis.job(block.wires, product(block, basis.radices), context.key, is_by_depth)
     for size in _sizes(job, block):
-        attempt = Attempt(fill, size, size, 2, pattern(job, size, size), number=context.stream)
+        attempt = Attempt(
+            fit_template, size, size, 2, layered_template(job, size, size), number=context.stream
+        )
         context.on_halt = (batch := AttemptBatch(job, [attempt])).halt
         if context.has_time() and (ansatz := batch().ansatz).is_fit:
             return _in_ir(steps_in(basis, block.wires, rows_in(basis, job, ansatz)), context)
@@ -105,7 +107,7 @@ def _radix(basis: Basis) -> int:
 
 def _sizes(job: Job, block: Block) -> list[int]:
     """Counts to try. With just enough parameters, a long fit is slow and often fails."""
-    least, most = job.floor, min(count_entanglers(block.steps) - 1, job.longest)
+    least, most = job.counting_bound, min(count_entanglers(block.steps) - 1, job.longest)
     sizes = {least + least // 64, least + 1 + least // 32, least + 2 + least // 8}
     return sorted(size for size in sizes if least and size <= most)
 

@@ -12,7 +12,7 @@ from tnvm.runtime.status import Status
 from tnvm.support.checks import Array
 from tnvm.support.recent import recent
 from tnvm.synthesis.job import MAX_PARAMS, Job
-from tnvm.synthesis.reachability import check_reach
+from tnvm.synthesis.reachability import check_reachable
 from tnvm.synthesis.search.driver import StructureSearch
 from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.ir import Opaque, Step, moved
@@ -27,17 +27,17 @@ def synthesized(basis: Basis, wires: Edge, matrix: Array, deadline: float) -> li
         raise OutOfReachError(f"wires of radices {radices} are too large; add it to the gate set")
     job = basis.job(wires, matrix := np.ascontiguousarray(matrix, complex), key=0)
     # With its deadline in the key, a circuit that was found in haste serves no later call.
-    key = "synthesized", job.aim.radices, job.blocks, deadline, matrix.tobytes()
+    key = "synthesized", job.target.radices, job.blocks, deadline, matrix.tobytes()
     return moved(recent.fetch(key, lambda: _searched(job, deadline)), wires)
 
 
 def _searched(job: Job, deadline: float) -> list[Step]:
     try:
-        check_reach(job)
+        check_reachable(job)
     except OutOfReachError:
         raise OutOfReachError(
-            f"the gate set has no entangler for two wires of radices {job.aim.radices} that the "
-            f"coupling allows; pass one with {'cx' if math.prod(job.aim.radices) == 4 else 'csum'}"
+            f"the gate set has no entangler for two wires of radices {job.target.radices} that the "
+            f"coupling allows; pass one with {'cx' if math.prod(job.target.radices) == 4 else 'csum'}"
         ) from None
     for tries in _TRIES:
         begun = clock.now()

@@ -6,7 +6,7 @@ same size, or now and then a larger one, which opens new windows.
 
 from tnvm.synthesis.job import LEAST_ERROR
 from tnvm.synthesis.output import ROUNDING
-from tnvm.synthesis.search.moves import WALK
+from tnvm.synthesis.search.moves import WALKER
 from tnvm.transpiler.windows.table import (
     ANGLES,
     KIND,
@@ -37,11 +37,11 @@ from tnvm.vm.pointers import (
 from tnvm.vm.randomness import uniform
 
 # What the windows of some radices share. `key` is the sum of their wires' weights.
-SHAPE = StructType("Shape", key=INT, walk=WALK, num_pieces=INT, pieces=INTS)
+SHAPE = StructType("Shape", key=INT, walk=WALKER, num_pieces=INT, pieces=INTS)
 REWRITER = StructType(
     "Rewriter",
     advance=INT,  # code
-    aim_at=INT,
+    set_target_from=INT,
     compare=INT,
     table=TABLE,
     marks=INTS,
@@ -83,7 +83,7 @@ def rewrite(state: Struct, tries: int) -> None:
             shape = cast(address, SHAPE)
             walk, before = shape.walk, shape.walk.tries
             _load(state, shape)
-            call(state.aim_at, walk.editor, walk.current)
+            call(state.set_target_from, walk.editor, walk.current)
             if _is_cut(state, walk) or _is_sidestepped(state, shape):
                 _replace(state, shape)
             spent = walk.tries - before

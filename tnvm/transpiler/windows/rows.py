@@ -77,7 +77,9 @@ def steps_in(basis: Basis, wires: Edge, rows: Iterable[Row]) -> list[Step]:
 
 def ansatz_of(basis: Basis, job: Job, rows: list[Row]) -> Ansatz:
     blocks = [
-        gateset.Block(basis.entanglers[kind], wires) for kind, wires, _ in rows if kind != START
+        gateset.EntanglerBlock(basis.entanglers[kind], wires)
+        for kind, wires, _ in rows
+        if kind != START
     ]
     pieces = [0, *[1 + job.blocks.index(block) for block in blocks]]
     return Ansatz(pieces, [angle for row in rows for angle in row.x], 0.0, True)

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tnvm.circuit.gates.gate import Gate
-from tnvm.fit.editing import aim_at, compare, lent_editor
+from tnvm.fit.editing import borrow_editor, compare, set_target_from
 from tnvm.synthesis.job import LEAST_ERROR, Job
-from tnvm.synthesis.search.moves import HASTY, Walker, advance
+from tnvm.synthesis.search.moves import QUICK_STALL, Walker, advance
 from tnvm.transpiler.basis import MAX_WINDOW, Basis
 from tnvm.transpiler.ir import Block, Step
 from tnvm.transpiler.passes.base import Context
@@ -35,12 +35,12 @@ class WindowSearch:
         self._shapes = [_shape(basis, walker, weights) for walker in self._walkers]
         for number, walker in enumerate(self._walkers):
             walker.state.key = context.key
-            walker.begin(~(context.stream << 16 | number), 1 << 62, *HASTY)
+            walker.begin(~(context.stream << 16 | number), 1 << 62, *QUICK_STALL)
         slack, sizes = 2 + len(rows) // 20, [size for w in self._walkers for size in w.job.sizes]
         table = _table(basis, radices, rows, slack, max(sizes, default=0))
         self._state = REWRITER.new(
             advance=advance[COMPLEX].address,
-            aim_at=aim_at[COMPLEX].address,
+            set_target_from=set_target_from[COMPLEX].address,
             compare=compare[COMPLEX].address,
             table=table,
             marks=np.zeros(len(table.held["rows"]), np.int64),
@@ -91,20 +91,20 @@ def _shapes(radices: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
 
 
 def _walker(job: Job, loans: contextlib.ExitStack) -> Walker:
-    pieces, room = job.pieces[: job.real.stop], (2 + LONGEST, job.num_params(1 + LONGEST))
-    editor = loans.enter_context(lent_editor(job.aim.target(), LEAST_ERROR, pieces, *room))
+    pieces, room = job.pieces[: job.native.stop], (2 + LONGEST, job.num_params(1 + LONGEST))
+    editor = loans.enter_context(borrow_editor(job.target.for_fit(), LEAST_ERROR, pieces, *room))
     walker = Walker(job, editor)
-    walker.stand(job.opening, [])
+    walker.reset(job.empty_ansatz, [])
     walker.state.temperature = _TEMPERATURE
     return walker
 
 
 def _shape(basis: Basis, walker: Walker, weights: dict[int, int]) -> Struct:
     job = walker.job
-    pieces = np.zeros((job.real.stop, ANGLES), np.int64)
+    pieces = np.zeros((job.native.stop, ANGLES), np.int64)
     for line, (gate, wires) in zip(pieces[1:], job.blocks, strict=True):
         line[: WIRES + len(wires)] = basis.entanglers.index(gate), len(wires), 0, *wires
-    key = sum([weights[radix] for radix in job.aim.radices])
+    key = sum([weights[radix] for radix in job.target.radices])
     return SHAPE.new(key=key, walk=walker.state, num_pieces=len(pieces), pieces=pieces)
 
 
