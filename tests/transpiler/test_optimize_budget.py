@@ -12,14 +12,14 @@ import processes
 import pytest
 from optimized import checked, clifford_t, distance, entanglers, program
 from qiskit.transpiler import CouplingMap
+from tnvm.synthesis.optimizer import translate, ways
+from tnvm.synthesis.optimizer.errands import Errand, Task, levelled
+from tnvm.synthesis.optimizer.finish import Finisher
 
 import tnvm
 from tnvm import Circuit, Gate, Status, gates, optimize
 from tnvm.circuit.gates.qudits import general_gate
 from tnvm.runtime import clock
-from tnvm.synthesis.optimizer import translate, ways
-from tnvm.synthesis.optimizer.errands import Errand, Task, levelled
-from tnvm.synthesis.optimizer.finish import Finisher
 
 SHORT = clifford_t(np.random.default_rng(1), 5, 80)
 LONG = clifford_t(np.random.default_rng(2), 6, 1200)  # several stretches

@@ -2,10 +2,10 @@
 
 import pytest
 from optimized import checked, distance
-
-from tnvm import Circuit, Gate, gates
 from tnvm.synthesis.optimizer.plan import plan_for
 from tnvm.synthesis.optimizer.verbatim import verbatim
+
+from tnvm import Circuit, Gate, gates
 
 PULSE = Gate.from_qgl(
     """Pulse(a,d,p) { [[cos(R) - i*d/R*sin(R), ~i*a/R*sin(R)*e^(~i*p)],

@@ -10,10 +10,6 @@ import pytest
 from optimized import checked, clifford_t
 from oracle import circuit_of
 from qasm_oracle import assert_equal_up_to_phase
-
-from tnvm import Gate, gates
-from tnvm.decompose.euler import general_angles
-from tnvm.decompose.multi_qubit import Splitter
 from tnvm.synthesis.optimizer import ways
 from tnvm.synthesis.optimizer.errands import Errand, Task
 from tnvm.synthesis.optimizer.network import Network
@@ -24,6 +20,10 @@ from tnvm.synthesis.optimizer.stretches import Stretch, cut
 from tnvm.synthesis.optimizer.tidy import tidied
 from tnvm.synthesis.optimizer.translate import translated
 from tnvm.synthesis.optimizer.windows import Windows
+
+from tnvm import Gate, gates
+from tnvm.decompose.euler import general_angles
+from tnvm.decompose.multi_qubit import Splitter
 
 
 def prepared(circuit, gateset=("u3", "cx"), coupling="all"):

@@ -8,14 +8,14 @@ import pytest
 import sympy
 from optimized import checked, distance, entanglers
 from qiskit.transpiler import CouplingMap
-
-import tnvm
-from tnvm import Circuit, Gate, gates, optimize
-from tnvm.decompose.kak import CX, layers_between_cx, stacked_layers
 from tnvm.synthesis.optimizer import speller, translate
 from tnvm.synthesis.optimizer.plan import plan_for
 from tnvm.synthesis.optimizer.translate import Translator
 from tnvm.synthesis.optimizer.verbatim import verbatim
+
+import tnvm
+from tnvm import Circuit, Gate, gates, optimize
+from tnvm.decompose.kak import CX, layers_between_cx, stacked_layers
 from tnvm.synthesis.simplify.simple_angles import each_wrapped, wrapped
 
 IBM = ["rz", "sx", "cz"]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from tnvm.errors import OutOfReachError
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.ir import Block, Step
+from tnvm.transpiler.ir.steps import Block, Step
 from tnvm.transpiler.passes.base import Context, Rewriter
 from tnvm.transpiler.passes.finish import emitter_for
 from tnvm.transpiler.validate.compare import Rewrite, validated

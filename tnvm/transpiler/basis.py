@@ -19,12 +19,12 @@ from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis import gateset
 from tnvm.synthesis.job import LEAST_ERROR, Job, SynthesisTarget
-from tnvm.transpiler.angles import QUARTER
-from tnvm.transpiler.closed_forms import clifford_steps
 from tnvm.transpiler.hardware import Hardware
-from tnvm.transpiler.ir import Clifford, ControlledPauli, Opaque
+from tnvm.transpiler.ir.angles import QUARTER
+from tnvm.transpiler.ir.closed_forms import clifford_steps
+from tnvm.transpiler.ir.matrices import matrices_of
+from tnvm.transpiler.ir.steps import Clifford, ControlledPauli, Opaque
 from tnvm.transpiler.local_basis import LocalBasis, local_basis
-from tnvm.transpiler.matrices import matrices_of
 
 MAX_WINDOW = 32  # the dimension of a window
 _MOST_LOCAL, _MOST_ENTANGLERS = 16, 8  # the gates that a search uses, the commonest first

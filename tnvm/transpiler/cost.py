@@ -10,10 +10,11 @@ from tnvm.circuit.operation import Operation
 from tnvm.circuit.sequences import count_and_depth
 from tnvm.decompose.generators import PauliRotation, template_of
 from tnvm.support.recent import remembered
-from tnvm.transpiler.angles import EIGHTHS, NOISE, QUARTER, Affine, Angle
 from tnvm.transpiler.basis import Basis
-from tnvm.transpiler.closed_forms import one_qubit_steps
-from tnvm.transpiler.ir import (
+from tnvm.transpiler.ir.angles import EIGHTHS, NOISE, QUARTER, Affine, Angle
+from tnvm.transpiler.ir.closed_forms import one_qubit_steps
+from tnvm.transpiler.ir.matrices import constant_matrix
+from tnvm.transpiler.ir.steps import (
     Clifford,
     ControlledPauli,
     Opaque,
@@ -22,7 +23,6 @@ from tnvm.transpiler.ir import (
     Step,
     is_entangler,
 )
-from tnvm.transpiler.matrices import constant_matrix
 
 Objective = Literal["count", "depth", "error"]
 OBJECTIVES = "count", "depth", "error"

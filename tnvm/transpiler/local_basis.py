@@ -26,11 +26,11 @@ from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.simplify.simple_angles import parameters_from
 from tnvm.synthesis.simplify.words import fit_word, words_of
-from tnvm.transpiler.angles import EIGHTHS, NOISE, QUARTER
-from tnvm.transpiler.clifford import ELEMENTS, INVERSE, PRODUCT, PULLBACK, ROTATION
-from tnvm.transpiler.closed_forms import one_qubit_steps
-from tnvm.transpiler.ir import Clifford, Rotation
-from tnvm.transpiler.matrices import constant_matrix
+from tnvm.transpiler.ir.angles import EIGHTHS, NOISE, QUARTER
+from tnvm.transpiler.ir.clifford import ELEMENTS, INVERSE, PRODUCT, PULLBACK, ROTATION
+from tnvm.transpiler.ir.closed_forms import one_qubit_steps
+from tnvm.transpiler.ir.matrices import constant_matrix
+from tnvm.transpiler.ir.steps import Clifford, Rotation
 
 _TWO_T = 100.0  # the weight of a Clifford gate that is made of two T gates
 _SLIGHT = 1e-4  # that of what only breaks ties

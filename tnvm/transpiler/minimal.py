@@ -5,8 +5,8 @@ import math
 from tnvm.synthesis.lower_bounds import lower_bound
 from tnvm.transpiler.basis import MAX_WINDOW
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.ir import Block, Opaque, Pinned, Step, count_entanglers, is_entangler
-from tnvm.transpiler.matrices import product
+from tnvm.transpiler.ir.matrices import product
+from tnvm.transpiler.ir.steps import Block, Opaque, Pinned, Step, count_entanglers, is_entangler
 from tnvm.transpiler.partition import partition
 
 _LONGEST, _MOST = 4, 64  # entanglers: no lower bound is higher in a block; and in all

@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 
-from tnvm.transpiler.ir import Block, Step
+from tnvm.transpiler.ir.steps import Block, Step
 
 _STEPS = 16  # in a block, for each entangler that it may hold
 

@@ -17,12 +17,12 @@ from tnvm.support.host import no_collection
 from tnvm.synthesis.anytime import Anytime, Callback
 from tnvm.synthesis.output import FinalCircuit
 from tnvm.synthesis.result import Synthesis
-from tnvm.transpiler.angles import NOISE
 from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import Cost, Score
 from tnvm.transpiler.hardware import with_entangler
-from tnvm.transpiler.ir import Opaque, Pinned, Program
-from tnvm.transpiler.operations import output_of, program_of, without_inverse_pairs
+from tnvm.transpiler.ir.angles import NOISE
+from tnvm.transpiler.ir.conversion import output_of, program_of, without_inverse_pairs
+from tnvm.transpiler.ir.steps import Opaque, Pinned, Program
 from tnvm.transpiler.passes.anneal import ANNEAL
 from tnvm.transpiler.passes.approximate import REMOVE_SMALL_ENTANGLERS
 from tnvm.transpiler.passes.base import QUBIT_TRY, SearchPass

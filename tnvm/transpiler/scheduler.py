@@ -15,7 +15,7 @@ from tnvm.runtime.pool import WorkerPool
 from tnvm.synthesis.job import DEFAULT_ERROR
 from tnvm.transpiler.accept import accepted_rewrites, is_writable
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.ir import Block, Program, Step, count_entanglers
+from tnvm.transpiler.ir.steps import Block, Program, Step, count_entanglers
 from tnvm.transpiler.minimal import is_minimal
 from tnvm.transpiler.partition import partition
 from tnvm.transpiler.passes.base import Context, Pass, SearchPass

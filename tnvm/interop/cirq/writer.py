@@ -18,7 +18,7 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.gates.library import global_phase_gate, library_gate
 from tnvm.circuit.gates.qudits import clock, shift
 from tnvm.circuit.parameters import Expression, Parameter, Value, parameter_names
-from tnvm.decompose.controlled import Step, lower
+from tnvm.decompose.controlled import ElementaryGate, lower
 from tnvm.errors import InvalidValueError
 from tnvm.interop.building import MAX_DENSE
 from tnvm.interop.cirq.gates import CONSTANTS, ROTATIONS, TnvmGate
@@ -180,9 +180,9 @@ def _gate_steps(gate: Gate, qudits: Sequence[Any], values: list[Any]) -> list[An
     return [cirq.MatrixGate(gate.matrix(values), name=gate.name, qid_shape=gate.radices)(*qudits)]
 
 
-def _step(step: Step, qubits: Sequence[Any], values: list[Any]) -> Any:
+def _step(step: ElementaryGate, qubits: Sequence[Any], values: list[Any]) -> Any:
     if step.name == "phase" and step.controls and step.controls[-1][1]:
-        step = Step("p", step.controls[-1][0], step.angle, step.controls[:-1])
+        step = ElementaryGate("p", step.controls[-1][0], step.angle, step.controls[:-1])
     name, qubit, angles = step.name.upper(), qubits[step.wire], step.angles(values)
     if name == "PHASE":
         plain = _global_phase(*angles)

@@ -22,7 +22,7 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.gates.library import global_phase_gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter, Value, parameter_names
-from tnvm.decompose.controlled import Step
+from tnvm.decompose.controlled import ElementaryGate
 from tnvm.errors import InvalidValueError
 from tnvm.interop.qiskit.angles import expression_for
 from tnvm.interop.qiskit.gates import CLASSES, TnvmGate, reverse_wires
@@ -146,7 +146,7 @@ class _QiskitWriter:
             for step in steps:
                 self._add_step(step, wires, values)
 
-    def _add_step(self, step: Step, wires: tuple[int, ...], values: list[Any]) -> None:
+    def _add_step(self, step: ElementaryGate, wires: tuple[int, ...], values: list[Any]) -> None:
         kind = library.GlobalPhaseGate if step.name == "phase" else CLASSES[step.name.upper()]
         base, controls = kind(*step.angles(values)), dict(step.controls)
         qubits = [wires[wire] for wire in [*controls, *[step.wire] * base.num_qubits]]

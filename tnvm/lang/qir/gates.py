@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.gates.recognition import library_name
-from tnvm.decompose.controlled import Step, lower
+from tnvm.decompose.controlled import ElementaryGate, lower
 from tnvm.errors import DeviceError, OutOfReachError
 from tnvm.lang.qir.builder import Operand, QirBuilder, is_known
 from tnvm.lang.qir.numbers import OperatorWriter
@@ -68,7 +68,11 @@ class GateWriter:
         self._gate("ry", ancilla, angle=-math.pi / 4)
 
     def _step(
-        self, step: Step, qubits: list[Operand], values: list[Operand], outer: list[Operand]
+        self,
+        step: ElementaryGate,
+        qubits: list[Operand],
+        values: list[Operand],
+        outer: list[Operand],
     ) -> None:
         angle: Operand = step.angle and step.angle.scale
         if step.angle and step.angle.parameter is not None:

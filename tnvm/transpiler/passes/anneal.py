@@ -1,7 +1,7 @@
 """Anneal the Clifford entanglers of a block, between its rotations. See `pauli_network`."""
 
 from tnvm.runtime import clock
-from tnvm.transpiler.ir import Block, ControlledPauli, Step, count_entanglers, is_pauli
+from tnvm.transpiler.ir.steps import Block, ControlledPauli, Step, count_entanglers, is_pauli
 from tnvm.transpiler.passes.base import Context, Pass, SearchPass, blockwise
 from tnvm.transpiler.passes.merge_rotations import merge_rotations
 from tnvm.transpiler.pauli_network.anneal import Annealer

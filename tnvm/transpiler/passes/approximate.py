@@ -5,8 +5,8 @@ This is Qiskit's `RemoveIdentityEquivalent`, with a budget of error for the whol
 
 import numpy as np
 
-from tnvm.transpiler.ir import Block, Opaque, Rotation, Step, is_numeric
-from tnvm.transpiler.matrices import product
+from tnvm.transpiler.ir.matrices import product
+from tnvm.transpiler.ir.steps import Block, Opaque, Rotation, Step, is_numeric
 from tnvm.transpiler.passes.base import Context, Pass
 
 _SMALL = 0.5  # radians; a gate with no smaller angle is not looked at

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tnvm.runtime import clock
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.ir import Block, Step
+from tnvm.transpiler.ir.steps import Block, Step
 
 WHOLE_CIRCUIT = 4096  # wires. The validator's tableau grows as the square of this
 QUBIT_TRY = 40  # microseconds for a descent on qubits

@@ -4,8 +4,8 @@
 from collections import defaultdict
 from collections.abc import Hashable
 
-from tnvm.transpiler.clifford import PRODUCT, PULLBACK, ROTATION
-from tnvm.transpiler.ir import Block, Clifford, ControlledPauli, Rotation, Step, is_pauli
+from tnvm.transpiler.ir.clifford import PRODUCT, PULLBACK, ROTATION
+from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Rotation, Step, is_pauli
 from tnvm.transpiler.passes.base import Context, Pass, blockwise
 
 # Steps in a row that have the same axis on one wire, and so commute there: the axis, and for each

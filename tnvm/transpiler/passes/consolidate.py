@@ -6,9 +6,10 @@ These are Qiskit's `Optimize1qGatesDecomposition` and `ConsolidateBlocks`.
 import numpy as np
 
 from tnvm.decompose.kak import kak
-from tnvm.transpiler.angles import EIGHTHS, NOISE
-from tnvm.transpiler.closed_forms import clifford_steps, kak_steps, one_qubit_steps
-from tnvm.transpiler.ir import (
+from tnvm.transpiler.ir.angles import EIGHTHS, NOISE
+from tnvm.transpiler.ir.closed_forms import clifford_steps, kak_steps, one_qubit_steps
+from tnvm.transpiler.ir.matrices import products
+from tnvm.transpiler.ir.steps import (
     Block,
     Clifford,
     ControlledPauli,
@@ -20,7 +21,6 @@ from tnvm.transpiler.ir import (
     moved,
     rotation_steps,
 )
-from tnvm.transpiler.matrices import products
 from tnvm.transpiler.passes.base import Context, Pass, blockwise
 from tnvm.transpiler.pauli_network.tableau import WIDEST, Tableau
 

@@ -13,10 +13,11 @@ import numpy as np
 
 from tnvm.circuit.coupling import Edge
 from tnvm.decompose.euler import nearest_euler
-from tnvm.transpiler.angles import EIGHTH, EIGHTHS, NOISE, Affine, Angle, can_add, snapped
 from tnvm.transpiler.basis import Basis, NativeControlled, NativeRotation
-from tnvm.transpiler.clifford import AXES, INVERSE, PRODUCT, PULLBACK, ROTATION, TAKING
-from tnvm.transpiler.ir import (
+from tnvm.transpiler.ir.angles import EIGHTH, EIGHTHS, NOISE, Affine, Angle, can_add, snapped
+from tnvm.transpiler.ir.clifford import AXES, INVERSE, PRODUCT, PULLBACK, ROTATION, TAKING
+from tnvm.transpiler.ir.matrices import clifford_matrices, product
+from tnvm.transpiler.ir.steps import (
     Block,
     Clifford,
     ControlledPauli,
@@ -29,7 +30,6 @@ from tnvm.transpiler.ir import (
     rotation_steps,
 )
 from tnvm.transpiler.local_basis import Call, LocalBasis, Slot
-from tnvm.transpiler.matrices import clifford_matrices, product
 from tnvm.transpiler.validate.compare import validated
 
 _MOST_HELD, _LONGEST_RUN, _CHUNK = 32, 4, 3  # steps; rotations in a word; and in each of several

@@ -4,8 +4,8 @@ The method is that of Zhang and Chen, arXiv:1903.12456. Merging is addition, so 
 parameters too.
 """
 
-from tnvm.transpiler.angles import Affine, can_add, snapped
-from tnvm.transpiler.ir import (
+from tnvm.transpiler.ir.angles import Affine, can_add, snapped
+from tnvm.transpiler.ir.steps import (
     Block,
     Clifford,
     ControlledPauli,

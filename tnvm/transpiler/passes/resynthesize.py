@@ -12,8 +12,8 @@ from tnvm.synthesis.search.schedule import layered_template
 from tnvm.synthesis.search.strategies import Attempt, fit_template
 from tnvm.synthesis.simplify.simplify import simplified
 from tnvm.transpiler.basis import MAX_WINDOW, Basis
-from tnvm.transpiler.ir import Block, Opaque, Step, count_entanglers, is_numeric, moved
-from tnvm.transpiler.matrices import product
+from tnvm.transpiler.ir.matrices import product
+from tnvm.transpiler.ir.steps import Block, Opaque, Step, count_entanglers, is_numeric, moved
 from tnvm.transpiler.partition import partition
 from tnvm.transpiler.passes.base import QUBIT_TRY, Context, Pass, SearchPass, blockwise
 from tnvm.transpiler.passes.translate import Translator

@@ -15,7 +15,7 @@ from tnvm.synthesis.job import MAX_PARAMS, Job
 from tnvm.synthesis.reachability import check_reachable
 from tnvm.synthesis.search.driver import StructureSearch
 from tnvm.transpiler.basis import Basis
-from tnvm.transpiler.ir import Opaque, Step, moved
+from tnvm.transpiler.ir.steps import Opaque, Step, moved
 
 _TRIES = (40, 400, 4000)
 

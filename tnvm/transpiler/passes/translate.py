@@ -22,11 +22,13 @@ from tnvm.support.checks import Array, show
 from tnvm.support.recent import remembered
 from tnvm.synthesis.job import MAX_RADIX
 from tnvm.synthesis.output import ROUNDING
-from tnvm.transpiler.angles import NOISE, Affine
 from tnvm.transpiler.basis import Basis, fits_a_window
-from tnvm.transpiler.clifford import INVERSE, TAKING
-from tnvm.transpiler.closed_forms import kak_steps, one_qubit_steps, structured_steps
-from tnvm.transpiler.ir import (
+from tnvm.transpiler.ir.angles import NOISE, Affine
+from tnvm.transpiler.ir.clifford import INVERSE, TAKING
+from tnvm.transpiler.ir.closed_forms import kak_steps, one_qubit_steps, structured_steps
+from tnvm.transpiler.ir.conversion import instruction_of
+from tnvm.transpiler.ir.matrices import matrices_of, products, unitary_step
+from tnvm.transpiler.ir.steps import (
     Block,
     Clifford,
     ControlledPauli,
@@ -39,8 +41,6 @@ from tnvm.transpiler.ir import (
     moved,
     rotation_steps,
 )
-from tnvm.transpiler.matrices import matrices_of, products, unitary_step
-from tnvm.transpiler.operations import instruction_of
 from tnvm.transpiler.passes import split
 from tnvm.transpiler.passes.synthesize import synthesized
 from tnvm.transpiler.validate.compare import validated

@@ -10,7 +10,7 @@ import random
 import numpy as np
 
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.ir import Step
+from tnvm.transpiler.ir.steps import Step
 from tnvm.transpiler.pauli_network.moves import move
 from tnvm.transpiler.pauli_network.network import PauliNetwork
 from tnvm.transpiler.pauli_network.sweep import NODE, SWEEP, begin, cross, new_sweep, turn_round

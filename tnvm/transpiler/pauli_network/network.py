@@ -7,9 +7,9 @@ angle but to write it back, so free ones need no care.
 
 from collections.abc import Iterable, Sequence
 
-from tnvm.transpiler import clifford
-from tnvm.transpiler.angles import QUARTER, Affine, Angle, snapped
-from tnvm.transpiler.ir import Block, Clifford, ControlledPauli, Rotation, Step
+from tnvm.transpiler.ir import clifford
+from tnvm.transpiler.ir.angles import QUARTER, Affine, Angle, snapped
+from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Rotation, Step
 from tnvm.transpiler.pauli_network.tableau import Pauli, Tableau
 
 # An entangler is two wires and their labels; a rotation is a wire, ~its number, its label and 0.

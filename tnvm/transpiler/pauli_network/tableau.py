@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tnvm.transpiler import clifford
+from tnvm.transpiler.ir import clifford
 
 WIDEST = 31  # wires, for labels that compiled code can hold
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tnvm.synthesis.output import ROUNDING
-from tnvm.transpiler.ir import Block, Step, is_pauli
-from tnvm.transpiler.matrices import products
+from tnvm.transpiler.ir.matrices import products
+from tnvm.transpiler.ir.steps import Block, Step, is_pauli
 from tnvm.transpiler.validate.rotations import compare_rotations
 
 MAX_DENSE = 128  # the dimension of a block that can be multiplied out

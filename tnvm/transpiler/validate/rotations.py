@@ -12,8 +12,8 @@ import math
 import numpy as np
 
 from tnvm.support.checks import Array
-from tnvm.transpiler import clifford
-from tnvm.transpiler.ir import Block, Clifford, ControlledPauli, Rotation, Step
+from tnvm.transpiler.ir import clifford
+from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Rotation, Step
 from tnvm.transpiler.validate.ch_form import CH_FORM, apply_controlled, apply_rotation, new_ch_form
 from tnvm.transpiler.validate.tableau import (
     TABLEAU,

@@ -13,7 +13,7 @@ from tnvm.fit.editing import borrow_editor, compare, set_target_from
 from tnvm.synthesis.job import LEAST_ERROR, Job
 from tnvm.synthesis.search.moves import QUICK_STALL, Walker, advance
 from tnvm.transpiler.basis import MAX_WINDOW, Basis
-from tnvm.transpiler.ir import Block, Step
+from tnvm.transpiler.ir.steps import Block, Step
 from tnvm.transpiler.passes.base import Context
 from tnvm.transpiler.windows.rewriting import LONGEST, REWRITER, SHAPE, rewrite
 from tnvm.transpiler.windows.rows import Row, rows_of, steps_in

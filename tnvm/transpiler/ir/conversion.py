@@ -14,9 +14,9 @@ from tnvm.decompose.euler import unitarity_defect
 from tnvm.decompose.multi_qubit import factors_at
 from tnvm.support.recent import remembered
 from tnvm.synthesis.output import ROUNDING, FinalCircuit, rounded_phase
-from tnvm.transpiler.angles import Affine, Symbols
 from tnvm.transpiler.hardware import Hardware
-from tnvm.transpiler.ir import Opaque, Pinned, Program, Step
+from tnvm.transpiler.ir.angles import Affine, Symbols
+from tnvm.transpiler.ir.steps import Opaque, Pinned, Program, Step
 
 
 def program_of(circuit: Circuit, hardware: Hardware) -> Program:

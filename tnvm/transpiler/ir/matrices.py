@@ -15,9 +15,9 @@ from tnvm.decompose.euler import PAULIS, rotation
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis.parametrization import vm_of
-from tnvm.transpiler import clifford
-from tnvm.transpiler.angles import QUARTER
-from tnvm.transpiler.ir import Block, Clifford, ControlledPauli, Rotation, Step, Unitary
+from tnvm.transpiler.ir import clifford
+from tnvm.transpiler.ir.angles import QUARTER
+from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Rotation, Step, Unitary
 
 _ENTRIES = 1 << 19  # of the matrices that are held at once
 _PAULI = dict(zip(clifford.AXES, PAULIS, strict=True))

@@ -12,10 +12,10 @@ from tnvm.decompose.euler import PAULIS, nearest_euler
 from tnvm.decompose.kak import Kak, factorize
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
-from tnvm.transpiler import clifford
-from tnvm.transpiler.angles import EIGHTH, NOISE, QUARTER
-from tnvm.transpiler.ir import Block, Clifford, ControlledPauli, Step, moved, rotation_steps
-from tnvm.transpiler.matrices import clifford_matrices, products
+from tnvm.transpiler.ir import clifford
+from tnvm.transpiler.ir.angles import EIGHTH, NOISE, QUARTER
+from tnvm.transpiler.ir.matrices import clifford_matrices, products
+from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Step, moved, rotation_steps
 
 _OTHERS = np.array([[1, 2], [2, 0], [0, 1]])
 _NEAR = 1e-7

@@ -13,8 +13,8 @@ from tnvm.circuit.coupling import Edge
 from tnvm.circuit.directives import Instruction
 from tnvm.circuit.gates.gate import Gate
 from tnvm.decompose.generators import PauliRotation, template_of
-from tnvm.transpiler import clifford
-from tnvm.transpiler.angles import (
+from tnvm.transpiler.ir import clifford
+from tnvm.transpiler.ir.angles import (
     EIGHTHS,
     NOISE,
     Affine,

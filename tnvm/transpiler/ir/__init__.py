@@ -1,0 +1,1 @@
+"""The intermediate representation that passes work on, and its conversion to and from circuits."""
