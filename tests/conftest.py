@@ -10,6 +10,7 @@ from drivers import require_opencl
 from hypothesis import HealthCheck, settings
 
 from tnvm.cli import main
+from tnvm.transpiler.validate.compare import validated
 
 settings.register_profile(
     "seeded",
@@ -50,3 +51,15 @@ def cli(tmp_path, monkeypatch, capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def no_wrong_rewrite(monkeypatch):
+    """The scheduler drops a rewrite that the validator faults. In a test, that is a failure."""
+
+    def strict(pairs, radices):
+        rewrites = validated(pairs, radices)
+        assert all(rewrite.error < 0.5 for rewrite in rewrites), "a pass changed the unitary"
+        return rewrites
+
+    monkeypatch.setattr("tnvm.transpiler.accept.validated", strict)

@@ -5,6 +5,16 @@ import oracle
 
 import tnvm
 from tnvm import qasm
+from tnvm.transpiler.accept import accepted_rewrites
+from tnvm.transpiler.basis import Basis
+from tnvm.transpiler.cost import Cost
+from tnvm.transpiler.hardware import hardware_for
+from tnvm.transpiler.ir.conversion import output_of
+from tnvm.transpiler.ir.steps import Block
+from tnvm.transpiler.partition import partition
+from tnvm.transpiler.passes.base import Context
+from tnvm.transpiler.passes.finish import emitted
+from tnvm.transpiler.source import Source
 
 
 def program(text, width=4):
@@ -20,8 +30,10 @@ def distance(first, second, x=()):
     if all(isinstance(op.gate, tnvm.Gate) and not op.when for op in first):
         return np.linalg.norm(oracle.unitary(first, x) - oracle.unitary(second, x), 2)
     gaps = []
-    for (a, dits), (b, own) in zip(*(oracle.branches(c, x) for c in (first, second)), strict=True):
-        assert dits == own
+    for (a, dits), (b, others) in zip(
+        *(oracle.branches(c, x) for c in (first, second)), strict=True
+    ):
+        assert dits == others
         gaps.append(np.linalg.norm(a - b * np.exp(1j * np.angle(np.vdot(b, a))), 2))
     return max(gaps)
 
@@ -48,3 +60,31 @@ def clifford_t(rng, width, length, pairs=None):
             pair = rng.permutation(width)[:2] if pairs is None else rng.choice(pairs)
             circuit.append(tnvm.gates.CX, pair.tolist())
     return circuit
+
+
+def in_ir(circuit, gateset=("u3", "cx"), coupling="all"):
+    """Its translated program, and the cost for these gates."""
+    cost = Cost(Basis(hardware_for(circuit, gateset, coupling)), "count")
+    return Source(circuit, cost, 1e-8).translated(10), cost
+
+
+def written(program, circuit, cost):
+    """A program of the circuit as a circuit again, checked by the oracle."""
+    found = output_of(emitted(program, circuit, cost), circuit, 1e-8).circuit
+    x = np.random.default_rng(0).uniform(-7, 7, circuit.num_params)
+    assert distance(circuit, found, x) < 1e-9
+    return found
+
+
+def run_pass(rule, circuit, gateset=("u3", "cx"), coupling="all", tries=0):
+    """One pass on the whole of a circuit. Returns the checked result, and its score in the IR."""
+    program, cost = in_ir(circuit, gateset, coupling)
+    rule, steps, phases = rule(cost.basis) if callable(rule) else rule, [], []
+    for part in partition(program.steps, rule.takes, rule.width):
+        if not isinstance(part, Block):
+            steps.append(part)
+            continue
+        (found,) = accepted_rewrites(rule.rewrite, [part], Context(cost, 1e-11, tries=tries))
+        steps += found.new if found else part.steps
+        phases.append(found.phase if found else 0.0)
+    return written(program.rewritten(steps, phases, 0.0), circuit, cost), cost.score(steps)

@@ -10,7 +10,7 @@ from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter
 from tnvm.compiler.network import Network, Variable
 from tnvm.devices.registry import Device, devices
-from tnvm.errors import DeviceError, ParseError, ResourceError, TnvmError
+from tnvm.errors import DeviceError, ParseError, ResourceError, TnvmError, WorkerError
 from tnvm.fit.instantiate import instantiate
 from tnvm.fit.many import instantiate_many
 from tnvm.fit.objective import Objective
@@ -62,6 +62,7 @@ __all__ = [
     "Synthesis",
     "TnvmError",
     "Variable",
+    "WorkerError",
     "channels",
     "compile",
     "devices",

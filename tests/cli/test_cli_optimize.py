@@ -24,10 +24,8 @@ def test_the_file_keeps_its_names_and_the_report_has_before_and_after(cli, rng):
     options = "--gates", "u3,cx", "--coupling", "all", "--seed", 0, "--tries", 2000
     status, report, _ = cli("optimize", "in.qasm", *options, "-o", "out.qasm")
     assert status == 0
-    assert (
-        "entanglers  3 (13 in the gate set) -> 7\n" in report
-        and "2 CCX, 1 CX, 2 measure -> " in report
-    )
+    assert "two-qubit gates:  13 -> 7 (-46%)\n" in report and "T gates:          14 -> " in report
+    assert "2 CCX, 1 CX, 2 measure -> " in report and "stopped:          budget spent" in report
     assert_same_channel(found := qasm.load("out.qasm"), qiskit_circuit(TEXT), rng)
     assert (list(found.wire_registers), list(found.registers)) == (["in", "out"], ["result"])
     assert [wires for _, wires in found.barriers] == [(2, 3)]
@@ -43,7 +41,13 @@ def test_json_report(cli):
         {"X": 1},
         0,
     )
-    assert report["before"] == {"entanglers": 2, "depth": 2, "gates": {"CX": 2, "H": 2, "X": 1}}
+    assert report["before"] == {
+        "entanglers": 2,
+        "depth": 2,
+        "t_gates": 0,
+        "other_rotations": 0,
+        "gates": {"CX": 2, "H": 2, "X": 1},
+    }
 
 
 def test_an_output_that_cannot_hold_the_result_is_refused_first(cli, monkeypatch):
@@ -82,6 +86,37 @@ def test_ctrl_c_writes_the_best_so_far(cli, monkeypatch, rng):
     status, report, _ = cli(
         "optimize", "in.qasm", "--gates", "u3,cx", "--timeout", 600, "-o", "o.qasm"
     )
-    assert (status, "(stopped)" in report) == (130, True)
+    assert (status, "interrupted" in report) == (130, True)
     assert_same_channel(found := qasm.load("o.qasm"), qiskit_circuit(TEXT), rng)
     assert found.count_ops()["CX"] < 13
+
+
+def test_several_files_and_a_folder(cli):
+    Path("folder").mkdir()
+    Path("folder/pair.qasm").write_text("qreg q[2]; t q[0]; cx q[0],q[1]; cx q[0],q[1]; t q[0];")
+    Path("folder/notes.txt").write_text("not a circuit")
+    status, table, notes = cli("optimize", "h.qasm", "bad.qasm", "folder", "-o", "out")
+    assert (status, "bad.qasm: line 2" in notes) == (2, True)
+    assert [line.split()[0] for line in table.splitlines()] == ["file", "h.qasm", "pair.qasm"]
+    assert table.count("2 -> 0 (-100%)") == 3
+    assert sorted(path.name for path in Path("out").iterdir()) == ["h.qasm", "pair.qasm"]
+    rows = cli("optimize", "h.qasm", "folder", "--json")[1].splitlines()
+    assert [json.loads(row)["before"]["t_gates"] for row in rows] == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["h.qasm", "rz.qasm"], "add -o FOLDER"),
+        (["h.qasm", "rz.qasm", "-o", "both.qasm"], "add -o FOLDER"),
+        (["h.qasm", "rz.qasm", "-o", "."], "would replace the inputs"),
+        (["h.qasm", "empty/h.qasm", "-o", "out"], "2 of the files are named"),
+        (["empty", "-o", "out"], "has no .qasm"),
+        (["h.qasm", "-", "-o", "out"], "must be the only"),
+        (["h.qasm", "rz.qasm", "-o", "no/such"], "cannot make the folder"),
+    ],
+)
+def test_refusals_for_several_files(arguments, message, cli):
+    Path("empty").mkdir()
+    status, _, notes = cli("optimize", *arguments)
+    assert (status, message in notes) == (2, True)

@@ -102,9 +102,9 @@ def test_a_minimal_circuit_comes_back_as_it_is():
     assert (found.circuit, found.error, found.status) == (circuit, 0, Status.CONVERGED)
 
 
-def test_no_time_gives_the_input_translated():
+def test_no_time_leaves_the_cheap_passes():
     found = checked(program(LADDER, 5), gateset=IBM, timeout=0, tries=None)
-    assert (found.entanglers, found.tries, found.status) == (18, 0, Status.TIMED_OUT)
+    assert (found.entanglers, found.tries, found.status) == (15, 0, Status.TIMED_OUT)
     assert names(found) <= set(IBM)
 
 
@@ -116,8 +116,9 @@ def test_a_larger_error_buys_fewer_gates():
         fourier.append(gates.H, a)
         for b in range(a + 1, 7):
             fourier.append(gates.CP, (b, a), [math.pi / 2 ** (b - a)])
-    counts = [checked(fourier, max_error=error).entanglers for error in (None, 0.05, 0.3)]
-    assert counts[0] == 21 > counts[1] > counts[2]
+    for gateset, errors in (None, (None, 0.1, 0.5)), (["u3", "cp"], (None, 0.05, 0.3)):
+        counts = [checked(fourier, gateset=gateset, max_error=e).entanglers for e in errors]
+        assert counts[0] == 21 > counts[1] > counts[2]
 
 
 def test_the_gates_of_the_input_serve_where_they_can(rng):
@@ -183,7 +184,7 @@ def test_depth_as_the_objective():
     ) == (5, 2)
 
 
-def test_a_long_narrow_circuit_comes_down_to_the_floor(rng):
+def test_a_long_narrow_circuit_comes_down_to_the_counting_bound(rng):
     circuit = oracle.line(3, 40)
     assert checked(circuit.bind(oracle.angles(circuit, rng))).entanglers == 14
 
@@ -269,7 +270,7 @@ def test_the_check_can_fail():
         (program("cx q[0],q[2];"), {"coupling": "line"}, r"'CX' on wires \(0, 2\).*does not route"),
         (program("if (c == 1) cx q[0],q[2];"), {"coupling": "line"}, "does not route"),
         (program("ccx q[0],q[1],q[3];"), {"coupling": "line", "gateset": U3_CX}, "does not route"),
-        (program("h q[0];"), {"gateset": ["h", "t", "cx"]}, "continuous parameters"),
+        (program("rz(0.3) q[0];"), {"gateset": ["h", "t", "cx"]}, r"RZ\(0.3\).* exactly"),
         (program("h q[0];"), {"gateset": ["rz", "cx"]}, "cannot make every unitary"),
         (program("cx q[0],q[1];"), {"gateset": ["u3"]}, "'CX' cannot be translated.*no entangler"),
         (circuit_of([3], (gates.shift(3), 0)), {"gateset": U3_CX}, "radix 3"),

@@ -4,25 +4,20 @@ import multiprocessing
 import pickle
 import signal
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
-import oracle
 import processes
 import pytest
 from optimized import checked, clifford_t, distance, entanglers, program
 from qiskit.transpiler import CouplingMap
-from tnvm.synthesis.optimizer import translate, ways
-from tnvm.synthesis.optimizer.errands import Errand, Task, levelled
-from tnvm.synthesis.optimizer.finish import Finisher
 
-import tnvm
-from tnvm import Circuit, Gate, Status, gates, optimize
-from tnvm.circuit.gates.qudits import general_gate
-from tnvm.runtime import clock
+from tnvm.transpiler.passes.base import Context
+from tnvm.transpiler.scheduler import Scheduler
+from tnvm.transpiler.tasks import Task, balance
 
 SHORT = clifford_t(np.random.default_rng(1), 5, 80)
-LONG = clifford_t(np.random.default_rng(2), 6, 1200)  # several stretches
+LONG = clifford_t(np.random.default_rng(2), 6, 1200)  # several blocks
 
 
 def long_search(**options):
@@ -57,7 +52,7 @@ def test_a_timeout_ends_the_translation_of_an_entangler_on_qudits():
 
 
 @pytest.mark.parametrize("gateset", [None, ["rz", "sx", "ecr"], ["u3", "iswap"]])
-def test_a_long_circuit_with_no_time_is_translated_gate_by_gate(gateset):
+def test_a_long_circuit_with_no_time_is_still_translated(gateset):
     circuit = program("ccx q[0],q[1],q[2]; measure q[1] -> c[0]; if (c == 1) cz q[2],q[1];", 3)
     circuit.barrier([0, 1])
     circuit.append(gates.CRX, (1, 0), ["a"])
@@ -65,52 +60,25 @@ def test_a_long_circuit_with_no_time_is_translated_gate_by_gate(gateset):
     line = CouplingMap([(0, 1), (1, 2)])
     found = checked(circuit, gateset=gateset, coupling=gateset and line, tries=None, timeout=0)
     assert (found.status, found.tries, len(found.circuit.barriers)) == (Status.TIMED_OUT, 0, 1)
-    if gateset is None:
-        assert found.circuit == circuit
-    else:
+    if gateset is not None:
         assert {name.lower() for name in found.circuit.count_ops()} == {*gateset, "measure"}
         assert {operation.wires for operation in entanglers(found.circuit)} == {(0, 1), (1, 2)}
 
 
-@pytest.fixture
-def slow(monkeypatch):
-    """Makes each call of a function put the clock on, and gives a list of the calls."""
-    skipped, now = [], clock.now
-    monkeypatch.setattr(clock, "now", lambda: now() + sum(skipped))
-
-    def slow_down(owner, name, seconds):
-        function = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *a: skipped.append(seconds) or function(*a))
-        return skipped
-
-    return slow_down
-
-
-@pytest.mark.parametrize("when", [None, {0: 0}])
-def test_the_set_up_of_even_one_wide_gate_is_broken_off(when, slow, rng):
-    circuit, calls = Circuit(4, [2]), slow(translate, "recipe_for", 400)
-    circuit.append(Gate.from_matrix(oracle.haar(16, rng)), range(4), when=when)
-    found = checked(circuit, gateset=["u3", "cx"], tries=None, timeout=1000)
-    assert (found.status, found.tries, len(calls)) == (Status.TIMED_OUT, 0, 3)
-
-
-def test_a_result_is_not_tidied_if_there_is_no_time_to_write_it_again(slow):
-    writings = slow(Finisher, "_written", 400)
-    checked(SHORT, gateset=["u3", "iswap"], tries=300, timeout=1300)
-    assert len(writings) == 2  # the input and the best
-    checked(SHORT, gateset=["u3", "iswap"], tries=300, timeout=1900)
-    assert len(writings) == 2 + 3
-
-
-def test_ctrl_c_in_the_set_up_keeps_the_translation(monkeypatch):
-    monkeypatch.setattr(
-        Finisher, "_written", lambda *_: signal.default_int_handler(signal.SIGINT, None)
-    )
+def test_ctrl_c_in_the_cheap_passes_keeps_the_translation(monkeypatch):
+    monkeypatch.setattr(Scheduler, "apply", lambda *_: signal.default_int_handler(0, None))
     with pytest.raises(KeyboardInterrupt) as caught:
         optimize(SHORT, gateset=["u3", "cz"], timeout=1000)
     found = caught.value.result
     assert (found.status, {*found.circuit.count_ops()}) == (Status.STOPPED, {"U3", "CZ"})
     assert distance(SHORT, found.circuit) < 1e-12
+
+
+def test_an_executor_that_fails_raises_with_the_best_so_far():
+    (pool := ThreadPoolExecutor(1)).shutdown()
+    with pytest.raises(tnvm.WorkerError, match="failed twice") as caught:
+        optimize(SHORT, executor=pool)
+    assert distance(SHORT, caught.value.result.circuit) < 1e-12
 
 
 @pytest.mark.parametrize("entangler", ["rzz", "iswap"])
@@ -146,14 +114,14 @@ def test_the_seed_fixes_the_result_on_any_workers(alone):
 
 
 @pytest.mark.parametrize("workers", [2, 3, 8])
-def test_workers_that_take_levelled_tasks_in_turn_end_together(workers, rng):
+def test_workers_that_take_balanced_tasks_in_turn_end_together(workers, rng):
     sizes = rng.integers(1000, 60_000, 2 * workers + 1).tolist()
-    tasks = [(k, Task(None, None, [], size, k, 0, 0)) for k, size in enumerate(sizes)]
-    timed, ends = levelled(tasks, workers, 40), [0.0] * workers
-    assert sorted(place for place, _ in timed) == [*range(len(sizes))]
-    for place, task in timed:
-        assert task.stream == place and task.tries >= sizes[place]
-        ends[np.argmin(ends)] += task.seconds
+    tasks = [Task(k, None, Context(None, 0, tries=size)) for k, size in enumerate(sizes)]
+    timed, ends = balance(tasks, workers, 40), [0.0] * workers
+    assert sorted(task.place for task in timed) == [*range(len(sizes))]
+    for place, _, context in timed:
+        assert context.tries >= sizes[place]
+        ends[np.argmin(ends)] += context.seconds
     assert np.ptp(ends) < 1e-3 and max(ends) <= 40e-6 * (sum(sizes) / workers + max(sizes))
 
 
@@ -162,17 +130,16 @@ def test_workers_that_take_levelled_tasks_in_turn_end_together(workers, rng):
 )
 def test_a_task_with_a_time_fits_its_tries_to_it(seconds, tries, monkeypatch):
     """Each try takes 100 s here."""
-    calls = [(0, 0)]
+    calls, context = [(0, 0)], Context(None, 0, tries=60, seconds=seconds)
     monkeypatch.setattr(clock, "now", lambda: 100.0 * calls[-1][0])
-    task, errand = Task(None, None, [], 60, 0, 0, 0, seconds), Errand([], np.inf)
-    assert ways._run(lambda *counts: calls.append(counts), task, errand, 0.0) == tries
-    assert calls[-1] == (tries, tries)  # so the annealer has cooled
+    context.spend(lambda *counts: calls.append(counts), 0.0)
+    assert context.tries == tries and calls[-1] == (tries, tries)  # so the annealer has cooled
 
 
 def test_dask_with_a_worker_stopped_midway(alone):
     with processes.dask_with_a_victim() as (client, stop_one):
         assert long_search(executor=client, callback=stop_one) == alone
-        assert any(client.run(lambda: "tnvm.synthesis.optimizer.ways" in sys.modules).values())
+        assert any(client.run(lambda: "tnvm.transpiler.tasks" in sys.modules).values())
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

@@ -2,10 +2,6 @@
 
 import pytest
 from optimized import checked, distance
-from tnvm.synthesis.optimizer.plan import plan_for
-from tnvm.synthesis.optimizer.verbatim import verbatim
-
-from tnvm import Circuit, Gate, gates
 
 PULSE = Gate.from_qgl(
     """Pulse(a,d,p) { [[cos(R) - i*d/R*sin(R), ~i*a/R*sin(R)*e^(~i*p)],
@@ -34,9 +30,8 @@ def with_controls(gate, count):
 @pytest.mark.parametrize("gate", ROUNDED)
 def test_what_a_gate_lacks_of_being_unitary_is_in_the_error(gate, controls, uses):
     circuit, gateset = circuit_of(*[with_controls(gate, controls)] * uses), ["u3", "cx"]
-    checked(circuit, gateset=gateset, tries=1)
-    made, error, _ = verbatim(plan_for(circuit, gateset, None, False, 0), circuit, 5e-9)
-    assert 4e-12 < distance(circuit, made) <= error
+    found = checked(circuit, gateset=gateset, tries=1)
+    assert 4e-12 < distance(circuit, found.circuit) <= found.error
 
 
 @pytest.mark.parametrize("gate", ROUNDED)

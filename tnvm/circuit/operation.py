@@ -1,7 +1,6 @@
 """`Operation`: one step of a circuit, and the checks of its classical parts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import repeat
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tnvm.circuit.gates.channel import Channel
@@ -54,14 +53,6 @@ class Operation(NamedTuple):
     params: tuple[Value, ...] = ()
     when: Mapping[int, int] = ALWAYS
     dit: int | None = None
-
-
-def operations_at(
-    gate: Gate, wires: Iterable[tuple[int, ...]], params: Iterable[tuple[Value, ...]]
-) -> Iterator[Operation]:
-    """An operation for each pair of wires and parameters, built without a Python call for each."""
-    rows = zip(repeat(gate), wires, params, repeat(ALWAYS), repeat(None), strict=False)
-    return map(tuple.__new__, repeat(Operation), rows)
 
 
 def as_condition(when: Any, dits: tuple[int, ...]) -> Mapping[int, int]:

@@ -27,8 +27,8 @@ def handling(signals: Sequence[int], handler: Any) -> Iterator[None]:
     try:
         yield
     finally:
-        for number, own in earlier.items():
-            signal.signal(number, own)
+        for number, restored in earlier.items():
+            signal.signal(number, restored)
 
 
 def say(message: str) -> None:

@@ -1,21 +1,19 @@
-"""What `tnvm synthesize` and `tnvm optimize` share: their options, and handing over the result."""
+"""What `tnvm synthesize` and `tnvm optimize` share: their options, and their report."""
 
 import argparse
-import functools
-import json
 import re
-from collections.abc import Callable
+from typing import Any
 
 import tnvm
+from tnvm.circuit.circuit import with_operations
 from tnvm.circuit.coupling import GRAPHS
-from tnvm.circuit.sequences import entangling
 from tnvm.cli import output
-from tnvm.cli.console import STREAM, Status
+from tnvm.cli.console import STREAM
+from tnvm.cli.summary import Summary
 from tnvm.formats.qasm.dialects import Dialect
 from tnvm.runtime.budget import OBJECTIVES
 
 _PASSED_ON = "gateset coupling max_error objective seed tries timeout threads".split()
-_ENDINGS = {tnvm.Status.CONVERGED: "proven minimal", tnvm.Status.OUT_OF_STARTS: "out of tries"}
 _EDGES = re.compile(r"[0-9]{1,6}(-[0-9]{1,6})+")
 
 
@@ -57,58 +55,27 @@ def destination_for(
     return output.Destination(options, read, sample, length)
 
 
-def run(
-    search: Callable[..., tnvm.Synthesis],
-    options: argparse.Namespace,
-    destination: output.Destination,
-    before: tnvm.Circuit | None = None,
-    finish: Callable[[tnvm.Circuit], tnvm.Circuit] = lambda circuit: circuit,
-) -> Status:
-    settings = {name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None}
-
-    def hand_over(result: tnvm.Synthesis, seconds: float) -> None:
-        written = destination.write(finish(result.circuit), result.success)
-        line = functools.partial(print, file=destination.report)
-        _report(result, seconds, written, options.json, before, line)
-
-    return output.searched(functools.partial(search, **settings), hand_over)
+def sample_of(circuit: tnvm.Circuit, keeps_wide_gates: bool) -> tnvm.Circuit:
+    """With just those instructions of a circuit that may keep a file from holding its result."""
+    sample = with_operations(circuit, [], [directive.at(0) for directive in circuit.directives])
+    for operation in circuit:
+        gate, wires, params, when, _ = operation
+        is_kept = isinstance(gate, tnvm.Channel) or (len(wires) > 2 and keeps_wide_gates)
+        if is_kept or not all(isinstance(value, float) for value in params):
+            sample.append(operation)
+        elif when and gate.radices[0] == 2:
+            sample.append(tnvm.gates.X, wires[0], when=when)
+    return sample
 
 
-def _report(
-    result: tnvm.Synthesis,
-    seconds: float,
-    written: str | None,
-    as_json: bool,
-    before: tnvm.Circuit | None,
-    line: Callable[[str], None],
-) -> None:
-    status, circuits = result.status.value, [c for c in (before, result.circuit) if c is not None]
-    *earlier, sizes = every = [_sizes(circuit) for circuit in circuits]
-    if as_json:
-        head = {"success": result.success, "status": status, "seconds": seconds, "output": written}
-        tail = {"error": result.error, "tries": result.tries, "phase": result.circuit.global_phase}
-        line(json.dumps({**head, **sizes, **tail, **({"before": earlier[0]} if earlier else {})}))
+def settings_of(options: argparse.Namespace) -> dict[str, Any]:
+    """The options that were given, as arguments of the search."""
+    return {name: value for name in _PASSED_ON if (value := vars(options).get(name)) is not None}
+
+
+def report(summary: Summary, options: argparse.Namespace, destination: output.Destination) -> None:
+    if options.json:
+        print(summary.as_json(), file=destination.report)
         return
-    ending = _ENDINGS.get(result.status, status)
-    line(f"result      {'fit' if result.success else 'miss'} ({ending})")
-    shown = [{name: _shown(size) for name, size in own.items()} for own in every]
-    if earlier and (translated := result.history[0][1]) > entangling(circuits[0])[0]:
-        shown[0]["entanglers"] += f" ({translated} in the gate set)"
-    for name in sizes:
-        line(f"{name:12}{' -> '.join(own[name] for own in shown)}")
-    line(f"error       {result.error:.3g}")
-    line(f"time        {seconds:.3f} s")
-    line(f"tries       {result.tries:,}")
-    if written:
-        line(f"wrote       {written}")
-
-
-def _sizes(circuit: tnvm.Circuit) -> dict[str, int | dict[str, int]]:
-    count, depth = entangling(circuit)
-    return {"entanglers": count, "depth": depth, "gates": circuit.count_ops()}
-
-
-def _shown(size: int | dict[str, int]) -> str:
-    if isinstance(size, int):
-        return str(size)
-    return ", ".join(f"{count} {name}" for name, count in size.items()) or "none"
+    for name, text in summary.as_lines().items():
+        print(f"{name + ':':18}{text}", file=destination.report)

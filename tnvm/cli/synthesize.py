@@ -5,8 +5,9 @@ import functools
 
 import tnvm
 from tnvm.circuit.circuit import split_final_measurements, with_operations
-from tnvm.cli import files, searching
+from tnvm.cli import files, output, searching
 from tnvm.cli.console import Status, integers
+from tnvm.cli.summary import Summary
 from tnvm.errors import InvalidValueError
 from tnvm.synthesis.job import radices_of
 
@@ -32,10 +33,13 @@ def main(options: argparse.Namespace) -> Status:
     else:
         frame = tnvm.Circuit(radices_of(target, options.radices))
 
-    def framed(found: tnvm.Circuit) -> tnvm.Circuit:
-        (whole := frame.copy()).insert(0, found, range(len(found.radices)))
-        return whole
-
     destination = searching.destination_for(options, dialect, frame, len(frame) + _LENGTH)
-    search = functools.partial(tnvm.synthesize, target, options.radices)
-    return searching.run(search, options, destination, finish=framed)
+
+    def hand_over(result: tnvm.Synthesis, seconds: float) -> None:
+        (whole := frame.copy()).insert(0, result.circuit, range(len(frame.radices)))
+        written = destination.write(whole, result.success)
+        searching.report(Summary(result, seconds, written), options, destination)
+
+    settings = searching.settings_of(options)
+    search = functools.partial(tnvm.synthesize, target, options.radices, **settings)
+    return output.searched(search, hand_over)

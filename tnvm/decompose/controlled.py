@@ -192,7 +192,7 @@ def _from_matrix(block: Array, parts: Parts) -> Decomposition:
         )
     steps = []
     for rows, turn in pieces:
-        named = _one_qubit(turn) if rows[1:] else [("p", Multiple(cmath.phase(complex(turn))))]
+        named = _one_qubit(turn) if rows[1:] else _needed([("p", Multiple(cmath.phase(turn)))])
         steps += _on_levels([parts.levels[row] for row in rows], parts.targets, named)
     return steps
 

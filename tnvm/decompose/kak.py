@@ -107,12 +107,12 @@ def _real_eigenvectors(symmetric: Array) -> tuple[Array, Array]:
         (rows,) = np.nonzero(errors > _DIAGONAL)
         if not len(rows):
             break
-        own = np.linalg.eigh((symmetric[rows] * cmath.exp(1j * mix)).real)[1]
-        diagonal = own.mT @ symmetric[rows] @ own
+        basis = np.linalg.eigh((symmetric[rows] * cmath.exp(1j * mix)).real)[1]
+        diagonal = basis.mT @ symmetric[rows] @ basis
         error = np.abs(diagonal * (1 - np.eye(4))).max((1, 2))
         is_better = error < errors[rows]
         rows, diagonal = rows[is_better], diagonal[is_better].diagonal(0, 1, 2)
-        bases[rows], values[rows], errors[rows] = own[is_better], diagonal, error[is_better]
+        bases[rows], values[rows], errors[rows] = basis[is_better], diagonal, error[is_better]
     return bases, values
 
 

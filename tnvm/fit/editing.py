@@ -13,7 +13,7 @@ import numpy as np
 from tnvm.compiler.graph import Placement, Structure
 from tnvm.fit.domain import Limits
 from tnvm.fit.multistart.refinement import NEAR
-from tnvm.fit.problem import COST, OVERLAPS, cost_at, port
+from tnvm.fit.problem import COST, cost_at, port
 from tnvm.fit.solvers.choice import linking_pool, most_precise_params
 from tnvm.fit.solvers.descent import DESCENT, copy, descend_from
 from tnvm.fit.solvers.kinds import GaussNewton, Solver, TangentLM, UnitaryLM
@@ -68,8 +68,7 @@ EDITOR = StructType(
     max_length=INT,
     max_error=DOUBLE,  # the spectral norm of what a fit may leave
     gram=DOUBLES,
-    phase=DOUBLE,  # what `compare` found
-    error=DOUBLE,
+    error=DOUBLE,  # what `compare` found
 )
 
 
@@ -276,11 +275,10 @@ def set_target_from(editor: Struct, ansatz: Struct) -> None:
 
 @entry(VOID, EDITOR, ANSATZ)
 def compare(editor: Struct, ansatz: Struct) -> None:
-    """For a fit of a unitary, set `editor.phase` to the phase it lacks, and `editor.error`."""
+    """For a fit of a unitary, set `editor.error`."""
     problem = _evaluated(editor, ansatz)
     measures = cast(problem.measures, ansatz.x)
     frobenius = math.sqrt(2 * problem.norm * measures[COST])
-    editor.phase = -math.atan2(measures[OVERLAPS + 1], measures[OVERLAPS])
     editor.error = frobenius if frobenius < editor.max_error else editor.max_error
 
 

@@ -3,10 +3,8 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterator
 
-T = TypeVar("T")
 _state = 0.0, math.inf  # the seconds left out so far, and since when it has stood
 
 
@@ -14,14 +12,6 @@ def now() -> float:
     """Seconds on a monotonic clock, without those spent compiling."""
     left_out, stopped_at = _state
     return min(time.monotonic(), stopped_at) - left_out
-
-
-def until(deadline: float, items: Iterable[T]) -> Iterator[T]:
-    """Yield the items, and raise `TimeoutError` once the deadline has passed."""
-    for item in items:
-        if now() > deadline:
-            raise TimeoutError
-        yield item
 
 
 @contextlib.contextmanager

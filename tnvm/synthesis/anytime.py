@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tnvm.errors import WorkerError
 from tnvm.runtime import clock
 from tnvm.runtime.budget import Budget
 from tnvm.runtime.pool import WorkerPool
@@ -36,12 +37,12 @@ class Anytime(abc.ABC):
 
     @contextlib.contextmanager
     def keeping_the_result(self) -> Iterator[None]:
-        """On Ctrl-C, the exception carries the best so far as `.result`."""
+        """On Ctrl-C, or if an executor fails, the exception has the best so far as `.result`."""
         try:
             yield
-        except KeyboardInterrupt as interrupt:
+        except (KeyboardInterrupt, WorkerError) as interrupt:
             self._deadline = min(self._deadline, clock.now() + _AFTER_CTRL_C)
-            interrupt.result = self._final(Status.STOPPED)  # type: ignore[attr-defined]
+            interrupt.result = self._final(Status.STOPPED)  # type: ignore[union-attr]
             raise
 
     @abc.abstractmethod

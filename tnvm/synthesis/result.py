@@ -27,7 +27,7 @@ class Synthesis:
     Attributes:
         entanglers: its number of gates on two or more wires.
         status: CONVERGED where the count is proven minimal, which for `optimize` holds between its
-            fences; or else why the search ended.
+            barriers and measurements; or else why the search ended.
         tries: the descents that the search made.
         history: the seconds and the entanglers at each improvement.
     """
@@ -38,9 +38,8 @@ class Synthesis:
     history: list[tuple[float, int]]
     _max_error: float
     _seconds: float
-    _made: (
-        FinalCircuit | Callable[[], FinalCircuit]
-    )  # a callback waits for the clean-up only if it looks
+    # A callback waits for the circuit to be written only if it looks at it.
+    _made: FinalCircuit | Callable[[], FinalCircuit]
 
     def __repr__(self) -> str:
         names = "entanglers", "error", "success", "status", "tries"
@@ -50,7 +49,7 @@ class Synthesis:
         return self.__dict__ | {"_made": self._output}
 
     def _finished(self) -> "Synthesis":
-        """Itself, with its circuit made. The clean-up may have taken out an entangler."""
+        """Itself, with its circuit made. Simplifying it may have taken out an entangler."""
         self._made = self._output
         self.entanglers = entangling(self.circuit)[0]
         if self.history and self.entanglers > self.history[-1][1]:  # rounding spent `max_error`
@@ -82,9 +81,9 @@ class Synthesis:
     @cached_property
     def correction(self) -> Array:
         """The diagonal or the permutation that `up_to` allowed, or else the identity."""
-        own, dim = self._output.correction, math.prod(self.circuit.radices)
+        correction, dim = self._output.correction, math.prod(self.circuit.radices)
         require_memory(16 * dim * dim, "the correction")
-        return own.matrix() if own else np.eye(dim, dtype=complex)
+        return correction.matrix() if correction else np.eye(dim, dtype=complex)
 
     def plot(self, ax: "Axes | None" = None) -> Any:
         """Draw the count against time with matplotlib (extra `plot`); returns the axes."""

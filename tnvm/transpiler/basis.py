@@ -28,6 +28,7 @@ from tnvm.transpiler.local_basis import LocalBasis, local_basis
 
 MAX_WINDOW = 32  # the dimension of a window
 _MOST_LOCAL, _MOST_ENTANGLERS = 16, 8  # the gates that a search uses, the commonest first
+_VIRTUAL = 0.125  # the weight of a local gate without error, such as RZ, where others have 1
 
 
 class NativeControlled(NamedTuple):
@@ -89,43 +90,37 @@ class Basis:
             return False
         if not gate.num_params:
             return bool(_as_controlled(gate) and self.link(wires).controlled)
-        rotations = self.link(wires).rotations
-        return bool(rotations and _as_rotation(gate, None)) and not (
-            is_free and rotations[0].is_bounded
-        )
+        if not (rotations := self.link(wires).rotations) or (is_free and rotations[0].is_bounded):
+            return False
+        return bool(_as_rotation(gate, None))
 
     def _local(self, wire: int) -> LocalBasis:
         hardware, on = self.hardware, (wire,)
         gates = tuple([g for g in hardware.gates_on(on) if g not in hardware.bounds][:_MOST_LOCAL])
-        # A gate without error, such as a virtual RZ, counts for little.
-        weights = [
-            0.125 if hardware.errors and not hardware.error_of(g, on) else 1.0 for g in gates
-        ]
-        return local_basis(
-            gates, tuple(weights), tuple([g.name for g in gates]), self.radices[wire]
-        )
+        are_virtual = [hardware.errors and not hardware.error_of(gate, on) for gate in gates]
+        weights = tuple([_VIRTUAL if is_virtual else 1.0 for is_virtual in are_virtual])
+        names = tuple([gate.name for gate in gates])
+        return local_basis(gates, weights, names, self.radices[wire])
 
     def _link(self, wires: Edge) -> Link:
         hardware, controlled, rotations = self.hardware, [], []
         for direction in (1, -1) if self.radices_of(wires) == (2, 2) else ():
             for gate in hardware.gates_on(on := wires[::direction]):
                 error = hardware.error_of(gate, on)
-                for native in _as_controlled(gate):
-                    if hardware.allows(gate, on, native.angles) and (
-                        gate in self.entanglers or self._stands_in(gate)
-                    ):
-                        preference = error, bool(native.angles)
-                        controlled.append(
-                            (preference, native._replace(gate=gate, direction=direction))
-                        )
-                        break
+                natives = [n for n in _as_controlled(gate) if hardware.allows(gate, on, n.angles)]
+                if natives and self._is_searched(gate):
+                    native = natives[0]._replace(gate=gate, direction=direction)
+                    controlled.append(((error, bool(native.angles)), native))
                 for rotation in _as_rotation(gate, hardware.bounds.get(gate)):
                     rotations.append((error, rotation._replace(gate=gate, direction=direction)))
         error = min([preference[0] for preference, _ in controlled], default=0.0)
         return Link(_least(controlled), _least(rotations), error)
 
-    def _stands_in(self, gate: Gate) -> bool:
-        return not gate.num_params or bool(_as_rotation(gate, self.hardware.bounds.get(gate)))
+    def _is_searched(self, gate: Gate) -> bool:
+        """Whether it is one of `entanglers`, or CZ or RZZ stands for it there."""
+        if gate in self.entanglers or not gate.num_params:
+            return True
+        return bool(_as_rotation(gate, self.hardware.bounds.get(gate)))
 
     @functools.cached_property
     def entanglers(self) -> tuple[Gate, ...]:
@@ -149,15 +144,19 @@ class Basis:
         """Whether it has a constant gate that local gates make into CX."""
         return library_gate("CZ") in self.entanglers
 
+    @property
+    def has_rzz(self) -> bool:
+        """Whether it has a rotation about two axes, by any angle."""
+        return library_gate("RZZ") in self.entanglers
+
     def allows(self, entangler: Gate, wires: Edge) -> bool:
         """For one of `entanglers`."""
         if entangler == library_gate("CZ"):
             return bool(self.link(wires).controlled)
         if entangler == library_gate("RZZ"):
             return bool(self.link(wires).rotations)
-        return self.radices_of(wires) == entangler.radices and self.hardware.allows(
-            entangler, wires
-        )
+        fits = self.radices_of(wires) == entangler.radices
+        return fits and self.hardware.allows(entangler, wires)
 
     def job(
         self,
@@ -202,14 +201,11 @@ def _as_controlled(gate: Gate) -> list[NativeControlled]:
     points = [x * np.eye(count)[k] for x in (QUARTER, -QUARTER, math.pi) for k in range(count)]
     for angles in [tuple((x + 0.0).tolist()) for x in points] or [()]:
         with contextlib.suppress(UndefinedError):
-            match clifford_steps(matrices_of([Opaque((0, 1), gate, angles)]).tobytes()):
+            match clifford_steps(matrices_of([Opaque((0, 1), gate, angles)])[0]):
                 case [ControlledPauli(_, axes), *local] if all(type(s) is Clifford for s in local):
-                    after = dict[Any, Any](local)  # type: ignore[arg-type]
-                    found.append(
-                        NativeControlled(
-                            gate, angles, axes, (after.get((0,), 0), after.get((1,), 0))
-                        )
-                    )
+                    elements = {s.wires[0]: s.element for s in local if type(s) is Clifford}
+                    after = elements.get(0, 0), elements.get(1, 0)
+                    found.append(NativeControlled(gate, angles, axes, after))
     return found
 
 
@@ -222,11 +218,8 @@ def _as_rotation(gate: Gate, bounds: Any) -> list[NativeRotation]:
         if wires != (0, 1) or sum([other.parameter == parameter for other in rotations]) > 1:
             continue
         ranges = bounds or [(-math.inf, math.inf)] * gate.num_params
-        signs = [
-            s
-            for s in (1, -1)
-            if ranges[parameter][0] <= s * QUARTER / scale <= ranges[parameter][1]
-        ]
+        least, most = ranges[parameter]
+        signs = [sign for sign in (1, -1) if least <= sign * QUARTER / scale <= most]
         if signs and all(low <= 0 <= high for low, high in ranges):
             return [NativeRotation(gate, parameter, axes, scale, bool(bounds), sum(signs))]
     return []

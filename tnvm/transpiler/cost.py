@@ -1,9 +1,11 @@
 """`Cost`: which of two circuits is better."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
@@ -11,10 +13,12 @@ from tnvm.circuit.sequences import count_and_depth
 from tnvm.decompose.generators import PauliRotation, template_of
 from tnvm.support.recent import remembered
 from tnvm.transpiler.basis import Basis
-from tnvm.transpiler.ir.angles import EIGHTHS, NOISE, QUARTER, Affine, Angle
+from tnvm.transpiler.ir.angles import EIGHTHS, NOISE, QUARTER, Affine, Angle, Symbols
 from tnvm.transpiler.ir.closed_forms import one_qubit_steps
-from tnvm.transpiler.ir.matrices import constant_matrix
+from tnvm.transpiler.ir.conversion import opaque_of
+from tnvm.transpiler.ir.matrices import constant_matrix, products
 from tnvm.transpiler.ir.steps import (
+    Block,
     Clifford,
     ControlledPauli,
     Opaque,
@@ -27,6 +31,7 @@ from tnvm.transpiler.ir.steps import (
 Objective = Literal["count", "depth", "error"]
 OBJECTIVES = "count", "depth", "error"
 _ERROR_UNIT = 1e-9  # errors are summed as integers, so that equal sums tie
+_NEAR_T = 1e-7  # files round their angles
 
 
 class Score(NamedTuple):
@@ -37,7 +42,6 @@ class Score(NamedTuple):
     non_clifford: int  # rotations on one qubit
     angle: float  # of all entanglers together, where CX counts as pi/2
     gates: int  # in a circuit that has been emitted
-    depth: int  # of the entanglers
 
 
 class Cost(NamedTuple):
@@ -51,36 +55,32 @@ class Cost(NamedTuple):
         return 1 + round(self.basis.link(wires).error / _ERROR_UNIT)
 
     def score(self, steps: Iterable[Step]) -> Score:
-        entanglers, non_clifford, angle, placed = list[Edge](), 0, 0.0, list[Opaque | Operation]()
-        in_ir = list[Edge]()
+        in_ir, placed = list[Edge](), list[Opaque | Operation]()  # entanglers; any real gates
+        entanglers, non_clifford, angle = list[Edge](), 0, 0.0
         for step in steps:
             if type(step) is Clifford:
                 continue
             if type(step) is Rotation and len(step.wires) == 1:
-                non_clifford += EIGHTHS.get(step.angle, 1) % 2  # type: ignore[arg-type]
-                continue
-            if is_entangler(step):
-                entanglers.append(step.wires)
-            if type(step) is ControlledPauli or type(step) is Rotation:
+                non_clifford += EIGHTHS.get(step.angle, 1) % 2
+            elif type(step) is ControlledPauli or type(step) is Rotation:
                 in_ir.append(step.wires)
-                angle += QUARTER if type(step) is ControlledPauli else _size(step.angle, math.pi)
+                entanglers.append(step.wires)
+                angle += _size(step.angle, math.pi) if type(step) is Rotation else QUARTER
             elif type(step) is Opaque:
                 placed.append(step)
                 if len(step.wires) == 1:
                     non_clifford += count_non_clifford(step.gate, step.angles)
                 else:
+                    entanglers.append(step.wires)
                     angle += _pulse(step)
             elif type(step) is Pinned and isinstance(step.instruction, Operation):
                 placed.append(step.instruction)
-        count, depth = count_and_depth(entanglers)
-        objective = depth if self.objective == "depth" else count
+                entanglers += [step.wires] * is_entangler(step)
+        objective = count_and_depth(entanglers)[1] if self.objective == "depth" else len(entanglers)
         if self.objective == "error":
-            error_of = self.basis.hardware.error_of
-            objective = sum(map(self.weight, in_ir))
-            objective += sum(
-                [round(error_of(gate.gate, gate.wires) / _ERROR_UNIT) for gate in placed]
-            )
-        return Score(objective, count, non_clifford, round(angle, 9), len(placed), depth)
+            errors = [self.basis.hardware.error_of(call.gate, call.wires) for call in placed]
+            objective = sum(map(self.weight, in_ir)) + sum([round(e / _ERROR_UNIT) for e in errors])
+        return Score(objective, len(entanglers), non_clifford, round(angle, 9), len(placed))
 
 
 def count_non_clifford(gate: Gate, angles: Iterable[Angle]) -> int:
@@ -88,6 +88,22 @@ def count_non_clifford(gate: Gate, angles: Iterable[Angle]) -> int:
     if not gate.num_params:
         return _rotations_in(gate)
     return sum([type(x) is Affine or abs(math.remainder(x, QUARTER)) > NOISE for x in angles])
+
+
+def count_rotations(circuit: Circuit) -> tuple[int, int]:
+    """The T gates that the one-qubit gates amount to, and their other non-Clifford rotations."""
+    symbols, t_gates, others = Symbols(), 0, 0
+    local = [o for o in circuit if isinstance(o.gate, Gate) and o.gate.radices == (2,)]
+    uses = Counter([opaque_of(operation, symbols)._replace(wires=(0,)) for operation in local])
+    numeric = [step for step in uses if Affine not in map(type, step.angles)]
+    matrices = products([Block((0,), [step]) for step in numeric], (2,))
+    words = one_qubit_steps(matrices, [(0,)] * len(numeric), _NEAR_T)
+    for step, word in zip(numeric, words, strict=True):
+        are_exact = [part.angle in EIGHTHS for part in word if type(part) is Rotation]
+        t_gates += uses[step] * sum(are_exact)
+        others += uses.pop(step) * are_exact.count(False)
+    others += sum([count * count_non_clifford(*step[1:]) for step, count in uses.items()])
+    return t_gates, others
 
 
 @remembered

@@ -20,6 +20,7 @@ from tnvm.synthesis.gateset import as_gates, check_entangler
 
 Bounds = tuple[tuple[float, float], ...]  # the least and the greatest value of each parameter
 Places = Iterable[Iterable[int]] | None
+_GatePlaces = dict[Gate, frozenset[Edge] | None]
 _BROKEN = 100.0  # what stands for -ln(1 - e) at an error of 1
 _ANY_WIDTH = 1 << 62
 
@@ -53,18 +54,24 @@ class Hardware:
         self.radices = () if radices is None else as_radices(radices)
         width = len(self.radices) or _ANY_WIDTH
         self.places = _as_places(gateset, width)
-        self._graph = (
-            as_choice(coupling, "coupling", list(GRAPHS)) if isinstance(coupling, str) else None
-        )
+        is_named = isinstance(coupling, str)
+        self._graph = as_choice(coupling, "coupling", list(GRAPHS)) if is_named else None
         self.edges: frozenset[Edge] | None = None  # in each direction that is allowed; None for all
         if self._graph is None or self.radices:
-            self.edges = _as_pairs(coupling, width)
+            self.edges = _with_gates(_as_pairs(coupling, width), self.places)
         self.errors = dict(_as_error(*item, width) for item in _items(errors, "errors"))
         self.bounds = dict(itertools.starmap(_as_bounds, _items(bounds, "bounds")))
 
     def __repr__(self) -> str:
         names = ", ".join(gate.name for gate in itertools.islice(self.places, 12))
         return f"<Hardware: {names} on {len(self.radices) or 'any'} wires>"
+
+    def with_gates(self, places: _GatePlaces) -> "Hardware":
+        """The same wires, edges, errors and bounds, with these gates at these places."""
+        other = copy.copy(self)
+        other.places = places
+        vars(other).pop("_by_place", None)
+        return other
 
     def allows(
         self, gate: Gate | Channel, wires: Sequence[int], params: Sequence[Any] = ()
@@ -126,17 +133,17 @@ def fitted_to(hardware: Hardware, circuit: Circuit) -> Hardware:
             "wire k of the circuit must be wire k of the hardware"
         )
     if not hardware.radices:
-        hardware = copy.copy(hardware)
+        hardware = hardware.with_gates(hardware.places)
         hardware.radices = radices
         if hardware._graph:
-            hardware.edges = _as_pairs(hardware._graph, len(radices))
+            hardware.edges = _with_gates(_as_pairs(hardware._graph, len(radices)), hardware.places)
     return hardware
 
 
 def hardware_for(circuit: Circuit, gateset: Any, coupling: Any) -> Hardware:
     """From the arguments of `optimize`. What they leave open is only what the circuit has."""
     uses = Counter((o.gate, o.wires) for o in circuit if isinstance(o.gate, Gate))
-    inside = {p for _, wires in uses if wires[2:] for p in itertools.permutations(wires, 2)}
+    inside: set[Edge] = {p for _, on in uses if on[2:] for p in itertools.permutations(on, 2)}
     hardware = Hardware(
         () if gateset is None else gateset,
         "all" if coupling is None else coupling,
@@ -171,7 +178,7 @@ def _items(given: Any, name: str) -> Iterable[tuple[Any, Any]]:
     return given.items() if given else ()
 
 
-def _as_places(gateset: Any, width: int) -> dict[Gate, frozenset[Edge] | None]:
+def _as_places(gateset: Any, width: int) -> _GatePlaces:
     places = dict.fromkeys(as_gates([*gateset] if isinstance(gateset, Mapping) else gateset))
     for item, given in gateset.items() if isinstance(gateset, Mapping) else ():
         for gate in as_gates([item]) if given is not None else ():
@@ -197,6 +204,18 @@ def _as_pairs(coupling: Any, width: int) -> frozenset[Edge] | None:
     return frozenset(pair for edge in as_edges(coupling, width) for pair in pairs_of(edge, 2))
 
 
+def _with_gates(edges: frozenset[Edge] | None, places: _GatePlaces) -> frozenset[Edge] | None:
+    """The edges on which there is some gate."""
+    pairs = set[Edge]()
+    for gate, given in places.items():
+        if gate.radices[1:] and given is None:
+            return edges
+        pairs.update(pair for on in given or () for pair in itertools.combinations(on, 2))
+    if not pairs:
+        return edges
+    return frozenset(pairs if edges is None else pairs & edges)
+
+
 def _as_error(key: Any, rate: Any, width: int) -> tuple[tuple[Gate | str, Edge], float]:
     if not (isinstance(key, tuple) and len(key) == 2):
         raise InvalidTypeError(f"errors has keys such as ('cz', (0, 1)), not {show(key)}")
@@ -210,9 +229,8 @@ def _as_error(key: Any, rate: Any, width: int) -> tuple[tuple[Gate | str, Edge],
 def _as_bounds(item: Any, given: Any) -> tuple[Gate, Bounds]:
     gates = as_gates([item])
     ranges = [None if pair is None else as_items(pair) for pair in as_items(given)]
-    if [gate.num_params for gate in gates] != [len(ranges)] or any(
-        r and len(r) != 2 for r in ranges
-    ):
+    are_pairs = all(pair is None or len(pair) == 2 for pair in ranges)
+    if [gate.num_params for gate in gates] != [len(ranges)] or not are_pairs:
         raise InvalidValueError(
             f"bounds needs a pair (low, high), or None, for each parameter of {show(item)}, "
             f"not {show(given)}"

@@ -13,7 +13,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class Slot(NamedTuple):
     scale: float
 
 
+_Part = PauliRotation | Clifford | Rotation
 Call = tuple[Gate, tuple[float | Slot, ...]]
 
 
@@ -109,17 +110,18 @@ class LocalBasis:
 
         for first in range(max(len(run) - _LONGEST_MOVE, 0), len(run)):
             for frame, prefix in enumerate(self.words(run[:first])):
-                axes, signs = zip(
-                    *[PULLBACK[INVERSE[frame]][a] for a in run[first:].upper()], strict=True
-                )
+                if prefix is None:
+                    continue
+                pulled = [PULLBACK[INVERSE[frame]][axis] for axis in run[first:].upper()]
+                axes, signs = "".join([axis for axis, _ in pulled]), [sign for _, sign in pulled]
                 fixed = tuple([s * a.islower() for s, a in zip(signs, run[first:], strict=True)])
-                for move in self._moves.get("".join(axes), {}).values() if prefix else ():
-                    if not move.signs[0] or (move.signs == fixed):
+                for move in self._moves.get(axes, {}).values():
+                    if not move.signs[0] or move.signs == fixed:
                         offer(frame, prefix, move, first, signs)
         waiting = [frame for frame in ELEMENTS if best[frame]]
         for frame in waiting:
             for move in self._moves.get("", {}).values():
-                if offer(frame, best[frame], move, 0, ()):  # type: ignore[arg-type]
+                if (prefix := best[frame]) and offer(frame, prefix, move, 0, ()):
                     waiting.append(PRODUCT[move.element][frame])
         return best
 
@@ -150,10 +152,8 @@ class LocalBasis:
             if gates == [general_gate((self._radix,))]:
                 return ((gates[0], parameters_from(iter(general_angles(matrix)), gates[0])),)
             tries = () if word is self._universal_words[-1] else (_TRIES,)
-            if (
-                word
-                and (found := fit_word(self.gates, word, matrix, random.Random(0), *tries)).is_fit
-            ):
+            found = word and fit_word(self.gates, word, matrix, random.Random(0), *tries)
+            if found and found.is_fit:
                 angles = iter(found.x)
                 return tuple([(gate, parameters_from(angles, gate)) for gate in gates])
         return None if constant is None else tuple([(gate, ()) for gate in constant])
@@ -180,7 +180,7 @@ def local_basis(
 
 
 def _moves_of(gate: Gate, weight: float) -> Iterator[_Move]:
-    parts = list[PauliRotation | Clifford | Rotation]()
+    parts = list[_Part]()
     for part in template_of(gate) or () if gate.num_params else [ConstantGate((0,), gate)]:
         if isinstance(part, ConstantGate):
             parts += one_qubit_steps(constant_matrix(part.gate)[None], [(0,)], NOISE)[0]  # type: ignore[arg-type]
@@ -191,12 +191,10 @@ def _moves_of(gate: Gate, weight: float) -> Iterator[_Move]:
         return
     if all(part.angle in EIGHTHS for part in fixed):
         # A parameter may take a rotation if it has only one. Otherwise it is a multiple of pi/2.
-        uses = [
-            [p for p in parts if isinstance(p, PauliRotation) and p.parameter == k]
-            for k in range(gate.num_params)
-        ]
+        uses = [part.parameter for part in parts if isinstance(part, PauliRotation)]
         options = [
-            itertools.product((0, 1, -1, 2), (False, True)[: 1 + (len(u) == 1)]) for u in uses
+            itertools.product((0, 1, -1, 2), (False, True) if uses.count(k) == 1 else (False,))
+            for k in range(gate.num_params)
         ]
         for choices in itertools.product(*options, *[(1, -1)] * len(fixed)):
             if move := _move(gate, weight, parts, choices):
@@ -209,11 +207,8 @@ def _moves_of(gate: Gate, weight: float) -> Iterator[_Move]:
 
 
 def _move(
-    gate: Gate,
-    weight: float,
-    parts: Sequence[PauliRotation | Clifford | Rotation],
-    choices: Sequence,
-) -> _Move | None:  # type: ignore[type-arg]
+    gate: Gate, weight: float, parts: Sequence[_Part], choices: Sequence[Any]
+) -> _Move | None:
     """`choices` has, for each parameter, its quarters and whether it takes a rotation; or else,
     for each fixed rotation, the sign of its pi/4."""
     element, axes, signs, params = 0, "", list[int](), dict[int, float | Slot]()
@@ -234,10 +229,8 @@ def _move(
             quarters, is_slot = choices[part.parameter]
             slot = Slot(len(axes), sign, quarters * QUARTER, part.scale)
             params[part.parameter] = slot if is_slot else quarters * QUARTER / part.scale + 0.0
-            axes, weight = (
-                axes + axis * is_slot,
-                weight + _SLIGHT * (bool(quarters) + is_slot * (sign < 0)),
-            )
+            axes += axis * is_slot
+            weight += _SLIGHT * (bool(quarters) + is_slot * (sign < 0))
             signs += [0] * is_slot
         element = PRODUCT[ROTATION[part.axes][quarters % 4]][element]
     call = gate, tuple([params.get(k, 0.0) for k in range(gate.num_params)])

@@ -1,5 +1,6 @@
 """Whether there is provably nothing to gain, so that an optimisation can end at once."""
 
+import itertools
 import math
 
 from tnvm.synthesis.lower_bounds import lower_bound
@@ -14,7 +15,7 @@ _LONGEST, _MOST = 4, 64  # entanglers: no lower bound is higher in a block; and 
 
 def is_minimal(steps: list[Step], cost: Cost, max_error: float) -> bool:
     """Each block between the pinned steps must be, with those as late or as early as can be."""
-    entanglers = [step for step in steps if len(step.wires) > 1 and is_entangler(step)]
+    entanglers = [*itertools.islice(filter(is_entangler, steps), _MOST + 1)]
     if len(entanglers) > _MOST or any(_is_unknown(step, cost) for step in entanglers):
         return False
     return not entanglers or all(
@@ -36,11 +37,8 @@ def _meets_its_bound(block: Block, cost: Cost, max_error: float) -> bool:
     """With free parameters, the bound at any one point holds for the whole."""
     basis, count = cost.basis, count_entanglers(block.steps)
     may_be_shallower = cost.objective == "depth" and len(block.wires) > 3
-    if (
-        count > _LONGEST
-        or math.prod(basis.radices_of(block.wires)) > MAX_WINDOW
-        or may_be_shallower
-    ):
+    is_wide = math.prod(basis.radices_of(block.wires)) > MAX_WINDOW
+    if count > _LONGEST or is_wide or may_be_shallower:
         return False
     job = basis.job(block.wires, product(block, basis.radices), 0, max_error=max_error)
     return bool(job.blocks) and lower_bound(job) >= count

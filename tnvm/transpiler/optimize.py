@@ -1,5 +1,6 @@
 """`optimize`: the same circuit, with fewer entanglers."""
 
+import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from typing import Any
@@ -18,6 +19,7 @@ from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import OBJECTIVES, Cost, Objective
 from tnvm.transpiler.hardware import Hardware, fitted_to, hardware_for
 from tnvm.transpiler.pipeline import run_pipeline
+from tnvm.transpiler.source import Source
 from tnvm.vm.blas import one_blas_thread
 
 
@@ -37,7 +39,7 @@ def optimize(
     progress: bool | None = None,
     callback: Callable[[Synthesis], Any] | None = None,
 ) -> Synthesis:
-    """StructureSearch for a circuit that does the same with fewer entanglers.
+    """Search for a circuit that does the same with fewer entanglers.
 
     The result is never worse than the input, once that is in the gate set. Measurements, channels,
     conditions, directives and free parameters keep their meaning, and no wire changes its place.
@@ -75,6 +77,13 @@ def optimize(
     cost = Cost(Basis(hardware), _as_objective(objective, hardware))
     with one_blas_thread():
         return run_pipeline(circuit, cost, error, as_key(seed), budget, callback)
+
+
+def translate(circuit: Circuit, gateset: Any, coupling: Any) -> Circuit:
+    """The circuit that `optimize` starts from: in these gates, and with no pass run."""
+    cost = Cost(Basis(hardware_for(circuit, gateset, coupling)), "count")
+    source = Source(circuit, cost, DEFAULT_ERROR)
+    return source.best_output([source.translated(math.inf)]).circuit
 
 
 def _as_hardware(circuit: Circuit, gateset: Any, coupling: Any, hardware: Any) -> Hardware:

@@ -21,7 +21,13 @@ def partition(
     Each block has at most `width` wires, and at most the next of `lengths` entanglers. The steps
     between the blocks keep their order.
     """
-    lengths = lengths or itertools.repeat(len(steps))
+    if lengths is None:
+        if not any(map(takes, steps)):
+            return [*steps]
+        wires = dict.fromkeys([wire for step in steps for wire in step.wires])
+        if len(wires) <= width and all(map(takes, steps)):
+            return [Block(tuple(wires), steps)]
+        lengths = itertools.repeat(len(steps))
     if not is_backwards:
         return list(_parts(steps, takes, width, lengths))
     parts = reversed(list(_parts(steps[::-1], takes, width, lengths)))

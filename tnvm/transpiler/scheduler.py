@@ -7,18 +7,19 @@ import contextlib
 import itertools
 import math
 import random
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from tnvm.runtime import clock
 from tnvm.runtime.budget import Budget
 from tnvm.runtime.pool import WorkerPool
+from tnvm.support.host import no_collection
 from tnvm.synthesis.job import DEFAULT_ERROR
 from tnvm.transpiler.accept import accepted_rewrites, is_writable
 from tnvm.transpiler.cost import Cost
 from tnvm.transpiler.ir.steps import Block, Program, Step, count_entanglers
 from tnvm.transpiler.minimal import is_minimal
 from tnvm.transpiler.partition import partition
-from tnvm.transpiler.passes.base import Context, Pass, SearchPass
+from tnvm.transpiler.passes.base import Context, Pass, Passes, SearchPass
 from tnvm.transpiler.tasks import Task, TaskBatch, balance
 from tnvm.transpiler.validate.compare import Rewrite
 
@@ -36,51 +37,58 @@ Parts = list[Block | Step]
 class Scheduler:
     """`best` is the first program that was as good as any. The search goes on from the latest."""
 
-    def __init__(self, program: Program, cost: Cost, max_error: float, key: int) -> None:
-        self._cost, self._max_error, self._key = cost, max_error, key
+    def __init__(
+        self, program: Program, passes: Passes, cost: Cost, max_error: float, key: int
+    ) -> None:
+        self._passes, self.cost, self.max_error, self._key = passes, cost, max_error, key
         self._negligible = min(max_error, DEFAULT_ERROR) / 2  # the error for what gains nothing,
         self._drift = 0.0  # and how much of that is spent
         self._current = self.best = program
-        self._wires = {wire for step in program.steps for wire in step.wires}
+        self.wires = {wire for step in program.steps for wire in step.wires}
         self.score, self.tries, self._streams = cost.score(program.steps), 0, itertools.count()
         self._partitioning, self._is_minimal = 0.0, dict[int, bool]()
 
+    def like(
+        self, program: Program, cost: Cost | None = None, max_error: float | None = None
+    ) -> "Scheduler":
+        """One with the same passes, for another program."""
+        return Scheduler(
+            program, self._passes, cost or self.cost, max_error or self.max_error, self._key
+        )
+
     @property
     def is_minimal(self) -> bool:
-        if self.score.entanglers not in self._is_minimal:
-            self._is_minimal[self.score.entanglers] = is_minimal(
-                self.best.steps, self._cost, self._max_error
-            )
-        return self._is_minimal[self.score.entanglers]
+        if (count := self.score.entanglers) not in self._is_minimal:
+            self._is_minimal[count] = is_minimal(self.best.steps, self.cost, self.max_error)
+        return self._is_minimal[count]
 
     @property
     def is_out_of_time(self) -> bool:
         return self._time() <= 0
 
+    @no_collection()
+    def run_cheap_passes(self) -> None:
+        for rule in self._passes.cheap(self.cost.basis):
+            self.apply(rule)
+
     def apply(self, rule: Pass, deadline: float = math.inf) -> None:
         """One pass over the whole of the best program, on this thread."""
         self._current, parts = self.best, partition(self.best.steps, rule.takes, rule.width)
-        blocks = {k: part for k, part in enumerate(parts) if isinstance(part, Block)}
+        blocks = {place: part for place, part in enumerate(parts) if isinstance(part, Block)}
         negligible = self._negligible / (8 * len(blocks) + 1)
-        context = Context(self._cost, negligible, self._spare() / 2, self._key, deadline=deadline)
-        found = zip(
-            blocks, accepted_rewrites(rule.rewrite, [*blocks.values()], context), strict=True
-        )
-        if rewrites := {place: [rewrite] for place, rewrite in found if rewrite}:
-            self.offer(self._joined(parts, rewrites), wins_ties=True)
+        context = Context(self.cost, negligible, self._spare() / 2, self._key, deadline=deadline)
+        rewrites = accepted_rewrites(rule.rewrite, [*blocks.values()], context)
+        if found := {k: [rewrite] for k, rewrite in zip(blocks, rewrites, strict=True) if rewrite}:
+            self.offer(self._joined(parts, found), wins_ties=True)
 
     def search(
-        self,
-        passes: Callable[[int, bool], Iterable[SearchPass]],
-        budget: Budget,
-        seconds_left: Callable[[], float],
-        pool: WorkerPool,
+        self, budget: Budget, seconds_left: Callable[[], float], pool: WorkerPool
     ) -> Generator[bool, None, None]:
-        """Rounds of `passes(number, has_stalled)`. After each batch, whether `best` is new."""
+        """Run rounds of the search passes. After each batch, yield whether `best` is new."""
         self._budget, self._seconds_left, has_stalled = budget, seconds_left, False
         for number in itertools.count():
             count, tries = self.score.entanglers, self.tries
-            for search_pass in passes(number, has_stalled):
+            for search_pass in self._passes.search(self.cost.basis, number, has_stalled):
                 if self.is_minimal or self.tries + 1 > budget.tries or self.is_out_of_time:
                     return
                 yield from self._round(search_pass, number, pool)
@@ -90,11 +98,11 @@ class Scheduler:
 
     def offer(self, program: Program, wins_ties: bool = False) -> bool:
         """Go on from it, unless it is worse by the objective. Returns whether it is the best."""
-        score = self._cost.score(program.steps)
-        is_affordable = program.error <= max(_SEARCHING * self._max_error, self._current.error)
+        score = self.cost.score(program.steps)
+        is_affordable = program.error <= max(_SEARCHING * self.max_error, self._current.error)
         if score.objective > self.score.objective or not is_affordable:
             return False
-        if not is_writable(program.steps, self.best.steps, self._wires, self._cost):
+        if not is_writable(program.steps, self.best.steps, self.wires, self.cost):
             return False
         self._current = program
         if is_best := score < self.score or (wins_ties and score[:4] == self.score[:4]):
@@ -103,7 +111,7 @@ class Scheduler:
 
     def _spare(self) -> float:
         """The error that is left for approximations."""
-        return max(_SEARCHING * self._max_error - self._negligible - self._current.error, 0)
+        return max(_SEARCHING * self.max_error - self._negligible - self._current.error, 0)
 
     def _time(self) -> float:
         return self._seconds_left() - self._partitioning
@@ -122,9 +130,8 @@ class Scheduler:
         batches = pool.outcomes(self._batches(search, tasks), 1 - is_timed)
         try:
             with contextlib.closing(batches), contextlib.suppress(TimeoutError):
-                for (rewrite, tries), task in zip(
-                    itertools.chain.from_iterable(batches), tasks, strict=False
-                ):
+                outcomes = itertools.chain.from_iterable(batches)
+                for (rewrite, tries), task in zip(outcomes, tasks, strict=False):
                     if rewrite:
                         found.setdefault(task.place, []).append(rewrite)
                     self.tries += tries
@@ -136,8 +143,8 @@ class Scheduler:
     def _partition(self, search: SearchPass, number: int) -> Parts:
         """The first block has a random length, so the cuts move from round to round."""
         (_, takes, width), first = search.rule, search.length
-        if len(self._wires) > width or self.score.entanglers > first:
-            most = first if len(self._wires) <= width else min(first, 3 * width)
+        if len(self.wires) > width or self.score.entanglers > first:
+            most = first if len(self.wires) <= width else min(first, 3 * width)
             first = random.Random(hash((self._key, number))).randint(1, most)
         lengths = itertools.chain([first], itertools.repeat(search.length))
         return partition(self._current.steps, takes, width, lengths, is_backwards=number % 2 == 1)
@@ -166,11 +173,8 @@ class Scheduler:
             for _ in range(copies):
                 if given := int(min(math.ceil(tries / copies), most, left)):
                     left, errors = left - given, (self._negligible * share / 8, allowance)
-                    yield Task(
-                        place,
-                        block,
-                        Context(self._cost, *errors, self._key, next(self._streams), given),
-                    )
+                    context = Context(self.cost, *errors, self._key, next(self._streams), given)
+                    yield Task(place, block, context)
 
     def _shares(self, blocks: int, workers: int) -> tuple[int, float]:
         """The most tasks in a round, and how many times as long as usual each is."""
@@ -198,7 +202,7 @@ class Scheduler:
                 continue
             rewrites = found.get(place, [])
             if rewrites[1:]:
-                rewrites.sort(key=lambda rewrite: self._cost.score(rewrite.new))
+                rewrites.sort(key=lambda rewrite: self.cost.score(rewrite.new))
             if rewrites and self._affords(rewrites[0], self._current.error + error):
                 steps += rewrites[0].new
                 phases.append(rewrites[0].phase)
@@ -211,7 +215,7 @@ class Scheduler:
         """A rewrite that gains no entangler lets the search drift, for a share of the error."""
         has_gained = count_entanglers(rewrite.new) < count_entanglers(rewrite.old.steps)
         drift = self._drift + (0.0 if has_gained else rewrite.error)
-        if spent + rewrite.error > _SEARCHING * self._max_error or drift > self._negligible / 2:
+        if spent + rewrite.error > _SEARCHING * self.max_error or drift > self._negligible / 2:
             return False
         self._drift = drift
         return True

@@ -34,9 +34,8 @@ class TaskBatch:
             for _, block, context in self._tasks:
                 context.deadline = min(context.deadline, deadline)
                 if context.has_time():
-                    outcomes.append(
-                        (*accepted_rewrites(self._rewrite, [block], context), context.tries)
-                    )  # type: ignore[arg-type]
+                    (rewrite,) = accepted_rewrites(self._rewrite, [block], context)
+                    outcomes.append((rewrite, context.tries))
                 else:
                     outcomes.append((None, 0))
         return outcomes

@@ -9,7 +9,7 @@ from typing import Any
 import sympy
 from qiskit import circuit as qc
 
-from tnvm.circuit.parameters import Expression, Named, Parameter, substitute
+from tnvm.circuit.parameters import Expression, Named, Parameter, Value, substitute
 from tnvm.errors import InvalidValueError
 
 _HAS_POSTFIX = hasattr(qc.parameterexpression, "OpCode")  # since Qiskit 2.2
@@ -78,8 +78,14 @@ def _replayed(value: Any) -> Any:
     return stack.pop() if stack else _replayed(value.numeric(strict=False))
 
 
-def expression_for(value: Expression, parameters: Mapping[Parameter, Any]) -> Any:
-    """The expression in Qiskit's `parameters`."""
+def value_for(value: Value, parameters: Mapping[Parameter, Any]) -> Any:
+    """A gate's parameter, in Qiskit's `parameters`."""
+    if isinstance(value, Expression):
+        return _expression_for(value, parameters)
+    return parameters[value] if isinstance(value, Parameter) else value
+
+
+def _expression_for(value: Expression, parameters: Mapping[Parameter, Any]) -> Any:
     symbols = {parameter: sympy.Dummy(real=True) for parameter in value.parameters}
     leaves = {symbol: parameters[parameter] for parameter, symbol in symbols.items()}
 

@@ -1,47 +1,79 @@
-"""What a backend offers to the plug-ins: its gates, and the pairs of qubits that they may join."""
+"""A Qiskit backend or `Target` as a `Hardware`."""
 
-import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from qiskit import circuit as qc
-from qiskit.transpiler import CouplingMap, Target
+from qiskit.transpiler import Target
 
 from tnvm.circuit.gates.gate import Gate
-from tnvm.circuit.gates.library import library_gate
-from tnvm.circuit.operation import Operation
-from tnvm.errors import InvalidValueError
+from tnvm.circuit.gates.library import global_phase_gate, library_gate
+from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.interop.qiskit.gates import NAMES, STANDARD, is_symbolic, reverse_wires
 from tnvm.support.checks import show
+from tnvm.transpiler.hardware import Hardware
 
 _OPTIONS = "max_error objective seed tries timeout threads executor progress".split()
 
 
-class Offer(NamedTuple):
-    gates: dict[Gate, Any]  # each with Qiskit's own
-    by_name: dict[str, Gate]
-    edges: frozenset[tuple[int, ...]] | None  # directed; None for any
+class Machine(NamedTuple):
+    """A `Hardware`, with Qiskit's operation for each of its gates."""
 
-    def allows(self, qubits: tuple[int, ...]) -> bool:
-        return len(qubits) == 1 or (
-            len(qubits) > 1 and (self.edges is None or qubits in self.edges)
+    hardware: Hardware
+    operations: dict[Gate, Any]
+
+    def operation_for(self, gate: Gate, params: Iterable[Any]) -> Any:
+        operation = self.operations[gate]
+        return operation.base_class(*params) if gate.num_params else operation
+
+
+def from_backend(backend: Any) -> Hardware:
+    """The gates of a backend or a `Target`, with their places, bounds and error rates.
+
+    It takes the gates on one qubit or two that are standard or constant.
+
+    >>> from qiskit.providers.fake_provider import GenericBackendV2
+    >>> from_backend(GenericBackendV2(5, ["rz", "sx", "cz"]))
+    <Hardware: CZ, RZ, SX on 5 wires>
+    """
+    return machine_of(as_target(backend, "from_backend")).hardware
+
+
+def as_target(backend: Any, where: str) -> Any:
+    if not isinstance(target := getattr(backend, "target", backend), Target):
+        raise InvalidTypeError(f"{where} takes a Target or a backend, not {show(backend)}")
+    return target
+
+
+def machine_of(target: Any, coupling: Any = None) -> Machine:
+    """A `coupling` limits the gates that the target has everywhere."""
+    operations, places, bounds = dict[Gate, Any](), dict[Gate | str, Any](), dict[Gate | str, Any]()
+    errors = _errors(target, "measure", "measure")
+    for name in sorted(target.operation_names):
+        gate = _gate_of(name, operation := target.operation_from_name(name))
+        if gate is None or gate in operations:
+            continue
+        operations[gate], places[gate] = (
+            operation,
+            None if None in target[name] else [*target[name]],
         )
+        errors |= _errors(target, name, gate)
+        if getattr(target, "gate_has_angle_bounds", lambda _: False)(name):  # since Qiskit 2.2
+            # No public method gives them.
+            bounds[gate] = target.__getstate__()["base"]["gate_map"][name]["angle_bounds"]
+    hardware = Hardware(
+        places,
+        "all" if coupling is None else coupling,
+        radices=(target.num_qubits if coupling is None else coupling.size()) or None,
+        errors=errors if any(errors.values()) else None,
+        bounds=bounds,
+    )
+    return Machine(hardware, operations)
 
-    def coupling(self, qubits: Sequence[int]) -> Any:
-        """With these qubits numbered from 0."""
-        if self.edges is None:
-            return "all"
-        joined, numbers = CouplingMap(), dict(zip(qubits, itertools.count()))
-        for wire in numbers.values():
-            joined.add_physical_qubit(wire)
-        for a, b in sorted(self.edges):
-            joined.add_edge(numbers[a], numbers[b])
-        return joined
 
-    def made(self, operation: Operation) -> Any:
-        assert isinstance(operation.gate, Gate)
-        own = self.gates[operation.gate]
-        return own.base_class(*operation.params) if operation.params else own
+def with_free_phase(hardware: Hardware) -> Hardware:
+    """A Qiskit circuit's global phase may depend on its parameters, so that needs no gates."""
+    return hardware.with_gates({**hardware.places, global_phase_gate(2): None})
 
 
 def search_options(given: Mapping[str, Any], where: str) -> dict[str, Any]:
@@ -59,30 +91,9 @@ def target_of(basis: Iterable[str]) -> Any:
     return target
 
 
-def offer_for(target: Any, device: Any, qubits: Sequence[int]) -> Offer:
-    """The commonest entangler's edges among these qubits, and the gates that all of them have."""
-    is_bounded = getattr(target, "gate_has_angle_bounds", lambda _: False)  # since Qiskit 2.2
-    known = {n: target.operation_from_name(n) for n in sorted(target or ()) if not is_bounded(n)}
-    gates = {name: gate for name, own in known.items() if (gate := _gate_of(name, own))}
-    edges, chosen = None, {*qubits}
-    if device is not None:
-        pairs = [(a, b) for a, b in device.get_edges() if {a, b} <= chosen]
-        places = {
-            name: [pair for pair in pairs if target.instruction_supported(name, pair)]
-            for name, gate in gates.items()
-            if len(gate.radices) == 2
-        }
-        most = max(places.values(), key=len, default=pairs)
-        edges, alone = frozenset(most), [(qubit,) for qubit in qubits]
-        gates = {
-            name: gate
-            for name, gate in gates.items()
-            if all(
-                target.instruction_supported(name, on)
-                for on in (edges if name in places else alone)
-            )
-        }
-    return Offer({gate: known[name] for name, gate in gates.items()}, gates, edges)
+def _errors(target: Any, name: str, key: Gate | str) -> dict[Any, float]:
+    given = target[name] if name in target else {}
+    return {(key, on): p.error for on, p in given.items() if on and p and p.error is not None}
 
 
 def _gate_of(name: str, operation: Any) -> Gate | None:
@@ -96,4 +107,5 @@ def _gate_of(name: str, operation: Any) -> Gate | None:
         return library_gate(NAMES[operation.base_class])
     if is_symbolic(operation) or not hasattr(operation, "__array__"):
         return None
-    return Gate.from_matrix(reverse_wires(operation.to_matrix(), (2,) * operation.num_qubits))
+    matrix = reverse_wires(operation.to_matrix(), (2,) * operation.num_qubits)
+    return Gate.from_matrix(matrix, name=name)

@@ -21,10 +21,10 @@ from tnvm.circuit.gates.channel import Channel, builtin_kind, ends_wires
 from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.gates.library import global_phase_gate
 from tnvm.circuit.operation import Operation
-from tnvm.circuit.parameters import Expression, Parameter, Value, parameter_names
+from tnvm.circuit.parameters import Parameter, parameter_names
 from tnvm.decompose.controlled import ElementaryGate
 from tnvm.errors import InvalidValueError
-from tnvm.interop.qiskit.angles import expression_for
+from tnvm.interop.qiskit.angles import value_for
 from tnvm.interop.qiskit.gates import CLASSES, TnvmGate, reverse_wires
 from tnvm.interop.qiskit.timing import TextAnnotation, qiskit_duration
 from tnvm.interop.wide import MAX_PLAIN, steps_of_wide
@@ -101,7 +101,7 @@ class _QiskitWriter:
 
     def add(self, operation: Operation) -> None:
         gate, wires, params, when, dit = operation
-        values = [self._value(value) for value in params]
+        values = [value_for(value, self.parameters) for value in params]
         if isinstance(gate, Channel):
             self._add_channel(gate, wires, values, dit)
         elif gate != global_phase_gate(2):
@@ -172,11 +172,6 @@ class _QiskitWriter:
         if kind not in (None, channel.name):  # one of IBM's, such as measure_2
             made = qc.Instruction(channel.name, 1, len(bits), [])
         self.result.append(_labelled(made, label), wires, bits)
-
-    def _value(self, value: Value) -> Any:
-        if isinstance(value, Expression):
-            return expression_for(value, self.parameters)
-        return self.parameters[value] if isinstance(value, Parameter) else value
 
 
 def _labelled(instruction: Any, label: str | None) -> Any:

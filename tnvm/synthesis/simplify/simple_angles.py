@@ -7,7 +7,6 @@ import numpy as np
 
 from tnvm.circuit.gates.gate import Gate
 from tnvm.fit.domain import Limits
-from tnvm.support.checks import Array
 from tnvm.synthesis.job import DEFAULT_ERROR
 from tnvm.synthesis.parametrization import angles, parametrization_of
 from tnvm.synthesis.simplify.refitter import Refitter, Slot, with_angles
@@ -51,17 +50,6 @@ def wrapped(angle: float, period: float, turn: float) -> float:
         common = math.gcd(parts, _FINEST)
         angle = turn * (parts // common) / (_FINEST // common)
     return -angle if angle == -period / 2 else angle + 0.0
-
-
-def each_wrapped(angles: Array, period: float, turn: float) -> Array:
-    """`wrapped` for an array. Only angles near to simple ones go through it one by one."""
-    if math.inf in (period, turn):
-        return np.array([wrapped(angle, period, turn) for angle in angles.tolist()])
-    angles = angles - period * np.round(angles / period)
-    is_near = np.abs(np.sin(angles * (math.pi * _FINEST / turn))) < _NEAR
-    near, places = np.unique(angles[is_near], return_inverse=True)
-    angles[is_near] = np.array([wrapped(angle, period, turn) for angle in near.tolist()])[places]
-    return angles
 
 
 class _AngleRounder:

@@ -13,7 +13,7 @@ from tnvm.expr.tensor import Node, Symbolic
 from tnvm.support.recent import remembered
 
 QUARTER, EIGHTH = math.pi / 2, math.pi / 4  # of a circle
-EIGHTHS = {k * EIGHTH: k for k in range(-4, 5)}
+EIGHTHS: dict[object, int] = {k * EIGHTH: k for k in range(-4, 5)}
 NOISE = 2e-14  # what rounding may leave on an exact angle
 MAX_TERMS = 64  # in one angle, so that sums stay cheap
 

@@ -5,6 +5,7 @@ import itertools
 AXES = "XYZ"
 SignedAxis = tuple[str, int]
 _Pullback = dict[str, SignedAxis]
+_Elements = dict[tuple[SignedAxis, SignedAxis], tuple[_Pullback, tuple[SignedAxis, ...]]]
 
 
 def _after(axis: str, quarters: int, earlier: _Pullback) -> _Pullback:
@@ -16,8 +17,8 @@ def _after(axis: str, quarters: int, earlier: _Pullback) -> _Pullback:
     return earlier
 
 
-def _enumerated() -> dict[tuple[SignedAxis, SignedAxis], tuple[_Pullback, tuple[SignedAxis, ...]]]:
-    rotations, found = [*itertools.product("ZXY", (1, -1, 2))], {}
+def _enumerated() -> _Elements:
+    rotations, found = [*itertools.product("ZXY", (1, -1, 2))], _Elements()
     for word in itertools.chain(*[itertools.product(rotations, repeat=n) for n in range(3)]):
         pullback = {axis: (axis, 1) for axis in AXES}
         for axis, quarters in word:

@@ -13,7 +13,7 @@ from tnvm.decompose.kak import Kak, factorize
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.transpiler.ir import clifford
-from tnvm.transpiler.ir.angles import EIGHTH, NOISE, QUARTER
+from tnvm.transpiler.ir.angles import NOISE
 from tnvm.transpiler.ir.matrices import clifford_matrices, products
 from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Step, moved, rotation_steps
 
@@ -28,13 +28,8 @@ def one_qubit_steps(matrices: Array, wires: Sequence[Edge], tolerance: float) ->
     after = np.array([clifford.TAKING["Z", axis] for axis in clifford.AXES])[lasts]
     inverses = clifford_matrices().conj().mT
     found = list[list[Step]]()
-    for on, matrix, early, late in zip(
-        wires,
-        inverses[after] @ matrices @ inverses[before],
-        before.tolist(),
-        after.tolist(),
-        strict=True,
-    ):
+    cores = inverses[after] @ matrices @ inverses[before]
+    for on, matrix, early, late in zip(wires, cores, before.tolist(), after.tolist(), strict=True):
         steps: list[Step] = [Clifford(on, early)] if early else []
         for axis, angle in zip("ZYZ", nearest_euler(matrix, tolerance)[2], strict=True):
             steps += rotation_steps(on, axis, angle, tolerance)
@@ -59,35 +54,32 @@ def _best_axes(matrices: Array) -> tuple[Array, Array]:
     bloch = np.einsum("lab,kfba->klf", PAULIS, turned).real / 2
     rows, columns = bloch[:, :, _OTHERS], bloch.mT[:, :, _OTHERS].swapaxes(1, 2)
     tilts = np.arctan2(np.linalg.norm(rows, axis=3), bloch)
-    angles = np.array(
-        [np.arctan2(*np.moveaxis(pairs, 3, 0)) for pairs in (rows, columns)] + [tilts]
-    )
-    costs = sum(
-        (np.abs(np.sin(angles * math.pi / unit)) > _NEAR).sum(0) for unit in (QUARTER, EIGHTH)
-    )
+    angles = np.array([tilts, *[np.arctan2(*np.moveaxis(xy, 3, 0)) for xy in (rows, columns)]])
+    costs = sum((np.abs(np.sin(multiple * angles)) > _NEAR).sum(0) for multiple in (2, 4))
     return np.divmod(8 - np.reshape(costs, (-1, 9))[:, ::-1].argmin(1), 3)[::-1]
 
 
-@remembered
-def clifford_steps(data: bytes) -> list[Step] | None:
+def clifford_steps(matrix: Array) -> list[Step] | None:
     """A Clifford gate on the qubits 0 and 1, as the fewest entanglers and then local gates."""
+    may_be_one = {*(np.abs(matrix) ** 2).round(12).ravel().tolist()} <= {0, 0.25, 0.5, 1}
+    return _clifford_steps(matrix.round(15).tobytes()) if may_be_one else None
+
+
+@remembered
+def _clifford_steps(data: bytes) -> list[Step] | None:
     matrix = np.frombuffer(data, complex).reshape(4, 4)
-    if not np.isin((np.abs(matrix) ** 2).round(12), (0, 0.25, 0.5, 1)).all():
-        return None
     classes, inverses = _clifford_classes()
     rests = matrix @ inverses
     first, second = factorize(rests)
-    overlaps = np.abs(
-        np.einsum("kab,kcd,kacbd->k", first.conj(), second.conj(), rests.reshape(-1, 2, 2, 2, 2))
-    )
+    rests = rests.reshape(-1, 2, 2, 2, 2)
+    overlaps = np.abs(np.einsum("kab,kcd,kacbd->k", first.conj(), second.conj(), rests))
     steps = [*classes[best := overlaps.argmax()]]
     for wire_steps in one_qubit_steps(np.array([first[best], second[best]]), [(0,), (1,)], NOISE):
         steps += wire_steps
     made = products([Block((0, 1), steps)], (2, 2))[0]
     is_equal = np.abs(made * np.vdot(made, matrix) / 4 - matrix).max() < NOISE
-    return (
-        steps if is_equal and all(type(s) in (Clifford, ControlledPauli) for s in steps) else None
-    )
+    is_clifford = all(type(step) in (Clifford, ControlledPauli) for step in steps)
+    return steps if is_equal and is_clifford else None
 
 
 @functools.cache
@@ -98,9 +90,8 @@ def _clifford_classes() -> tuple[list[tuple[Step, ...]], Array]:
     """
     axes = dict.fromkeys(["ZX", "XZ", *map("".join, itertools.product("ZXY", repeat=2))])
     gates: list[Step] = [ControlledPauli((0, 1), pair) for pair in axes]
-    words = [w for n in range(3) for w in itertools.product(gates, repeat=n)] + [
-        (*gates[:2], gates[0])
-    ]
+    words = [word for n in range(3) for word in itertools.product(gates, repeat=n)]
+    words.append((gates[0], gates[1], gates[0]))  # SWAP
     inverses = products([Block((0, 1), [*word]) for word in words], (2, 2)).conj().mT
     # The class shows in what becomes of the first qubit's Pauli operators, taken together.
     images = inverses[:, None] @ np.kron(PAULIS, np.eye(2)) @ inverses.conj().mT[:, None]
@@ -114,7 +105,7 @@ def structured_steps(matrix: Array, wires: Edge, tolerance: float) -> list[Step]
 
     It may hold a rotation on both wires.
     """
-    if (steps := clifford_steps(matrix.tobytes())) is not None:
+    if (steps := clifford_steps(matrix)) is not None:
         return moved(steps, wires)
     for order, (control, target) in ([0, 1, 2, 3], wires), ([0, 2, 1, 3], wires[::-1]):
         blocks = matrix[np.ix_(order, order)].reshape(2, 2, 2, 2)
@@ -142,7 +133,8 @@ def _multiplexor(
         ((control, target), "ZZ", -angle / 2),
         *[((target,), name, tilt) for name, tilt in tilts[::-1]],
     ]
-    (steps,) = one_qubit_steps(zero[None], [(target,)], tolerance)
+    is_controlled = zero.tolist() == [[1, 0], [0, 1]]
+    (steps,) = [[]] if is_controlled else one_qubit_steps(zero[None], [(target,)], tolerance)
     return steps + [step for rotation in rotations for step in rotation_steps(*rotation, tolerance)]
 
 
@@ -154,10 +146,8 @@ def kak_steps(
 
     def add_layer(chosen: list[int], layer: Sequence[Array]) -> None:
         for k, matrices in enumerate(layer):
-            stack, on = (
-                np.broadcast_to(matrices, (len(chosen), 2, 2)),
-                [wires[r][k : k + 1] for r in chosen],
-            )
+            stack = np.broadcast_to(matrices, (len(chosen), 2, 2))
+            on = [wires[row][k : k + 1] for row in chosen]
             for row, local in zip(chosen, one_qubit_steps(stack, on, tolerance), strict=True):
                 steps[row] += local
 

@@ -47,33 +47,28 @@ def program_of(circuit: Circuit, hardware: Hardware) -> Program:
 def opaque_of(operation: Operation, symbols: Symbols) -> Opaque:
     gate, wires, params, *_ = operation
     assert isinstance(gate, Gate)
-    return Opaque(
-        wires, gate, tuple([x if type(x) is float else symbols.angle_of(x) for x in params])
-    )
+    angles = [x if type(x) is float else symbols.angle_of(x) for x in params]
+    return Opaque(wires, gate, tuple(angles))
 
 
 def instruction_of(step: Step, symbols: Symbols) -> Instruction:
     if type(step) is Pinned:
         return step.instruction
     assert type(step) is Opaque
-    params = step.angles and tuple(
-        [x if type(x) is float else symbols.value_of(x) for x in step.angles]
-    )
-    return Operation(step.gate, step.wires, params)
+    params = [x if type(x) is float else symbols.value_of(x) for x in step.angles]
+    return Operation(step.gate, step.wires, tuple(params))
 
 
 def output_of(program: Program, source: Circuit, max_error: float) -> FinalCircuit:
     """The source, with the steps of a program that has been emitted."""
     instructions = [instruction_of(step, program.symbols) for step in program.steps]
     circuit = with_operations(source, *separated(instructions))
-    phase = program.phase + cmath.phase(
-        cmath.exp(1j * circuit.global_phase)
-    )  # exact, however large
+    # The exponential reduces an angle exactly, however large it is.
+    phase = program.phase + cmath.phase(cmath.exp(1j * circuit.global_phase))
     error = program.error + 4 * ROUNDING
     circuit.global_phase = rounded_phase(phase, min(error, max_error - error, 1e-11))
-    return FinalCircuit(
-        circuit, error + abs(math.remainder(circuit.global_phase - phase, math.tau)), None
-    )
+    error += abs(math.remainder(circuit.global_phase - phase, math.tau))
+    return FinalCircuit(circuit, error, None)
 
 
 def without_inverse_pairs(program: Program) -> Program:
@@ -103,9 +98,8 @@ def without_inverse_pairs(program: Program) -> Program:
 
 def _defect(gate: Gate, angles: tuple[float, ...]) -> float:
     """With rounded constants, a gate and its dagger do not quite cancel."""
-    return sum(
-        [unitarity_defect(factor.tensor.evaluate(())) for factor in factors_at(gate, angles)]
-    )
+    matrices = [factor.tensor.evaluate(()) for factor in factors_at(gate, angles)]
+    return sum(map(unitarity_defect, matrices))
 
 
 _dagger = remembered(Gate.dagger)

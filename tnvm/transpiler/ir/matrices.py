@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -88,7 +88,7 @@ def matrices_of(steps: Sequence[Any]) -> Array:
 
 def _embedded(steps: Sequence[Step], places: Sequence[Edge], radices: tuple[int, ...]) -> Array:
     """Each step as a matrix on all the wires of its block."""
-    groups = defaultdict[Hashable, list[int]](list)
+    groups = defaultdict[object, list[int]](list)
     for row, step, place in zip(itertools.count(), steps, places):
         kind = type(step)
         groups[kind, place, kind is Clifford or kind is Unitary or step[1]].append(row)

@@ -5,7 +5,6 @@ is one gate of the hardware, so steps can be counted.
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -108,10 +107,9 @@ class Program(NamedTuple):
     def with_free_phase(self, terms: Mapping[int, float], was_compared: bool) -> "Program":
         """If the validator has seen these terms, `phase` holds their value at its point."""
         phases = [-float(angle) for angle in in_chunks(terms)] if was_compared else []
-        total = Counter(self.free_phase)
-        total.update(terms)  # type: ignore[arg-type]
+        total = {**self.free_phase, **{k: self.free_phase.get(k, 0) + c for k, c in terms.items()}}
         program = self.rewritten(self.steps, phases, 1e-15 * len(terms))
-        return program._replace(free_phase=dict(total))
+        return program._replace(free_phase=total)
 
 
 def is_pauli(step: Step) -> bool:
@@ -135,7 +133,8 @@ def count_entanglers(steps: Iterable[Step]) -> int:
 
 
 def moved(steps: Iterable[Step], wires: Sequence[int] | Mapping[int, int]) -> list[Step]:
-    return [type(step)(tuple([wires[k] for k in step.wires]), *step[1:]) for step in steps]  # type: ignore[arg-type, call-arg]
+    """With wire k of each step at `wires[k]`."""
+    return [tuple.__new__(type(s), (tuple([wires[k] for k in s.wires]), *s[1:])) for s in steps]
 
 
 def rotation_steps(wires: Edge, axes: str, angle: Angle, tolerance: float = NOISE) -> list[Step]:

@@ -22,18 +22,16 @@ def remove_small_entanglers(blocks: list[Block], context: Context) -> list[list[
 def _distance(block: Block, context: Context) -> float:
     """From the identity, up to phase."""
     matrix = product(block, context.cost.basis.radices)
-    return float(
-        np.linalg.norm(matrix - np.exp(1j * np.angle(matrix.trace())) * np.eye(len(matrix)), 2)
-    )
+    identity = np.exp(1j * np.angle(matrix.trace())) * np.eye(len(matrix))
+    return float(np.linalg.norm(matrix - identity, 2))
 
 
 def _is_small(step: Step) -> bool:
     if len(step.wires) == 1 or not is_numeric(step):
         return False
-    angles = (
-        step.angles if type(step) is Opaque else (step.angle,) if type(step) is Rotation else ()
-    )
-    return bool(angles) and abs(float(angles[0])) < _SMALL
+    if type(step) is Rotation:
+        return abs(float(step.angle)) < _SMALL
+    return type(step) is Opaque and any(abs(float(angle)) < _SMALL for angle in step.angles)
 
 
 REMOVE_SMALL_ENTANGLERS = Pass(remove_small_entanglers, _is_small, width=2)

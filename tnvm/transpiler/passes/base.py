@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tnvm.runtime import clock
+from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import Cost
 from tnvm.transpiler.ir.steps import Block, Step
 
@@ -49,6 +50,7 @@ class Context:
         self.tries = done
 
 
+BlockRewriter = Callable[[Block, Context], list[Step] | None]
 Rewriter = Callable[[list[Block], Context], Iterable[list[Step] | None]]
 
 
@@ -67,17 +69,22 @@ class SearchPass(NamedTuple):
     length: int  # the most entanglers in a block
     share: float  # of the time
     microseconds: float = QUBIT_TRY  # for a try
-    most_effort: float = math.inf  # microseconds for each entangler, before it needs other blocks
     suits: Callable[[Block], bool] = lambda _: True
     can_pace: bool = True  # whether it heeds `Context.seconds`
 
 
-def blockwise(rewrite: Callable[[Block, Context], list[Step] | None]) -> Rewriter:
+class Passes(NamedTuple):
+    """All that a scheduler runs."""
+
+    cheap: Callable[[Basis], Iterable[Pass]]
+    # For a round, by its number and by whether the round before it stalled.
+    search: Callable[[Basis, int, bool], Iterable[SearchPass]]
+
+
+def blockwise(rewrite: BlockRewriter) -> Rewriter:
     """For a pass that looks at one block at a time."""
     return functools.partial(_each, rewrite)
 
 
-def _each(
-    rewrite: Callable[[Block, Context], list[Step] | None], blocks: list[Block], context: Context
-) -> list[list[Step] | None]:
+def _each(rewrite: BlockRewriter, blocks: list[Block], context: Context) -> list[list[Step] | None]:
     return [rewrite(block, context) for block in blocks]

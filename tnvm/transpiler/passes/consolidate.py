@@ -29,48 +29,33 @@ _LONG = 6  # entanglers, beyond which a run is decomposed even if that spoils it
 
 def consolidate_one_qubit(blocks: list[Block], _: Context) -> list[list[Step] | None]:
     """Runs whose angles are all exact stay as they are."""
-    found: list[list[Step] | None] = [None] * len(blocks)
-    rows = [
-        k
-        for k, b in enumerate(blocks)
-        if len(b.steps) > 2 and _count_rotations(b.steps) > (2, 1) and _count_rotations(b.steps)[1]
-    ]
-    matrices = products([blocks[row] for row in rows], (2,))
-    for row, steps in zip(
-        rows, one_qubit_steps(matrices, [blocks[row].wires for row in rows], NOISE), strict=True
-    ):
-        if _count_rotations(steps) < _count_rotations(blocks[row].steps):
-            found[row] = steps
-    return found
+    counts = {k: _count_rotations(b.steps) for k, b in enumerate(blocks) if len(b.steps) > 2}
+    rows = [row for row, count in counts.items() if count > (2, 1) and count[1]]
+    chosen = [blocks[row] for row in rows]
+    words = one_qubit_steps(products(chosen, (2,)), [block.wires for block in chosen], NOISE)
+    found = {
+        row: steps
+        for row, steps in zip(rows, words, strict=True)
+        if _count_rotations(steps) < counts[row]
+    }
+    return [*map(found.get, range(len(blocks)))]
 
 
 def consolidate_two_qubits(blocks: list[Block], context: Context) -> list[list[Step] | None]:
     """KAK gives arbitrary angles, which hinder the annealer, so it must not add rotations."""
-    basis, found = context.cost.basis, dict[int, list[Step]]()
-    blocks_and_counts = [(block, count_entanglers(block.steps)) for block in blocks]
-    rows = [
-        k
-        for k, (b, count) in enumerate(blocks_and_counts)
-        if count > 1 and basis.link(b.wires).controlled
-    ]
-    wires, old = (
-        [blocks[row].wires for row in rows],
-        np.array([blocks_and_counts[row][1] for row in rows]),
-    )
+    link, found = context.cost.basis.link, dict[int, list[Step]]()
+    counts = [count_entanglers(block.steps) for block in blocks]
+    rows = [k for k, count in enumerate(counts) if count > 1 and link(blocks[k].wires).controlled]
+    wires, old = [blocks[row].wires for row in rows], np.take(counts, np.array(rows, int))
     matrices = products([blocks[row] for row in rows], (2, 2))
-    decomposed, has_rotations = (
-        kak(matrices),
-        np.array([bool(basis.link(on).rotations) for on in wires], bool),
-    )
+    decomposed = kak(matrices)
+    has_rotations = np.array([bool(link(pair).rotations) for pair in wires], bool)
     new = np.where(has_rotations, (np.abs(decomposed.weights) > 1e-13).sum(1), decomposed.cx_counts)
     for by_rotations in False, True:
         (chosen,) = np.nonzero((new < old) & (has_rotations == by_rotations))
         for k, steps in kak_steps(decomposed, chosen, wires, by_rotations, 1e-13).items():
             rotations = _count_rotations(blocks[rows[k]].steps)[0]
-            if (
-                not rotations
-                and (exact := clifford_steps(matrices[k].round(15).tobytes())) is not None
-            ):
+            if not rotations and (exact := clifford_steps(matrices[k])) is not None:
                 steps = moved(exact, wires[k])
             if old[k] > _LONG or _count_rotations(steps)[0] <= rotations:
                 found[rows[k]] = steps
@@ -95,13 +80,10 @@ def collect_rotations(block: Block, context: Context) -> list[Step] | None:
         elif type(step) is ControlledPauli:
             tableau.apply_controlled(step.wires, step.axes)
         cliffords.append(step)
-    rest = clifford_steps(products([Block(block.wires, cliffords)], (2, 2)).tobytes())
+    rest = clifford_steps(products([Block(block.wires, cliffords)], (2, 2))[0])
     steps += moved(rest or [], block.wires)
-    return (
-        steps
-        if rest is not None and count_entanglers(steps) < count_entanglers(block.steps)
-        else None
-    )
+    has_gained = count_entanglers(steps) < count_entanglers(block.steps)
+    return steps if rest is not None and has_gained else None
 
 
 def _count_rotations(steps: list[Step]) -> tuple[int, int]:

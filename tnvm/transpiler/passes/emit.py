@@ -5,8 +5,10 @@ brings the entangler's axis to that of a native gate, and passes the rest on thr
 """
 
 import functools
+import itertools
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +17,7 @@ from tnvm.circuit.coupling import Edge
 from tnvm.decompose.euler import nearest_euler
 from tnvm.transpiler.basis import Basis, NativeControlled, NativeRotation
 from tnvm.transpiler.ir.angles import EIGHTH, EIGHTHS, NOISE, Affine, Angle, can_add, snapped
-from tnvm.transpiler.ir.clifford import AXES, INVERSE, PRODUCT, PULLBACK, ROTATION, TAKING
+from tnvm.transpiler.ir.clifford import AXES, ELEMENTS, INVERSE, PRODUCT, PULLBACK, ROTATION, TAKING
 from tnvm.transpiler.ir.matrices import clifford_matrices, product
 from tnvm.transpiler.ir.steps import (
     Block,
@@ -33,6 +35,9 @@ from tnvm.transpiler.local_basis import Call, LocalBasis, Slot
 from tnvm.transpiler.validate.compare import validated
 
 _MOST_HELD, _LONGEST_RUN, _CHUNK = 32, 4, 3  # steps; rotations in a word; and in each of several
+
+
+_Native = NativeControlled | NativeRotation
 
 
 class _Run(NamedTuple):
@@ -63,8 +68,8 @@ class Emitter:
             if type(step) is Pinned or (type(step) is Opaque and step.wires[1:]):
                 self._flush(step.wires)
                 self.steps.append(step)
-            elif step.wires[1:]:
-                self._entangle(step)  # type: ignore[arg-type]
+            elif type(step) is ControlledPauli or (type(step) is Rotation and step.wires[1:]):
+                self._entangle(step)
             else:
                 (held := self._held[step.wires[0]]).append(step)
                 if len(held) > _MOST_HELD and basis.radices[step.wires[0]] == 2:
@@ -74,9 +79,8 @@ class Emitter:
     def program(self, source: Program) -> Program:
         """The source with the written steps, each few of which the validator has checked."""
         rewrites = validated(self._rewrites, self._basis.radices)
-        program = source.rewritten(
-            self.steps, [r.phase for r in rewrites], sum([r.error for r in rewrites])
-        )
+        error = sum([rewrite.error for rewrite in rewrites])
+        program = source.rewritten(self.steps, [rewrite.phase for rewrite in rewrites], error)
         return program.with_free_phase(free_phase_of(self.steps, -1), was_compared=True)
 
     def _write(self, wires: Edge, old: list[Step], written: list[Step], rest: list[Step]) -> None:
@@ -85,12 +89,12 @@ class Emitter:
 
     def _flush(self, wires: Edge) -> None:
         for wire in wires:
-            if held := self._held.pop(wire, None):
-                is_qubit = self._basis.radices[wire] == 2
-                written = (
-                    self._leg((wire,), _run_of(held), "", "")[0] if is_qubit else self._qudit(held)
-                )
-                self._write((wire,), held, written, [])
+            if not (held := self._held.pop(wire, None)):
+                continue
+            if self._basis.radices[wire] == 2:
+                self._write((wire,), held, self._leg((wire,), _run_of(held), "", "")[0], [])
+            else:
+                self._write((wire,), held, self._qudit(held), [])
 
     def _shorten(self, on: Edge) -> None:
         held, written = self._held[on[0]], list[Step]()
@@ -99,77 +103,52 @@ class Emitter:
 
     def _entangle(self, step: ControlledPauli | Rotation) -> None:
         link, held = self._basis.link(step.wires), [self._held.pop(wire, []) for wire in step.wires]
-        runs, natives = (
-            [*map(_run_of, held)],
-            link.rotations if type(step) is Rotation else link.controlled,
-        )
-        native = (
-            natives[0]
-            if len(natives) == 1
-            else min(natives, key=lambda n: self._weight(step, runs, n))
-        )  # type: ignore[arg-type]
-        wires, axes, runs = (
-            step.wires[:: native.direction],
-            step.axes[:: native.direction],
-            runs[:: native.direction],
-        )
-        angle, turns_over = (step.angle, False) if type(step) is Rotation else (0.0, False)
-        if (
-            type(angle) is float
-            and abs(angle) > math.pi / 2
-            and all(self._basis.local(w).has_cliffords for w in wires)
-        ):
-            angle, turns_over = (
-                snapped(angle - math.pi),
-                True,
-            )  # a shorter pulse, and two Pauli gates
+        runs = [*map(_run_of, held)]
+        natives: Sequence[_Native] = link.rotations if type(step) is Rotation else link.controlled
+        native = natives[0]
+        if natives[1:]:
+            native = min(natives, key=lambda native: self._weight(step, runs, native))
+        if native.direction < 0:
+            step, runs = step._replace(wires=step.wires[::-1], axes=step.axes[::-1]), runs[::-1]
+        wires, axes = step.wires, step.axes
+        angle, leaves_paulis = self._shortest_pulse(step)
         written, first, rest_a = self._leg(wires[:1], runs[0], axes[0], native.axes[0])
         signs = [PULLBACK[first][axes[0]][1], 0]
         if type(native) is NativeRotation and native.sign:
             signs[1] = native.sign * signs[0] * (1 if float(angle) > 0 else -1)
         more, second, rest_b = self._leg(wires[1:], runs[1], axes[1], native.axes[1], signs[1])
         signs[1] = PULLBACK[second][axes[1]][1]
-        if type(native) is NativeControlled:
-            gate, has_pauli, after = (
-                Opaque(wires, native.gate, native.angles),
-                [s < 0 for s in signs[::-1]],
-                native.after,
-            )
+        if isinstance(native, NativeControlled):
+            angles: list[Angle] = [*native.angles]
+            has_pauli, after = [signs[1] < 0, signs[0] < 0], native.after
         else:
-            assert type(native) is NativeRotation
-            angles: list[Angle] = [0.0] * native.gate.num_params
+            angles = [0.0] * native.gate.num_params
             angles[native.parameter] = angle * (signs[0] * signs[1] / native.scale)
-            gate, has_pauli, after = (
-                Opaque(wires, native.gate, tuple(angles)),
-                [turns_over] * 2,
-                (0, 0),
-            )
+            has_pauli, after = [leaves_paulis] * 2, (0, 0)
         for k, (residual, rest) in enumerate([(first, rest_a), (second, rest_b)]):
             pauli = ROTATION[native.axes[k]][2 * has_pauli[k]]
             if element := PRODUCT[PRODUCT[residual][pauli]][INVERSE[after[k]]]:
                 rest.insert(0, Clifford(wires[k : k + 1], element))
             self._held[wires[k]] = rest
-        self._write(wires, [*held[0], *held[1], step], [*written, *more, gate], rest_a + rest_b)
+        written += *more, Opaque(wires, native.gate, tuple(angles))
+        self._write(wires, [*held[0], *held[1], step], written, rest_a + rest_b)
 
-    def _weight(
-        self, step: Rotation, runs: list[_Run], native: NativeControlled | NativeRotation
-    ) -> float:
-        return sum(
-            [
-                _choose(
-                    self._basis.local(wire),
-                    run.axes[-_CHUNK:],
-                    run.frame,
-                    axis,
-                    target,
-                    0,
-                    self._is_lazy,
-                ).weight
-                for wire, run, axis, target in zip(
-                    step.wires, runs, step.axes, native.axes[:: native.direction], strict=True
-                )
-            ]
-        )
+    def _shortest_pulse(self, step: ControlledPauli | Rotation) -> tuple[Angle, bool]:
+        """The angle, and whether it was brought within pi/2, which leaves two Pauli gates."""
+        angle = step.angle if type(step) is Rotation else 0.0
+        if isinstance(angle, Affine) or abs(angle) <= math.pi / 2:
+            return angle, False
+        if not all(self._basis.local(wire).has_cliffords for wire in step.wires):
+            return angle, False
+        return snapped(angle - math.pi), True
+
+    def _weight(self, step: ControlledPauli | Rotation, runs: list[_Run], native: _Native) -> float:
+        """Of the local gates that this native gate would need before it."""
+        weight, targets = 0.0, native.axes[:: native.direction]
+        for wire, run, axis, target in zip(step.wires, runs, step.axes, targets, strict=True):
+            local, last = self._basis.local(wire), run.axes[-_CHUNK:]
+            weight += _choose(local, last, run.frame, axis, target, 0, self._is_lazy).weight
+        return weight
 
     def _leg(
         self, on: Edge, run: _Run, axis: str, target: str, sign: int = 0
@@ -181,9 +160,8 @@ class Emitter:
             run = self._shortened(on, run, axis or "Z", written)
         choice = _choose(local, run.axes, run.frame, axis, target, sign, self._is_lazy)
         if run.axes[1:] and self._may_multiply(local, run):
-            general = _choose(
-                local, "ZYZ", TAKING["Z", axis or "Z"], axis, target, sign, self._is_lazy
-            )
+            frame = TAKING["Z", axis or "Z"]
+            general = _choose(local, "ZYZ", frame, axis, target, sign, self._is_lazy)
             if choice.weight > general.weight + 0.5 or choice.calls is None:
                 run = self._by_euler_angles(on, run, axis or "Z")
                 choice = _choose(local, run.axes, run.frame, axis, target, sign, self._is_lazy)
@@ -193,28 +171,24 @@ class Emitter:
             run = _Run(run.axes[:-1], run.angles[:-1], run.frame)
         if (calls is None or len(calls) > local.longest) and Affine not in map(type, run.angles):
             rest = run._replace(frame=PRODUCT[INVERSE[choice.residual]][run.frame])
-            calls = (
-                local.fitted(product(Block(on, _steps_of(on, rest)), self._basis.radices)) or calls
-            )
+            matrix = product(Block(on, _steps_of(on, rest)), self._basis.radices)
+            calls = local.fitted(matrix) or calls
         return written + self._filled(on, calls, run.angles), choice.residual, kept
 
     def _may_multiply(self, local: LocalBasis, run: _Run) -> bool:
         """Exact angles stay exact, unless one gate takes any run, or gates have errors."""
-        is_exact = run.axes.islower() and not (
-            local.has_general_gate or self._basis.hardware.errors
-        )
-        return not is_exact and local.is_universal and Affine not in map(type, run.angles)
+        if run.axes.islower() and not (local.has_general_gate or self._basis.hardware.errors):
+            return False
+        return local.is_universal and Affine not in map(type, run.angles)
 
     def _by_euler_angles(self, on: Edge, run: _Run, last_axis: str) -> _Run:
         matrices, change = clifford_matrices(), TAKING["Z", last_axis]
         (a, b), (c, d) = matrices[PRODUCT[INVERSE[change]][run.frame]].tolist()
         for axis, angle in zip(run.axes.upper()[::-1], run.angles[::-1], strict=True):
-            (p, q), (r, s) = _rotation(AXES.index(axis), angle)
+            (p, q), (r, s) = _rotation(axis, angle)
             a, b, c, d = a * p + b * r, a * q + b * s, c * p + d * r, c * q + d * s
         angles = nearest_euler(np.array([[a, b], [c, d]]), NOISE)[2]
-        steps = [
-            s for axis, x in zip("ZYZ", angles, strict=True) for s in rotation_steps(on, axis, x)
-        ]
+        steps = itertools.chain(*map(rotation_steps, [on] * 3, "ZYZ", angles))
         return _run_of([*steps, Clifford(on, change)])
 
     def _shortened(self, on: Edge, run: _Run, last_axis: str, written: list[Step]) -> _Run:
@@ -237,35 +211,32 @@ class Emitter:
         if np.abs(matrix - matrix[0, 0] * np.eye(len(matrix))).max() < 1e-12:
             return []
         calls = None if is_allowed and len(held) == 1 else self._basis.local(on[0]).fitted(matrix)
-        return (
-            held
-            if is_allowed and (calls is None or len(calls) >= len(held))
-            else self._filled(on, calls, [])
-        )
+        if is_allowed and (calls is None or len(calls) >= len(held)):
+            return held
+        return self._filled(on, calls, [])
 
     def _filled(self, on: Edge, calls: tuple[Call, ...] | None, angles: list[Angle]) -> list[Step]:
         if calls is None:
             raise self._basis.local(on[0]).refusal()
-        return [
-            Opaque(
-                on,
-                gate,
-                params and tuple([_value(x, angles) if type(x) is Slot else x for x in params]),
-            )  # type: ignore[misc]
-            for gate, params in calls
-        ]
+        return filled(on, calls, angles)
 
 
-def _value(slot: Slot, angles: list[Angle]) -> Angle:
+def filled(on: Edge, calls: tuple[Call, ...], angles: list[Angle]) -> list[Step]:
+    """The gates of a word, with a run's angles in its slots."""
+    return [Opaque(on, gate, tuple([_value(x, angles) for x in params])) for gate, params in calls]
+
+
+def _value(slot: float | Slot, angles: list[Angle]) -> Angle:
+    if not isinstance(slot, Slot):
+        return slot
     angle = slot.sign * angles[slot.rotation] + slot.offset
-    return angle * (1 / slot.scale) if type(angle) is Affine else snapped(angle) / slot.scale  # type: ignore[arg-type]
+    return angle * (1 / slot.scale) if isinstance(angle, Affine) else snapped(angle) / slot.scale
 
 
-def _rotation(axis: int, angle: Angle) -> list[list[complex]]:
+def _rotation(axis: str, angle: Angle) -> list[list[complex]]:
     c, s = math.cos(float(angle) / 2), math.sin(float(angle) / 2)
-    return [[[c, -1j * s], [-1j * s, c]], [[c, -s], [s, c]], [[c - 1j * s, 0], [0, c + 1j * s]]][
-        axis
-    ]  # type: ignore[return-value]
+    x, y, z = [s * (axis == other) for other in AXES]
+    return [[c - 1j * z, -1j * x - y], [-1j * x + y, c + 1j * z]]
 
 
 def _run_of(steps: list[Step]) -> _Run:
@@ -281,7 +252,7 @@ def _run_of(steps: list[Step]) -> _Run:
         if axes[-1:].upper() == axis and can_add(angle, angles[-1]):
             axes, angle = axes[:-1], angle + angles.pop()
             angle = angle if isinstance(angle, Affine) else snapped(angle)
-        if (eighths := EIGHTHS.get(angle)) is not None:  # type: ignore[arg-type]
+        if (eighths := EIGHTHS.get(angle)) is not None:
             frame = PRODUCT[frame][ROTATION[axis][eighths // 2]]
             axis, angle = axis.lower() * (eighths % 2), EIGHTH
         if axis:
@@ -301,15 +272,8 @@ def _choose(
 ) -> _Choice:
     """Of the residuals that take `target` to `axis`, with any `sign`, that of the lightest word."""
     passing, options = 0.01 if is_lazy else 1000.0, list[_Choice]()
-    residuals = (
-        [0]
-        if not axis
-        else [
-            k
-            for k, pullback in enumerate(PULLBACK)
-            if pullback[axis] in ((target, sign or 1), (target, sign or -1))
-        ]
-    )
+    wanted = (target, sign or 1), (target, sign or -1)
+    residuals = [k for k in ELEMENTS if PULLBACK[k][axis] in wanted] if axis else [0]
     may_keep = bool(axis and run) and PULLBACK[frame][axis][0] == run[-1].upper()
     for keeps_last in (False, True)[: 1 + may_keep]:
         words = local.words(run[: len(run) - keeps_last])

@@ -13,11 +13,11 @@ from tnvm.errors import OutOfReachError
 from tnvm.support.checks import show
 from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.ir.angles import Affine, in_chunks
+from tnvm.transpiler.ir.angles import Affine, Angle, in_chunks
 from tnvm.transpiler.ir.clifford import ROTATION
 from tnvm.transpiler.ir.conversion import instruction_of, opaque_of
 from tnvm.transpiler.ir.steps import Block, Opaque, Pinned, Program, Step
-from tnvm.transpiler.passes.emit import Emitter
+from tnvm.transpiler.passes.emit import Emitter, filled
 from tnvm.transpiler.passes.translate import Translator
 from tnvm.transpiler.validate.compare import validated
 
@@ -49,15 +49,13 @@ def emitted(program: Program, source: Circuit, cost: Cost) -> Program:
         pinned = [step.instruction for step in program.steps if type(step) is Pinned]
         values += [x for held in pinned if isinstance(held, Operation) for x in held.params]
         # One that has cancelled keeps its place in x, as a phase of zero.
-        phase |= {
-            symbols.number_of(p): 0.0 for p in {*source.parameters} - {*parameters_in(values)}
-        }
+        cancelled = {*source.parameters} - {*parameters_in(values)}
+        phase |= dict.fromkeys(map(symbols.number_of, cancelled), 0.0)
     for angle in in_chunks(phase):
         steps = _as_gates(angle, program, cost.basis)
         (rewrite,) = validated([(Block(steps[0].wires, []), steps)], cost.basis.radices)
-        program = program.rewritten(
-            program.steps + steps, [rewrite.phase, float(angle)], rewrite.error
-        )
+        phases = [rewrite.phase, float(angle)]
+        program = program.rewritten(program.steps + steps, phases, rewrite.error)
     return program._replace(free_phase={})
 
 
@@ -68,8 +66,11 @@ def with_conditions_translated(program: Program, translator: Translator, cost: C
     """
     allows, chosen = cost.basis.hardware.allows, dict[int, Operation]()
     for position, step in enumerate(program.steps):
-        if type(step) is Pinned and step.may_translate and not allows(*step.instruction[:3]):  # type: ignore[arg-type]
-            chosen[position] = step.instruction  # type: ignore[assignment]
+        if type(step) is Pinned and step.may_translate:
+            operation = step.instruction
+            assert isinstance(operation, Operation)
+            if not allows(operation.gate, operation.wires, operation.params):
+                chosen[position] = operation
     if not chosen:
         return program
     end, apart = Directive("barrier", 0, ()), list[Step]()
@@ -111,18 +112,11 @@ def _as_gates(phase: Affine, program: Program, basis: Basis) -> list[Step]:
         parts = template_of(other) or []
         rotations = [part for part in parts if isinstance(part, PauliRotation)]
         for first, second in itertools.pairwise(rotations) if rotations == parts else ():
-            if first.wires or [r for r in rotations if r.parameter == first.parameter] != [
-                first,
-                second,
-            ]:
+            alike = [rotation for rotation in rotations if rotation.parameter == first.parameter]
+            if first.wires or alike != [first, second]:
                 continue
-            if flip := local.words("")[ROTATION["XZ"[second.axes == "X"]][2]]:
-                angles = [
-                    phase * (-1 / first.scale) if k == first.parameter else 0.0
-                    for k in range(other.num_params)
-                ]
-                return 2 * [
-                    Opaque(on, other, tuple(angles)),
-                    *[Opaque(on, *call) for call in flip.calls],
-                ]  # type: ignore[arg-type, return-value]
+            if flip := local.words("")[ROTATION["Z" if second.axes == "X" else "X"][2]]:
+                angles: list[Angle] = [0.0] * other.num_params
+                angles[first.parameter] = phase * (-1 / first.scale)
+                return 2 * [Opaque(on, other, tuple(angles)), *filled(on, flip.calls, [])]
     return [Opaque(on, gate, (phase,))]

@@ -12,10 +12,19 @@ from tnvm.synthesis.search.schedule import layered_template
 from tnvm.synthesis.search.strategies import Attempt, fit_template
 from tnvm.synthesis.simplify.simplify import simplified
 from tnvm.transpiler.basis import MAX_WINDOW, Basis
+from tnvm.transpiler.ir.angles import Symbols
+from tnvm.transpiler.ir.conversion import opaque_of
 from tnvm.transpiler.ir.matrices import product
 from tnvm.transpiler.ir.steps import Block, Opaque, Step, count_entanglers, is_numeric, moved
 from tnvm.transpiler.partition import partition
-from tnvm.transpiler.passes.base import QUBIT_TRY, Context, Pass, SearchPass, blockwise
+from tnvm.transpiler.passes.base import (
+    QUBIT_TRY,
+    BlockRewriter,
+    Context,
+    Pass,
+    SearchPass,
+    blockwise,
+)
 from tnvm.transpiler.passes.translate import Translator
 from tnvm.transpiler.validate.compare import MAX_DENSE
 from tnvm.transpiler.windows.rows import ansatz_of, rows_in, rows_of, steps_in
@@ -34,9 +43,9 @@ def fit_windows(block: Block, context: Context) -> list[Step] | None:
         search = WindowSearch(block, context, loans)
         context.spend(lambda done, _: search.run(done), begun)
         steps = search.best()
-    if steps is None or (
-        cost.basis.has_cx and count_entanglers(steps) == count_entanglers(block.steps)
-    ):
+    if steps is None:
+        return None
+    if cost.basis.has_cx and count_entanglers(steps) == count_entanglers(block.steps):
         return None
     needs_simple_angles = cost.basis.has_cx or not cost.basis.is_universal(block.wires)
     return _in_ir(_with_simple_angles(steps, context) if needs_simple_angles else steps, context)
@@ -47,9 +56,8 @@ def refit(block: Block, context: Context) -> list[Step] | None:
     basis, is_by_depth = context.cost.basis, context.cost.objective == "depth"
     job = basis.job(block.wires, product(block, basis.radices), context.key, is_by_depth)
     for size in _sizes(job, block):
-        attempt = Attempt(
-            fit_template, size, size, 2, layered_template(job, size, size), number=context.stream
-        )
+        template = layered_template(job, size, size)
+        attempt = Attempt(fit_template, size, size, 2, template, number=context.stream)
         context.on_halt = (batch := AttemptBatch(job, [attempt])).halt
         if context.has_time() and (ansatz := batch().ansatz).is_fit:
             return _in_ir(steps_in(basis, block.wires, rows_in(basis, job, ansatz)), context)
@@ -71,26 +79,22 @@ def fitting_passes(basis: Basis, widest_refit: int) -> Iterator[SearchPass]:
 
     def is_too_long(block: Block) -> bool:
         radices = basis.radices_of(block.wires)
-        is_small = math.prod(radices) <= MAX_WINDOW and count_entanglers(block.steps) >= 8
-        return (
-            is_small
-            and basis.is_universal(block.wires)
-            and bool(_sizes(basis.job_on(radices), block))
-        )
+        if math.prod(radices) > MAX_WINDOW or count_entanglers(block.steps) < 8:
+            return False
+        return basis.is_universal(block.wires) and bool(_sizes(basis.job_on(radices), block))
 
     for width in range(3, widest_refit + 1):
         rule = fitting_rule(basis, refit)._replace(width=width)
         yield SearchPass(rule, 2000, 0.1, suits=is_too_long, can_pace=False)
 
 
-def fitting_rule(basis: Basis, rewrite) -> Pass:  # type: ignore[no-untyped-def]
+def fitting_rule(basis: Basis, rewrite: BlockRewriter) -> Pass:
     def takes(step: Step) -> bool:
         is_known = type(step) is not Opaque or len(step.wires) == 1 or step.gate in basis.entanglers
         return is_known and is_numeric(step)
 
-    return Pass(
-        blockwise(rewrite), takes, max(min(int(math.log(MAX_DENSE, _radix(basis))), _WIDEST), 2)
-    )
+    width = min(int(math.log(MAX_DENSE, _radix(basis))), _WIDEST)
+    return Pass(blockwise(rewrite), takes, max(width, 2))
 
 
 def microseconds(basis: Basis) -> float:
@@ -122,10 +126,9 @@ def _with_simple_angles(steps: list[Step], context: Context, tries: int = 0) -> 
         if is_small and count_entanglers(held) and context.has_time():
             block = Block(part.wires, held)
             job = basis.job(block.wires, product(block, basis.radices), context.key)
-            found = simplified(
-                job, ansatz_of(basis, job, rows_of(basis, block)), tries, context.has_time
-            )
-            held = moved([Opaque(on, gate, x) for gate, on, x, *_ in found], block.wires)  # type: ignore[arg-type]
+            ansatz = ansatz_of(basis, job, rows_of(basis, block))
+            found = simplified(job, ansatz, tries, context.has_time)
+            held = moved([opaque_of(operation, Symbols()) for operation in found], block.wires)
         for step in held:
             if len(step.wires) == 1:
                 pending.setdefault(step.wires[0], []).append(step)

@@ -49,7 +49,7 @@ def on_joined_wires(part: Step, among: Edge, hardware: Hardware) -> list[Step]:
     """Two wires that are not joined meet by swaps among the gate's own, which are undone."""
     if len(part.wires) != 2 or hardware.joins(*part.wires):
         return [part]
-    *path, last = _path(*part.wires, among, hardware)  # type: ignore[call-arg]
+    *path, last = _path(part.wires[0], part.wires[1], among, hardware)
     swaps = [_swap(pair, hardware) for pair in itertools.pairwise(path)]
     return [*swaps, *moved([part], {path[0]: path[-1], last: last}), *swaps[::-1]]
 
@@ -59,7 +59,8 @@ def check_joined(step: Opaque, hardware: Hardware) -> None:
         if not _path(step.wires[0], wire, step.wires, hardware):
             raise InvalidValueError(
                 f"the circuit has {show(step.gate.name)} on wires {show(step.wires)}, which the "
-                "coupling does not join; optimize does not route, so route it, or widen the coupling"
+                "coupling does not join; optimize does not route, so route it first, or widen the "
+                "coupling"
             )
 
 

@@ -1,7 +1,5 @@
 """An entangler that has no closed form in the hardware's gates is translated by synthesis."""
 
-import math
-
 import numpy as np
 
 from tnvm.circuit.coupling import Edge
@@ -15,7 +13,9 @@ from tnvm.synthesis.job import MAX_PARAMS, Job
 from tnvm.synthesis.reachability import check_reachable
 from tnvm.synthesis.search.driver import StructureSearch
 from tnvm.transpiler.basis import Basis
-from tnvm.transpiler.ir.steps import Opaque, Step, moved
+from tnvm.transpiler.ir.angles import Symbols
+from tnvm.transpiler.ir.conversion import opaque_of
+from tnvm.transpiler.ir.steps import Step, moved
 
 _TRIES = (40, 400, 4000)
 
@@ -35,15 +35,16 @@ def _searched(job: Job, deadline: float) -> list[Step]:
     try:
         check_reachable(job)
     except OutOfReachError:
+        example = "cx" if job.target.radices == (2, 2) else "csum"
         raise OutOfReachError(
             f"the gate set has no entangler for two wires of radices {job.target.radices} that the "
-            f"coupling allows; pass one with {'cx' if math.prod(job.target.radices) == 4 else 'csum'}"
+            f"coupling allows; pass one with {example}"
         ) from None
     for tries in _TRIES:
         begun = clock.now()
         found = StructureSearch(job, Budget(tries, max(deadline - begun, 0)), begun).run(None)
         if found.success:
-            return [Opaque(wires, gate, angles) for gate, wires, angles, *_ in found.circuit]  # type: ignore[arg-type]
+            return [opaque_of(operation, Symbols()) for operation in found.circuit]
         if found.status is Status.TIMED_OUT:
             raise OutOfReachError(
                 "the timeout ended its synthesis; give a longer one, or add it to the gate set"

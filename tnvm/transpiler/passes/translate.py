@@ -56,10 +56,8 @@ class Translator:
         self._basis, self._tolerance, self._deadline = basis, tolerance, deadline
         self._cx = functools.cache(self._find_cx)
         self._allows = functools.cache(basis.hardware.allows)
-        self._fate, self._pieces = (
-            functools.cache(self._find_fate),
-            functools.cache(split.split_by_matrix),
-        )
+        self._fate = functools.cache(self._find_fate)
+        self._pieces = functools.cache(split.split_by_matrix)
         self._sources: dict[Step, Gate] = {}  # the wide gate that each part came from
 
     def translate(self, program: Program) -> Program:
@@ -78,10 +76,9 @@ class Translator:
                 parts.append((step, fate == "open"))
             if fate in ("split", "open"):
                 opened.append(step)
-        found = self.steps_of(distinct := [*dict.fromkeys([p for p, is_open in parts if is_open])])
-        pairs = [
-            (Block(part.wires, [part]), steps) for part, steps in zip(distinct, found, strict=True)
-        ]
+        distinct = [*dict.fromkeys([part for part, is_open in parts if is_open])]
+        blocks = [Block(part.wires, [part]) for part in distinct]
+        pairs = [*zip(blocks, self.steps_of(distinct), strict=True)]
         rewrites = dict(zip(distinct, validated(pairs, self._basis.radices), strict=True))
         steps, used = list[Step](), []
         for part, is_open in parts:
@@ -91,9 +88,8 @@ class Translator:
             else:
                 steps.append(part)
         _check_size(len(steps))
-        program = program.rewritten(
-            steps, [r.phase for r in used], error + sum([r.error for r in used])
-        )
+        error += sum([rewrite.error for rewrite in used])
+        program = program.rewritten(steps, [rewrite.phase for rewrite in used], error)
         for is_wide in False, True:  # the validator has seen only the parts of a wide gate
             terms = free_phase_of([step for step in opened if (len(step.wires) > 2) == is_wide], 1)
             program = program.with_free_phase(terms, was_compared=not is_wide)
@@ -104,7 +100,7 @@ class Translator:
         return [*itertools.chain.from_iterable(self.steps_of(parts))]
 
     def steps_of(self, parts: Sequence[Step]) -> list[list[Step]]:
-        """For steps on one wire or two, or gates that the hardware has. They may differ in phase."""
+        """For steps on one wire or two, or gates that the hardware has; up to phase."""
         found, undecided = list[list[Step]](), defaultdict[tuple[int, ...], list[int]](list)
         for part in parts:
             if (steps := self._without_matrix(part)) is None:
@@ -124,9 +120,8 @@ class Translator:
     def _fate_of(self, step: Step) -> str:
         assert type(step) is Opaque
         wires, gate, angles = step
-        is_allowed = self._allows(
-            gate, wires, angles if gate in self._basis.hardware.bounds else ()
-        )
+        bounded = angles if gate in self._basis.hardware.bounds else ()
+        is_allowed = self._allows(gate, wires, bounded)
         return self._fate(gate, wires, is_allowed, tuple([type(x) is Affine for x in angles]))
 
     def _find_fate(self, gate: Gate, wires: Edge, is_allowed: bool, free: tuple[bool, ...]) -> str:
@@ -148,9 +143,7 @@ class Translator:
         if is_allowed:
             return "pin"
         split.check_joined(Opaque(wires, gate), basis.hardware)
-        if is_free and (
-            not template_of(gate) or not all(basis.local(w).has_rotations for w in wires)
-        ):
+        if is_free and not (template_of(gate) and all(basis.local(w).has_rotations for w in wires)):
             raise OutOfReachError(
                 f"{show(gate.name)} has free parameters that do not pass into the gate set and the "
                 "coupling's direction; bind them first, or add it to the gate set"
@@ -186,22 +179,16 @@ class Translator:
             return [part] if type(part) is ControlledPauli else None
         wires, gate, angles = part
         is_free, hardware = Affine in map(type, angles), self._basis.hardware
-        if (
-            not is_free
-            and (wires[1:] or gate.radices != (2,))
-            and not self._basis.is_native(gate, wires, False)
-        ):
+        if not (is_free or gate.radices == (2,) or self._basis.is_native(gate, wires, False)):
             if hardware.allows(gate, wires, angles):
                 return [part]
-            if (
-                len(wires) == 2
-                and hardware.allows(gate, wires[::-1], angles)
-                and _is_symmetric(part)
-            ):
+            is_reversible = len(wires) == 2 and hardware.allows(gate, wires[::-1], angles)
+            if is_reversible and _is_symmetric(part):
                 return [Opaque(wires[::-1], gate, angles)]
         if not angles or not (template := template_of(gate)):
             return None
-        if not is_free and (max(map(abs, angles)) > _LARGE or _count_entangling(gate) > 1):  # type: ignore[arg-type]
+        is_large = any(abs(float(angle)) > _LARGE for angle in angles)
+        if not is_free and (is_large or _count_entangling(gate) > 1):
             return None
         steps = list[Step]()
         for step in split.split_by_template(part, template):
@@ -221,28 +208,24 @@ class Translator:
             return [[step] for step in map(unitary_step, wires, matrices)]
         if radices != (2, 2):
             return [*map(self._synthesized, parts, matrices)]
-        (sparse,) = np.nonzero(
-            np.isin((np.abs(matrices) ** 2).round(12), (0, 0.25)).sum((1, 2)) >= 8
-        )
-        found = {
-            row: structured_steps(matrices[row], wires[row], tolerance) for row in sparse.tolist()
-        }
-        found = {row: steps for row, steps in found.items() if steps is not None}
+        found = dict[int, list[Step]]()
+        simple_entries = np.isin((np.abs(matrices) ** 2).round(12), (0, 0.25)).sum((1, 2))
+        for row in np.flatnonzero(simple_entries >= 8).tolist():
+            if (steps := structured_steps(matrices[row], wires[row], tolerance)) is not None:
+                found[row] = steps
         rest = [row for row in range(len(parts)) if row not in found]
-        decomposed, on = (
-            kak(matrices[rest], max(tolerance / 2, 1e-13)),
-            [wires[row] for row in rest],
-        )
+        decomposed = kak(matrices[rest], max(tolerance / 2, 1e-13))
+        on = [wires[row] for row in rest]
         has_rotations = np.array([bool(self._basis.link(pair).rotations) for pair in on], bool)
         for by_rotations in False, True:
             (rows,) = np.nonzero(has_rotations == by_rotations)
             for k, steps in kak_steps(decomposed, rows, on, by_rotations, tolerance).items():
                 found[rest[k]] = steps
-        return [found[row] or [] for row in range(len(parts))]
+        return [found[row] for row in range(len(parts))]
 
     def _on_link(self, step: Step) -> list[Step]:
         """With only those rotations and controlled gates on two wires that the pair can run."""
-        if len(step.wires) == 1 or type(step) not in (Rotation, ControlledPauli):
+        if len(step.wires) == 1 or not isinstance(step, Rotation | ControlledPauli):
             return [step]
         link = self._basis.link(step.wires)
         if type(step) is Rotation:
@@ -251,10 +234,7 @@ class Translator:
             return [native for part in split.ladder(*step, 1) for native in self._on_link(part)]
         if link.controlled:
             return [step]
-        changes = [
-            ((wire,), TAKING[pair])
-            for wire, pair in zip(step.wires, zip(step[1], "ZX", strict=True), strict=True)
-        ]  # type: ignore[call-overload]
+        changes = [((step.wires[k],), TAKING[step.axes[k], "ZX"[k]]) for k in range(2)]
         return [
             *[Clifford(on, element) for on, element in changes if element],
             *self._cx(step.wires),

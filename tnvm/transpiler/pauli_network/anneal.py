@@ -79,9 +79,8 @@ class Annealer:
 
     def best(self) -> list[Step]:
         """The latest of those that are as good as any."""
-        return self._network.steps(
-            self._state.held["best"][: self._state.best_length][::-1].tolist()
-        )
+        nodes = self._state.held["best"][: self._state.best_length]
+        return self._network.steps(nodes[::-1].tolist())
 
 
 @entry(VOID, ANNEALER, INT, INT, for_python=True)
@@ -93,9 +92,8 @@ def _anneal(state: Struct, visits: int, max_visits: int) -> None:
         left = 1 - _QUENCH - state.visits / max_visits
         is_hot = sweep.count > state.best_count + (state.margin * state.best_count + 1) * left
         heat = state.heat * (0.99 if is_hot else 1.01)
-        state.heat = (
-            _MOST_HEAT if heat > _MOST_HEAT else _LEAST_HEAT if heat < _LEAST_HEAT else heat
-        )
+        if _LEAST_HEAT <= heat <= _MOST_HEAT:
+            state.heat = heat
         for _ in range(2):
             _sweep(state, state.heat if left > 0 else 0.0)
         state.visits += sweep.num_ahead + sweep.count

@@ -21,11 +21,8 @@ class PauliNetwork:
     """With `reduces`, the Clifford part of each angle goes into the tableau."""
 
     def __init__(self, block: Block, reduces: bool) -> None:
-        self.wires, self.nodes, self.rotations = (
-            block.wires,
-            list[Node](),
-            list[tuple[Pauli, Angle]](),
-        )
+        self.wires, self.nodes = block.wires, list[Node]()
+        self.rotations = list[tuple[Pauli, Angle]]()
         self.tableau = tableau = Tableau(block.wires)
         for step in block.steps:
             numbers = [*map(block.wires.index, step.wires)]
@@ -37,13 +34,10 @@ class PauliNetwork:
                     self.nodes.append((*numbers, *labels))
                     tableau.apply_controlled(wires, axes)
                 case Rotation((wire,), axis, angle):
-                    if (
-                        reduces
-                        and not isinstance(angle, Affine)
-                        and (quarters := round(angle / QUARTER * (1 - 1e-9)))
-                    ):
+                    is_reduced = reduces and not isinstance(angle, Affine)
+                    if quarters := is_reduced and round(float(angle) / QUARTER * (1 - 1e-9)):
                         tableau.apply_clifford(wire, clifford.ROTATION[axis][quarters])
-                        angle = snapped(angle - quarters * QUARTER)
+                        angle = snapped(float(angle) - quarters * QUARTER)
                     pauli = tableau.images[wire][axis]
                     self.nodes.append((*numbers, ~len(self.rotations), pauli[0], 0))
                     self.rotations.append((pauli, angle))
@@ -63,9 +57,8 @@ class PauliNetwork:
                 steps.append(step)
         for wire, goal in self.tableau.images.items():
             axes = [(tableau.axis_of(wire, goal[name][0]), goal[name]) for name in "XZ"]
-            x, z = [
-                (axis, 1 if tableau.images[wire][axis] == pauli else -1) for axis, pauli in axes
-            ]
+            images = tableau.images[wire]
+            x, z = [(axis, 1 if images[axis] == pauli else -1) for axis, pauli in axes]
             if element := clifford.BY_PULLBACK[x, z]:
                 steps.append(Clifford((wire,), element))
         return steps

@@ -53,10 +53,8 @@ def new_sweep(network: PauliNetwork, joined: Sequence[int], room: int, may_mix: 
             slot = slot + 1 & len(table) - 1
         table[slot] = label
         slots.append(slot)
-    ahead, pairs = (
-        ints([*nodes[::-1], *[(0, 0, 0, 0)] * room]),
-        _precedences(labels, network.tableau),
-    )
+    ahead = ints([*nodes[::-1], *[(0, 0, 0, 0)] * room])
+    pairs = _precedences(labels, network.tableau)
     return SWEEP.new(
         ahead=ahead,
         num_ahead=len(nodes),

@@ -65,9 +65,8 @@ def compare_rotations(old: Block, new: list[Step]) -> tuple[float, float]:
     _run[COMPLEX].call(difference.address, gates, angles, len(gates))
     if not np.array_equal(tableau.held["rows"], identity):
         return 0.0, math.inf
-    return ((state.eighths + 3) % 8 - 3) * math.pi / 4, difference.error + float(
-        abs(left).sum()
-    ) / 2
+    phase = ((state.eighths + 3) % 8 - 3) * math.pi / 4
+    return phase, difference.error + float(abs(left).sum()) / 2
 
 
 def _encoded(steps: list[Step], numbers: dict[int, int]) -> tuple[Array, Array]:
@@ -97,7 +96,7 @@ def _tables() -> tuple[dict[tuple[type, object], int], Array, Array]:
     kinds, angles = np.zeros((len(rows), 2, 5), np.int64), np.zeros((len(rows), 2))
     for code, ((kind, _), parts) in enumerate(rows.items()):
         for k, (axes, angles[code, k]) in enumerate(parts):
-            kinds[code, k, : 1 + len(axes)] = kind is ControlledPauli, *map(_AXES.get, axes)
+            kinds[code, k, : 1 + len(axes)] = kind is ControlledPauli, *[_AXES[a] for a in axes]
     return dict(zip(rows, itertools.count())), kinds, angles
 
 
@@ -125,17 +124,15 @@ def _run(difference: Struct, gates: Pointer, angles: Pointer, count: int) -> Non
 def _merged(difference: Struct, operator: Pointer, angle: float) -> float:
     """Add a rotation to the list. Returns the angle of a Clifford gate that comes of it, or 0."""
     tableau, angles, links = difference.tableau, difference.angles, difference.links
-    size, digest = 2 * tableau.words, 0
+    operators, size, digest = difference.operators, 2 * tableau.words, 0
     for k in range(size):
         digest = (digest ^ operator[k] ^ operator[k] >> 32) * 0x1E3779B97F4A7C15
     bucket = link = shift(difference.buckets, digest >> 32 & difference.mask)
-    while link[0] and not _is_same(
-        row_of(tableau, difference.operators, link[0] - 1), operator, size
-    ):
+    while link[0] and not _is_same(row_of(tableau, operators, link[0] - 1), operator, size):
         link = shift(links, link[0] - 1)
     earlier = link[0] - 1
     if earlier >= 0 and _commutes_with_later(difference, earlier, operator):
-        is_opposite = row_of(tableau, difference.operators, earlier)[size] != operator[size]
+        is_opposite = row_of(tableau, operators, earlier)[size] != operator[size]
         angle += -angles[earlier] if is_opposite else angles[earlier]
         difference.error += _ROUNDING * abs(angle)
         angles[earlier], link[0] = 0.0, links[earlier]
@@ -143,7 +140,7 @@ def _merged(difference: Struct, operator: Pointer, angle: float) -> float:
             difference.count -= 1
         if abs(angle - _QUARTER * _quarters(angle)) <= _NEGLIGIBLE:
             return angle
-    assign(tableau, row_of(tableau, difference.operators, difference.count), operator)
+    assign(tableau, row_of(tableau, operators, difference.count), operator)
     angles[difference.count], links[difference.count] = angle, bucket[0]
     difference.count += 1
     bucket[0] = difference.count

@@ -121,13 +121,15 @@ def _choose(state: Struct) -> int:
     widest, room = 3 + (_draw(state) < _WIDE), 2 + int(_draw(state) * (LONGEST - 1))
     mask, closed, shape, size = int(row_at(table, table.rows, start)[MASK]), 0, 0, 0
     while end < table.length and size < room and mask & ~closed:
-        own, state.marks[end] = int(row_at(table, table.rows, end)[MASK]), _BEFORE
-        if own & (mask | closed):
-            wider = 0 if own & closed else _shape_of(state, mask | own, widest if size else 4)
+        touched, state.marks[end] = int(row_at(table, table.rows, end)[MASK]), _BEFORE
+        if touched & (mask | closed):
+            wider = (
+                0 if touched & closed else _shape_of(state, mask | touched, widest if size else 4)
+            )
             if wider:
-                mask, shape, size, state.marks[end] = mask | own, wider, size + 1, _INSIDE
+                mask, shape, size, state.marks[end] = mask | touched, wider, size + 1, _INSIDE
             else:
-                closed, state.marks[end] = closed | own, _AFTER
+                closed, state.marks[end] = closed | touched, _AFTER
         end += 1
     if shape:
         _gather(state, start, end, mask)
@@ -166,7 +168,7 @@ def _shape_of(state: Struct, mask: int, widest: int) -> int:
 
 @compiled
 def _load(state: Struct, shape: Struct) -> None:
-    """Make the window the walk's draft, and its menu the pieces that may go on these wires."""
+    """Make the window the walk's ansatz, and its menu the pieces that may go on these wires."""
     walk = shape.walk
     read_window(state.table, walk.current, shape.pieces, shape.num_pieces)
     walk.menu_length = 0
@@ -189,18 +191,18 @@ def _is_allowed(state: Struct, piece: Pointer) -> bool:
 
 @inlined
 def _replace(state: Struct, shape: Struct) -> None:
-    table, draft, editor = state.table, shape.walk.current, shape.walk.editor
-    for k in range(draft.num_params):
-        if abs(draft.x[k]) > _FAR:
+    table, ansatz, editor = state.table, shape.walk.current, shape.walk.editor
+    for k in range(ansatz.num_params):
+        if abs(ansatz.x[k]) > _FAR:
             return
-    length = write_spare(table, draft, shape.pieces)
+    length = write_spare(table, ansatz, shape.pieces)
     depth = depth_of(table, table.spare, length)
     deeper, longer = depth - state.best_depth, length - state.best_length
     if state.is_by_depth and deeper > 1:
         return
-    call(state.compare, editor, draft)
+    call(state.compare, editor, ansatz)
     table.rows, table.spare, table.length = table.spare, table.rows, length
-    state.error += editor.error + 3 * ROUNDING * (draft.length + table.stop - table.first)
+    state.error += editor.error + 3 * ROUNDING * (ansatz.length + table.stop - table.first)
     if (deeper or longer if state.is_by_depth else longer or deeper) < 0:
         state.best_length, state.best_depth = length, depth
         state.has_gained, state.best_error = True, state.error

@@ -41,21 +41,16 @@ def rows_of(basis: Basis, block: Block) -> list[Row]:
             continue
         assert type(step) is Opaque
         x = [*map(operator.truediv, step.angles, parametrization_of(step.gate).units)]
-        rows.append(
-            Row(basis.entanglers.index(step.gate), tuple(map(block.wires.index, step.wires)), x)
-        )
+        numbers = tuple(map(block.wires.index, step.wires))
+        rows.append(Row(basis.entanglers.index(step.gate), numbers, x))
         for wire in step.wires:
             latest[wire] = Block((wire,), [])
             runs.append((rows[-1], latest[wire]))
     radices = [basis.radices[run.wires[0]] for _, run in runs]
-    matrices = {
-        radix: iter(
-            products(
-                [run for (_, run), r in zip(runs, radices, strict=True) if r == radix], (radix,)
-            )
-        )
-        for radix in set(radices)
-    }
+    matrices = {}
+    for radix in set(radices):
+        alike = [run for _, run in runs if basis.radices[run.wires[0]] == radix]
+        matrices[radix] = iter(products(alike, (radix,)))
     for (row, _), radix in zip(runs, radices, strict=True):
         row.x.extend(general_angles(next(matrices[radix])))
     return rows
@@ -87,14 +82,12 @@ def ansatz_of(basis: Basis, job: Job, rows: list[Row]) -> Ansatz:
 
 def rows_in(basis: Basis, job: Job, ansatz: Ansatz) -> list[Row]:
     x = iter(ansatz.x)
-    rows = [
-        Row(START, (k,), [*itertools.islice(x, g.num_params)]) for k, g in enumerate(job.general)
-    ]
+    sizes = [gate.num_params for gate in job.general]
+    rows = [Row(START, (k,), [*itertools.islice(x, size)]) for k, size in enumerate(sizes)]
     for piece in ansatz.pieces[1:]:
         gate, wires = job.blocks[piece - 1]
-        rows.append(
-            Row(basis.entanglers.index(gate), wires, [*itertools.islice(x, job.sizes[piece])])
-        )
+        angles = [*itertools.islice(x, job.sizes[piece])]
+        rows.append(Row(basis.entanglers.index(gate), wires, angles))
     return rows
 
 
@@ -115,9 +108,7 @@ def _opaque(basis: Basis, step: Step) -> Iterator[Step]:
         wires, axes = wires[:: native.direction], axes[:: native.direction]
         gate, target, after = Opaque(wires, native.gate, native.angles), native.axes, native.after
     changes = [TAKING[pair] for pair in zip(axes, target, strict=True)]
-    yield from (
-        Clifford((wire,), change) for wire, change in zip(wires, changes, strict=True) if change
-    )
+    yield from (Clifford((wire,), k) for wire, k in zip(wires, changes, strict=True) if k)
     yield gate
     for wire, *undone in zip(wires, after, changes, strict=True):
         yield from (Clifford((wire,), INVERSE[element]) for element in undone if element)

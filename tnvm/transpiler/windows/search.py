@@ -111,9 +111,8 @@ def _shape(basis: Basis, walker: Walker, weights: dict[int, int]) -> Struct:
 def _table(
     basis: Basis, radices: tuple[int, ...], rows: list[Row], slack: int, most_angles: int
 ) -> Struct:
-    lines = np.zeros(
-        (len(rows) + slack + 1, ANGLES + max(most_angles, *[len(x) for *_, x in rows]))
-    )
+    most_angles = max(most_angles, *[len(row.x) for row in rows])
+    lines = np.zeros((len(rows) + slack + 1, ANGLES + most_angles))
     for line, (kind, wires, x) in zip(lines, rows, strict=False):
         line[: WIRES + len(wires)] = kind, len(wires), sum([1 << wire for wire in wires]), *wires
         line[ANGLES : ANGLES + len(x)] = x

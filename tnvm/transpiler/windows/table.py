@@ -1,4 +1,4 @@
-"""A stretch as a table of rows in compiled code, and one window of it as a draft.
+"""A block as a table of rows in compiled code, and one window of it as an ansatz.
 
 A row has a kind, a number of wires, their mask, the wires, and then angles. The first rows start
 the wires. A window is some rows that lie together, and the general gates that lead into them.
@@ -18,12 +18,12 @@ TABLE = StructType(
     length=INT,
     num_wires=INT,
     spans=INTS,  # the angles of each wire's general gate
-    arguments=INTS,  # and each kind's own, from LOCAL on
+    arguments=INTS,  # and the angles of each kind of entangler, after a 0 for START
     levels=INTS,
     first=INT,  # the rows of the window
     stop=INT,
     width=INT,
-    wires=INTS,  # its wires, in the order of its draft's
+    wires=INTS,  # its wires, in the order of its ansatz's
 )
 
 
@@ -39,12 +39,12 @@ def copy(destination: Pointer, source: Pointer, count: int) -> None:
 
 
 @compiled
-def read_window(table: Struct, draft: Struct, pieces: Pointer, num_pieces: int) -> None:
-    """`pieces` are the draft's, as rows without angles."""
+def read_window(table: Struct, ansatz: Struct, pieces: Pointer, num_pieces: int) -> None:
+    """`pieces` are the ansatz's, as rows without angles."""
     count = 0
     for k in range(table.width):
         wire = table.wires[k]
-        copy(shift(draft.x, count), _opening(table, table.rows, wire), table.spans[wire])
+        copy(shift(ansatz.x, count), _opening(table, table.rows, wire), table.spans[wire])
         count += table.spans[wire]
     for place in range(table.first, table.stop):
         row = row_at(table, table.rows, place)
@@ -54,34 +54,34 @@ def read_window(table: Struct, draft: Struct, pieces: Pointer, num_pieces: int) 
             for k in range(piece[WIDTH]):
                 is_same &= table.wires[piece[WIRES + k]] == row[WIRES + k]
             if is_same:
-                draft.pieces[1 + place - table.first] = number
+                ansatz.pieces[1 + place - table.first] = number
         size = _offset(table, row, -1) - ANGLES
-        copy(shift(draft.x, count), shift(row, ANGLES), size)
+        copy(shift(ansatz.x, count), shift(row, ANGLES), size)
         count += size
-    draft.length, draft.num_params = 1 + table.stop - table.first, count
-    draft.cost, draft.is_fit = math.inf, False
+    ansatz.length, ansatz.num_params = 1 + table.stop - table.first, count
+    ansatz.cost, ansatz.is_fit = math.inf, False
 
 
 @inlined
-def write_spare(table: Struct, draft: Struct, pieces: Pointer) -> int:
-    """The rows with the draft in the place of the window. Returns their number."""
-    rows, stop, count = table.spare, table.first + draft.length - 1, 0
+def write_spare(table: Struct, ansatz: Struct, pieces: Pointer) -> int:
+    """The rows with the ansatz in the place of the window. Returns their number."""
+    rows, stop, count = table.spare, table.first + ansatz.length - 1, 0
     later = table.length - table.stop
     copy(rows, table.rows, table.first * table.stride)
     copy(row_at(table, rows, stop), row_at(table, table.rows, table.stop), later * table.stride)
     for k in range(table.width):
         wire = table.wires[k]
-        copy(_opening(table, rows, wire), shift(draft.x, count), table.spans[wire])
+        copy(_opening(table, rows, wire), shift(ansatz.x, count), table.spans[wire])
         count += table.spans[wire]
-    for position in range(1, draft.length):
-        piece = shift(pieces, draft.pieces[position] * ANGLES)
+    for position in range(1, ansatz.length):
+        piece = shift(pieces, ansatz.pieces[position] * ANGLES)
         row, mask = row_at(table, rows, table.first + position - 1), 0
         for k in range(piece[WIDTH]):
             wire = table.wires[piece[WIRES + k]]
             row[WIRES + k], mask = wire, mask | 1 << wire
         row[KIND], row[WIDTH], row[MASK] = piece[KIND], piece[WIDTH], mask
         size = _offset(table, row, -1) - ANGLES
-        copy(shift(row, ANGLES), shift(draft.x, count), size)
+        copy(shift(row, ANGLES), shift(ansatz.x, count), size)
         count += size
     return stop + later
 
@@ -92,8 +92,8 @@ def depth_of(table: Struct, rows: Pointer, length: int) -> int:
     for place in range(length):
         row, level = row_at(table, rows, place), 0
         for k in range(int(row[WIDTH]) if place >= table.num_wires else 0):
-            own = levels[int(row[WIRES + k])] + 1
-            level = own if own > level else level
+            reached = levels[int(row[WIRES + k])] + 1
+            level = reached if reached > level else level
         for k in range(int(row[WIDTH])):
             levels[int(row[WIRES + k])] = level
         depth = level if level > depth else depth

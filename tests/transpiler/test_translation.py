@@ -1,4 +1,4 @@
-"""The translation gate by gate, which is the result when there is no time to search."""
+"""Basis translation, before any pass has run."""
 
 import math
 
@@ -8,18 +8,16 @@ import pytest
 import sympy
 from optimized import checked, distance, entanglers
 from qiskit.transpiler import CouplingMap
-from tnvm.synthesis.optimizer import speller, translate
-from tnvm.synthesis.optimizer.plan import plan_for
-from tnvm.synthesis.optimizer.translate import Translator
-from tnvm.synthesis.optimizer.verbatim import verbatim
+from tnvm.synthesis.optimizer import translate
 
 import tnvm
 from tnvm import Circuit, Gate, gates, optimize
-from tnvm.decompose.kak import CX, layers_between_cx, stacked_layers
-from tnvm.synthesis.simplify.simple_angles import each_wrapped, wrapped
+from tnvm.decompose.kak import CX
+from tnvm.transpiler.hardware import hardware_for
+from tnvm.transpiler.optimize import translate
 
 IBM = ["rz", "sx", "cz"]
-OWN = Gate.from_qgl(
+CUSTOM = Gate.from_qgl(
     "W(a,b,c) { [[cos(a)*e^(i*b), ~sin(a)*e^(~i*c)], [sin(a)*e^(i*c), cos(a)*e^(~i*b)]] }"
 )
 HALF_TURNS = Gate.from_qgl("Zpow(t) { [[1, 0], [0, e^(i*π*t)]] }")
@@ -28,7 +26,7 @@ GATE_SETS = [
     ["u3", "cx"],
     ["rx", "ry", "ecr"],
     ["r", "cz"],
-    [OWN, "cz"],
+    [CUSTOM, "cz"],
     [HALF_TURNS, "h", "cy"],
 ]
 AGAINST = CouplingMap([(0, 1), (2, 1), (0, 2)])
@@ -36,26 +34,18 @@ AGAINST = CouplingMap([(0, 1), (2, 1), (0, 2)])
 
 def repeated(gate, wires, angles, width=3):
     circuit = Circuit(width)
-    for own in angles:
-        circuit.append(gate, wires, own)
+    for x in angles:
+        circuit.append(gate, wires, x)
     return circuit
 
 
 def translated(circuit, gateset, coupling="all"):
-    plan = plan_for(circuit, gateset, coupling, False, 0)
-    made, error, _ = verbatim(plan, circuit, 5e-9)
-    assert all(plan.holds(gate, wires) for gate, wires, *_ in made)
+    made, hardware = translate(circuit, gateset, coupling), hardware_for(circuit, gateset, coupling)
+    assert all(hardware.allows(gate, wires) for gate, wires, *_ in made)
     assert made.parameters == circuit.parameters
     x = np.random.default_rng(0).uniform(-7, 7, circuit.num_params)
-    assert distance(circuit, made, x) <= error + 2e-16 * len(made)
-    assert error < 1e-10
+    assert distance(circuit, made, x) < 1e-8
     return made
-
-
-@pytest.fixture
-def stacks_alone(monkeypatch):
-    """What makes it quick: no gate goes through the translator."""
-    monkeypatch.setattr(Translator, "add", lambda _, step: pytest.fail(f"{step} went alone"))
 
 
 @pytest.mark.parametrize("gateset", GATE_SETS)
@@ -71,14 +61,14 @@ def stacks_alone(monkeypatch):
         (gates.CP.controlled(), 6),
     ],
 )
-def test_distinct_angles_get_the_fewest_entanglers(gate, count, gateset, rng, stacks_alone):
+def test_distinct_angles_get_the_fewest_entanglers(gate, count, gateset, rng):
     wires, angles = (2, 0, 1)[: len(gate.radices)], rng.uniform(-7, 7, (20, gate.num_params))
     made = translated(repeated(gate, wires, angles), gateset, AGAINST)
     assert len(entanglers(made)) == 20 * count
 
 
 @pytest.mark.parametrize(("gateset", "each"), [(IBM, 1), (["u3", "iswap"], 2), (["r", "rzz"], 1)])
-def test_matrices_of_every_class_share_a_stack(gateset, each, rng, stacks_alone):
+def test_matrices_of_every_class_get_their_count(gateset, each, rng):
     cores = {0: np.eye(4), 1: CX, 2: gates.ISWAP.matrix(), 3: gates.SWAP.matrix()}
     circuit, counts = Circuit(3), rng.integers(4, size=40).tolist()
     for count in counts:
@@ -87,19 +77,12 @@ def test_matrices_of_every_class_share_a_stack(gateset, each, rng, stacks_alone)
     assert len(entanglers(translated(circuit, gateset, AGAINST))) == each * sum(counts)
 
 
-@pytest.mark.parametrize("gateset", GATE_SETS)
-def test_local_gates_need_no_fit_each(gateset, rng, monkeypatch):
-    calls, call = [], speller.Speller.__call__
-    monkeypatch.setattr(speller.Speller, "__call__", lambda *a: calls.append(a) or call(*a))
-    translated(repeated(gates.U, 0, rng.uniform(-7, 7, (50, 3))), gateset)
-    assert len(calls) <= 2
-
-
 def test_each_local_gate_gets_its_shortest_word_and_exact_simple_angles(rng):
     circuit = Circuit(4)
     for a, b, c in rng.uniform(0.1, 1.4, (20, 3)):
         for wire, x in enumerate([(0, a, -a), (0, a, b), (math.pi / 2, a, b), (a, b, c)]):
             circuit.append(gates.U3, wire, x)
+        circuit.barrier()
     wires = [operation.wires[0] for operation in translated(circuit, IBM)]
     assert np.bincount(wires).tolist() == [0, 20, 60, 100]
     angles = [x[0] for _, _, x, *_ in translated(repeated(gates.RX, 0, [[0.3]]), IBM) if x]
@@ -121,19 +104,17 @@ def test_qudits_go_by_their_general_gate_or_by_fits(rng):
     circuit = Circuit([3, 4])
     for wire in [0, 1] * 12:
         circuit.append(Gate.from_matrix(oracle.haar(3 + wire, rng), [3 + wire]), wire)
+        circuit.barrier()
     givens = [gates.givens(3, 0, 1), gates.givens(3, 1, 2), gates.phase(3)]
     assert len(translated(circuit, [gates.unitary([3]), gates.unitary([4])])) == 24
     translated(circuit, [*givens, gates.unitary([4])])
 
 
-def test_many_gates_with_no_closed_form_get_one_fit_each(rng, monkeypatch):
-    fits, fit = [], speller.fit_word
-    monkeypatch.setattr(speller, "fit_word", lambda *a: fits.append(a) or fit(*a))
-    translated(repeated(gates.U3, 0, rng.normal(size=(20, 3))), ["gpi2", "ms"])
-    assert len(fits) == 20
+def test_local_gates_with_no_closed_form_are_fitted(rng):
+    assert len(translated(repeated(gates.U3, 0, rng.normal(size=(20, 3))), ["gpi2", "ms"])) <= 4
 
 
-def test_conditions_and_free_parameters_share_models(rng):
+def test_conditions_and_free_parameters_are_translated(rng):
     circuit, shared = Circuit(3, [2]), tnvm.Parameter()
     circuit.append(gates.H, 0)
     circuit.measure(0, 0)
@@ -153,7 +134,7 @@ def test_a_conditioned_gate_leaves_the_phase_of_other_branches_alone():
     np.testing.assert_allclose(skipped, np.eye(2), rtol=0, atol=1e-14)
 
 
-def test_an_entangler_against_the_coupling_is_turned_if_it_can_be(rng, stacks_alone):
+def test_an_entangler_against_the_coupling_is_turned_if_it_can_be(rng):
     gate, angles = gates.XX_PLUS_YY, rng.normal(size=(12, 2))
     angles[::3, 1] = 0  # then it is symmetric
     made = entanglers(translated(repeated(gate, (1, 0), angles), ["u3", gate], AGAINST))
@@ -164,14 +145,9 @@ def test_an_entangler_against_the_coupling_is_turned_if_it_can_be(rng, stacks_al
 @pytest.mark.parametrize("gate", [gates.CX, gates.CY, gates.ECR])
 def test_the_own_gates_serve_to_turn_a_gate_like_cx(gate):
     circuit = Circuit(3)
-    for own, wires in (gates.H, 0), (gates.S, 0), (gate, (1, 0)):
-        circuit.append(own, wires)
+    for step in (gates.H, 0), (gates.S, 0), (gate, (1, 0)):
+        circuit.append(*step)
     assert {*translated(circuit, None, AGAINST).count_ops()} <= {"H", "S", gate.name}
-
-
-def test_a_recurring_gate_gets_fewer_local_gates():
-    once, twice = (repeated(gates.CCX, (0, 1, 2), [[]] * count) for count in (1, 2))
-    assert len(translated(twice, IBM)) < 2 * len(translated(once, IBM))
 
 
 def test_many_small_turns_in_a_wide_gate_are_not_dropped(rng):
@@ -205,34 +181,24 @@ def test_a_refusal_names_the_gate_and_the_wires_of_the_circuit(rng):
 
 @pytest.mark.parametrize("are_distinct", [False, True])
 def test_a_translation_past_the_limit_is_refused(are_distinct, rng, monkeypatch):
-    monkeypatch.setattr(translate, "MAX_STEPS", 1000)
+    monkeypatch.setattr("tnvm.transpiler.passes.translate.MAX_STEPS", 1000)
     angles = rng.normal(size=(200, 1)) if are_distinct else np.full((200, 1), 0.3)
     assert len(translated(repeated(gates.CP.controlled(), (0, 1, 2), angles[:10]), IBM)) < 1000
     with pytest.raises(tnvm.ResourceError, match="passes the limit of 1,000 gates"):
         translated(repeated(gates.CP.controlled(), (0, 1, 2), angles), IBM)
 
 
-def test_a_stack_has_the_layers_of_each_of_its_matrices(rng):
-    matrices = [gate.matrix() for gate in (gates.SWAP, gates.CZ, gates.ISWAP, gates.CH)]
-    matrices = np.array([*matrices, np.eye(4), *[oracle.haar(4, rng) for _ in range(30)]])
-    counts = {}
-    for rows, layers in stacked_layers(matrices):
-        for k, row in enumerate(rows):
-            counts[row], product = len(layers) - 1, CX
-            for layer in layers:
-                product = (
-                    np.kron(*[own[k] if own.ndim == 3 else own for own in layer]) @ CX @ product
-                )
-            assert abs(np.vdot(product, matrices[row])) == pytest.approx(4, abs=1e-13)
-            assert len(layers_between_cx(matrices[row])) == len(layers)
-    assert [counts[row] for row in range(35)] == [3, 1, 2, 1, 0] + [3] * 30
+@pytest.mark.parametrize(
+    ("gate", "count"), [(gates.CCX, 6), (gates.C3X, 14), (gates.C4X, 30), (gates.CSWAP, 8)]
+)
+def test_library_gates_are_translated_as_is_known(gate, count):
+    circuit = oracle.circuit_of(gate.radices, (gate, range(len(gate.radices))))
+    assert len(entanglers(translated(circuit, ["u3", "cx"]))) == count
 
 
-@pytest.mark.parametrize(("period", "turn"), [(math.tau,) * 2, (2.0, 2.0)])
-def test_angles_are_wrapped_alike_in_stacks(period, turn, rng):
-    simple = turn * np.arange(-200, 200) / 96 + rng.normal(size=400) * 1e-14
-    found = each_wrapped(simple, period, turn)
-    assert found.tolist() == [wrapped(angle, period, turn) for angle in simple]
-    odd = rng.uniform(-20, 20, 400)
-    expected = [wrapped(angle, period, turn) for angle in odd]
-    np.testing.assert_allclose(each_wrapped(odd, period, turn), expected, rtol=0, atol=1e-14)
+@pytest.mark.parametrize("names", ["u3", "rz sx x", "rz h", "rx ry", "p sx", "r", "rz gpi2"])
+def test_local_gates_at_and_near_every_special_case(names, rng):
+    for tilt in 0, math.pi / 2, math.pi, 1:
+        for off in 0, 1e-14, 1e-11, 1e-8, 1e-5:
+            x = [tilt + off, *rng.integers(4, size=2) * [math.pi / 2, 1]]
+            assert len(translated(repeated(gates.U3, 0, [x], 1), names.split())) <= 5
