@@ -27,7 +27,7 @@ def test_the_circuit_goes_to_standard_output_and_the_report_beside_it(cli):
     status, out, report = cli("synthesize", TOFFOLI, "--seed", 0)
     assert_is_toffoli(found := loaded(out))
     assert (status, found.count_ops()["cx"]) == (0, 6)
-    assert "fit (out of tries)\nentanglers  6\n" in report
+    assert "two-qubit gates:  6\n" in report and "budget spent" in report
 
 
 @pytest.mark.parametrize("coupling", ["line", "0-1,1-2", "2-1, 1-0"])
@@ -37,7 +37,7 @@ def test_gates_and_coupling(coupling, cli):
     assert_is_toffoli(found := loaded(text := Path("out.qasm").read_text()))
     assert (status, set(found.count_ops()), found.count_ops()["cz"]) == (0, {"rz", "sx", "cz"}, 8)
     assert "q[0],q[2]" not in text and "q[2],q[0]" not in text
-    assert report.endswith("wrote       out.qasm\n")
+    assert report.endswith("wrote:            out.qasm\n")
 
 
 def test_qudits_go_to_json_with_their_phase(cli):
@@ -67,7 +67,7 @@ def test_ctrl_c_writes_the_best_so_far(cli, monkeypatch):
     synthesize = tnvm.synthesize
     monkeypatch.setattr(tnvm, "synthesize", lambda *a, **k: synthesize(*a, **k, callback=interrupt))
     status, report, _ = cli("synthesize", TOFFOLI, "-o", "out.qasm")
-    assert (status, "fit (stopped)" in report) == (130, True)
+    assert (status, "interrupted" in report) == (130, True)
     assert_is_toffoli(loaded(Path("out.qasm").read_text()))
 
 

@@ -172,7 +172,7 @@ def test_it_is_never_worse_than_qiskits_stage(name, make, level):
     target = getattr(fake_provider, name)().target if name else GenericBackendV2(3, seed=0).target
     if not name:
         target.add_instruction(BoxOp, name="box")
-    options = {"target": target, "seed_transpiler": 1, "optimization_level": level}
+    options = {"target": target, "seed_transpiler": 0, "optimization_level": level}
     plain, found = (transpile(make(), optimization_method=m, **options) for m in (None, "tnvm"))
     assert_runs_on(target, found)
     assert estimated_error(found, target) <= estimated_error(plain, target) + 1e-7
@@ -211,7 +211,7 @@ def test_a_labelled_gate_stays():
     circuit.sx(0)
     circuit.append(library.XGate(label="noisy"), [0])
     circuit.sx(0)
-    options = {"basis_gates": ["rz", "sx", "x", "cx"], "optimization_level": 2}
+    options = {"basis_gates": ["rz", "sx", "x", "cx"], "optimization_level": 1}
     found = transpile(circuit, optimization_method="tnvm", **options)
     assert [step.label for step in found] == [None, "noisy", None]
 

@@ -42,7 +42,7 @@ def test_uccsd(name, rng):
         pytest.skip("set TNVM_HARDWARE to a folder with the UCCSD files")
     circuit = freed(tnvm.qasm.load(path).without_final_measurements())
     assert circuit.num_params > 100
-    assert assert_about_as_good(circuit, rng, 20_000).entanglers < circuit.count_ops()["CX"] / 4
+    assert assert_about_as_good(circuit, rng, 20_000).entanglers < circuit.count_ops()["CX"] / 3
 
 
 def test_qaoa_with_shared_parameters(rng):

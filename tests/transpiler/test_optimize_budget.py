@@ -12,6 +12,10 @@ import pytest
 from optimized import checked, clifford_t, distance, entanglers, program
 from qiskit.transpiler import CouplingMap
 
+import tnvm
+from tnvm import Circuit, Gate, Status, gates, optimize
+from tnvm.circuit.gates.qudits import general_gate
+from tnvm.runtime import clock
 from tnvm.transpiler.passes.base import Context
 from tnvm.transpiler.scheduler import Scheduler
 from tnvm.transpiler.tasks import Task, balance

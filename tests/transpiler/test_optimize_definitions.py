@@ -3,6 +3,8 @@
 import pytest
 from optimized import checked, distance
 
+from tnvm import Circuit, Gate, gates
+
 PULSE = Gate.from_qgl(
     """Pulse(a,d,p) { [[cos(R) - i*d/R*sin(R), ~i*a/R*sin(R)*e^(~i*p)],
                        [~i*a/R*sin(R)*e^(i*p), cos(R) + i*d/R*sin(R)]] }

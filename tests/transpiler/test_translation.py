@@ -8,7 +8,6 @@ import pytest
 import sympy
 from optimized import checked, distance, entanglers
 from qiskit.transpiler import CouplingMap
-from tnvm.synthesis.optimizer import translate
 
 import tnvm
 from tnvm import Circuit, Gate, gates, optimize

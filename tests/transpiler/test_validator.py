@@ -48,9 +48,11 @@ def test_a_planted_wrong_sign_on_100_wires_is_caught(rng):
 
 def test_a_pass_with_a_wrong_sign_changes_no_result(rng, monkeypatch):
     def faulty(block, context):
-        return next(faults(merge_rotations(block, context)))
+        return next(faults(block.steps))
 
-    circuit, rule = clifford_t(rng, 100, 3000), MERGE_ROTATIONS._replace(rewrite=blockwise(faulty))
+    circuit = clifford_t(rng, 100, 3000, [(k, k + 1) for k in range(99)])
+    circuit += circuit.inverse()
+    rule = MERGE_ROTATIONS._replace(rewrite=blockwise(faulty))
     monkeypatch.setattr("tnvm.transpiler.accept.validated", validated)
     results = []
     for rules in [], [rule], [MERGE_ROTATIONS]:

@@ -38,7 +38,7 @@ def _optimize(
 
     def hand_over(result: tnvm.Synthesis, seconds: float) -> None:
         written, baseline = destination.write(result.circuit, result.success), circuit
-        if result.history[0][1] != entangling(circuit)[0] and not options.json:
+        if result.history[0][1] > entangling(circuit)[0] and not options.json:
             baseline = translate(circuit, options.gateset, options.coupling)
         summary = Summary(result, seconds, written, circuit, baseline)
         report(summary) if report else searching.report(summary, options, destination)

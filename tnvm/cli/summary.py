@@ -52,7 +52,7 @@ class Summary(NamedTuple):
 
     def as_json(self, **more: Any) -> str:
         result = self.result
-        fields = {"success": result.success, "status": result.status.value}
+        fields: dict[str, Any] = {"success": result.success, "status": result.status.value}
         fields |= {"seconds": self.seconds, "output": self.written, **_fields_of(result.circuit)}
         fields |= {"error": result.error, "tries": result.tries}
         fields["phase"] = result.circuit.global_phase

@@ -84,7 +84,7 @@ class Basis:
         bases = map(self.local, wires)
         return all(b.is_complete or (b.is_universal and not b.has_rotations) for b in bases)
 
-    def is_native(self, gate: Gate, wires: Edge, is_free: bool) -> bool:
+    def is_native(self, gate: Gate, wires: Edge, is_free: bool = False) -> bool:
         """Whether a gate that is allowed there is one entangler of the IR."""
         if gate.radices != (2, 2) or gate.num_params > 1:
             return False
@@ -174,9 +174,10 @@ class Basis:
 
     def _job_on(self, radices: tuple[int, ...]) -> Job:
         """With general local gates, and each entangler wherever its radices fit."""
+        large = [g for g in self.hardware.places if g.radices[1:] and not fits_a_window(g)]
         blocks = [
             gateset.EntanglerBlock(gate, wires)
-            for gate in self.entanglers
+            for gate in (*self.entanglers, *large)
             for wires in itertools.permutations(range(len(radices)), len(gate.radices))
             if tuple([radices[wire] for wire in wires]) == gate.radices
         ]

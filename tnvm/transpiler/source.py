@@ -74,7 +74,7 @@ def translated(
     source: Program, cost: Cost, max_error: float, deadline: float = math.inf
 ) -> Program:
     """Angles that were rounded from exact ones become exact, if `max_error` allows."""
-    source = without_inverse_pairs(source)
+    source = without_inverse_pairs(source, cost.basis.is_native)
     for tolerance in min(max_error / (4 * len(source.steps) + 1), _MOST_SNAPPED), 0.0:
         translator = Translator(cost.basis, max(tolerance, NOISE), deadline)
         program = with_conditions_translated(translator.translate(source), translator, cost)

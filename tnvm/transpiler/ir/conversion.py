@@ -4,9 +4,11 @@ import cmath
 import functools
 import math
 from collections import defaultdict
+from collections.abc import Callable
 
 from tnvm.circuit.circuit import Circuit, with_operations
 from tnvm.circuit.contents import instructions_of
+from tnvm.circuit.coupling import Edge
 from tnvm.circuit.directives import VERBATIM, Directive, Instruction, separated
 from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
@@ -71,8 +73,11 @@ def output_of(program: Program, source: Circuit, max_error: float) -> FinalCircu
     return FinalCircuit(circuit, error, None)
 
 
-def without_inverse_pairs(program: Program) -> Program:
-    """Without each gate on several wires that its inverse follows at once, however wide it is."""
+def without_inverse_pairs(program: Program, is_native: Callable[[Gate, Edge], bool]) -> Program:
+    """Without each gate on several wires that its inverse follows at once, however wide it is.
+
+    Those that `is_native` are left for the passes.
+    """
     kept, stacks = dict[int, Step](), defaultdict[int, list[int]](lambda: [-1])
     error, defect = 0.0, functools.cache(_defect)
     for position, step in enumerate(program.steps):
@@ -84,6 +89,7 @@ def without_inverse_pairs(program: Program) -> Program:
                 and all(stacks[wire][-1] == latest for wire in step.wires)
                 and _dagger(earlier.gate) == step.gate
                 and Affine not in map(type, step.angles)
+                and not is_native(step.gate, step.wires)
             ):
                 error += defect(step.gate, step.angles)
                 del kept[latest]

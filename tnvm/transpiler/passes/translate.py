@@ -179,7 +179,7 @@ class Translator:
             return [part] if type(part) is ControlledPauli else None
         wires, gate, angles = part
         is_free, hardware = Affine in map(type, angles), self._basis.hardware
-        if not (is_free or gate.radices == (2,) or self._basis.is_native(gate, wires, False)):
+        if not (is_free or gate.radices == (2,) or self._basis.is_native(gate, wires)):
             if hardware.allows(gate, wires, angles):
                 return [part]
             is_reversible = len(wires) == 2 and hardware.allows(gate, wires[::-1], angles)
