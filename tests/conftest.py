@@ -59,7 +59,8 @@ def no_wrong_rewrite(monkeypatch):
 
     def strict(pairs, radices):
         rewrites = validated(pairs, radices)
-        assert all(rewrite.error < 0.5 for rewrite in rewrites), "a pass changed the unitary"
+        # Only a removal may be far off, where `max_error` is large.
+        assert all(r.error < 0.5 or not r.new for r in rewrites), "a pass changed the unitary"
         return rewrites
 
     monkeypatch.setattr("tnvm.transpiler.accept.validated", strict)

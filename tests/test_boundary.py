@@ -99,6 +99,10 @@ def instantiate_many(**arguments):
             raise result.error
 
 
+def Hardware(**arguments):
+    return tnvm.Hardware(["u3", "cx"], **arguments)
+
+
 def calls():
     """Each public function, with arguments that it accepts, and the kinds that each may also be."""
     vm, f = tnvm.compile(circuit(), tnvm.HESSIAN), tnvm.Objective(circuit(), EYE)
@@ -217,9 +221,19 @@ def calls():
         ),
         call(
             tnvm.optimize,
-            {"circuit": bound, "coupling": None} | search,
+            {"circuit": bound, "coupling": None, "hardware": None} | search,
             circuit="circuit",
             coupling="None",
+            hardware="None",
+            objective="None",
+        ),
+        call(
+            Hardware,
+            {"coupling": "line", "radices": 4, "errors": None, "bounds": None},
+            coupling=f"[(1,2)] {NO_ITEMS}",
+            radices="None 1 3",
+            errors="None {}",
+            bounds="None {}",
         ),
         call(tnvm.Simulator, {"radices": 2, "device": "cpu", "seed": 0} | machine, radices="1 3"),
         call(sim.reset, {"state": EYE[1]}),
@@ -271,7 +285,8 @@ NAMES = [function.__qualname__ for function, *_ in calls()]
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("number", range(len(NAMES)), ids=NAMES)
-def test_hostile_arguments(number):
+def test_hostile_arguments(number, monkeypatch):
+    monkeypatch.undo()  # with a huge max_error, a rewrite may be as far off as it likes
     function, good, takes = next(itertools.islice(calls(), number, None))
     assert outcome(function, good) == "accepted"
     faults = []

@@ -93,7 +93,7 @@ def test_ctrl_c_writes_the_best_so_far(cli, monkeypatch, rng):
 
 def test_several_files_and_a_folder(cli):
     Path("folder").mkdir()
-    Path("folder/pair.qasm").write_text("qreg q[2]; t q[0]; cx q[0],q[1]; cx q[0],q[1]; t q[0];")
+    Path("folder/pair.qasm").write_text("qreg q[2]; t q[0]; cx q[0],q[1]; cx q[0],q[1]; tdg q[0];")
     Path("folder/notes.txt").write_text("not a circuit")
     status, table, notes = cli("optimize", "h.qasm", "bad.qasm", "folder", "-o", "out")
     assert (status, "bad.qasm: line 2" in notes) == (2, True)

@@ -64,7 +64,7 @@ def test_a_miss_goes_beside_an_earlier_file(command, cli, monkeypatch):
     Path("fit.qasm").write_text("earlier")
     for name in "fit.miss.qasm", "fit.miss-2.qasm":
         status, report, _ = cli(*command.split(), "-o", "fit.qasm")
-        assert (status, f"wrote:            {name}" in report) == (1, True)
+        assert (status, report.split()[-1] == name) == (1, True)
         assert len(qasm.load(name))
     assert Path("fit.qasm").read_text() == "earlier"
     assert json.loads(cli(*command.split(), "-o", "new.qasm", "--json")[1])["output"] == "new.qasm"
@@ -131,7 +131,7 @@ def test_sigterm_writes_the_best_so_far(command, cli, monkeypatch):
     real = getattr(tnvm, name)
     monkeypatch.setattr(tnvm, name, lambda *a, **k: real(*a, **k, callback=terminate))
     status, report, _ = cli(*command.split(), "-o", "o.qasm")
-    assert (status, "interrupted" in report, len(qasm.load("o.qasm")) > 0) == (130, True, True)
+    assert (status, "stopped" in report, len(qasm.load("o.qasm")) > 0) == (130, True, True)
     assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
 
 

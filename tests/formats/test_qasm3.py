@@ -478,7 +478,7 @@ def test_users_text_stays_a_name():
 
 
 def test_what_cannot_be_written():
-    custom = Gate.from_qgl("Own(a) { [[cos(a), i*sin(a)], [i*sin(a), cos(a)]] }")
+    custom = Gate.from_qgl("Own(a) { [[1, 0], [0, e^(i*a*a)]] }")
     for circuit, message in [
         (holding(custom), "'Own'.*only at fixed angles"),
         (holding(gates.RX, [sympy.sinh(sympy.Symbol("a"))]), "no 'sinh'"),

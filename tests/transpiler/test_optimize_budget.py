@@ -95,8 +95,9 @@ def test_a_gate_set_without_cx_gains_what_only_the_annealer_finds(entangler):
 
 
 def test_a_result_that_rounding_would_spoil_leaves_no_trace():
-    found = checked(program("cx q[0],q[1];" * 800), max_error=1e-12)
-    assert (found.status, found.entanglers) == (Status.OUT_OF_STARTS, 800)
+    circuit = program("rx(0.1) q[0]; cx q[0],q[1];" * 4000)
+    found = checked(circuit, max_error=1e-12, tries=1)
+    assert (found.status, found.circuit) == (Status.OUT_OF_STARTS, circuit)
 
 
 def test_a_callback_gets_each_better_circuit():

@@ -490,7 +490,7 @@ def test_the_program_of_means(rng):
         circuit.append(gates.U3, wire)
     circuit.append(tnvm.channels.amplitude_damping, 39)
     f = tnvm.Expectation(circuit, [tnvm.Observable([(1, "X", 0), (k, "Y", 39)]) for k in (2, 3)])
-    (joint,), x = f._sources, rng.uniform(0.2, 0.8, f.num_params)
+    (joint,), x = f._evaluators, rng.uniform(0.2, 0.8, f.num_params)
     results = interpret(joint._program(True), x, weights=np.array([0.5, -2]))
 
     def expected(at):

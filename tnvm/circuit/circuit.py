@@ -75,11 +75,11 @@ class Circuit(Contents):
         """Whether two circuits hold the same. Unnamed parameters are compared by position."""
         if not isinstance(other, Circuit):
             return NotImplemented
-        own, theirs = (
+        ours, theirs = (
             (c._radices, c._dits, c._registers, c._phase, [p.name for p in c._uses])
             for c in (self, other)
         )
-        return own == theirs and self._operations == other._substituted(
+        return ours == theirs and self._operations == other._substituted(
             dict(zip(other._uses, self._uses, strict=True))
         )
 
@@ -240,9 +240,9 @@ class Circuit(Contents):
         try:
             yield
         finally:
-            own = self._directives
-            index = next(k for k in reversed(range(len(own))) if own[k].annotations is token)
-            own[index] = start.at(own[index].position)
+            held = self._directives
+            index = next(k for k in reversed(range(len(held))) if held[k].annotations is token)
+            held[index] = start.at(held[index].position)
             add_directive(self, Directive("end", 0, start.wires))
 
     def __delitem__(self, position: int | slice) -> None:

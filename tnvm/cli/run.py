@@ -52,7 +52,9 @@ def main(options: argparse.Namespace) -> Status:
     joiner = "" if max(circuit.dits) <= 10 else ","
     counts: Counter[tuple[str, ...]] = Counter()
     for dits, count in simulator.counts(circuit, options.shots, options.params).items():
-        shown = (joiner.join([str(dits[k]) for k in own[::-1]]) for own in registers.values())
+        shown = (
+            joiner.join([str(dits[k]) for k in members[::-1]]) for members in registers.values()
+        )
         counts[tuple(shown)] += count
     (_print_json if options.json else _print_table)(registers, dict(sorted(counts.items())))
     return Status.SUCCESS

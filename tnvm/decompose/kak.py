@@ -33,9 +33,9 @@ def u3_and_cx(matrix: Array) -> tuple[list[Elementary], float]:
         return [((0,), angles := u3_angles(matrix))], u3_phase(matrix, angles)
     steps, phase, product = list[Elementary](), 0.0, np.eye(4)
     for layer in layers_between_cx(matrix):
-        for wire, own in enumerate(layer):
-            steps.append(((wire,), angles := u3_angles(own)))
-            phase += u3_phase(own, angles)
+        for wire, local in enumerate(layer):
+            steps.append(((wire,), angles := u3_angles(local)))
+            phase += u3_phase(local, angles)
         steps.append(((0, 1), ()))
         product = CX @ np.kron(*layer) @ product
     return steps[:-1], phase + cmath.phase(np.vdot(CX @ product, matrix))

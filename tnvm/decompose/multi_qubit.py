@@ -119,9 +119,9 @@ class Splitter:
             whole[*controls.values()] = phases
             yield from self._parities(wires, whole.ravel())
         elif len(targets) > 1:
-            for level, own in enumerate(phases.reshape(-1, 2)):
+            for level, pair in enumerate(phases.reshape(-1, 2)):
                 yield from self._diagonal(
-                    controls | self._digits(level, targets[:-1]), targets[-1:], own
+                    controls | self._digits(level, targets[:-1]), targets[-1:], pair
                 )
         else:
             yield from self._commutator(controls, targets, phases)
@@ -151,7 +151,9 @@ class Splitter:
         yield wires[:1], cmath.exp(1j * by_parity[0]) * np.eye(2)
         for k, target in enumerate(wires):
             held, order = 0, [step ^ step >> 1 for step in range(1 << k)]
-            turns = [(own, self._unless_negligible(by_parity[own | 1 << k])) for own in order]
+            turns = [
+                (parity, self._unless_negligible(by_parity[parity | 1 << k])) for parity in order
+            ]
             for parity, angle in [*(turn for turn in turns if turn[1]), (0, 0.0)]:
                 yield from (((wires[j], target), CX) for j in range(k) if (parity ^ held) >> j & 1)
                 yield (target,), rotation(2, -2 * angle)
@@ -184,8 +186,8 @@ class Splitter:
                 yield from self._on_two_states(states[rows[0]], states[rows[1]], turn)
             else:
                 *controls, (wire, level) = states[rows[0]].items()
-                own = np.where(np.arange(self._radices[wire]) == level, turn, 1)
-                yield from self._controlled(dict(controls), (wire,), np.diag(own))
+                diagonal = np.where(np.arange(self._radices[wire]) == level, turn, 1)
+                yield from self._controlled(dict(controls), (wire,), np.diag(diagonal))
 
     def _on_two_states(self, first: Controls, second: Controls, turn: Array) -> Iterator[Piece]:
         """The second state is brought next to the first, and taken back afterwards."""
@@ -212,8 +214,8 @@ class Splitter:
 def factors_at(gate: Gate, angles: Sequence[float]) -> Iterator[Factor]:
     """Each with its tensor as a constant."""
     for factor in factors_of(gate):
-        own = [angles[k] for k in parameters_of(factor.arguments)]
-        yield factor._replace(tensor=Constant(factor.tensor.evaluate(own)))
+        values = [angles[k] for k in parameters_of(factor.arguments)]
+        yield factor._replace(tensor=Constant(factor.tensor.evaluate(values)))
 
 
 def as_u3_and_cx(gate: Gate, angles: Sequence[float]) -> tuple[list[Elementary], float]:
@@ -223,7 +225,7 @@ def as_u3_and_cx(gate: Gate, angles: Sequence[float]) -> tuple[list[Elementary],
     for wires, matrix in Splitter(gate.radices).pieces(gate, angles):
         if (key := np.asarray(matrix + 0j).tobytes()) not in known:
             known[key] = u3_and_cx(matrix)
-        own, phase = known[key]
-        steps += [(tuple([wires[k] for k in on]), x) for on, x in own if not x or any(x)]
+        local, phase = known[key]
+        steps += [(tuple([wires[k] for k in on]), x) for on, x in local if not x or any(x)]
         phases.append(phase)
     return steps, math.remainder(math.fsum(phases), math.tau)

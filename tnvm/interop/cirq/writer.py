@@ -160,6 +160,8 @@ def _gate_steps(gate: Gate, qudits: Sequence[Any], values: list[Any]) -> list[An
         return [CONSTANTS[name].on(*qudits)]
     if name in ROTATIONS:
         return ROTATIONS[name](*qudits, *values)
+    if name == "U2":  # its own rotations need a free global phase, which Cirq's JSON cannot hold
+        return _gate_steps(library_gate("U3"), qudits, [cmath.pi / 2, *values])
     if len(qudits) == 1 and radix <= MAX_DENSE:
         if gate == global_phase_gate(radix):
             return [_global_phase(values[0])]
