@@ -26,6 +26,8 @@ from tnvm.synthesis.result import Synthesis
 from tnvm.synthesis.synthesize import synthesize
 from tnvm.transpiler.hardware import Hardware
 from tnvm.transpiler.optimize import optimize
+from tnvm.transpiler.result import Transpilation
+from tnvm.transpiler.transpile import transpile
 from tnvm.vm.vm import VM, Level
 
 __version__ = "0.1.0"
@@ -61,6 +63,7 @@ __all__ = [
     "Status",
     "Synthesis",
     "TnvmError",
+    "Transpilation",
     "Variable",
     "WorkerError",
     "channels",
@@ -75,4 +78,5 @@ __all__ = [
     "save",
     "synthesize",
     "templates",
+    "transpile",
 ]

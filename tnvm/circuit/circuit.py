@@ -491,12 +491,18 @@ def replacing(circuit: Circuit, replacements: Mapping[Parameter, Value]) -> Circ
 
 
 def with_operations(
-    circuit: Circuit, operations: list[Operation], directives: Sequence[Directive] | None = None
+    circuit: Circuit,
+    operations: list[Operation],
+    directives: Sequence[Directive] | None = None,
+    physical: tuple[int, ...] | None = None,
 ) -> Circuit:
-    """This circuit with other operations. Parameters that remain keep their order."""
-    other = Circuit(circuit._radices, circuit._dits, circuit._registers)
-    other._phase, other._wire_registers = circuit._phase, circuit._wire_registers
-    other._physical, other.name = circuit._physical, circuit.name
+    """This circuit with other operations. Parameters that remain keep their order.
+
+    With `physical`, it is on the wires of a machine, which have those radices.
+    """
+    other = Circuit(physical or circuit._radices, circuit._dits, circuit._registers)
+    other._phase, other._wire_registers = circuit._phase, {} if physical else circuit._wire_registers
+    other._physical, other.name = bool(physical) or circuit._physical, circuit.name
     other.metadata = copy.deepcopy(circuit.metadata) if circuit.metadata else {}
     directives = circuit._directives if directives is None else directives
     other._splice(slice(0, 0), operations, circuit.parameters, directives)

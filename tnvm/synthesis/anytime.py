@@ -4,7 +4,7 @@ import abc
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from tnvm.errors import WorkerError
 from tnvm.runtime import clock
@@ -15,18 +15,19 @@ from tnvm.runtime.status import Status
 from tnvm.synthesis.output import FinalCircuit
 from tnvm.synthesis.result import Synthesis
 
-Callback = Callable[[Synthesis], Any] | None
+R = TypeVar("R", bound=Synthesis)
+Callback = Callable[[Any], Any] | None
 _AFTER_CTRL_C = 0.5  # seconds for the clean-up
 
 
-class Anytime(abc.ABC):
+class Anytime(abc.ABC, Generic[R]):
     """A search that has a result whenever it is stopped."""
 
     def __init__(self, budget: Budget, max_error: float, begun: float) -> None:
         self._budget, self._max_error, self._begun = budget, max_error, begun
         self._deadline, self._history = begun + budget.timeout, list[tuple[float, int]]()
 
-    def run(self, callback: Callback) -> Synthesis:
+    def run(self, callback: Callback) -> R:
         tries, _, threads, executor, progress = self._budget
         bar = Progress(progress, int(tries) if tries < math.inf else None, "try")
         with self.keeping_the_result():
@@ -49,7 +50,7 @@ class Anytime(abc.ABC):
     def _improve(self, pool: WorkerPool, bar: Progress, callback: Callback) -> Status: ...
 
     @abc.abstractmethod
-    def _final(self, status: Status) -> Synthesis: ...
+    def _final(self, status: Status) -> R: ...
 
     @abc.abstractmethod
     def _seconds_for_workers(self) -> float: ...

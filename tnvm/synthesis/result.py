@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -43,12 +43,12 @@ class Synthesis:
 
     def __repr__(self) -> str:
         names = "entanglers", "error", "success", "status", "tries"
-        return f"Synthesis({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_made": self._output}
 
-    def _finished(self) -> "Synthesis":
+    def _finished(self) -> Self:
         """Itself, with its circuit made. Simplifying it may have taken out an entangler."""
         self._made = self._output
         self.entanglers = entangling(self.circuit)[0]

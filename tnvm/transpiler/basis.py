@@ -58,7 +58,7 @@ class Link(NamedTuple):
 
     controlled: list[NativeControlled]
     rotations: list[NativeRotation]
-    error: float
+    error: float  # with a local gate on each wire
 
 
 class Basis:
@@ -67,6 +67,7 @@ class Basis:
     def __init__(self, hardware: Hardware) -> None:
         self.hardware, self.radices = hardware, hardware.radices
         self.job_on = functools.cache(self._job_on)
+        self.local_error = functools.cache(self._local_error)
         self.local, self.link = functools.cache(self._local), functools.cache(self._link)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -83,6 +84,17 @@ class Basis:
         """The same, with any free parameters that they can take at all."""
         bases = map(self.local, wires)
         return all(b.is_complete or (b.is_universal and not b.has_rotations) for b in bases)
+
+    def entangler_error(self, wires: Edge) -> float | None:
+        """Of the best gate on a pair, with a local gate on each wire. None if it has no gate."""
+        hardware, places = self.hardware, (wires, wires[::-1])
+        errors = [hardware.error_of(gate, on) for on in places for gate in hardware.gates_on(on)]
+        return min(errors) + sum(map(self.local_error, wires)) if errors else None
+
+    def _local_error(self, wire: int) -> float:
+        """That of a typical local gate. A virtual one has none."""
+        errors = [self.hardware.error_of(gate, (wire,)) for gate in self.hardware.gates_on((wire,))]
+        return min(filter(None, errors), default=0.0)
 
     def is_native(self, gate: Gate, wires: Edge, is_free: bool = False) -> bool:
         """Whether a gate that is allowed there is one entangler of the IR."""
@@ -114,7 +126,7 @@ class Basis:
                 for rotation in _as_rotation(gate, hardware.bounds.get(gate)):
                     rotations.append((error, rotation._replace(gate=gate, direction=direction)))
         error = min([preference[0] for preference, _ in controlled], default=0.0)
-        return Link(_least(controlled), _least(rotations), error)
+        return Link(_least(controlled), _least(rotations), error + sum(map(self.local_error, wires)))
 
     def _is_searched(self, gate: Gate) -> bool:
         """Whether it is one of `entanglers`, or CZ or RZZ stands for it there."""

@@ -1,5 +1,6 @@
 """`Cost`: which of two circuits is better."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable
@@ -31,6 +32,7 @@ from tnvm.transpiler.ir.steps import (
 Objective = Literal["count", "depth", "error"]
 OBJECTIVES = "count", "depth", "error"
 _ERROR_UNIT = 1e-9  # errors are summed as integers, so that equal sums tie
+_FAR_WORSE = 2
 _NEAR_T = 1e-7  # files round their angles
 
 
@@ -53,6 +55,20 @@ class Cost(NamedTuple):
         if self.objective != "error":
             return 1
         return 1 + round(self.basis.link(wires).error / _ERROR_UNIT)
+
+    def neighbours(self, wires: Edge, used: Iterable[Edge]) -> list[int]:
+        """For each wire, a mask of those that it may control, with the wires numbered from 0.
+
+        It leaves out an edge that is far worse than any that is `used`.
+        """
+        basis, masks = self.basis, [0] * len(wires)
+        limit = _FAR_WORSE * max(map(self.weight, used), default=math.inf)
+        is_directed = not all(basis.local(wire).has_hadamard for wire in wires)
+        for (j, a), (k, b) in itertools.permutations(enumerate(wires), 2):
+            natives = basis.link((a, b)).controlled if basis.hardware.joins(a, b) else []
+            if any(not is_directed or native.axes[:: native.direction][0] == "Z" for native in natives):
+                masks[j] |= (self.weight((a, b)) <= limit) << k
+        return masks
 
     def score(self, steps: Iterable[Step]) -> Score:
         in_ir, placed = list[Edge](), list[Opaque | Operation]()  # entanglers; any real gates

@@ -21,7 +21,7 @@ from tnvm.synthesis.gateset import as_gates, check_entangler
 Bounds = tuple[tuple[float, float], ...]  # the least and the greatest value of each parameter
 Places = Iterable[Iterable[int]] | None
 _GatePlaces = dict[Gate, frozenset[Edge] | None]
-_BROKEN = 100.0  # what stands for -ln(1 - e) at an error of 1
+BROKEN = 100.0  # what stands for -ln(1 - e) at an error of 1
 _ANY_WIDTH = 1 << 62
 
 
@@ -101,12 +101,12 @@ class Hardware:
         gates = self._by_place.get(None, []) + self._by_place.get(wires, [])
         return tuple([g for g in gates if g.radices == radices]) if self.couples(wires) else ()
 
-    def error_of(self, gate: Gate | Channel, wires: Edge) -> float:
+    def error_of(self, gate: Gate | Channel | str, wires: Edge) -> float:
         """-ln(1 - e). Where no rate is given, e is that of the other direction, or the mean."""
-        key = gate if isinstance(gate, Gate) else gate.name
+        key = gate if isinstance(gate, Gate | str) else gate.name
         rate = self.errors.get((key, wires), self.errors.get((key, wires[::-1])))
         rate = self._mean_errors.get(key, 0.0) if rate is None else rate
-        return -math.log1p(-rate) if rate < 1 else _BROKEN
+        return -math.log1p(-rate) if rate < 1 else BROKEN
 
     @functools.cached_property
     def _by_place(self) -> dict[Edge | None, list[Gate]]:
@@ -124,19 +124,35 @@ class Hardware:
         return {gate: statistics.fmean(known) for gate, known in rates.items() if known}
 
 
-def fitted_to(hardware: Hardware, circuit: Circuit) -> Hardware:
-    """With the circuit's wires, unless it has its own."""
-    radices = circuit.radices
-    if hardware.radices and hardware.radices[: len(radices)] != radices:
-        raise InvalidValueError(
-            f"the circuit has radices {show(radices)}, and the hardware {show(hardware.radices)}; "
-            "wire k of the circuit must be wire k of the hardware"
+def as_hardware(given: Any) -> Hardware:
+    if not isinstance(given, Hardware):
+        raise InvalidTypeError(
+            f"hardware must be a tnvm.Hardware, not {show(given)}; for a Qiskit backend, see "
+            "tnvm.interop.qiskit.from_backend"
         )
-    if not hardware.radices:
-        hardware = hardware.with_gates(hardware.places)
-        hardware.radices = radices
-        if hardware._graph:
-            hardware.edges = _with_gates(_as_pairs(hardware._graph, len(radices)), hardware.places)
+    return given
+
+
+def fitted_to(hardware: Hardware, circuit: Circuit) -> Hardware:
+    """For a circuit whose wires stay where they are."""
+    hardware = sized_for(hardware, circuit)
+    if hardware.radices[: len(circuit.radices)] != circuit.radices:
+        raise InvalidValueError(
+            f"the circuit has radices {show(circuit.radices)}, and the hardware "
+            f"{show(hardware.radices)}; wire k of the circuit must be wire k of the hardware"
+        )
+    return hardware
+
+
+def sized_for(hardware: Hardware, circuit: Circuit) -> Hardware:
+    """With radices, if it has none: the circuit's, and more like its last for any further wires."""
+    if hardware.radices:
+        return hardware
+    radices, hardware = circuit.radices, hardware.with_gates(hardware.places)
+    if hardware._graph:
+        hardware.edges = _with_gates(_as_pairs(hardware._graph, len(radices)), hardware.places)
+    width = 1 + max([wire for pair in hardware.edges or () for wire in pair], default=0)
+    hardware.radices = radices + radices[-1:] * (width - len(radices))
     return hardware
 
 

@@ -36,7 +36,7 @@ def default_tries(entanglers: int, basis: Basis) -> int:
     return math.ceil(tries * QUBIT_TRY / microseconds(basis))
 
 
-class Optimization(Anytime):
+class Optimization(Anytime[Synthesis]):
     def __init__(self, source: Source, scheduler: Scheduler, budget: Budget, begun: float) -> None:
         super().__init__(budget, scheduler.max_error, begun)
         self._source, self._scheduler, self._cost = source, scheduler, scheduler.cost

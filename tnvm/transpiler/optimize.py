@@ -17,7 +17,7 @@ from tnvm.synthesis.job import DEFAULT_ERROR, as_max_error
 from tnvm.synthesis.result import Synthesis
 from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import OBJECTIVES, Cost, Objective
-from tnvm.transpiler.hardware import Hardware, fitted_to, hardware_for
+from tnvm.transpiler.hardware import Hardware, as_hardware, fitted_to, hardware_for
 from tnvm.transpiler.pipeline import run_pipeline
 from tnvm.transpiler.source import Source
 from tnvm.vm.blas import one_blas_thread
@@ -65,16 +65,11 @@ def optimize(
     >>> tnvm.optimize(circuit, gateset=["u3", "cx"], seed=0).entanglers
     7
     """
-    if not isinstance(circuit, Circuit):
-        refuse_qiskit(circuit, "the circuit")
-        raise InvalidTypeError(
-            f"optimize takes a Circuit, not {show(circuit)}; see tnvm.qasm.load for a file, and "
-            "tnvm.synthesize for a matrix"
-        )
+    circuit = as_circuit(circuit, "optimize")
     budget = as_budget(tries, timeout, threads, executor, progress, callback)
     error = DEFAULT_ERROR if max_error is None else as_max_error(max_error)
-    hardware = _as_hardware(circuit, gateset, coupling, hardware)
-    cost = Cost(Basis(hardware), _as_objective(objective, hardware))
+    hardware = _hardware_from(circuit, gateset, coupling, hardware)
+    cost = Cost(Basis(hardware), as_objective(objective, hardware))
     with one_blas_thread():
         return run_pipeline(circuit, cost, error, as_key(seed), budget, callback)
 
@@ -86,17 +81,25 @@ def translate(circuit: Circuit, gateset: Any, coupling: Any) -> Circuit:
     return source.best_output([source.translated(math.inf)]).circuit
 
 
-def _as_hardware(circuit: Circuit, gateset: Any, coupling: Any, hardware: Any) -> Hardware:
+def _hardware_from(circuit: Circuit, gateset: Any, coupling: Any, hardware: Any) -> Hardware:
     if hardware is None:
         return hardware_for(circuit, gateset, coupling)
-    if not isinstance(hardware, Hardware):
-        raise InvalidTypeError(f"hardware must be a tnvm.Hardware, not {show(hardware)}")
     if gateset is not None or coupling is not None:
         raise InvalidValueError("hardware has its own gateset and coupling; give it or them")
-    return fitted_to(hardware, circuit)
+    return fitted_to(as_hardware(hardware), circuit)
 
 
-def _as_objective(objective: Any, hardware: Hardware) -> Any:
+def as_circuit(circuit: Any, taker: str) -> Circuit:
+    if not isinstance(circuit, Circuit):
+        refuse_qiskit(circuit, "the circuit")
+        raise InvalidTypeError(
+            f"{taker} takes a Circuit, not {show(circuit)}; see tnvm.qasm.load for a file, and "
+            "tnvm.synthesize for a matrix"
+        )
+    return circuit
+
+
+def as_objective(objective: Any, hardware: Hardware) -> Any:
     if objective is None:
         return "error" if hardware.errors else "count"
     if as_choice(objective, "objective", OBJECTIVES) == "error" and not hardware.errors:

@@ -16,7 +16,8 @@ from tnvm.support.host import no_collection
 from tnvm.synthesis.job import DEFAULT_ERROR
 from tnvm.transpiler.accept import accepted_rewrites, is_writable
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.ir.steps import Block, Program, Step, count_entanglers
+from tnvm.transpiler.ir.layouts import without_end_swaps
+from tnvm.transpiler.ir.steps import Block, Program, Step, count_entanglers, is_entangler
 from tnvm.transpiler.minimal import is_minimal
 from tnvm.transpiler.partition import partition
 from tnvm.transpiler.passes.base import Context, Pass, Passes, SearchPass
@@ -40,12 +41,14 @@ class Scheduler:
     def __init__(
         self, program: Program, passes: Passes, cost: Cost, max_error: float, key: int
     ) -> None:
-        self._passes, self.cost, self.max_error, self._key = passes, cost, max_error, key
+        self._passes, self.cost, self.max_error, self.key = passes, cost, max_error, key
         self._negligible = min(max_error, DEFAULT_ERROR) / 2  # the error for what gains nothing,
         self._drift = 0.0  # and how much of that is spent
         self._current = self.best = program
         self.wires = {wire for step in program.steps for wire in step.wires}
         self.score, self.tries, self._streams = cost.score(program.steps), 0, itertools.count()
+        self._rounds, self._has_stalled = itertools.count(), False
+        self._seconds_left: Callable[[], float] = lambda: math.inf
         self._partitioning, self._is_minimal = 0.0, dict[int, bool]()
 
     def like(
@@ -53,7 +56,7 @@ class Scheduler:
     ) -> "Scheduler":
         """One with the same passes, for another program."""
         return Scheduler(
-            program, self._passes, cost or self.cost, max_error or self.max_error, self._key
+            program, self._passes, cost or self.cost, max_error or self.max_error, self.key
         )
 
     @property
@@ -76,25 +79,29 @@ class Scheduler:
         self._current, parts = self.best, partition(self.best.steps, rule.takes, rule.width)
         blocks = {place: part for place, part in enumerate(parts) if isinstance(part, Block)}
         negligible = self._negligible / (8 * len(blocks) + 1)
-        context = Context(self.cost, negligible, self._spare() / 2, self._key, deadline=deadline)
+        context = Context(self.cost, negligible, self._spare() / 2, self.key, deadline=deadline)
         rewrites = accepted_rewrites(rule.rewrite, [*blocks.values()], context)
         if found := {k: [rewrite] for k, rewrite in zip(blocks, rewrites, strict=True) if rewrite}:
             self.offer(self._joined(parts, found), wins_ties=True)
 
     def search(
-        self, budget: Budget, seconds_left: Callable[[], float], pool: WorkerPool
+        self,
+        budget: Budget,
+        seconds_left: Callable[[], float],
+        pool: WorkerPool,
+        rounds: int | None = None,
     ) -> Generator[bool, None, None]:
-        """Run rounds of the search passes. After each batch, yield whether `best` is new."""
-        self._budget, self._seconds_left, has_stalled = budget, seconds_left, False
-        for number in itertools.count():
+        """Run further rounds of the search passes. After each batch, yield whether `best` is new."""
+        self._budget, self._seconds_left = budget, seconds_left
+        for number in itertools.islice(self._rounds, rounds):
             count, tries = self.score.entanglers, self.tries
-            for search_pass in self._passes.search(self.cost.basis, number, has_stalled):
+            for search_pass in self._passes.search(self.cost.basis, number, self._has_stalled):
                 if self.is_minimal or self.tries + 1 > budget.tries or self.is_out_of_time:
                     return
                 yield from self._round(search_pass, number, pool)
             if self.tries == tries:  # nothing can be tried
                 return
-            has_stalled = self.score.entanglers >= _STALLED * count
+            self._has_stalled = self.score.entanglers >= _STALLED * count
 
     def offer(self, program: Program, wins_ties: bool = False) -> bool:
         """Go on from it, unless it is worse by the objective. Returns whether it is the best."""
@@ -105,6 +112,8 @@ class Scheduler:
         if not is_writable(program.steps, self.best.steps, self.wires, self.cost):
             return False
         self._current = program
+        if program.layouts:
+            self.wires = {wire for step in program.steps for wire in step.wires}
         if is_best := score < self.score or (wins_ties and score[:4] == self.score[:4]):
             self.best, self.score = program, score
         return is_best
@@ -122,6 +131,7 @@ class Scheduler:
             k: p for k, p in enumerate(parts) if isinstance(p, Block) and count_entanglers(p.steps)
         }
         tasks = list(self._tasks(search, number, blocks, pool.width))
+        self._free_the_ends(tasks, parts)
         # A batch is told its time as it is sent, so against the clock none waits for a worker.
         is_timed = pool.width > 1 and self._budget.timeout < math.inf
         if is_timed and search.can_pace and self._budget.tries == math.inf:
@@ -145,7 +155,7 @@ class Scheduler:
         (_, takes, width), first = search.rule, search.length
         if len(self.wires) > width or self.score.entanglers > first:
             most = first if len(self.wires) <= width else min(first, 3 * width)
-            first = random.Random(hash((self._key, number))).randint(1, most)
+            first = random.Random(hash((self.key, number))).randint(1, most)
         lengths = itertools.chain([first], itertools.repeat(search.length))
         return partition(self._current.steps, takes, width, lengths, is_backwards=number % 2 == 1)
 
@@ -173,8 +183,25 @@ class Scheduler:
             for _ in range(copies):
                 if given := int(min(math.ceil(tries / copies), most, left)):
                     left, errors = left - given, (self._negligible * share / 8, allowance)
-                    context = Context(self.cost, *errors, self._key, next(self._streams), given)
+                    context = Context(self.cost, *errors, self.key, next(self._streams), given)
                     yield Task(place, block, context)
+
+    def _free_the_ends(self, tasks: list[Task], parts: Parts) -> None:
+        """Tell each task on which wires its block has the first entanglers, and the last."""
+        layouts = self._current.layouts
+        if layouts is None or not self.cost.basis.can_write_anything(self.wires):
+            return
+        firsts, lasts = dict[int, int](), dict[int, int]()
+        for place, part in enumerate(parts):
+            for step in filter(is_entangler, part.steps if isinstance(part, Block) else [part]):
+                for wire in step.wires:
+                    firsts.setdefault(wire, place)
+                    lasts[wire] = place
+        for place, block, context in tasks:
+            context.free_ends = frozenset([w for w in block.wires if lasts.get(w, 0) <= place])
+            if not layouts.is_fixed:
+                starts = [wire for wire in block.wires if firsts.get(wire, place) >= place]
+                context.free_starts = frozenset(starts)
 
     def _shares(self, blocks: int, workers: int) -> tuple[int, float]:
         """The most tasks in a round, and how many times as long as usual each is."""
@@ -209,7 +236,8 @@ class Scheduler:
                 error += rewrites[0].error
             else:
                 steps += part.steps
-        return self._current.rewritten(steps, phases, error)
+        program = self._current.rewritten(steps, phases, error)
+        return without_end_swaps(program) if program.layouts else program
 
     def _affords(self, rewrite: Rewrite, spent: float) -> bool:
         """A rewrite that gains no entangler lets the search drift, for a share of the error."""

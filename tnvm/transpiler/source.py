@@ -59,6 +59,16 @@ class Source:
                 break
         return output
 
+    @no_collection()
+    def output_on(self, cost: Cost, program: Program) -> FinalCircuit:
+        """For a program that has been put on a machine."""
+        try:
+            program = emitted(program, self.circuit, cost)
+        except OutOfReachError:
+            name_what_is_not_exact(self.program, Translator(self._cost.basis), self._cost)
+            raise
+        return output_of(program, self.circuit, self._max_error, cost.basis.radices)
+
     def _is_allowed(self) -> bool:
         hardware, calls = self._cost.basis.hardware, set[tuple[Any, ...]]()
         for step in self.program.steps:

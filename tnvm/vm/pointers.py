@@ -192,6 +192,16 @@ def copy_record(typing: Any, destination: Any, source: Any) -> Any:
     return VOID(source, source), generate
 
 
+@intrinsic
+def copy_words(typing: Any, destination: Any, source: Any, count: Any) -> Any:
+    """Between places that do not overlap."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        cgutils.raw_memcpy(builder, *values, WORD)
+
+    return VOID(source, source, INT), generate
+
+
 @intrinsic(prefer_literal=True)
 def local(typing: Any, like: Any, count: Any) -> Any:
     """Room on the stack for a constant `count` of elements. It may end up in registers."""

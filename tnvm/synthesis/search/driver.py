@@ -25,7 +25,7 @@ _SIMPLIFYING_TRIES = 64  # the least descents for fewer local gates
 _RESERVE = 0.2  # the most of a timeout that is kept back to simplify
 
 
-class StructureSearch(Anytime):
+class StructureSearch(Anytime[Synthesis]):
     def __init__(self, job: Job, budget: Budget, begun: float) -> None:
         super().__init__(budget, job.target.max_error, begun)
         self._job, self._lower_bound, self._tries, self._attempts = job, lower_bound(job), 0, 0

@@ -61,10 +61,10 @@ def instruction_of(step: Step, symbols: Symbols) -> Instruction:
     return Operation(step.gate, step.wires, tuple(params))
 
 
-def output_of(program: Program, source: Circuit, max_error: float) -> FinalCircuit:
-    """The source, with the steps of a program that has been emitted."""
+def output_of(program: Program, source: Circuit, max_error: float, physical: Edge | None = None) -> FinalCircuit:
+    """The source with the steps of an emitted program; on a machine's wires, given their radices."""
     instructions = [instruction_of(step, program.symbols) for step in program.steps]
-    circuit = with_operations(source, *separated(instructions))
+    circuit = with_operations(source, *separated(instructions), physical)
     # The exponential reduces an angle exactly, however large it is.
     phase = program.phase + cmath.phase(cmath.exp(1j * circuit.global_phase))
     error = program.error + 4 * ROUNDING

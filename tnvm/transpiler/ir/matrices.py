@@ -17,7 +17,7 @@ from tnvm.support.recent import remembered
 from tnvm.synthesis.parametrization import vm_of
 from tnvm.transpiler.ir import clifford
 from tnvm.transpiler.ir.angles import QUARTER
-from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Rotation, Step, Unitary
+from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Rotation, Step, Swap, Unitary
 
 _ENTRIES = 1 << 19  # of the matrices that are held at once
 _PAULI = dict(zip(clifford.AXES, PAULIS, strict=True))
@@ -77,7 +77,9 @@ def matrices_of(steps: Sequence[Any]) -> Array:
         pauli = functools.reduce(np.kron, [_PAULI[axis] for axis in first.axes])
         halves = np.array([float(step.angle) for step in steps])[:, None, None] / 2
         return np.asarray(np.cos(halves) * np.eye(len(pauli)) - 1j * np.sin(halves) * pauli)
-    if isinstance(first, ControlledPauli):
+    if isinstance(first, Swap):
+        matrix = np.eye(4)[[0, 2, 1, 3]]
+    elif isinstance(first, ControlledPauli):
         matrix = np.eye(4) - np.kron(*[np.eye(2) - _PAULI[axis] for axis in first.axes]) / 2
     elif first.angles:
         return vm_of(first.gate).value(np.array([[*map(float, step.angles)] for step in steps]))
@@ -91,7 +93,7 @@ def _embedded(steps: Sequence[Step], places: Sequence[Edge], radices: tuple[int,
     groups = defaultdict[object, list[int]](list)
     for row, step, place in zip(itertools.count(), steps, places):
         kind = type(step)
-        groups[kind, place, kind is Clifford or kind is Unitary or step[1]].append(row)
+        groups[kind, place, kind is Clifford or kind is Unitary or step[1:2]].append(row)
     matrices = np.empty((len(steps), math.prod(radices), math.prod(radices)), complex)
     for rows in groups.values():
         levels, is_linked = _embedding(radices, places[rows[0]])

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.directives import Instruction
+from tnvm.circuit.gates.channel import builtin_kind
 from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.operation import Operation
 from tnvm.decompose.generators import PauliRotation, template_of
 from tnvm.transpiler.ir import clifford
 from tnvm.transpiler.ir.angles import (
@@ -73,8 +75,13 @@ class Pinned(NamedTuple):
     may_translate: bool = False  # for a gate that is pinned only by its condition
 
 
-PauliStep = Clifford | Rotation | ControlledPauli
-Step = PauliStep | Opaque | Unitary | Pinned
+class Swap(NamedTuple):
+    """A swap that routing makes. It is free if it ends up in a layout, and otherwise translated."""
+
+    wires: Edge
+
+
+Step = Clifford | Rotation | ControlledPauli | Opaque | Unitary | Pinned | Swap
 
 
 class Block(NamedTuple):
@@ -82,6 +89,14 @@ class Block(NamedTuple):
 
     wires: Edge
     steps: list[Step]
+
+
+class Layouts(NamedTuple):
+    """Wire k of the input starts on `initial[k]` and ends on `final[k]`. Spare wires come last."""
+
+    initial: Edge
+    final: Edge
+    is_fixed: bool  # whether the initial one must stay
 
 
 class Program(NamedTuple):
@@ -95,6 +110,7 @@ class Program(NamedTuple):
     error: float
     symbols: Symbols
     free_phase: Mapping[int, float]
+    layouts: Layouts | None = None  # if its wires may change places
 
     def rewritten(self, steps: list[Step], phases: list[float], error: float) -> "Program":
         """With other steps, which lack these phases. The sum of many loses no digits."""
@@ -127,14 +143,32 @@ def is_entangler(step: Step) -> bool:
     return len(step.wires) > 1
 
 
+def is_measurement(step: Step) -> bool:
+    held = step.instruction if type(step) is Pinned else None
+    return isinstance(held, Operation) and builtin_kind(held.gate) == "measure"
+
+
 def count_entanglers(steps: Iterable[Step]) -> int:
-    """In a block, which holds nothing pinned."""
-    return sum([len(step.wires) > 1 for step in steps])
+    """In a block, which holds nothing pinned. A `Swap` there is on its way into a layout."""
+    return sum([len(step.wires) > 1 and type(step) is not Swap for step in steps])
 
 
 def moved(steps: Iterable[Step], wires: Sequence[int] | Mapping[int, int]) -> list[Step]:
     """With wire k of each step at `wires[k]`."""
-    return [tuple.__new__(type(s), (tuple([wires[k] for k in s.wires]), *s[1:])) for s in steps]
+    found = list[Step]()
+    for step in steps:
+        on = tuple([wires[k] for k in step.wires])
+        if type(step) is Pinned:
+            held = step.instruction._replace(wires=tuple([wires[k] for k in step.instruction.wires]))
+            found.append(Pinned(on, held, step.may_translate))
+        else:
+            found.append(tuple.__new__(type(step), (on, *step[1:])))
+    return found
+
+
+def swap_steps(wires: Edge) -> list[Step]:
+    """For two qubits."""
+    return [ControlledPauli(wires, axes) for axes in ("ZX", "XZ", "ZX")]
 
 
 def rotation_steps(wires: Edge, axes: str, angle: Angle, tolerance: float = NOISE) -> list[Step]:

@@ -14,17 +14,17 @@ def anneal(block: Block, context: Context) -> list[Step]:
     merged = merge_rotations(block, context)
     has_cliffords = all(basis.local(wire).has_cliffords for wire in block.wires)
     network = PauliNetwork(block if merged is None else Block(block.wires, merged), has_cliffords)
-    annealer = Annealer(network, context.cost, context.key, context.stream)
+    annealer = Annealer(network, context)
     context.spend(annealer.run, begun)
     return annealer.best()
 
 
-def _is_in_a_network(step: Step) -> bool:
+def is_in_a_network(step: Step) -> bool:
     return type(step) is ControlledPauli or (is_pauli(step) and len(step.wires) == 1)
 
 
 ANNEAL = SearchPass(
-    Pass(blockwise(anneal), _is_in_a_network, WIDEST),
+    Pass(blockwise(anneal), is_in_a_network, WIDEST),
     length=256,
     share=1.0,
     suits=lambda block: count_entanglers(block.steps) > 1,

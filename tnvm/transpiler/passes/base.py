@@ -27,6 +27,8 @@ class Context:
     key: int = 0  # its random numbers follow from these two
     stream: int = 0
     tries: int = 0
+    free_starts: frozenset[int] = frozenset()  # wires that it may swap for free before a block,
+    free_ends: frozenset[int] = frozenset()  # and after it
     seconds: float | None = None  # if given, it makes more tries or fewer, to take so long
     deadline: float = math.inf
     on_halt: Callable[[], None] | None = None  # for work that does not look at the clock

@@ -84,7 +84,7 @@ def with_conditions_translated(program: Program, translator: Translator, cost: C
             steps.append(step)
             continue
         for part in itertools.takewhile(lambda instruction: instruction is not end, written):
-            steps.append(Pinned(part.wires, part._replace(when=chosen[position].when)))
+            steps.append(Pinned(part.wires, part._replace(when=chosen[position].when), True))
     return program.rewritten(steps, [], inner.error)
 
 

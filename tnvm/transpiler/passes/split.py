@@ -50,7 +50,7 @@ def on_joined_wires(part: Step, among: Edge, hardware: Hardware) -> list[Step]:
     if len(part.wires) != 2 or hardware.joins(*part.wires):
         return [part]
     *path, last = _path(part.wires[0], part.wires[1], among, hardware)
-    swaps = [_swap(pair, hardware) for pair in itertools.pairwise(path)]
+    swaps = [swap_step(pair, hardware) for pair in itertools.pairwise(path)]
     return [*swaps, *moved([part], {path[0]: path[-1], last: last}), *swaps[::-1]]
 
 
@@ -74,7 +74,7 @@ def _path(start: int, end: int, among: Edge, hardware: Hardware) -> list[int]:
     return [*paths[waiting[0]], end] if waiting else []
 
 
-def _swap(pair: Edge, hardware: Hardware) -> Step:
+def swap_step(pair: Edge, hardware: Hardware) -> Step:
     first, second = (hardware.radices[wire] for wire in pair)
     if first != second:
         raise OutOfReachError("its wires differ in radix, and the coupling does not join them all")

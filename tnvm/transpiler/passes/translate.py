@@ -61,10 +61,10 @@ class Translator:
         self._sources: dict[Step, Gate] = {}  # the wide gate that each part came from
 
     def translate(self, program: Program) -> Program:
-        """From `Opaque` and `Pinned` steps."""
+        """Steps that the hardware can run stay as they are."""
         parts, opened, error = list[tuple[Step, bool]](), list[Step](), 0.0
         for step in program.steps:
-            fate = "keep" if type(step) is Pinned else self._fate_of(step)
+            fate = self._fate_of(step)
             if fate == "split":
                 split_parts, lost = self._split(step)
                 parts += [(part, True) for part in split_parts]
@@ -118,7 +118,9 @@ class Translator:
         return found
 
     def _fate_of(self, step: Step) -> str:
-        assert type(step) is Opaque
+        if type(step) is not Opaque:
+            is_kept = len(step.wires) == 1 or type(step) is Pinned or self._runs_on_link(step)
+            return "keep" if is_kept else "open"
         wires, gate, angles = step
         bounded = angles if gate in self._basis.hardware.bounds else ()
         is_allowed = self._allows(gate, wires, bounded)
@@ -227,19 +229,22 @@ class Translator:
         """With only those rotations and controlled gates on two wires that the pair can run."""
         if len(step.wires) == 1 or not isinstance(step, Rotation | ControlledPauli):
             return [step]
-        link = self._basis.link(step.wires)
-        if type(step) is Rotation:
-            if link.rotations and not (type(step.angle) is Affine and link.rotations[0].is_bounded):
-                return [step]
-            return [native for part in split.ladder(*step, 1) for native in self._on_link(part)]
-        if link.controlled:
+        if self._runs_on_link(step):
             return [step]
+        if type(step) is Rotation:
+            return [native for part in split.ladder(*step, 1) for native in self._on_link(part)]
         changes = [((step.wires[k],), TAKING[step.axes[k], "ZX"[k]]) for k in range(2)]
         return [
             *[Clifford(on, element) for on, element in changes if element],
             *self._cx(step.wires),
             *[Clifford(on, INVERSE[element]) for on, element in changes if element],
         ]
+
+    def _runs_on_link(self, step: Step) -> bool:
+        link = self._basis.link(step.wires)
+        if type(step) is Rotation and link.rotations:
+            return not (type(step.angle) is Affine and link.rotations[0].is_bounded)
+        return type(step) is ControlledPauli and bool(link.controlled)
 
     def _find_cx(self, wires: Edge) -> list[Step]:
         return self.joined(synthesized(self._basis, wires, CX, math.inf))

@@ -9,14 +9,15 @@ import random
 
 import numpy as np
 
-from tnvm.transpiler.cost import Cost
 from tnvm.transpiler.ir.steps import Step
+from tnvm.transpiler.passes.base import Context
 from tnvm.transpiler.pauli_network.moves import move
 from tnvm.transpiler.pauli_network.network import PauliNetwork
 from tnvm.transpiler.pauli_network.sweep import NODE, SWEEP, begin, cross, new_sweep, turn_round
+from tnvm.transpiler.pauli_network.tableau import WIDEST
 from tnvm.vm.jit import compiled, entry
 from tnvm.vm.numbers import COMPLEX
-from tnvm.vm.pointers import DOUBLE, INT, INTS, VOID, Struct, StructType, copy_record, ints, shift
+from tnvm.vm.pointers import DOUBLE, INT, INTS, VOID, Struct, StructType, copy_words, ints, shift
 from tnvm.vm.randomness import uniform
 
 ANNEALER = StructType(
@@ -24,6 +25,7 @@ ANNEALER = StructType(
     sweep=SWEEP,
     most=INT,  # entanglers that there is room for
     best=NODE,
+    best_frame=INTS,  # at its start
     best_length=INT,
     best_count=INT,
     best_weight=INT,
@@ -45,23 +47,25 @@ _QUENCH = 0.05  # the last share of the tries, which have no heat
 
 
 class Annealer:
-    def __init__(self, network: PauliNetwork, cost: Cost, key: int, stream: int) -> None:
-        wires, basis, room = network.wires, cost.basis, len(network.nodes) + 16
-        bases = [*map(basis.local, wires)]
-        has_cliffords = all(local.has_cliffords for local in bases)
-        is_directed = not all(local.has_hadamard for local in bases)  # CX cannot be reversed
-        weights, joined = np.zeros((len(wires), len(wires)), np.int64), [0] * len(wires)
+    def __init__(self, network: PauliNetwork, context: Context) -> None:
+        wires, cost, key, stream = network.wires, context.cost, context.key, context.stream
+        used = {(wires[a], wires[b]) for a, b, _, _ in network.nodes if b >= 0}
+        joined, room = cost.neighbours(wires, used), len(network.nodes) + 16
+        weights = np.zeros((len(wires), len(wires)), np.int64)
         for (j, a), (k, b) in itertools.permutations(enumerate(wires), 2):
-            natives = basis.link((a, b)).controlled if basis.hardware.joins(a, b) else []
-            if any(not is_directed or n.axes[:: n.direction][0] == "Z" for n in natives):
-                joined[j] |= 1 << k
-            weights[j, k] = cost.weight((a, b)) if natives else 0
+            weights[j, k] = (joined[j] >> k | joined[k] >> j) & 1 and cost.weight((a, b))
+        has_cliffords = all(cost.basis.local(wire).has_cliffords for wire in wires)
         sweep = new_sweep(network, joined, room + 1, has_cliffords)
+        sweep.free_ahead, sweep.free_behind = [
+            sum([1 << k for k, wire in enumerate(wires) if wire in free])
+            for free in (context.free_ends, context.free_starts)
+        ]
         self._network, (low, high) = network, _MARGINS
         self._state = ANNEALER.new(
             sweep=sweep,
             most=sweep.count + room,
             best=sweep.held["ahead"].copy(),
+            best_frame=sweep.held["frame"].copy(),
             best_length=sweep.num_ahead,
             best_count=sweep.count,
             weights=weights,
@@ -80,7 +84,9 @@ class Annealer:
     def best(self) -> list[Step]:
         """The latest of those that are as good as any."""
         nodes = self._state.held["best"][: self._state.best_length]
-        return self._network.steps(nodes[::-1].tolist())
+        labels = self._state.held["best_frame"][:, 0].tolist()
+        sources = [(label.bit_length() - 1) % WIDEST for label in labels]
+        return self._network.steps(nodes[::-1].tolist(), sources)
 
 
 @entry(VOID, ANNEALER, INT, INT, for_python=True)
@@ -123,8 +129,8 @@ def _keep_unless_worse(state: Struct) -> None:
     if (deeper or heavier if state.is_by_depth else heavier or deeper) <= 0:
         state.best_count, state.best_length = sweep.count, sweep.num_ahead
         state.best_weight, state.best_depth = weight, depth
-        for place in range(sweep.num_ahead):
-            copy_record(shift(state.best, place), shift(sweep.ahead, place))
+        copy_words(state.best, sweep.ahead, 4 * sweep.num_ahead)
+        copy_words(state.best_frame, sweep.frame, 2 * sweep.num_wires)
 
 
 @compiled

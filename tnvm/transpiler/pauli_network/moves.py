@@ -107,7 +107,10 @@ def _exchange(sweep: Struct, stop: int, a: int, b: int, p: int, q: int, may_grow
 
 @compiled
 def _mirror(sweep: Struct, second: int, a: int, b: int, p: int, q: int) -> bool:
-    """The top gate and the `second` are g(p, q) and a swap, which joins the next on their wires."""
+    """The top gate and the `second` are g(p, q) and a swap.
+
+    The swap joins the next gate on both wires. If there is none, it may leave through the end.
+    """
     gate, place = shift(sweep.ahead, sweep.num_ahead - 1), second - 1
     if not sweep.joined[a] >> b & sweep.joined[b] >> a & 1:
         return False
@@ -126,18 +129,20 @@ def _mirror(sweep: Struct, second: int, a: int, b: int, p: int, q: int) -> bool:
             else:
                 xb, zb = v, (zb if xb == v else xb) ^ node.p ^ node.q ^ v
         place -= 1
-    if place < 0:
+    if place < 0 and not sweep.free_ahead >> a & sweep.free_ahead >> b & 1:
         return False
     for k in range(place + 1, second):
         node = shift(sweep.ahead, k)
         node.a = a + b - node.a if node.a == a or node.a == b else node.a
         node.b = a + b - node.b if node.b == a or node.b == b else node.b
+    _remove(sweep, sweep.num_ahead - 1)
+    set_node(shift(sweep.ahead, second), a, b, p, q)
+    if place < 0:
+        return True
     node = shift(sweep.ahead, place)
     u, v = _label_on(node, a), _label_on(node, b)
     xa, xb = za if xa == u else xa, zb if xb == v else xb
     xa, xb = xa if xa < xa ^ u else xa ^ u, xb if xb < xb ^ v else xb ^ v  # these do not mix
-    _remove(sweep, sweep.num_ahead - 1)
-    set_node(shift(sweep.ahead, second), a, b, p, q)
     set_node(node, b, a, u ^ xb, v ^ xa)
     _insert(sweep, place + 1, b, a, xa, xb)
     return True

@@ -5,11 +5,11 @@ gates then drop out, and a rotation may go wherever its label shows on a wire. N
 angle but to write it back, so free ones need no care.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tnvm.transpiler.ir import clifford
 from tnvm.transpiler.ir.angles import QUARTER, Affine, Angle, snapped
-from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Rotation, Step
+from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Rotation, Step, Swap
 from tnvm.transpiler.pauli_network.tableau import Pauli, Tableau
 
 # An entangler is two wires and their labels; a rotation is a wire, ~its number, its label and 0.
@@ -42,9 +42,14 @@ class PauliNetwork:
                     self.nodes.append((*numbers, ~len(self.rotations), pauli[0], 0))
                     self.rotations.append((pauli, angle))
 
-    def steps(self, nodes: Iterable[Node]) -> list[Step]:
-        """The circuit of other nodes, which must end on the same labels for each wire."""
+    def steps(self, nodes: Iterable[Node], sources: Sequence[int] = ()) -> list[Step]:
+        """The circuit of other nodes, with a `Swap` at either end where their labels need one.
+
+        `sources` has, for each wire, the wire whose labels it starts with.
+        """
         tableau, steps, wires = Tableau(self.wires), list[Step](), self.wires
+        starts = tableau.images.copy()
+        steps += _swaps(tableau, {w: starts[wires[k]] for w, k in zip(wires, sources, strict=False)})
         for a, b, p, q in nodes:
             axis = tableau.axis_of(wires[a], p)
             if b < 0:
@@ -55,6 +60,7 @@ class PauliNetwork:
                 step = ControlledPauli((wires[a], wires[b]), axis + tableau.axis_of(wires[b], q))
                 tableau.apply_controlled(*step)
                 steps.append(step)
+        steps += _swaps(tableau, self.tableau.images)
         for wire, goal in self.tableau.images.items():
             axes = [(tableau.axis_of(wire, goal[name][0]), goal[name]) for name in "XZ"]
             images = tableau.images[wire]
@@ -62,3 +68,14 @@ class PauliNetwork:
             if element := clifford.BY_PULLBACK[x, z]:
                 steps.append(Clifford((wire,), element))
         return steps
+
+
+def _swaps(tableau: Tableau, goals: Mapping[int, Mapping[str, Pauli]]) -> Iterator[Step]:
+    """Swap the tableau's wires until each has the labels of its goal."""
+    images = tableau.images
+    for wire, goal in goals.items():
+        label = goal["X"][0]
+        holders = (w for w in (wire, *images) if label in [image[0] for image in images[w].values()])
+        if (holder := next(holders)) != wire:
+            images[wire], images[holder] = images[holder], images[wire]
+            yield Swap((wire, holder))

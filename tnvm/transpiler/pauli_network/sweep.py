@@ -30,6 +30,8 @@ SWEEP = StructType(
     num_wires=INT,
     frame=INTS,  # two of each wire's three labels at the cursor; the third is their sum
     joined=INTS,  # for each wire, a mask of the targets that it may control
+    free_ahead=INT,  # masks of the wires whose swaps may leave through either end
+    free_behind=INT,
     may_mix=INT,  # whether a move may need S gates, which mix Xs and Zs in a label
     num_rotations=INT,
     order=ORDER,
@@ -125,6 +127,7 @@ def turn_round(sweep: Struct) -> None:
     sweep.ahead, sweep.behind = sweep.behind, sweep.ahead
     sweep.num_ahead, sweep.num_behind = sweep.num_behind, 0
     sweep.order, sweep.reverse = sweep.reverse, sweep.order
+    sweep.free_ahead, sweep.free_behind = sweep.free_behind, sweep.free_ahead
 
 
 @inlined

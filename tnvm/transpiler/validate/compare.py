@@ -13,7 +13,7 @@ import numpy as np
 
 from tnvm.synthesis.output import ROUNDING
 from tnvm.transpiler.ir.matrices import products
-from tnvm.transpiler.ir.steps import Block, Step, is_pauli
+from tnvm.transpiler.ir.steps import Block, Step, Swap, is_pauli, swap_steps
 from tnvm.transpiler.validate.rotations import compare_rotations
 
 MAX_DENSE = 128  # the dimension of a block that can be multiplied out
@@ -32,6 +32,8 @@ def validated(pairs: Sequence[tuple[Block, list[Step]]], radices: Sequence[int])
     """A rewrite that is wrong, or that cannot be shown right, gets a large or an infinite error."""
     found, dense = [(0.0, math.inf)] * len(pairs), defaultdict[tuple[int, ...], list[int]](list)
     for row, (old, new) in enumerate(pairs):
+        if len(old.wires) > 2 and Swap in map(type, new):
+            new = [part for s in new for part in (swap_steps(s.wires) if type(s) is Swap else [s])]
         if len(old.wires) > 2 and all(map(is_pauli, old.steps + new)):
             found[row] = compare_rotations(old, new)
             if found[row][1] < ROUNDING * (len(old.steps) + len(new)):

@@ -1,0 +1,137 @@
+"""Put programs on the machine: by an embedding, by a route, or by rebuilding them there."""
+
+from collections import Counter
+
+import numpy as np
+
+from tnvm.circuit.coupling import Edge
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.operation import Operation
+from tnvm.errors import OutOfReachError
+from tnvm.support.checks import Array
+from tnvm.transpiler.cost import Cost
+from tnvm.transpiler.ir.angles import NOISE
+from tnvm.transpiler.ir.conversion import opaque_of
+from tnvm.transpiler.ir.layouts import without_end_swaps
+from tnvm.transpiler.ir.steps import (
+    Block,
+    Layouts,
+    Pinned,
+    Program,
+    Step,
+    Swap,
+    is_entangler,
+    is_measurement,
+    moved,
+    swap_steps,
+)
+from tnvm.transpiler.passes.anneal import is_in_a_network
+from tnvm.transpiler.passes.finish import with_conditions_translated
+from tnvm.transpiler.passes.split import swap_step
+from tnvm.transpiler.passes.translate import Translator
+from tnvm.transpiler.pauli_network.tableau import WIDEST
+from tnvm.transpiler.routing.embedding import best_embedding
+from tnvm.transpiler.routing.graph import CouplingGraph
+from tnvm.transpiler.routing.nodes import split_tail
+from tnvm.transpiler.routing.routable import Routable
+from tnvm.transpiler.routing.router import Route
+from tnvm.transpiler.validate.compare import Rewrite
+
+_EMBEDDING_EFFORT = 10  # for a perfect one, over that for a better copy
+
+
+class Mapper:
+    """`cost` is the machine's, and `fixed` is the initial layout, if the user gave one."""
+
+    def __init__(self, cost: Cost, fixed: Edge | None) -> None:
+        self.cost, self.fixed, self.graph = cost, fixed, CouplingGraph(cost)
+        self._translator = Translator(cost.basis, NOISE)
+
+    def embedded(self, routable: Routable) -> Program | None:
+        """With no swaps, if there is such a layout."""
+        pairs, layout = routable.pairs, self.fixed
+        if layout is None:
+            costs = self._place_costs(routable.program.steps, routable.radices)
+            layout = best_embedding(self.graph, pairs, costs, _EMBEDDING_EFFORT)
+        if layout is None or not all(self.graph.weights[layout[a], layout[b]] for a, b in pairs):
+            return None
+        return self._translated(routable.routed(layout, routable.in_order(), self.graph.size))
+
+    def routed(self, routable: Routable, route: Route) -> Program:
+        events = route.events.tolist()
+        return self._translated(routable.routed(route.initial, events, self.graph.size))
+
+    def unrouted(self, routable: Routable, layout: Edge) -> tuple[Program, Block] | None:
+        """A program's tail at a layout, and the rest as one block, if that is a Pauli network."""
+        program = routable.routed(layout, routable.in_order(), self.graph.size)
+        body, tail = split_tail(program.steps)
+        used = tuple(dict.fromkeys([wire for step in body for wire in step.wires]))
+        if not (0 < len(used) <= WIDEST and all(map(is_in_a_network, body))):
+            return None
+        wires = self.graph.connected(used)
+        return (program._replace(steps=tail), Block(wires, body)) if len(wires) <= WIDEST else None
+
+    def rebuilt(self, tail: Program, rewrite: Rewrite) -> Program:
+        program = tail.rewritten(rewrite.new + tail.steps, [rewrite.phase], rewrite.error)
+        return self._translated(without_end_swaps(program))
+
+    def on_best_copy(self, program: Program) -> Program | None:
+        """The same steps on other wires of the machine, if any seem better."""
+        assert program.layouts
+        if self.fixed or not self.cost.basis.hardware.errors:
+            return None
+        used = sorted({wire for step in program.steps for wire in step.wires})
+        steps = moved(program.steps, dict(zip(used, range(len(used)), strict=True)))
+        pairs = Counter([step.wires for step in steps if is_entangler(step)])
+        costs = self._place_costs(steps, self.cost.basis.radices_of(used))
+        if (places := best_embedding(self.graph, pairs, costs)) in (None, tuple(used)):
+            return None
+        wires, radices = dict(zip(used, places or (), strict=True)), self.cost.basis.radices
+        left, free = (
+            sorted({*range(len(radices))} - {*taken}, key=radices.__getitem__)
+            for taken in (wires.keys(), wires.values())
+        )
+        wires.update(zip(left, free, strict=True))
+        initial, final = (tuple(map(wires.__getitem__, layout)) for layout in program.layouts[:2])
+        layouts = Layouts(initial, final, False)
+        try:
+            return self._translated(program._replace(steps=moved(program.steps, wires), layouts=layouts))
+        except OutOfReachError:  # those wires have other gates
+            return None
+
+    def refusal(self) -> OutOfReachError:
+        """For a circuit that no route serves."""
+        cause = "initial_layout" if self.fixed else "each layout that was tried"
+        return OutOfReachError(
+            f"{cause} leaves two wires of a gate where no swaps can bring them to one edge; add "
+            "edges to the coupling, or give another initial_layout. Only wires of one radix can swap"
+        )
+
+    def _place_costs(self, steps: list[Step], radices: Edge) -> Array:
+        """The graph's weights hold one local gate for each entangler, so this adds one more."""
+        graph, measurements = self.graph, np.zeros(len(radices), np.int64)
+        np.add.at(measurements, [step.wires[0] for step in steps if is_measurement(step)], 1)
+        costs = np.outer(measurements, graph.readout) + graph.local
+        return np.where(np.array(radices)[:, None] == graph.radices, costs, -1)
+
+    def _translated(self, program: Program) -> Program:
+        """With only entanglers that the machine has where they stand."""
+        steps, hardware = list[Step](), self.cost.basis.hardware
+        for step in program.steps:
+            if type(step) is Swap:
+                is_on_qubits = hardware.radices[step.wires[0]] == 2
+                steps += swap_steps(step.wires) if is_on_qubits else [swap_step(step.wires, hardware)]
+            elif type(step) is Pinned and not step.may_translate and _is_off(step, self.cost):
+                assert isinstance(step.instruction, Operation)
+                steps.append(opaque_of(step.instruction, program.symbols))
+            else:
+                steps.append(step)
+        program = self._translator.translate(program._replace(steps=steps))
+        return with_conditions_translated(program, self._translator, self.cost)
+
+
+def _is_off(step: Pinned, cost: Cost) -> bool:
+    """Whether it is a gate that the machine does not have on these wires."""
+    held = step.instruction
+    is_gate = isinstance(held, Operation) and isinstance(held.gate, Gate)
+    return is_gate and not cost.basis.hardware.allows(*held[:3])  # type: ignore[arg-type]
