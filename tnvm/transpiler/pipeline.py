@@ -1,5 +1,6 @@
 """The pipeline of `optimize`, and the passes that it runs."""
 
+import os
 from collections.abc import Iterator
 
 from tnvm.circuit.circuit import Circuit
@@ -20,6 +21,7 @@ from tnvm.transpiler.passes.consolidate import (
     CONSOLIDATE_TWO_QUBITS,
 )
 from tnvm.transpiler.passes.merge_rotations import MERGE_ROTATIONS
+from tnvm.transpiler.passes.rebuild import REBUILD
 from tnvm.transpiler.passes.resynthesize import fitting_passes
 from tnvm.transpiler.scheduler import Scheduler
 from tnvm.transpiler.source import Source
@@ -52,6 +54,8 @@ def cheap_passes(basis: Basis) -> Iterator[Pass]:
 
 def search_passes(basis: Basis, number: int, has_stalled: bool) -> Iterator[SearchPass]:
     """Those of one round. A refit gives up all structure, so it waits until the others stall."""
+    if number in eval(os.environ.get("RB", "()")):
+        yield REBUILD
     yield ANNEAL
     yield from fitting_passes(basis, widest_refit=(5 if number > 3 else 4) if has_stalled else 0)
 

@@ -202,6 +202,11 @@ def copy_words(typing: Any, destination: Any, source: Any, count: Any) -> Any:
     return VOID(source, source, INT), generate
 
 
+@intrinsic
+def count_bits(typing: Any, bits: Any) -> Any:
+    return INT(INT), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
 @intrinsic(prefer_literal=True)
 def local(typing: Any, like: Any, count: Any) -> Any:
     """Room on the stack for a constant `count` of elements. It may end up in registers."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Set
 
+from tnvm.circuit.coupling import Edge
 from tnvm.transpiler.ir.steps import Layouts, Program, Step, Swap, is_entangler, moved
 
 
@@ -47,3 +48,22 @@ def _reversed(program: Program) -> Program:
     initial, final, is_fixed = program.layouts
     layouts = Layouts(final, initial, is_fixed)
     return program._replace(steps=program.steps[::-1], layouts=layouts)
+
+
+def placed(program: Program, layout: Edge, width: int) -> Program:
+    """With wire k at `layout[k]`, among so many wires."""
+    wires = with_spares(layout, width)
+    return relaid(program._replace(steps=moved(program.steps, wires)), wires, wires)
+
+
+def relaid(program: Program, initial: Edge, final: Edge) -> Program:
+    """For steps that have moved: what was on wire k is on `initial[k]`, and ends on `final[k]`."""
+    assert program.layouts
+    starts, ends, is_fixed = program.layouts
+    spare = range(len(starts), len(initial))
+    starts, ends = tuple([initial[k] for k in (*starts, *spare)]), tuple([final[k] for k in (*ends, *spare)])
+    return program._replace(layouts=Layouts(starts, ends, is_fixed))
+
+
+def with_spares(layout: Edge, width: int) -> Edge:
+    return (*layout, *sorted({*range(width)} - {*layout}))

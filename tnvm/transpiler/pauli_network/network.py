@@ -42,22 +42,24 @@ class PauliNetwork:
                     self.nodes.append((*numbers, ~len(self.rotations), pauli[0], 0))
                     self.rotations.append((pauli, angle))
 
-    def steps(self, nodes: Iterable[Node], sources: Sequence[int] = ()) -> list[Step]:
+    def steps(self, nodes: Iterable[Node], sources: Sequence[int] = (), has_axes: bool = False) -> list[Step]:
         """The circuit of other nodes, with a `Swap` at either end where their labels need one.
 
-        `sources` has, for each wire, the wire whose labels it starts with.
+        `sources` has, for each wire, the wire whose labels it starts with. If the nodes have axes
+        in the place of labels, those have a bit for X and a bit for Z.
         """
         tableau, steps, wires = Tableau(self.wires), list[Step](), self.wires
         starts = tableau.images.copy()
         steps += _swaps(tableau, {w: starts[wires[k]] for w, k in zip(wires, sources, strict=False)})
+        axis_of = (lambda _, bits: " XZY"[bits]) if has_axes else tableau.axis_of
         for a, b, p, q in nodes:
-            axis = tableau.axis_of(wires[a], p)
+            axis = axis_of(wires[a], p)
             if b < 0:
                 pauli, angle = self.rotations[~b]
                 sign = 1 if tableau.images[wires[a]][axis] == pauli else -1
                 steps.append(Rotation((wires[a],), axis, sign * angle))
             else:
-                step = ControlledPauli((wires[a], wires[b]), axis + tableau.axis_of(wires[b], q))
+                step = ControlledPauli((wires[a], wires[b]), axis + axis_of(wires[b], q))
                 tableau.apply_controlled(*step)
                 steps.append(step)
         steps += _swaps(tableau, self.tableau.images)

@@ -46,6 +46,10 @@ class Tableau:
             for other in _OTHERS[axis]:
                 images[other] = self._times(images[other], factor)
 
+    def parts(self, label: int) -> tuple[int, int]:
+        """Its Xs and its Zs."""
+        return label & (1 << self._shift) - 1, label >> self._shift
+
     def dual(self, label: int) -> int:
         """Another label anticommutes with this one if it shares an odd number of bits with that."""
         return label >> self._shift | (label & (1 << self._shift) - 1) << self._shift

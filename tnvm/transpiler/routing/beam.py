@@ -24,6 +24,10 @@ ROUTER = StructType(
     keys=INTS,  # random, for hashes
     decay=INTS,  # the weight of a node's distance, by the nodes that must come before it
     depth_weight=INT,
+    mass=INT,
+    mean=INT,
+    neutral=INT,
+    forget=INT,
     is_fixed=INT,  # whether swaps before a wire's first node cost as others do
     layout=INTS,
     width=INT,
@@ -40,7 +44,7 @@ ROUTER = StructType(
     event_of=INTS,  # each node
 )
 # A state is a head, then a record for each wire, and then one for each place.
-HEAD = StructType("RouteHead", score=INT, hash=INT, depth=INT, swaps=INT)
+HEAD = StructType("RouteHead", score=INT, hash=INT, depth=INT, swaps=INT, near=INT, mass=INT, total=INT)
 WIRE = StructType("RouteWire", place=INT, done=INT, mask=INT)  # the mask is of its current group
 PLACE = StructType("RoutePlace", wire=INT, last=INT, time=INT)  # `last` is a node, or one of these:
 _OTHER, _NOTHING = -1, -2
@@ -56,6 +60,12 @@ def search(router: Struct) -> None:
     count = 1
     for level in range(router.num_nodes):
         router.level, router.kept = level, 0
+        near = mass = 0
+        for parent in range(count):
+            head = cast(_slot(router, level, parent), HEAD)
+            near, mass = near + head.near, mass + head.mass
+            head.near -= head.near * router.forget >> 8
+        router.mean = router.neutral * (near // (mass + 1)) >> 8
         for parent in range(count):
             _expand(router, parent)
         count = router.kept
@@ -89,7 +99,7 @@ def replay(router: Struct) -> None:
 @compiled
 def _start(router: Struct) -> None:
     state, head = router.states, cast(router.states, HEAD)
-    head.score = head.hash = head.depth = head.swaps = 0
+    head.score = head.hash = head.depth = head.swaps = head.near = router.mass = 0
     router.num_events = -1
     for p in range(router.graph.size):
         place = _place(router, state, p)
@@ -99,8 +109,8 @@ def _start(router: Struct) -> None:
         wire.place, wire.done, wire.mask = router.layout[u], router.ends[u - 1] + 1 if u else 0, 0
         _place(router, state, wire.place).wire = u
     for u in range(router.num_wires):
-        head.score += _lookahead(router, u, router.graph.size - 1, _wire(state, u).place, -1)
-    head.score //= 2
+        head.near += _lookahead(router, u, router.graph.size - 1, _wire(state, u).place, -1)
+    head.near, head.mass = head.near // 2 * (router.forget == 0), router.mass // 2
 
 
 @inlined
@@ -164,6 +174,7 @@ def _branch(router: Struct, parent: int, number: int, swap: int) -> None:
 def _offer(router: Struct, parent: int, move: int) -> None:
     """Put the state that was worked on into the next beam, if it is good enough and new."""
     head, level, slot = cast(router.states, HEAD), router.level + 1, router.kept
+    head.total = head.score + head.near - router.mean * head.mass
     if slot == router.width:
         slot = router.worst
         if _rank(head) >= _rank(cast(_slot(router, level, slot), HEAD)):
@@ -171,7 +182,7 @@ def _offer(router: Struct, parent: int, move: int) -> None:
     for k in range(router.kept):
         other = cast(_slot(router, level, k), HEAD)
         if other.hash == head.hash:
-            if other.score <= head.score:
+            if other.total <= head.total:
                 return
             slot = k
     _copy(router, _slot(router, level, slot), router.states)
@@ -209,10 +220,13 @@ def _run(router: Struct, item: Struct) -> None:
     graph, state, head = router.graph, router.states, cast(router.states, HEAD)
     u, v, cost = item.wire, item.partner, router.costs[item.node]
     p, q, nowhere = _wire(state, u).place, _wire(state, v).place, graph.size - 1
-    head.score -= _lookahead(router, u, nowhere, p, -1) + _lookahead(router, v, nowhere, q, u)
+    router.mass = 0
+    head.near -= (router.forget == 0) * (_lookahead(router, u, nowhere, p, -1) + _lookahead(router, v, nowhere, q, u))
+    router.mass = head.mass - router.mass
     _mark_done(router, _wire(state, u), shift(router.items, item.twin).twin)
     _mark_done(router, _wire(state, v), item.twin)
-    head.score += _lookahead(router, u, nowhere, p, -1) + _lookahead(router, v, nowhere, q, u)
+    head.near += (router.forget == 0) * (_lookahead(router, u, nowhere, p, -1) + _lookahead(router, v, nowhere, q, u))
+    head.mass = router.mass
     head.score += ONE * cost * (graph.weights[p * graph.size + q] - graph.typical)
     head.hash += router.keys[item.node]
     _occupy(router, p, q, cost, item.node)
@@ -239,7 +253,8 @@ def _mirror(router: Struct, item: Struct) -> None:
 def _swap(router: Struct, p: int, q: int, weight: int) -> None:
     state, head, keys = router.states, cast(router.states, HEAD), router.keys
     first, second, cost = _place(router, state, p), _place(router, state, q), _cost(router, p, q)
-    head.score += _change(router, p, q, weight)
+    head.near += _change(router, p, q, weight) - ONE * weight * cost
+    head.score += ONE * weight * cost
     head.swaps += 1
     if router.num_events >= 0 and first.last == second.last >= 0:
         router.events[2 * router.event_of[first.last] + 1] = 1
@@ -294,6 +309,7 @@ def _lookahead(router: Struct, u: int, source: int, target: int, skipped: int) -
             rank = max(rank, 0) + max(item.twin_before - other.done, 0)
             if rank < LOOKAHEAD:
                 total += router.decay[rank] * (new[other.place] - old[other.place])
+                router.mass += router.decay[rank]
         k += 1
     router.work += 4 + k - first
     return total
@@ -317,7 +333,7 @@ def _is_closer(graph: Struct, edge: int, p: int, q: int) -> bool:
 @inlined
 def _rank(head: Struct) -> int:
     """The hash breaks ties at random."""
-    return head.score + (head.hash >> 32 & ONE - 1)
+    return head.total + (head.hash >> 32 & ONE - 1)
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -103,18 +104,28 @@ class CouplingGraph:
         )
 
     def connected(self, wires: Edge) -> Edge:
-        """These wires, and after them the others that join them by shortest paths."""
-        from scipy.sparse.csgraph import dijkstra
+        """These wires, and after them any others that it takes to join them."""
+        reached, wanted = {wires[0]: wires[0]}, dict.fromkeys(wires)
+        joined, waiting = {wires[0]}, deque([wires[0]])
+        while waiting and len(joined) < len(wanted):
+            for other in self._neighbours[wire := waiting.popleft()]:
+                if other in reached:
+                    continue
+                reached[other] = wire
+                waiting.appendleft(other) if other in wanted else waiting.append(other)
+                while other not in joined and other in wanted:
+                    joined.add(other)
+                    wanted[other := reached[other]] = None
+        return tuple(wanted)
 
-        lengths, previous = dijkstra(self.weights, indices=wires, return_predecessors=True)
-        region, waiting = [wires[0]], [*range(1, len(wires))]
-        while waiting:
-            nearest = lengths[np.ix_(waiting, region)]
-            row, column = np.unravel_index(nearest.argmin(), nearest.shape)
-            source, wire = waiting.pop(row), region[column]
-            while (wire := int(previous[source, wire])) >= 0:
-                region.append(wire)
-        return tuple(dict.fromkeys([*wires, *region]))
+    def masks(self, wires: Edge) -> list[int]:
+        """For each of some wires, a bit for each of them that is its neighbour."""
+        bits = {wire: 1 << k for k, wire in enumerate(wires)}
+        return [sum([bits.get(other, 0) for other in self._neighbours[wire]]) for wire in wires]
+
+    @functools.cached_property
+    def _neighbours(self) -> list[list[int]]:
+        return [np.flatnonzero(row).tolist() for row in self.swap_weights]
 
     def _scaled(self, errors: Any) -> Array:
         return ints(np.minimum(np.multiply(errors, self._scale), 10_000 * _UNIT))

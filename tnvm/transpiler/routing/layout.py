@@ -18,6 +18,7 @@ LAYOUT_SEARCH = StructType(
     layout=INTS,
     holders=INTS,  # the wire at each place, or -1
     key=INT,
+    spring=DOUBLE,
 )
 _COOLING = 100  # the first temperature over the last
 
@@ -66,5 +67,5 @@ def _change(state: Struct, u: int, source: int, target: int, skipped: int) -> fl
     for k in range(state.firsts[u], state.firsts[u + 1]):
         if state.partners[k] != skipped:
             there = state.layout[state.partners[k]]
-            total += state.strengths[k] * (new[there] - old[there])
+            total += state.strengths[k] * (new[there] - old[there]) * (1 + state.spring * (new[there] + old[there]))
     return total

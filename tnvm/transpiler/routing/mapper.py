@@ -1,5 +1,6 @@
 """Put programs on the machine: by an embedding, by a route, or by rebuilding them there."""
 
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -12,7 +13,7 @@ from tnvm.support.checks import Array
 from tnvm.transpiler.cost import Cost
 from tnvm.transpiler.ir.angles import NOISE
 from tnvm.transpiler.ir.conversion import opaque_of
-from tnvm.transpiler.ir.layouts import without_end_swaps
+from tnvm.transpiler.ir.layouts import placed, without_end_swaps
 from tnvm.transpiler.ir.steps import (
     Block,
     Layouts,
@@ -61,18 +62,16 @@ class Mapper:
         events = route.events.tolist()
         return self._translated(routable.routed(route.initial, events, self.graph.size))
 
-    def unrouted(self, routable: Routable, layout: Edge) -> tuple[Program, Block] | None:
-        """A program's tail at a layout, and the rest as one block, if that is a Pauli network."""
-        program = routable.routed(layout, routable.in_order(), self.graph.size)
-        body, tail = split_tail(program.steps)
-        used = tuple(dict.fromkeys([wire for step in body for wire in step.wires]))
-        if not (0 < len(used) <= WIDEST and all(map(is_in_a_network, body))):
-            return None
-        wires = self.graph.connected(used)
-        return (program._replace(steps=tail), Block(wires, body)) if len(wires) <= WIDEST else None
+    def line(self, routable: Routable) -> Edge | None:
+        """A layout along the best path of the machine, with the wires in the order of first use."""
+        width, costs = len(routable.radices), self._place_costs([], routable.radices)
+        order = [*dict.fromkeys([*itertools.chain(*routable.pairs), *range(width)])]
+        return best_embedding(self.graph, dict.fromkeys(itertools.pairwise(order), 1), costs)
 
-    def rebuilt(self, tail: Program, rewrite: Rewrite) -> Program:
-        program = tail.rewritten(rewrite.new + tail.steps, [rewrite.phase], rewrite.error)
+    def rebuilt(self, tail: Program, layout: Edge, rewrite: Rewrite) -> Program:
+        """From what `find_network` gives, and the rest of the program."""
+        program = placed(tail, layout, self.graph.size)
+        program = program.rewritten(rewrite.new + program.steps, [rewrite.phase], rewrite.error)
         return self._translated(without_end_swaps(program))
 
     def on_best_copy(self, program: Program) -> Program | None:
@@ -92,10 +91,8 @@ class Mapper:
             for taken in (wires.keys(), wires.values())
         )
         wires.update(zip(left, free, strict=True))
-        initial, final = (tuple(map(wires.__getitem__, layout)) for layout in program.layouts[:2])
-        layouts = Layouts(initial, final, False)
         try:
-            return self._translated(program._replace(steps=moved(program.steps, wires), layouts=layouts))
+            return self._translated(placed(program, tuple(map(wires.get, sorted(wires))), len(wires)))
         except OutOfReachError:  # those wires have other gates
             return None
 

@@ -27,9 +27,10 @@ from tnvm.transpiler.passes.translate import Translator
 from tnvm.transpiler.result import Transpilation
 from tnvm.transpiler.routing.logical import routables
 from tnvm.transpiler.routing.mapper import Mapper
+from tnvm.transpiler.routing.networks import find_network
 from tnvm.transpiler.routing.routable import Routable
 from tnvm.transpiler.routing.router import Route
-from tnvm.transpiler.routing.tasks import MappingTask, find_network, find_route
+from tnvm.transpiler.routing.tasks import MappingTask, find_route
 from tnvm.transpiler.scheduler import Scheduler
 
 T = TypeVar("T")
@@ -72,7 +73,7 @@ class Race(Anytime[Transpilation]):
     def _enter_first_route(self) -> None:
         routable, mapper = self._routables[-1], self._mapper
         problem = routable.problem(mapper.fixed)
-        if (route := find_route(problem, mapper.graph, self._context(0))) is None:
+        if (route := find_route(problem, mapper.graph, None, self._context(0))) is None:
             raise mapper.refusal()
         self._routes.append((routable, route))
         self._enter(mapper.routed(routable, route), "first")
@@ -94,15 +95,15 @@ class Race(Anytime[Transpilation]):
         # With a timeout, it plans for the tries that fit in it.
         planned = min(self._budget.tries, self._budget.timeout * 1e6 / QUBIT_TRY * pool.width)
         count = self._leader().score.entanglers
-        affordable = P("RACE", 0.4) * planned / (_ROUND * count + 100)
+        affordable = P("RACE", 0.3) * planned / (_ROUND * count + 100)
         size = max(k for k in range(1, _MOST_CANDIDATES + 1) if k * math.log2(k) <= affordable)
         if affordable >= 0.5 and count and not self._mapper.graph.is_complete:
             if P("OWN", 0):
                 yield from self._add_routable(pool, P("OWN", 0) * planned, False)
             if P("ANY", 0):
                 yield from self._add_routable(pool, P("ANY", 0) * planned, True)
-            yield from self._add_routes(pool, size, P("ROUTE", 0.2) * planned)
-            yield from self._add_networks(pool, P("NET", 0.15) * planned)
+            yield from self._add_routes(pool, size, P("ROUTE", 0.15) * planned)
+            yield from self._add_networks(pool, P("NET", 0.3) * planned)
         self._candidates.sort(key=lambda candidate: candidate.score)
         del self._candidates[size + 2 :]
         while self._candidates[1:]:
@@ -133,7 +134,8 @@ class Race(Anytime[Transpilation]):
         graph, fixed = self._mapper.graph, self._mapper.fixed
         problems = [(routable, routable.problem(fixed)) for routable in self._routables[::-1]]
         chosen = [*itertools.islice(itertools.cycle(problems), count)]
-        searches = [functools.partial(find_route, problem, graph) for _, problem in chosen]
+        hints = [self._mapper.line(chosen[0][0])] + [None] * count
+        searches = [functools.partial(find_route, problem, graph, hint) for (_, problem), hint in zip(chosen, hints)]
         for route, (routable, _) in zip(self._run(searches, tries, pool), chosen, strict=False):
             if route:
                 self._routes.append((routable, route))
@@ -142,21 +144,21 @@ class Race(Anytime[Transpilation]):
         if DEBUG: print(f"{clock.now()-self._begun:.2f}", self._tries, [(c.name, c.score.entanglers, round(c.score.objective/1e9,2)) for c in self._candidates])
 
     def _add_networks(self, pool: WorkerPool, tries: float) -> Search[None]:
-        """It goes on to further layouts only while they beat the routes."""
-        limit = int(P("LIMIT", 1.2) * self._leader().score.entanglers)
-        self._routes.sort(key=lambda pair: pair[1].score)
-        for chosen, share in (self._routes[:1], 0.15), (self._routes[1:4], 0.85):
-            found = [self._mapper.unrouted(routable, route.initial) for routable, route in chosen]
-            parts, count = [*filter(None, found)], len(self._candidates)
-            searches = [functools.partial(find_network, block, limit) for _, block in parts]
-            outcomes = self._run(searches, share * tries, pool)
-            for rewrite, (tail, _) in zip(outcomes, parts, strict=False):
-                if rewrite and tail.error + rewrite.error <= self._max_error:
-                    self._enter(self._mapper.rebuilt(tail, rewrite), "net")
-                yield
-            if DEBUG: print(f"{clock.now()-self._begun:.2f}", self._tries, [(c.name, c.score.entanglers, round(c.score.objective/1e9,2)) for c in self._candidates[count:]])
-            if len(self._candidates) == count:
-                return
+        mapper, limit = self._mapper, int(P("LIMIT", 1.3) * self._leader().score.entanglers)
+        routes = sorted(self._routes, key=lambda pair: pair[1].score)
+        routable = self._routables[int(P("WHICH", 0)) - 1]
+        if not (network := routable.as_network()):
+            return
+        layouts = [route.initial for _, route in routes[:6]]
+        if not mapper.fixed:
+            layouts[1:1] = filter(None, [mapper.line(routable)])
+        search = functools.partial(find_network, network[0], mapper.graph, layouts, limit)
+        count = len(self._candidates)
+        for found in self._run([search] * int(P("NETS", 2)), tries, pool):
+            if found and network[1].error + found[1].error <= self._max_error:
+                self._enter(mapper.rebuilt(network[1], *found), "net")
+            yield
+        if DEBUG: print(f"{clock.now()-self._begun:.2f}", self._tries, [(c.name, c.score.entanglers, round(c.score.objective/1e9,2)) for c in self._candidates[count:]])
 
     def _run(
         self, searches: list[Callable[[Context], T]], tries: float, pool: WorkerPool

@@ -7,10 +7,12 @@ import numpy as np
 
 from tnvm.circuit.coupling import Edge
 from tnvm.transpiler.basis import Basis
-from tnvm.transpiler.ir.layouts import without_end_swaps
-from tnvm.transpiler.ir.steps import Layouts, Program, Step, Swap, is_measurement, moved
+from tnvm.transpiler.ir.layouts import relaid, with_spares, without_end_swaps
+from tnvm.transpiler.ir.steps import Block, Program, Step, Swap, is_measurement, moved
+from tnvm.transpiler.passes.anneal import is_in_a_network
+from tnvm.transpiler.pauli_network.steiner import MAX_WIRES
 from tnvm.transpiler.routing.forms import NodeForms
-from tnvm.transpiler.routing.nodes import interactions_of
+from tnvm.transpiler.routing.nodes import interactions_of, split_tail
 from tnvm.transpiler.routing.router import RoutingProblem
 from tnvm.transpiler.validate.order import is_routing_of
 
@@ -45,7 +47,7 @@ class Routable:
 
     def routed(self, layout: Edge, events: Events, width: int, lowers: bool = True) -> Program:
         """On `width` wires. It may hold a `Swap`. If it `lowers`, every node gets its shortest form."""
-        initial = (*layout, *sorted({*range(width)} - {*layout}))
+        initial = with_spares(layout, width)
         parts, final = self._parts(initial, events)
         routed = [step for *_, steps in parts for step in steps]
         if not is_routing_of(routed, self.program.steps, initial, final):
@@ -64,15 +66,17 @@ class Routable:
             steps += moved(rewrite.new, wires)
             phases.append(rewrite.phase)
             error += rewrite.error
-        inner = self.program.layouts
-        assert inner
-        spare = range(len(self.radices), width)
-        starts, ends = (
-            tuple([outer[k] for k in (*wires, *spare)])
-            for outer, wires in ((initial, inner.initial), (final, inner.final))
-        )
-        program = self.program.rewritten(steps, phases, error)
-        return without_end_swaps(program._replace(layouts=Layouts(starts, ends, inner.is_fixed)))
+        return without_end_swaps(relaid(self.program.rewritten(steps, phases, error), initial, final))
+
+    def as_network(self) -> tuple[Block, Program] | None:
+        """The steps up to its last entangler, if they are a Pauli network; and the rest."""
+        wires = tuple(range(len(self.radices)))
+        if len(wires) > MAX_WIRES or set(self.radices) != {2}:
+            return None
+        program = self.routed(wires, self.in_order(), len(wires))
+        body, tail = split_tail(program.steps)
+        is_network = all(map(is_in_a_network, body))
+        return (Block(wires, body), program._replace(steps=tail)) if is_network else None
 
     def _parts(
         self, initial: Edge, events: Events

@@ -73,11 +73,11 @@ class Router:
         self._rng, self._is_by_depth = np.random.default_rng(abs(seed)), is_by_depth
         self.tries, self._last_pass = 0.0, 0.0  # tries for a pass, for each state of its beam
 
-    def search(self, tries: float, has_time: Callable[[], bool]) -> Route | None:
+    def search(self, tries: float, has_time: Callable[[], bool], hint: Edge | None = None) -> Route | None:
         """The best route in about so many tries. None if no layout joins the wires of each node."""
         routes, width, problem = list[Route](), 1, self._problem
         while not self.tries or (self.tries < tries * P("FIRST", 0.3) and has_time()):
-            layout = problem.fixed or self._annealed_layout()
+            layout = problem.fixed or (None if self.tries else hint) or self._annealed_layout()
             if problem.blocked_pair(self._graph, layout) is None:
                 routes.append(self._improved(self._route(layout, 1, False), 1))
             self.tries += 1
@@ -94,15 +94,18 @@ class Router:
     def _improved(self, route: Route, width: int) -> Route:
         if self._problem.fixed:
             return min(route, self._route(route.initial, width, False), key=lambda r: r.score)
-        back = self._route(route.final, width, True)
-        return min(route, back, self._route(back.initial, width, False), key=lambda r: r.score)
+        routes = [route]
+        for _ in range(int(P("ITER", 1)) if width == 1 else 1):
+            routes.append(self._route(routes[-1].final, width, True))
+            routes.append(self._route(routes[-1].initial, width, False))
+        return min(routes, key=lambda route: route.score)
 
     def _route(self, layout: Edge, width: int, is_backwards: bool) -> Route:
         problem, graph, count = self._problem, self._graph, len(self._problem.pairs)
         items, ends = problem.backwards if is_backwards else problem.forwards
-        stride = 4 + 3 * (len(ends) + graph.size + 1)
-        weight = self._random.uniform(P("A0", 0.4), P("A1", 0.9))
-        decay = self._random.uniform(P("G0", 0.6), P("G1", 0.85)) ** np.arange(beam.LOOKAHEAD)
+        stride = 7 + 3 * (len(ends) + graph.size + 1)
+        weight = self._random.uniform(P("A0", 0.25), P("A1", 0.6))
+        decay = self._random.uniform(P("G0", 0.5), P("G1", 0.75)) ** np.arange(beam.LOOKAHEAD)
         router = beam.ROUTER.new(
             graph=graph.struct,
             num_wires=len(ends),
@@ -115,6 +118,8 @@ class Router:
             keys=self._rng.integers(1 << 63, size=count + stride),
             decay=ints(beam.ONE * weight * decay),
             depth_weight=int(beam.ONE * graph.typical * (3 if self._is_by_depth else P("DW", 0.05))),
+            neutral=int(256*P("NEU",1)),
+            forget=int(256*P("FORGET",0)),
             is_fixed=problem.fixed is not None,
             layout=ints([*layout, graph.size]),
             width=width,
@@ -125,7 +130,7 @@ class Router:
             event_of=np.empty(count, np.int64),
         )
         beam.search[COMPLEX].call(router.address)
-        score, swaps, end = int(states[0]), states[3], tuple(states[4::3][: len(layout)].tolist())
+        score, swaps, end = int(states[0]), states[3], tuple(states[7::3][: len(layout)].tolist())
         point(router, events=(events := np.empty((count + swaps, 2), np.int64)))
         beam.replay[COMPLEX].call(router.address)
         self.tries += (tries := 3 + router.work / _WORK)
@@ -146,7 +151,7 @@ class Router:
         holders[layout] = range(width)
         # Later nodes count for less, since swaps will have changed the layout by then.
         horizon = 4 * (problem.layers.max(initial=1) + 1) ** self._random.random()
-        strengths = np.exp(-problem.layers / horizon) + 1e-3
+        strengths = np.exp(-problem.layers / horizon) + P("FLOOR", 0.4)
         matrix = csr_array((strengths, tuple(problem.pairs.T)), (width + 1,) * 2)[:width, :width]
         matrix = (matrix + matrix.T).tocsr()
         state = LAYOUT_SEARCH.new(
@@ -159,9 +164,10 @@ class Router:
             layout=layout,
             holders=holders,
             key=self._random.getrandbits(62),
+            spring=P("SPRING",0)/graph.typical,
         )
-        moves = int(width * (100 + P("MOVES", 12) * min(width, 400)))
-        temperature = P("TEMP", 3) * graph.typical * (matrix.sum() + 1e-3) / width
+        moves = int(width * (100 + P("MOVES", 50) * min(width, 400)))
+        temperature = P("TEMP", 5) * graph.typical * (matrix.sum() + 1e-3) / width
         anneal_layout[COMPLEX].call(state.address, moves, temperature)
         self.tries += 10 + moves * (20 + 2 * matrix.nnz / width) / _WORK
         return tuple(layout.tolist())

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from tnvm.circuit.coupling import Edge
 from tnvm.runtime import clock
 from tnvm.transpiler.ir.steps import Block
 from tnvm.transpiler.passes.base import Context
-from tnvm.transpiler.passes.rebuild import rebuilt
 from tnvm.transpiler.routing.graph import CouplingGraph
 from tnvm.transpiler.routing.router import Route, Router, RoutingProblem
 from tnvm.transpiler.validate.compare import Rewrite, validated
@@ -31,15 +31,8 @@ class MappingTask(Generic[T]):
         self._context.deadline = 0.0
 
 
-def find_route(problem: RoutingProblem, graph: CouplingGraph, context: Context) -> Route | None:
+def find_route(problem: RoutingProblem, graph: CouplingGraph, hint: Edge | None, context: Context) -> Route | None:
     seed, is_by_depth = hash((context.key, context.stream)), context.cost.objective == "depth"
     router = Router(problem, graph, is_by_depth, seed)
-    route, context.tries = router.search(context.tries, context.has_time), int(router.tries)
+    route, context.tries = router.search(context.tries, context.has_time, hint), int(router.tries)
     return route
-
-
-def find_network(block: Block, limit: int, context: Context) -> Rewrite | None:
-    """A block that need not keep to the coupling, rebuilt with fewer than `limit` entanglers."""
-    context.free_ends = frozenset(block.wires)
-    steps = rebuilt(block, context, limit)
-    return None if steps is None else validated([(block, steps)], context.cost.basis.radices)[0]
