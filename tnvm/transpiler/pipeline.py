@@ -60,4 +60,11 @@ def search_passes(basis: Basis, number: int, has_stalled: bool) -> Iterator[Sear
     yield from fitting_passes(basis, widest_refit=(5 if number > 3 else 4) if has_stalled else 0)
 
 
-PASSES = Passes(cheap_passes, search_passes)
+def racing_passes(basis: Basis, number: int, has_stalled: bool) -> Iterator[SearchPass]:
+    """For `transpile`. The first rounds rank many candidates, and fits take long to set up."""
+    yield ANNEAL
+    if number >= int(os.environ.get("FITS", 2)) or not basis.has_cx:
+        yield from fitting_passes(basis, widest_refit=4 * has_stalled)
+
+
+PASSES, RACING_PASSES = Passes(cheap_passes, search_passes), Passes(cheap_passes, racing_passes)

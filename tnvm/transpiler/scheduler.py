@@ -30,6 +30,7 @@ _FIRST_EFFORT, _MOST_EFFORT = 160, 2500
 # what each block takes to set up; the shortest batch for a worker; and the longest task.
 _SETTING_UP, _SHORTEST_BATCH, _LONGEST_TASK = 960, 50_000, 400_000
 _MOST_COPIES, _MOST_SCALE = 4, 6
+_CHEAP_SHARE = 0.8  # of the error that is left, for a cheap pass
 _STALLED = 0.98  # of the count
 
 Parts = list[Block | Step]
@@ -47,7 +48,7 @@ class Scheduler:
         self._current = self.best = program
         self.wires = {wire for step in program.steps for wire in step.wires}
         self.score, self.tries, self._streams = cost.score(program.steps), 0, itertools.count()
-        self._rounds, self._has_stalled = itertools.count(), False
+        self.rounds, self._has_stalled = 0, False
         self._seconds_left: Callable[[], float] = lambda: math.inf
         self._partitioning, self._is_minimal = 0.0, dict[int, bool]()
 
@@ -79,8 +80,8 @@ class Scheduler:
         self._current, parts = self.best, partition(self.best.steps, rule.takes, rule.width)
         blocks = {place: part for place, part in enumerate(parts) if isinstance(part, Block)}
         negligible = self._negligible / (8 * len(blocks) + 1)
-        context = Context(self.cost, negligible, self._spare() / 2, self.key, deadline=deadline)
-        rewrites = accepted_rewrites(rule.rewrite, [*blocks.values()], context)
+        context = Context(self.cost, negligible, self._spare() * _CHEAP_SHARE, self.key, deadline=deadline)
+        rewrites = accepted_rewrites(rule.rewrite, [*blocks.values()], context) if blocks else []
         if found := {k: [rewrite] for k, rewrite in zip(blocks, rewrites, strict=True) if rewrite}:
             self.offer(self._joined(parts, found), wins_ties=True)
 
@@ -93,8 +94,8 @@ class Scheduler:
     ) -> Generator[bool, None, None]:
         """Run further rounds of the search passes. After each batch, yield whether `best` is new."""
         self._budget, self._seconds_left = budget, seconds_left
-        for number in itertools.islice(self._rounds, rounds):
-            count, tries = self.score.entanglers, self.tries
+        for number in itertools.islice(itertools.count(self.rounds), rounds):
+            count, tries, self.rounds = self.score.entanglers, self.tries, number + 1
             for search_pass in self._passes.search(self.cost.basis, number, self._has_stalled):
                 if self.is_minimal or self.tries + 1 > budget.tries or self.is_out_of_time:
                     return

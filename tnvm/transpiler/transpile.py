@@ -22,7 +22,7 @@ from tnvm.transpiler.cost import Cost, Objective
 from tnvm.transpiler.hardware import Hardware, as_hardware, sized_for
 from tnvm.transpiler.ir.steps import Layouts, Program
 from tnvm.transpiler.optimize import as_circuit, as_objective
-from tnvm.transpiler.pipeline import PASSES
+from tnvm.transpiler.pipeline import RACING_PASSES
 from tnvm.transpiler.result import Transpilation
 from tnvm.transpiler.routing.graph import MAX_WIRES, largest_part, without_broken_parts
 from tnvm.transpiler.routing.logical import logical_cost
@@ -77,7 +77,7 @@ def transpile(
             source, wires = Source(circuit, logical, error), tuple(range(len(circuit.radices)))
             program = source.translated(budget.timeout)
             program = program._replace(layouts=Layouts(wires, wires, fixed is not None))
-            scheduler = Scheduler(program, PASSES, logical, error, as_key(seed))
+            scheduler = Scheduler(program, RACING_PASSES, logical, error, as_key(seed))
             scheduler.run_cheap_passes()
             finish = functools.partial(_result, source, cost, hardware)
             race = Race(scheduler, Mapper(cost, fixed), finish, budget, begun)

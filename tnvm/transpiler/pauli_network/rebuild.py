@@ -23,6 +23,7 @@ import os
 P = lambda name, default: float(os.environ.get(name, default))
 _WORK = 8000  # of the compiled code, in a try
 _STAGES, _HORIZON = 20, 60  # the parts of a build; the rotations that a rollout places
+_HEAD_START = 0.25  # of the limit
 _NEGLIGIBLE = 0.01  # the weight of a row that is left out, to save time
 
 
@@ -38,7 +39,7 @@ class Settings(NamedTuple):
 
 
 CHEAPEST_FIRST = Settings(0.5, 0.45, 0.4, 0.4, 0.5, 0.3)
-IN_ORDER = Settings(0.3, 0.5, 0.75, 0.92, 0.2, 0.3)
+IN_ORDER = Settings(0.5, 0.4, 0.55, 0.9, 0.2, 0.2)
 
 
 class Build(NamedTuple):
@@ -93,7 +94,7 @@ class Rebuilder:
 
     def build(self, settings: Settings, has_time: Callable[[], bool]) -> Build | None:
         """One greedy build."""
-        found = self._rollout(self._start, self._goals(4), settings, self._limit, has_time)
+        found = self._rollout(self._start, self._goals(8), settings, self._limit, has_time)
         return found and Build(self._builder.count, [nodes for _, nodes in found.stages], settings)
 
     def refined(self, build: Build, tries: float, has_time: Callable[[], bool]) -> Build:
@@ -135,7 +136,8 @@ class Rebuilder:
         self._use(settings)
         for goal in goals:
             state, key = state.copy(), self.random.getrandbits(62)
-            has_arrived = has_time() and advance[COMPLEX].call(builder.address, state, goal, limit, key)
+            most = int(limit * min(_HEAD_START + 1.1 * goal / self._total, 1))  # or it is hopeless
+            has_arrived = has_time() and advance[COMPLEX].call(builder.address, state, goal, most, key)
             self.tries, graph.work = self.tries + 0.2 + graph.work / _WORK, 0
             if not has_arrived:
                 return None
@@ -151,7 +153,7 @@ class Rebuilder:
             by_blockers=(places + 1.0) ** (-2 * settings.by_blockers),
             by_order=by_order * (by_order > _NEGLIGIBLE),
         )
-        builder.patience = 0.5 * max(2 * settings.patience - 1, 0) ** 2
+        builder.patience = 4 * max(1.6 * settings.patience - 0.6, 0) ** 4
         weight = 10 ** (2.7 * (settings.clifford_weight - 1))
         builder.clifford_weight = weight * (weight > _NEGLIGIBLE)
         builder.noise = 10 ** (2 * settings.noise - 2.5)

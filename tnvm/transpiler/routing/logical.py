@@ -24,16 +24,16 @@ def logical_cost(basis: Basis, radices: Edge) -> Cost:
     return Cost(Basis(Hardware(gates, "all", radices=radices)), "count")
 
 
-def routables(scheduler: Scheduler, basis: Basis) -> Iterator[Routable]:
+def routables(scheduler: Scheduler, basis: Basis, fixed: Edge | None) -> Iterator[Routable]:
     """The scheduler's best program, and then any other that has lost swaps to its final layout."""
     logical = scheduler.cost.basis
     if logical.can_write_anything(scheduler.wires):
         scheduler.apply(PUSH_CLIFFORDS)
-    yield (routable := Routable(scheduler.best, logical.radices, basis))
+    yield (routable := Routable(scheduler.best, logical.radices, basis, fixed))
     if min(routable.forms.mirror_costs, default=0) < 0:
         wires = tuple(range(len(logical.radices)))
         program = routable.routed(wires, routable.in_order(mirrors=True), len(wires), lowers=False)
         (scheduler := scheduler.like(program)).run_cheap_passes()
         if logical.can_write_anything(scheduler.wires):
             scheduler.apply(PUSH_CLIFFORDS)
-        yield Routable(scheduler.best, logical.radices, basis)
+        yield Routable(scheduler.best, logical.radices, basis, fixed)

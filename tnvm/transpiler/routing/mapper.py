@@ -48,15 +48,16 @@ class Mapper:
         self.cost, self.fixed, self.graph = cost, fixed, CouplingGraph(cost)
         self._translator = Translator(cost.basis, NOISE)
 
-    def embedded(self, routable: Routable) -> Program | None:
-        """With no swaps, if there is such a layout."""
+    def embedded(self, routable: Routable) -> tuple[Edge, Program] | None:
+        """A layout that needs no swaps, if there is one, and the program there."""
         pairs, layout = routable.pairs, self.fixed
         if layout is None:
             costs = self._place_costs(routable.program.steps, routable.radices)
             layout = best_embedding(self.graph, pairs, costs, _EMBEDDING_EFFORT)
         if layout is None or not all(self.graph.weights[layout[a], layout[b]] for a, b in pairs):
             return None
-        return self._translated(routable.routed(layout, routable.in_order(), self.graph.size))
+        program = routable.routed(layout, routable.in_order(), self.graph.size)
+        return layout, self._translated(program)
 
     def routed(self, routable: Routable, route: Route) -> Program:
         events = route.events.tolist()

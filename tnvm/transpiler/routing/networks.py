@@ -1,5 +1,6 @@
 """Rebuild a whole circuit on the machine, as a Pauli network, and search for its layout too."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class _Trial(NamedTuple):
 
 
 def find_network(
-    block: Block, graph: CouplingGraph, layouts: list[Edge], limit: int, context: Context
+    block: Block, graph: CouplingGraph, layouts: list[Edge], is_fixed: bool, limit: int, context: Context
 ) -> tuple[Edge, Rewrite] | None:
     """A layout near one of these, and the block's steps there, with fewer than `limit` entanglers.
 
@@ -38,6 +39,8 @@ def find_network(
     """
     width, tries, trials = len(block.wires), context.tries, list[_Trial]()
     rebuilder = Rebuilder(PauliNetwork(block, True), True, hash((context.key, context.stream)))
+
+    made = []
 
     def attempt(layout: Edge, settings: Settings) -> None:
         if len(region := graph.connected(layout)) <= MAX_WIRES:
@@ -47,9 +50,12 @@ def find_network(
                 trials.append(_Trial(build, region))
                 trials.sort(key=lambda trial: trial.build.count)
         rebuilder.tries += 2
+        made.append(1)
 
-    draw, waiting = rebuilder.random, [(a, b) for a in layouts for b in (IN_ORDER, CHEAPEST_FIRST)]
+    draw, waiting = rebuilder.random, [(a, b) for b in (IN_ORDER, CHEAPEST_FIRST) for a in layouts]
     while rebuilder.tries < P("EXPL", 0.5) * tries and context.has_time():
+        if len(made) > 3 and rebuilder.tries > P("COSTLY", 0.03) * tries * len(made):
+            break
         if waiting:
             attempt(*waiting.pop(0))
         elif not trials:
@@ -58,7 +64,7 @@ def find_network(
             attempt(draw.choice(layouts), rebuilder.varied(None))
         else:
             build, region = trials[min(int(draw.expovariate(P("PICK", 0.7))), len(trials) - 1)]
-            layout = _changed(region[:width], graph, rebuilder) if draw.random() < P("MUT", 0.7) else region[:width]
+            layout = _changed(region[:width], graph, rebuilder) if not is_fixed and draw.random() < P("MUT", 0.7) else region[:width]
             attempt(layout, rebuilder.varied(build.settings))
     if trials:
         build, region = trials[0]

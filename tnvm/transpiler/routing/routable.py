@@ -1,5 +1,6 @@
 """A program that is ready for the router, and the steps that a route makes of it."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterable
 
@@ -22,12 +23,12 @@ Events = Iterable[Iterable[int]]  # as in a `Route`
 class Routable:
     """`basis` is the machine's, and `radices` are those of the program's wires."""
 
-    def __init__(self, program: Program, radices: Edge, basis: Basis) -> None:
-        self.program, self.radices = program, radices
+    def __init__(self, program: Program, radices: Edge, basis: Basis, fixed: Edge | None) -> None:
+        self.program, self.radices, self._fixed = program, radices, fixed
         self._interactions = interactions_of(program.steps, len(radices))
         self.forms = NodeForms(self._interactions.nodes, basis)
 
-    @property
+    @functools.cached_property
     def pairs(self) -> Counter[Edge]:
         """The entanglers on each pair of wires."""
         counts = Counter[Edge]()
@@ -36,10 +37,11 @@ class Routable:
                 counts[node.wires] += cost
         return counts
 
-    def problem(self, fixed: Edge | None) -> RoutingProblem:
+    @functools.cached_property
+    def problem(self) -> RoutingProblem:
         measured = {step.wires[0] for step in self._interactions.tail if is_measurement(step)}
         is_measured = [wire in measured for wire in range(len(self.radices))]
-        return RoutingProblem(self._interactions, self.forms, self.radices, is_measured, fixed)
+        return RoutingProblem(self._interactions, self.forms, self.radices, is_measured, self._fixed)
 
     def in_order(self, mirrors: bool = False) -> Events:
         """With no swaps, or with just those that make their nodes shorter."""
@@ -68,7 +70,8 @@ class Routable:
             error += rewrite.error
         return without_end_swaps(relaid(self.program.rewritten(steps, phases, error), initial, final))
 
-    def as_network(self) -> tuple[Block, Program] | None:
+    @functools.cached_property
+    def network(self) -> tuple[Block, Program] | None:
         """The steps up to its last entangler, if they are a Pauli network; and the rest."""
         wires = tuple(range(len(self.radices)))
         if len(wires) > MAX_WIRES or set(self.radices) != {2}:
