@@ -10,7 +10,7 @@ from drivers import require_opencl
 from hypothesis import HealthCheck, settings
 
 from tnvm.cli import main
-from tnvm.transpiler.validate.compare import validated
+from tnvm.transpiler.scheduling.accept import is_right
 
 settings.register_profile(
     "seeded",
@@ -55,12 +55,10 @@ def cli(tmp_path, monkeypatch, capsys):
 
 @pytest.fixture(autouse=True)
 def no_wrong_rewrite(monkeypatch):
-    """The scheduler drops a rewrite that the validator faults. In a test, that is a failure."""
+    """A rewrite that the validator faults is dropped. In a test, that is a failure."""
 
-    def strict(pairs, radices):
-        rewrites = validated(pairs, radices)
-        # Only a removal may be far off, where `max_error` is large.
-        assert all(r.error < 0.5 or not r.new for r in rewrites), "a pass changed the unitary"
-        return rewrites
+    def strict(rewrite, context):
+        assert is_right(rewrite, context), f"a pass changed the unitary by {rewrite.error}"
+        return True
 
-    monkeypatch.setattr("tnvm.transpiler.accept.validated", strict)
+    monkeypatch.setattr("tnvm.transpiler.scheduling.accept.is_right", strict)

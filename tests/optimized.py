@@ -5,15 +5,15 @@ import oracle
 
 import tnvm
 from tnvm import qasm
-from tnvm.transpiler.accept import accepted_rewrites
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.hardware import hardware_for
 from tnvm.transpiler.ir.conversion import output_of
 from tnvm.transpiler.ir.steps import Block
-from tnvm.transpiler.partition import partition
+from tnvm.transpiler.machine.basis import Basis
+from tnvm.transpiler.machine.hardware import hardware_for
 from tnvm.transpiler.passes.base import Context
 from tnvm.transpiler.passes.finish import emitted
+from tnvm.transpiler.scheduling.accept import accepted_rewrites
+from tnvm.transpiler.scheduling.partition import partition
 from tnvm.transpiler.source import Source
 
 
@@ -72,7 +72,7 @@ def written(program, circuit, cost):
     """A program of the circuit as a circuit again, checked by the oracle."""
     found = output_of(emitted(program, circuit, cost), circuit, 1e-8).circuit
     x = np.random.default_rng(0).uniform(-7, 7, circuit.num_params)
-    assert distance(circuit, found, x) < 1e-9
+    assert distance(circuit, found, x) < 1e-9, "the unitary has changed"
     return found
 
 

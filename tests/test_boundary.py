@@ -235,6 +235,13 @@ def calls():
             errors="None {}",
             bounds="None {}",
         ),
+        call(
+            tnvm.transpile,
+            {"circuit": bound, "hardware": Hardware(coupling="line"), "initial_layout": (1, 0)}
+            | {name: value for name, value in search.items() if name != "gateset"},
+            initial_layout="None [1,0]",
+            objective="None",
+        ),
         call(tnvm.Simulator, {"radices": 2, "device": "cpu", "seed": 0} | machine, radices="1 3"),
         call(sim.reset, {"state": EYE[1]}),
         call(
@@ -285,8 +292,7 @@ NAMES = [function.__qualname__ for function, *_ in calls()]
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("number", range(len(NAMES)), ids=NAMES)
-def test_hostile_arguments(number, monkeypatch):
-    monkeypatch.undo()  # with a huge max_error, a rewrite may be as far off as it likes
+def test_hostile_arguments(number):
     function, good, takes = next(itertools.islice(calls(), number, None))
     assert outcome(function, good) == "accepted"
     faults = []
@@ -305,7 +311,7 @@ def test_every_public_callable_is_covered():
     covered = {name.partition(".")[0] for name in NAMES}
     elsewhere = {"save", "load"}  # with the other file readers
     records = {"Device", "Expression", "Level", "Operation", "Parameter", "Result", "Status"}
-    records |= {"Directive", "Duration", "Synthesis"}
+    records |= {"Directive", "Duration", "Synthesis", "Transpilation"}
     for name in set(tnvm.__all__) - covered - elsewhere - records - {"Gate", "Channel", "Network"}:
         thing = getattr(tnvm, name)
         is_error = isinstance(thing, type) and issubclass(thing, Exception)

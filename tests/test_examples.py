@@ -73,3 +73,8 @@ def test_classifier(run):
 
 def test_fit_mps(run):
     assert float(run("fit_mps.py")[0].split()[-1]) < 1e-6
+
+
+def test_noisy_machine(run):
+    qiskits, ours = map(float, re.findall(r"success: +(\S+)", run("noisy_machine.py")[0]))
+    assert 0.05 < qiskits < ours < 1

@@ -24,7 +24,7 @@ from tnvm.runtime.status import Status
 from tnvm.sim.simulator import Simulator
 from tnvm.synthesis.result import Synthesis
 from tnvm.synthesis.synthesize import synthesize
-from tnvm.transpiler.hardware import Hardware
+from tnvm.transpiler.machine.hardware import Hardware
 from tnvm.transpiler.optimize import optimize
 from tnvm.transpiler.result import Transpilation
 from tnvm.transpiler.transpile import transpile

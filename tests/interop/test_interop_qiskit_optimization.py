@@ -227,3 +227,18 @@ def test_parameters_stay_the_same_objects_and_their_gates_are_optimized(rng):
     found, x = run(circuit, basis_gates=["rz", "sx", "cx"]), rng.normal(size=2)
     assert (list(found.parameters), found.count_ops()) == ([a, b], {"cx": 4, "rz": 1})
     assert np.allclose(*(Operator(c.assign_parameters(x)).data for c in (found, circuit)))
+
+
+def test_a_wide_gate_of_the_basis_stays():
+    found = transpile(ladder(), basis_gates=["u", "cx", "ccx"], optimization_method="tnvm")
+    assert found.num_nonlocal_gates() <= 3
+
+
+def test_a_parameter_whose_gates_cancel_stays():
+    circuit, a = QuantumCircuit(2), Parameter("a")
+    circuit.rz(a, 0)
+    circuit.cx(0, 1)
+    circuit.rz(-a, 0)
+    found = run(circuit, basis_gates=["rz", "sx", "cx"])
+    assert (list(found.parameters), found.count_ops()) == ([a], {"cx": 1})
+    assert Operator(found.assign_parameters([1])) == Operator(circuit.assign_parameters([1]))

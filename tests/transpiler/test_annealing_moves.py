@@ -5,7 +5,7 @@ import pytest
 from optimized import in_ir, program, written
 
 from tnvm import gates
-from tnvm.transpiler.ir.steps import Block
+from tnvm.transpiler.ir.steps import Block, Swap, count_entanglers
 from tnvm.transpiler.pauli_network.moves import move
 from tnvm.transpiler.pauli_network.network import PauliNetwork
 from tnvm.transpiler.pauli_network.sweep import SWEEP, begin, cross, new_sweep
@@ -55,3 +55,15 @@ def test_a_move_keeps_the_unitary(name, seed):
     assert sorted("".join(map(str, sorted(s.wires))) for s in after) == sorted(expected)
     (rewrite,) = validated([(block, steps)], [2] * 3)
     written(start.rewritten(steps, [rewrite.phase], 0.0), circuit, cost)
+
+
+@pytest.mark.parametrize("is_free", [False, True])
+def test_a_swap_leaves_through_a_free_end(is_free):
+    start, _ = in_ir(program(f"{CX01} {CX10} t q[0]; {CX12}", 3))
+    network = PauliNetwork(block := Block((0, 1, 2), start.steps), reduces=True)
+    sweep = new_sweep(network, [0b111] * 3, 4, may_mix=True)
+    sweep.free_ahead = 0b111 * is_free
+    one_move[COMPLEX].call(sweep.address, 0.125, 0.0)
+    steps = network.steps(sweep.held["behind"][: sweep.num_behind].tolist())
+    assert (count_entanglers(steps), Swap in map(type, steps)) == (3 - is_free, is_free)
+    assert validated([(block, steps)], [2] * 3)[0].error < 1e-13

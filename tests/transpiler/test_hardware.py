@@ -1,8 +1,10 @@
 """A result keeps to its hardware, and is never worse than its input by the cost."""
 
 import itertools
+import json
 import math
 import pickle
+from pathlib import Path
 
 import numpy as np
 import oracle
@@ -12,10 +14,10 @@ from oracle import circuit_of
 
 import tnvm
 from tnvm import Circuit, Hardware, gates, optimize
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import Cost, count_rotations
-from tnvm.transpiler.hardware import fitted_to
 from tnvm.transpiler.ir.conversion import program_of
+from tnvm.transpiler.machine.basis import Basis
+from tnvm.transpiler.machine.hardware import fitted_to
 
 CLIFFORD_T = ["h", "s", "sdg", "t", "tdg", "x", "cx"]
 LOCAL_SETS = [["u3"], ["rz", "sx", "x"], ["rx", "ry"], ["r"], ["rz", "h"], CLIFFORD_T[:-1]]
@@ -175,3 +177,92 @@ def test_bad_hardware_is_refused(options, message):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(tnvm.TnvmError, match=message):
         optimize(Circuit(3), **options)
+
+
+def test_a_free_angle_never_enters_a_gate_with_bounds():
+    hardware = Hardware(["rz", "sx", "cz", "rzz"], "all", bounds={"rzz": [(0, math.pi / 2)]})
+    for steps in [(gates.RXX, (0, 1))], [(gates.CZ, (0, 1)), (gates.RX, 1), (gates.CZ, (0, 1))]:
+        assert "RZZ" not in checked(circuit_of(2, *steps), hardware=hardware).circuit.count_ops()
+
+
+@pytest.mark.parametrize(("rate", "expected"), [(1e-2, ["CZ", "CZ"]), (1.5e-3, ["RZZ"])])
+@pytest.mark.parametrize(
+    "text", ["cz q[0],q[1]; rx(0.3) q[1]; cz q[0],q[1];", "rzz(0.3) q[0],q[1];"]
+)
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_rzz_is_weighed_by_its_own_rate(rate, expected, text, repeats):
+    errors = {("cz", (0, 1)): 1e-3, ("rzz", (0, 1)): rate}
+    hardware = Hardware(["u3", "cz", "rzz"], "all", errors=errors)
+    found = checked(program(text * repeats, 2), hardware=hardware).circuit
+    assert [operation.gate.name for operation in entanglers(found)] == expected
+
+
+def test_a_minimal_count_does_not_end_the_search_for_less_error():
+    errors = {("cx", (0, 2)): 1, ("cx", (0, 1)): 1e-3, ("cx", (1, 2)): 1e-3}
+    hardware = Hardware(["u3", "cx"], "all", errors=errors)
+    found = checked(program("cx q[0],q[2]; cx q[1],q[2];", 3), hardware=hardware)
+    assert {0, 2} not in [{*operation.wires} for operation in found.circuit]
+
+
+def test_a_refusal_that_bounds_may_cause_says_so():
+    hardware = Hardware(["u3", "rzz"], "all", bounds={"rzz": [(0, math.pi / 4)]})
+    with pytest.raises(tnvm.TnvmError, match="A gate with bounds serves only if"):
+        optimize(program("cx q[0],q[1];"), hardware=hardware)
+
+
+def test_what_it_allows():
+    line, sized = Hardware(["u3", "cx"], "line"), Hardware(["u3", "cx"], "ring", radices=3)
+    assert [line.allows("cx", wires) for wires in ((0, 1), (8, 7), (0, 2))] == [True, True, False]
+    assert sized.allows(gates.CX, (0, 2)) and sized.allows("measure", (2,))
+    assert not sized.allows(gates.U3, (9,)) and not sized.allows("cz", (0, 1))
+    with pytest.raises(tnvm.TnvmError, match="unknown name"):
+        line.allows("nonsense", (0,))
+
+
+def test_a_cz_takes_two_local_gates_in_cx():
+    assert len(checked(program("cz q[0],q[1];"), gateset=["u3", "cx"]).circuit) == 3
+
+
+def everything():
+    custom = tnvm.Gate.from_qgl("Mine(a) { [[1, 0], [0, e^(i*a)]] }")
+    gateset = {"u": None, custom: [(0,)], "rzz": [(1, 0)], gates.csum(3): [(2, 3)]}
+    errors = {("rzz", (1, 0)): 0.25, ("measure", (1,)): 1, (custom, (0,)): 0}
+    bounds = {"rzz": [(0, 1.75)], "u": [None, (-4, 4), None]}
+    return Hardware(gateset, "line", radices=[2, 2, 3, 3], errors=errors, bounds=bounds)
+
+
+def facts_of(hardware):
+    return hardware.radices, hardware.places, hardware.edges, hardware.errors, hardware.bounds
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_its_json_form_keeps_everything(seed, tmp_path):
+    made = [everything(), Hardware(["u3", "cx"], [(0, 1), (4, 1)]), Hardware(["h"], "ring")]
+    hardware = made[seed] if seed < 3 else random_hardware(np.random.default_rng(seed), 4)
+    hardware.save(tmp_path / "machine.json")
+    assert facts_of(Hardware.load(tmp_path / "machine.json")) == facts_of(hardware)
+
+
+def test_the_first_version_of_its_json_form_opens():
+    sample = Path(__file__).parents[1] / "samples" / "hardware1.json"
+    assert facts_of(Hardware.load(sample)) == facts_of(everything())
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({"edges": []}, "'edges' is none of the keys"),
+        ({"version": 2}, "upgrade tnvm"),
+        ({"errors": {"cx": 0.1}}, "errors must be a list"),
+        ({"errors": [["cx", [0, 1], 0.1]]}, "an error is like"),
+        ({"errors": [{"gate": "cx", "wires": [0, 1], "error": 2}]}, "from 0 to 1"),
+        ({"errors": [{"gate": "cx", "wires": [0, 1], "error": e} for e in (0, 1)]}, "two rates"),
+        ({"gateset": {"u3": 5}}, "wire"),
+        ({"gateset": ["cnot"]}, "unknown name"),
+        ({"definitions": {"a": {}}}, "not a circuit"),
+    ],
+)
+def test_a_bad_file_is_refused(more, message, tmp_path):
+    (path := tmp_path / "m.json").write_text(json.dumps({"gateset": [], "coupling": "line"} | more))
+    with pytest.raises(tnvm.ParseError, match=message):
+        Hardware.load(path)

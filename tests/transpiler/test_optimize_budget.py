@@ -17,8 +17,8 @@ from tnvm import Circuit, Gate, Status, gates, optimize
 from tnvm.circuit.gates.qudits import general_gate
 from tnvm.runtime import clock
 from tnvm.transpiler.passes.base import Context
-from tnvm.transpiler.scheduler import Scheduler
-from tnvm.transpiler.tasks import Task, balance
+from tnvm.transpiler.scheduling.scheduler import Scheduler
+from tnvm.transpiler.scheduling.tasks import Task, balance
 
 SHORT = clifford_t(np.random.default_rng(1), 5, 80)
 LONG = clifford_t(np.random.default_rng(2), 6, 1200)  # several blocks
@@ -144,7 +144,7 @@ def test_a_task_with_a_time_fits_its_tries_to_it(seconds, tries, monkeypatch):
 def test_dask_with_a_worker_stopped_midway(alone):
     with processes.dask_with_a_victim() as (client, stop_one):
         assert long_search(executor=client, callback=stop_one) == alone
-        assert any(client.run(lambda: "tnvm.transpiler.tasks" in sys.modules).values())
+        assert any(client.run(lambda: "tnvm.transpiler.scheduling.tasks" in sys.modules).values())
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

@@ -10,7 +10,6 @@ from oracle import circuit_of
 
 from tnvm import gates
 from tnvm.transpiler.ir.steps import Block, ControlledPauli, Pinned, count_entanglers
-from tnvm.transpiler.partition import partition
 from tnvm.transpiler.passes.anneal import ANNEAL
 from tnvm.transpiler.passes.cancel import CANCEL_ENTANGLERS
 from tnvm.transpiler.passes.consolidate import (
@@ -19,7 +18,10 @@ from tnvm.transpiler.passes.consolidate import (
     CONSOLIDATE_TWO_QUBITS,
 )
 from tnvm.transpiler.passes.merge_rotations import MERGE_ROTATIONS
+from tnvm.transpiler.passes.push_cliffords import PUSH_CLIFFORDS
+from tnvm.transpiler.passes.rebuild import REBUILD
 from tnvm.transpiler.passes.resynthesize import fit_windows, fitting_rule
+from tnvm.transpiler.scheduling.partition import partition
 
 
 def test_rotations_merge_across_the_circuit_unless_another_is_in_the_way():
@@ -91,3 +93,22 @@ def test_blocks_keep_to_their_sizes_and_each_wire_to_its_order(is_backwards, rng
     joined = [s for part in parts for s in (part.steps if isinstance(part, Block) else [part])]
     for wire in range(7):
         assert [s for s in joined if wire in s.wires] == [s for s in steps if wire in s.wires]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rebuilding_keeps_the_unitary_and_the_coupling(seed):
+    rng, width = np.random.default_rng(seed), 3 + seed % 4
+    pairs = [(k, int(rng.integers(k))) for k in range(1, width)] + [(0, width - 1)] * (seed % 2)
+    circuit = clifford_t(rng, width, 200, pairs)
+    for position, operation in enumerate(circuit):  # few rotations, so that there is much to gain
+        if operation.gate in (gates.T, gates.TDG) and position % 8:
+            circuit[position] = operation._replace(gate=gates.S)
+    circuit.insert(seed, gates.RX, 0)
+    found, score = run_pass(REBUILD.rule, circuit, coupling=pairs, tries=200)
+    assert score.entanglers < len(entanglers(circuit))
+    assert {frozenset(o.wires) for o in entanglers(found)} <= {*map(frozenset, pairs)}
+
+
+def test_local_cliffords_move_to_the_end(rng):
+    found, _ = run_pass(PUSH_CLIFFORDS, circuit := clifford_t(rng, 4, 80))
+    assert len(entanglers(found)) == len(entanglers(circuit))

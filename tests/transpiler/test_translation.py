@@ -12,7 +12,7 @@ from qiskit.transpiler import CouplingMap
 import tnvm
 from tnvm import Circuit, Gate, gates, optimize
 from tnvm.decompose.kak import CX
-from tnvm.transpiler.hardware import hardware_for
+from tnvm.transpiler.machine.hardware import hardware_for
 from tnvm.transpiler.optimize import translate
 
 IBM = ["rz", "sx", "cz"]

@@ -11,10 +11,11 @@ from optimized import clifford_t, entanglers, in_ir
 from tnvm import gates, optimize
 from tnvm.transpiler import pipeline
 from tnvm.transpiler.ir.clifford import ROTATIONS
-from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Rotation
+from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Rotation, Swap, moved
 from tnvm.transpiler.passes.base import Context, blockwise
 from tnvm.transpiler.passes.merge_rotations import MERGE_ROTATIONS, merge_rotations
 from tnvm.transpiler.validate.compare import validated
+from tnvm.transpiler.validate.order import is_routing_of
 from tnvm.transpiler.validate.rotations import compare_rotations
 
 
@@ -53,7 +54,7 @@ def test_a_pass_with_a_wrong_sign_changes_no_result(rng, monkeypatch):
     circuit = clifford_t(rng, 100, 3000, [(k, k + 1) for k in range(99)])
     circuit += circuit.inverse()
     rule = MERGE_ROTATIONS._replace(rewrite=blockwise(faulty))
-    monkeypatch.setattr("tnvm.transpiler.accept.validated", validated)
+    monkeypatch.undo()  # so that a wrong rewrite is only dropped
     results = []
     for rules in [], [rule], [MERGE_ROTATIONS]:
         monkeypatch.setattr(
@@ -101,3 +102,19 @@ def test_a_wide_clifford_circuit_keeps_its_tableau_in_stim(rng):
     )
     assert first.to_tableau() == second.to_tableau()
     assert len(entanglers(found)) < len(entanglers(circuit))
+
+
+def test_a_routing_may_reorder_only_what_commutes():
+    first, second, turn = (
+        ControlledPauli((0, 1), "ZX"),
+        ControlledPauli((0, 2), "ZX"),
+        Rotation((0,), "X", 1),
+    )
+    steps, same, swapped = [first, second, turn], (0, 1, 2), (1, 0, 2)
+    assert is_routing_of([second, first, turn], steps, same, same)
+    assert not is_routing_of([first, turn, second], steps, same, same)
+    assert not is_routing_of([first, second], steps, same, same)
+    routed = [first, Swap((0, 1)), *moved(steps[1:], swapped)]
+    assert is_routing_of(routed, steps, same, swapped)
+    assert not is_routing_of(routed, steps, same, same)
+    assert not is_routing_of([first, Swap((0, 1)), *steps[1:]], steps, same, swapped)

@@ -501,7 +501,10 @@ def with_operations(
     With `physical`, it is on the wires of a machine, which have those radices.
     """
     other = Circuit(physical or circuit._radices, circuit._dits, circuit._registers)
-    other._phase, other._wire_registers = circuit._phase, {} if physical else circuit._wire_registers
+    other._phase, other._wire_registers = (
+        circuit._phase,
+        {} if physical else circuit._wire_registers,
+    )
     other._physical, other.name = bool(physical) or circuit._physical, circuit.name
     other.metadata = copy.deepcopy(circuit.metadata) if circuit.metadata else {}
     directives = circuit._directives if directives is None else directives

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import os
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,7 @@ from tnvm.cli import files, output, searching
 from tnvm.cli.console import STREAM, Status, say
 from tnvm.cli.summary import HEADING, Summary
 from tnvm.errors import FileError, InvalidValueError
+from tnvm.synthesis.gateset import as_gates
 from tnvm.transpiler.optimize import translate
 
 _EXTENSIONS = ".qasm", ".qasm2", ".qasm3", ".json"
@@ -24,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> Status:
-    if options.circuits[1:] or Path(options.circuits[0]).is_dir():
+    as_gates(options.gateset or ())  # a wrong name is an error once, and before any file
+    if options.circuits[1:] or any(map(os.path.isdir, [options.circuits[0], options.output or ""])):
         return _optimize_several(_files_in(options.circuits), options)
     return _optimize(options.circuits[0], options, None)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import tnvm
@@ -17,7 +18,9 @@ _PASSED_ON = "gateset coupling max_error objective seed tries timeout threads".s
 _EDGES = re.compile(r"[0-9]{1,6}(-[0-9]{1,6})+")
 
 
-def add_arguments(parser: argparse.ArgumentParser, gates: str, pairs: str) -> None:
+def add_arguments(
+    parser: argparse.ArgumentParser, gates: str, pairs: str, objectives: Sequence[str] = OBJECTIVES
+) -> None:
     """`gates` and `pairs` describe the defaults."""
     add = parser.add_argument
     add("-o", "--output", metavar="FILE", help="OpenQASM, .json or - (default: -, unless --json)")
@@ -25,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser, gates: str, pairs: str) -> No
     add("--gates", dest="gateset", type=names, metavar="NAME,...", help=f"default: {gates}")
     add("--coupling", type=coupling, metavar="all|line|0-1,1-2", help=f"default: {pairs}")
     add("--max-error", type=float, metavar="E", help="in the spectral norm (default: 1e-8)")
-    add("--objective", choices=OBJECTIVES, help="of the entanglers (default: count)")
+    add("--objective", choices=objectives, help="default: error if there are rates, or else count")
     add("--seed", type=int, metavar="S", help="makes the search repeatable, without --timeout")
     add("--tries", type=int, metavar="N", help="the most descents to try")
     add("--timeout", type=float, metavar="SECONDS", help="search for this long")

@@ -1,6 +1,7 @@
 """What a search command says of its result: as lines, as a row of a table, or as JSON."""
 
 import json
+import math
 from typing import Any, NamedTuple
 
 import tnvm
@@ -13,6 +14,7 @@ _ENDINGS = {
     tnvm.Status.TIMED_OUT: "time limit reached",
     tnvm.Status.STOPPED: "interrupted",
 }
+_OF_A_TRANSPILATION = "initial_layout", "final_layout", "broken"
 _COLUMNS = "{:24}  {:24}  {:24}  {:20}  {}"
 HEADING = _COLUMNS.format("file", "two-qubit gates", "two-qubit depth", "T gates", "stopped")
 
@@ -41,6 +43,7 @@ class Summary(NamedTuple):
         lines = {f"{kind} gates": count, f"{kind} depth": depth, "T gates": t_gates}
         lines |= {"other rotations": others} if others not in ("0", "0 -> 0") else {}
         lines["all gates"] = " -> ".join(map(_gates_of, circuits))
+        lines |= _placement_of(result) if isinstance(result, tnvm.Transpilation) else {}
         lines["error"] = f"{result.error:.3g}" + ", which is too large" * (not result.success)
         lines["stopped"] = f"{_ENDINGS[result.status]}, after {self.seconds:.2f} s"
         lines["stopped"] += f" and {result.tries:,} tries"
@@ -56,6 +59,9 @@ class Summary(NamedTuple):
         fields |= {"seconds": self.seconds, "output": self.written, **_fields_of(result.circuit)}
         fields |= {"error": result.error, "tries": result.tries}
         fields["phase"] = result.circuit.global_phase
+        if isinstance(result, tnvm.Transpilation):
+            fields |= {name: getattr(result, name) for name in _OF_A_TRANSPILATION}
+            fields["estimated_error"] = None if result.broken else result.estimated_error
         if self.source is not None:
             fields["before"] = _fields_of(self.source)
         return json.dumps(fields | more)
@@ -65,6 +71,16 @@ class Summary(NamedTuple):
         if self.baseline is None:
             return [f"{size:,}" for size in after]
         return [*map(_change, _sizes(self.baseline), after)]
+
+
+def _placement_of(result: tnvm.Transpilation) -> dict[str, str]:
+    lines = {"initial layout": result.initial_layout, "final layout": result.final_layout}
+    shown = {name: ",".join(map(str, layout)) for name, layout in lines.items()}
+    if result.broken:
+        shown["broken parts"] = ", ".join(f"{name} on {wires}" for name, wires in result.broken)
+    elif (error := result.estimated_error) is not None:
+        shown["estimated error"] = f"{error:.3g}, so {math.exp(-error):.1%} of runs have none"
+    return shown
 
 
 def _sizes(circuit: tnvm.Circuit) -> Sizes:

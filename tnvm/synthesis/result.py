@@ -43,7 +43,8 @@ class Synthesis:
 
     def __repr__(self) -> str:
         names = "entanglers", "error", "success", "status", "tries"
-        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+        fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return f"{type(self).__name__}({fields})"
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_made": self._output}

@@ -13,7 +13,6 @@ from tnvm.circuit.operation import Operation
 from tnvm.circuit.sequences import count_and_depth
 from tnvm.decompose.generators import PauliRotation, template_of
 from tnvm.support.recent import remembered
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.ir.angles import EIGHTHS, NOISE, QUARTER, Affine, Angle, Symbols
 from tnvm.transpiler.ir.closed_forms import one_qubit_steps
 from tnvm.transpiler.ir.conversion import opaque_of
@@ -28,11 +27,12 @@ from tnvm.transpiler.ir.steps import (
     Step,
     is_entangler,
 )
+from tnvm.transpiler.machine.basis import Basis
 
 Objective = Literal["count", "depth", "error"]
 OBJECTIVES = "count", "depth", "error"
 _ERROR_UNIT = 1e-9  # errors are summed as integers, so that equal sums tie
-_FAR_WORSE = 2
+_FAR_WORSE = 2  # times the weight
 _NEAR_T = 1e-7  # files round their angles
 
 
@@ -50,11 +50,19 @@ class Cost(NamedTuple):
     basis: Basis
     objective: Objective
 
-    def weight(self, wires: Edge) -> int:
+    def weight(self, wires: Edge, is_rotation: bool = False) -> int:
         """What one entangler of the IR on these wires adds to a count or an error."""
         if self.objective != "error":
             return 1
-        return 1 + round(self.basis.link(wires).error / _ERROR_UNIT)
+        link = self.basis.link(wires)
+        return 1 + round(
+            (link.rotation_error if is_rotation else link.controlled_error) / _ERROR_UNIT
+        )
+
+    def prefers_rotations(self, wires: Edge) -> bool:
+        """Whether the pair has a gate like RZZ, which is no worse there than two gates like CX."""
+        has_rotations = bool(self.basis.link(wires).rotations)
+        return has_rotations and self.weight(wires, True) <= 2 * self.weight(wires)
 
     def neighbours(self, wires: Edge, used: Iterable[Edge]) -> list[int]:
         """For each wire, a mask of those that it may control, with the wires numbered from 0.
@@ -66,12 +74,14 @@ class Cost(NamedTuple):
         is_directed = not all(basis.local(wire).has_hadamard for wire in wires)
         for (j, a), (k, b) in itertools.permutations(enumerate(wires), 2):
             natives = basis.link((a, b)).controlled if basis.hardware.joins(a, b) else []
-            if any(not is_directed or native.axes[:: native.direction][0] == "Z" for native in natives):
+            if any(
+                not is_directed or native.axes[:: native.direction][0] == "Z" for native in natives
+            ):
                 masks[j] |= (self.weight((a, b)) <= limit) << k
         return masks
 
     def score(self, steps: Iterable[Step]) -> Score:
-        in_ir, placed = list[Edge](), list[Opaque | Operation]()  # entanglers; any real gates
+        in_ir, placed = list[Step](), list[Opaque | Operation]()  # entanglers; any real gates
         entanglers, non_clifford, angle = list[Edge](), 0, 0.0
         for step in steps:
             if type(step) is Clifford:
@@ -79,7 +89,7 @@ class Cost(NamedTuple):
             if type(step) is Rotation and len(step.wires) == 1:
                 non_clifford += EIGHTHS.get(step.angle, 1) % 2
             elif type(step) is ControlledPauli or type(step) is Rotation:
-                in_ir.append(step.wires)
+                in_ir.append(step)
                 entanglers.append(step.wires)
                 angle += _size(step.angle, math.pi) if type(step) is Rotation else QUARTER
             elif type(step) is Opaque:
@@ -95,7 +105,8 @@ class Cost(NamedTuple):
         objective = count_and_depth(entanglers)[1] if self.objective == "depth" else len(entanglers)
         if self.objective == "error":
             errors = [self.basis.hardware.error_of(call.gate, call.wires) for call in placed]
-            objective = sum(map(self.weight, in_ir)) + sum([round(e / _ERROR_UNIT) for e in errors])
+            objective = sum([self.weight(step.wires, type(step) is Rotation) for step in in_ir])
+            objective += sum([round(error / _ERROR_UNIT) for error in errors])
         return Score(objective, len(entanglers), non_clifford, round(angle, 9), len(placed))
 
 

@@ -15,9 +15,9 @@ from tnvm.runtime.budget import as_budget, as_key
 from tnvm.support.checks import as_choice, refuse_qiskit, show
 from tnvm.synthesis.job import DEFAULT_ERROR, as_max_error
 from tnvm.synthesis.result import Synthesis
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import OBJECTIVES, Cost, Objective
-from tnvm.transpiler.hardware import Hardware, as_hardware, fitted_to, hardware_for
+from tnvm.transpiler.machine.basis import Basis
+from tnvm.transpiler.machine.hardware import Hardware, as_hardware, fitted_to, hardware_for
 from tnvm.transpiler.pipeline import run_pipeline
 from tnvm.transpiler.source import Source
 from tnvm.vm.blas import one_blas_thread
@@ -70,7 +70,7 @@ def optimize(
     error = DEFAULT_ERROR if max_error is None else as_max_error(max_error)
     hardware = _hardware_from(circuit, gateset, coupling, hardware)
     cost = Cost(Basis(hardware), as_objective(objective, hardware))
-    with one_blas_thread():
+    with one_blas_thread(), hardware.explaining_bounds():
         return run_pipeline(circuit, cost, error, as_key(seed), budget, callback)
 
 

@@ -1,6 +1,5 @@
 """The pipeline of `optimize`, and the passes that it runs."""
 
-import os
 from collections.abc import Iterator
 
 from tnvm.circuit.circuit import Circuit
@@ -8,9 +7,8 @@ from tnvm.runtime import clock
 from tnvm.runtime.budget import Budget
 from tnvm.synthesis.anytime import Callback
 from tnvm.synthesis.result import Synthesis
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.optimization import Optimization
+from tnvm.transpiler.machine.basis import Basis
 from tnvm.transpiler.passes.anneal import ANNEAL
 from tnvm.transpiler.passes.approximate import REMOVE_SMALL_ENTANGLERS
 from tnvm.transpiler.passes.base import Pass, Passes, SearchPass
@@ -19,11 +17,13 @@ from tnvm.transpiler.passes.consolidate import (
     COLLECT_ROTATIONS,
     CONSOLIDATE_ONE_QUBIT,
     CONSOLIDATE_TWO_QUBITS,
+    EXPAND_ROTATIONS,
 )
 from tnvm.transpiler.passes.merge_rotations import MERGE_ROTATIONS
 from tnvm.transpiler.passes.rebuild import REBUILD
 from tnvm.transpiler.passes.resynthesize import fitting_passes
-from tnvm.transpiler.scheduler import Scheduler
+from tnvm.transpiler.scheduling.scheduler import Scheduler
+from tnvm.transpiler.search import Optimization
 from tnvm.transpiler.source import Source
 
 
@@ -43,6 +43,8 @@ def run_pipeline(
 def cheap_passes(basis: Basis) -> Iterator[Pass]:
     """Each takes linear time, and runs once over the whole circuit, before the search."""
     yield MERGE_ROTATIONS
+    if basis.has_rzz and basis.hardware.errors:
+        yield EXPAND_ROTATIONS
     yield CANCEL_ENTANGLERS
     yield CONSOLIDATE_ONE_QUBIT
     yield CONSOLIDATE_TWO_QUBITS
@@ -54,7 +56,7 @@ def cheap_passes(basis: Basis) -> Iterator[Pass]:
 
 def search_passes(basis: Basis, number: int, has_stalled: bool) -> Iterator[SearchPass]:
     """Those of one round. A refit gives up all structure, so it waits until the others stall."""
-    if number in eval(os.environ.get("RB", "()")):
+    if number in (0, 4):  # it starts afresh, so it gains little from being repeated
         yield REBUILD
     yield ANNEAL
     yield from fitting_passes(basis, widest_refit=(5 if number > 3 else 4) if has_stalled else 0)
@@ -63,7 +65,7 @@ def search_passes(basis: Basis, number: int, has_stalled: bool) -> Iterator[Sear
 def racing_passes(basis: Basis, number: int, has_stalled: bool) -> Iterator[SearchPass]:
     """For `transpile`. The first rounds rank many candidates, and fits take long to set up."""
     yield ANNEAL
-    if number >= int(os.environ.get("FITS", 2)) or not basis.has_cx:
+    if number >= 2 or not basis.has_cx:
         yield from fitting_passes(basis, widest_refit=4 * has_stalled)
 
 

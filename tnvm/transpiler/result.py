@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from tnvm.circuit.coupling import Edge
 from tnvm.synthesis.result import Synthesis
-from tnvm.transpiler.hardware import BROKEN, Hardware
 from tnvm.transpiler.ir.steps import Layouts
-from tnvm.transpiler.picture import plot_layout
+from tnvm.transpiler.machine.hardware import BROKEN, Hardware
+from tnvm.transpiler.machine.picture import plot_layout
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

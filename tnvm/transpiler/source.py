@@ -28,17 +28,17 @@ class Source:
     """`program` has one `Opaque` or `Pinned` step for each of the circuit's instructions."""
 
     def __init__(self, circuit: Circuit, cost: Cost, max_error: float) -> None:
-        self.circuit, self._cost, self._max_error = circuit.copy(), cost, max_error
+        self.circuit, self.cost, self.max_error = circuit.copy(), cost, max_error
         self.program = program_of(circuit, cost.basis.hardware)
 
     def translated(self, timeout: float) -> Program:
         deadline = clock.now() + max(timeout, _LEAST_PATIENCE)
-        return translated(self.program, self._cost, self._max_error, deadline)
+        return translated(self.program, self.cost, self.max_error, deadline)
 
     @no_collection()
     def best_output(self, programs: Iterable[Program]) -> FinalCircuit:
         """The best by the cost of the emitted gates. The input competes, if it is allowed."""
-        cost, candidates = self._cost, list[tuple[Score, Program | None]]()
+        cost, candidates = self.cost, list[tuple[Score, Program | None]]()
         if self._is_allowed():
             candidates.append((cost.score(self.program.steps), None))
         for program in programs:
@@ -53,9 +53,7 @@ class Source:
         for _, chosen in sorted(candidates, key=lambda candidate: candidate[0]):
             if chosen is None:
                 return FinalCircuit(self.circuit.copy(), 0.0, None)
-            if (
-                output := output_of(chosen, self.circuit, self._max_error)
-            ).error <= self._max_error:
+            if (output := output_of(chosen, self.circuit, self.max_error)).error <= self.max_error:
                 break
         return output
 
@@ -65,12 +63,12 @@ class Source:
         try:
             program = emitted(program, self.circuit, cost)
         except OutOfReachError:
-            name_what_is_not_exact(self.program, Translator(self._cost.basis), self._cost)
+            name_what_is_not_exact(self.program, Translator(self.cost.basis), self.cost)
             raise
-        return output_of(program, self.circuit, self._max_error, cost.basis.radices)
+        return output_of(program, self.circuit, self.max_error, cost.basis.radices)
 
     def _is_allowed(self) -> bool:
-        hardware, calls = self._cost.basis.hardware, set[tuple[Any, ...]]()
+        hardware, calls = self.cost.basis.hardware, set[tuple[Any, ...]]()
         for step in self.program.steps:
             if type(step) is Opaque:
                 calls.add((step.gate, step.wires, step.angles if hardware.bounds else ()))

@@ -15,20 +15,17 @@ from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.runtime import clock
 from tnvm.runtime.budget import as_budget, as_key
 from tnvm.support.checks import as_index, as_items, show
-from tnvm.support.host import no_collection
 from tnvm.synthesis.job import DEFAULT_ERROR, as_max_error
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import Cost, Objective
-from tnvm.transpiler.hardware import Hardware, as_hardware, sized_for
-from tnvm.transpiler.ir.steps import Layouts, Program
+from tnvm.transpiler.ir.steps import Program
+from tnvm.transpiler.machine.basis import Basis
+from tnvm.transpiler.machine.hardware import Hardware, as_hardware, sized_for
 from tnvm.transpiler.optimize import as_circuit, as_objective
-from tnvm.transpiler.pipeline import RACING_PASSES
 from tnvm.transpiler.result import Transpilation
 from tnvm.transpiler.routing.graph import MAX_WIRES, largest_part, without_broken_parts
-from tnvm.transpiler.routing.logical import logical_cost
+from tnvm.transpiler.routing.logical import logical_cost, logical_scheduler
 from tnvm.transpiler.routing.mapper import Mapper
 from tnvm.transpiler.routing.race import Race
-from tnvm.transpiler.scheduler import Scheduler
 from tnvm.transpiler.source import Source
 from tnvm.vm.blas import one_blas_thread
 
@@ -71,25 +68,26 @@ def transpile(
     fixed = _as_layout(initial_layout, circuit, hardware)
     usable = without_broken_parts(hardware, circuit, fixed)
     cost = Cost(Basis(usable), as_objective(objective, hardware))
-    with one_blas_thread():
-        with no_collection():
-            logical = logical_cost(cost.basis, circuit.radices)
-            source, wires = Source(circuit, logical, error), tuple(range(len(circuit.radices)))
-            program = source.translated(budget.timeout)
-            program = program._replace(layouts=Layouts(wires, wires, fixed is not None))
-            scheduler = Scheduler(program, RACING_PASSES, logical, error, as_key(seed))
-            scheduler.run_cheap_passes()
-            finish = functools.partial(_result, source, cost, hardware)
-            race = Race(scheduler, Mapper(cost, fixed), finish, budget, begun)
+    with one_blas_thread(), hardware.explaining_bounds():
+        source = Source(circuit, logical_cost(cost.basis, circuit.radices), error)
+        logical = logical_scheduler(source, fixed, budget.timeout, as_key(seed))
+        logical.run_cheap_passes()  # on any pair of wires
+        result = functools.partial(_result, source, cost, hardware)
+        race = Race(logical, Mapper(cost, fixed), result, budget, begun)  # routes it once
         return race.run(callback)
 
 
 def _result(
-    source: Source, cost: Cost, hardware: Hardware, program: Program, *fields: Any
+    source: Source, cost: Cost, hardware: Hardware, program: Program, **fields: Any
 ) -> Transpilation:
-    output = functools.cache(functools.partial(source.output_on, cost, program))
     assert program.layouts
-    return Transpilation(*fields, output, hardware, program.layouts, len(source.circuit.radices))
+    return Transpilation(
+        **fields,
+        _made=functools.cache(functools.partial(source.output_on, cost, program)),
+        hardware=hardware,
+        _layouts=program.layouts,
+        _width=len(source.circuit.radices),
+    )
 
 
 def _as_layout(given: Any, circuit: Circuit, hardware: Hardware) -> Edge | None:
@@ -99,9 +97,11 @@ def _as_layout(given: Any, circuit: Circuit, hardware: Hardware) -> Edge | None:
         raise ResourceError(f"the machine has {size:,} wires, and the limit is {MAX_WIRES:,}")
     if len(radices) > size:
         raise InvalidValueError(
-            f"the circuit has {len(radices):,} wires, and the machine only {size:,}; use a larger one"
+            f"the circuit has {len(radices):,} wires, and the machine has only {size:,}"
         )
-    if any(directive.label == VERBATIM and directive.kind == "box" for directive in circuit.directives):
+    if any(
+        directive.label == VERBATIM and directive.kind == "box" for directive in circuit.directives
+    ):
         raise InvalidValueError(
             "a verbatim box is already compiled for its wires, so use optimize(hardware=...)"
         )
@@ -118,8 +118,8 @@ def _as_layout(given: Any, circuit: Circuit, hardware: Hardware) -> Edge | None:
     for wire, place in enumerate(layout):
         if radices[wire] != hardware.radices[place]:
             raise InvalidValueError(
-                f"initial_layout puts wire {wire}, of radix {radices[wire]}, on wire {place} of the "
-                f"machine, which has radix {hardware.radices[place]}"
+                f"initial_layout puts wire {wire}, of radix {radices[wire]}, on the machine's "
+                f"wire {place}, which has radix {hardware.radices[place]}"
             )
     return layout
 
@@ -128,11 +128,11 @@ def _check_room(circuit: Circuit, hardware: Hardware) -> None:
     if lacking := Counter(circuit.radices) - Counter(hardware.radices):
         radix, count = lacking.popitem()
         raise InvalidValueError(
-            f"the circuit has {count} more wires of radix {radix} than the machine; use another, or "
-            "give the Hardware its radices"
+            f"the circuit has {count} more wires of radix {radix} than the machine; use another, "
+            "or give the Hardware its radices"
         )
     if (room := largest_part(hardware)) < len(circuit.radices):
         raise InvalidValueError(
-            f"the circuit has {len(circuit.radices):,} wires, and the largest connected part of the "
-            f"machine only {room:,}; add edges to its coupling, or give an initial_layout"
+            f"the circuit has {len(circuit.radices):,} wires, and the largest connected part of "
+            f"the machine only {room:,}; add edges to its coupling, or give an initial_layout"
         )

@@ -7,6 +7,7 @@ require("qiskit", "qiskit")
 from tnvm.interop.qiskit.backends import from_backend  # noqa: E402
 from tnvm.interop.qiskit.optimization import TnvmOptimization  # noqa: E402
 from tnvm.interop.qiskit.reader import from_qiskit  # noqa: E402
+from tnvm.interop.qiskit.transpilation import transpile  # noqa: E402
 from tnvm.interop.qiskit.writer import to_qiskit  # noqa: E402
 
-__all__ = ["TnvmOptimization", "from_backend", "from_qiskit", "to_qiskit"]
+__all__ = ["TnvmOptimization", "from_backend", "from_qiskit", "to_qiskit", "transpile"]

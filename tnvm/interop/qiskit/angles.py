@@ -3,7 +3,7 @@
 import cmath
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import sympy
@@ -83,6 +83,13 @@ def value_for(value: Value, parameters: Mapping[Parameter, Any]) -> Any:
     if isinstance(value, Expression):
         return _expression_for(value, parameters)
     return parameters[value] if isinstance(value, Parameter) else value
+
+
+def with_every_parameter(phase: Any, wanted: Iterable[Any], present: Iterable[Any]) -> Any:
+    """A global phase that also holds each wanted parameter whose gates have cancelled."""
+    for parameter in {*wanted}.difference(present):
+        phase = phase + (parameter - parameter)
+    return phase
 
 
 def _expression_for(value: Expression, parameters: Mapping[Parameter, Any]) -> Any:

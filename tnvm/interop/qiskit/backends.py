@@ -11,7 +11,7 @@ from tnvm.circuit.gates.library import global_phase_gate, library_gate
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.interop.qiskit.gates import NAMES, STANDARD, is_symbolic, reverse_wires
 from tnvm.support.checks import show
-from tnvm.transpiler.hardware import Hardware
+from tnvm.transpiler.machine.hardware import Hardware
 
 _OPTIONS = "max_error objective seed tries timeout threads executor progress".split()
 
@@ -30,7 +30,7 @@ class Machine(NamedTuple):
 def from_backend(backend: Any) -> Hardware:
     """The gates of a backend or a `Target`, with their places, bounds and error rates.
 
-    It takes the gates on one qubit or two that are standard or constant.
+    It takes the standard gates, and any constant ones on one qubit or two.
 
     >>> from qiskit.providers.fake_provider import GenericBackendV2
     >>> from_backend(GenericBackendV2(5, ["rz", "sx", "cz"]))
@@ -85,6 +85,8 @@ def search_options(given: Mapping[str, Any], where: str) -> dict[str, Any]:
 
 
 def target_of(basis: Iterable[str]) -> Any:
+    if isinstance(basis, str):
+        raise InvalidTypeError(f"basis_gates must be a list of names, as in [{basis!r}]")
     target = Target()
     for name in sorted(STANDARD.keys() & basis):
         target.add_instruction(STANDARD[name])
@@ -97,15 +99,15 @@ def _errors(target: Any, name: str, key: Gate | str) -> dict[Any, float]:
 
 
 def _gate_of(name: str, operation: Any) -> Gate | None:
-    """For a constant gate or a standard one, on one qubit or two."""
+    """For a standard gate, or a constant one on one qubit or two."""
     if not isinstance(operation, qc.Gate) or operation.name != name:
-        return None
-    if operation.num_qubits not in (1, 2):
         return None
     is_free = all(isinstance(value, qc.Parameter) for value in operation.params)
     if is_free and operation.base_class in NAMES and name in STANDARD:
         return library_gate(NAMES[operation.base_class])
-    if is_symbolic(operation) or not hasattr(operation, "__array__"):
+    if operation.num_qubits not in (1, 2) or is_symbolic(operation):
+        return None
+    if not hasattr(operation, "__array__"):
         return None
     matrix = reverse_wires(operation.to_matrix(), (2,) * operation.num_qubits)
     return Gate.from_matrix(matrix, name=name)

@@ -17,7 +17,7 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.gates.library import global_phase_gate, library_gate
 from tnvm.circuit.parameters import Named
 from tnvm.errors import InvalidTypeError, OutOfReachError
-from tnvm.interop.qiskit.angles import angle_of, value_for
+from tnvm.interop.qiskit.angles import angle_of, value_for, with_every_parameter
 from tnvm.interop.qiskit.backends import (
     Machine,
     machine_of,
@@ -27,7 +27,7 @@ from tnvm.interop.qiskit.backends import (
 )
 from tnvm.interop.qiskit.gates import CLASSES, NAMES
 from tnvm.support.checks import show
-from tnvm.transpiler.hardware import hardware_for
+from tnvm.transpiler.machine.hardware import hardware_for
 from tnvm.transpiler.optimize import optimize
 
 
@@ -92,6 +92,9 @@ class TnvmOptimization(TransformationPass):
             result.apply_operation_back(
                 make(step.gate, params), [dag.qubits[k] for k in step.wires]
             )
+        values = [result.global_phase, *[x for node in result.gate_nodes() for x in node.params]]
+        present = [parameter for x in values for parameter in getattr(x, "parameters", ())]
+        result.global_phase = with_every_parameter(values[0], parameters.values(), present)
         return result
 
     def _circuit_of(self, dag: DAGCircuit) -> tuple[Circuit, list[Any], dict[Any, Any]]:

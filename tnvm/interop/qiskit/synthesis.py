@@ -14,7 +14,7 @@ from tnvm.interop.qiskit.backends import machine_of, search_options, target_of
 from tnvm.interop.qiskit.gates import reverse_wires
 from tnvm.support.checks import Array
 from tnvm.synthesis.synthesize import synthesize
-from tnvm.transpiler.hardware import Hardware
+from tnvm.transpiler.machine.hardware import Hardware
 
 
 class TnvmSynthesis(UnitarySynthesisPlugin):
@@ -52,7 +52,9 @@ class TnvmSynthesis(UnitarySynthesisPlugin):
 
 def _offered(hardware: Hardware, device: Any, qubits: Sequence[int]) -> tuple[list[Gate], Any]:
     """The commonest entangler's edges among some qubits, and the gates that all of those have."""
-    gates = [gate for gate in hardware.places if gate not in hardware.bounds]
+    gates = [
+        gate for gate in hardware.places if gate not in hardware.bounds and not gate.radices[2:]
+    ]
     if device is None:
         return gates, "all"
     pairs = [pair for pair in device.get_edges() if {*pair} <= {*qubits}]

@@ -15,7 +15,7 @@ from qiskit.transpiler import Layout, TranspileLayout
 
 from tnvm.circuit.circuit import Circuit, require_circuit
 from tnvm.circuit.contents import instructions_of
-from tnvm.circuit.directives import Directive
+from tnvm.circuit.directives import Directive, Instruction
 from tnvm.circuit.gates import recognition
 from tnvm.circuit.gates.channel import Channel, builtin_kind, ends_wires
 from tnvm.circuit.gates.gate import Gate
@@ -25,6 +25,7 @@ from tnvm.circuit.parameters import Parameter, parameter_names
 from tnvm.decompose.controlled import ElementaryGate
 from tnvm.errors import InvalidValueError
 from tnvm.interop.qiskit.angles import value_for
+from tnvm.interop.qiskit.backends import Machine
 from tnvm.interop.qiskit.gates import CLASSES, TnvmGate, reverse_wires
 from tnvm.interop.qiskit.timing import TextAnnotation, qiskit_duration
 from tnvm.interop.wide import MAX_PLAIN, steps_of_wide
@@ -46,17 +47,23 @@ def to_qiskit(circuit: Circuit, x: ArrayLike | None = None) -> Any:
             f"Qiskit has only qubits and bits, not radices {show(circuit.radices)} "
             f"and dits {show(circuit.dits)}; to_cirq and to_bqskit take qudits"
         )
-    writer = _QiskitWriter(circuit if x is None else circuit.bind(x))
+    writer = QiskitWriter(circuit if x is None else circuit.bind(x))
     for step in instructions_of(writer.source):
-        with writer.testing(step.when):
-            writer.mark(step) if isinstance(step, Directive) else writer.add(step)
+        writer.add_all([step])
     return writer.result
 
 
-class _QiskitWriter:
-    def __init__(self, source: Circuit) -> None:
-        self.source = source
-        self.parameters = _qiskit_parameters(parameter_names(source.parameters))
+class QiskitWriter:
+    """By default it makes Qiskit's parameters anew, and writes standard gates."""
+
+    def __init__(
+        self,
+        source: Circuit,
+        parameters: Mapping[Any, Any] | None = None,
+        machine: Machine | None = None,
+    ) -> None:
+        self.source, self._machine = source, machine
+        self.parameters = parameters or _qiskit_parameters(parameter_names(source.parameters))
         # Measurements that keep no record still need a bit to write: a spare one, after the dits.
         needs_spare = any(
             builtin_kind(op.gate) in ("measure", "discard") and op.dit is None for op in source
@@ -93,13 +100,15 @@ class _QiskitWriter:
             taken.add(free := _unused(name, taken))
             self._stretches[name] = self.result.add_stretch(free)
 
-    def testing(self, when: Mapping[int, int]) -> contextlib.ExitStack:
-        scopes = contextlib.ExitStack()
-        for test in self._tests(when):
-            scopes.enter_context(self.result.if_test(test))
-        return scopes
+    def add_all(self, steps: Sequence[Instruction]) -> None:
+        """Steps that have one condition, in one block."""
+        with contextlib.ExitStack() as scopes:
+            for test in self._tests(steps[0].when):
+                scopes.enter_context(self.result.if_test(test))
+            for step in steps:
+                self._mark(step) if isinstance(step, Directive) else self._add(step)
 
-    def add(self, operation: Operation) -> None:
+    def _add(self, operation: Operation) -> None:
         gate, wires, params, when, dit = operation
         values = [value_for(value, self.parameters) for value in params]
         if isinstance(gate, Channel):
@@ -111,7 +120,7 @@ class _QiskitWriter:
         else:
             self.result.global_phase += values[0]
 
-    def mark(self, directive: Directive) -> None:
+    def _mark(self, directive: Directive) -> None:
         kind, _, wires, duration, label, annotations, _ = directive
         time, unit = qiskit_duration(duration, self._stretches.get) if duration else (None, None)
         if kind == "delay":
@@ -138,7 +147,10 @@ class _QiskitWriter:
         return [(self.result.clbits[dit], value) for dit, value in when.items()]
 
     def _add_gate(self, gate: Gate, wires: tuple[int, ...], values: list[Any]) -> None:
-        if (standard := _standard(gate, values)) is not None:
+        if self._machine:
+            made = self._machine.operation_for(gate, values)
+            self.result.append(_labelled(made, gate.label), wires, copy=False)
+        elif (standard := _standard(gate, values)) is not None:
             self.result.append(_labelled(standard, gate.label), wires, copy=False)
         elif (steps := steps_of_wide(gate, values)) is None:
             self.result.append(_labelled(_custom(gate, values), gate.label), wires, copy=False)

@@ -16,9 +16,9 @@ from tnvm.decompose.euler import unitarity_defect
 from tnvm.decompose.multi_qubit import factors_at
 from tnvm.support.recent import remembered
 from tnvm.synthesis.output import ROUNDING, FinalCircuit, rounded_phase
-from tnvm.transpiler.hardware import Hardware
 from tnvm.transpiler.ir.angles import Affine, Symbols
 from tnvm.transpiler.ir.steps import Opaque, Pinned, Program, Step
+from tnvm.transpiler.machine.hardware import Hardware
 
 
 def program_of(circuit: Circuit, hardware: Hardware) -> Program:
@@ -61,8 +61,10 @@ def instruction_of(step: Step, symbols: Symbols) -> Instruction:
     return Operation(step.gate, step.wires, tuple(params))
 
 
-def output_of(program: Program, source: Circuit, max_error: float, physical: Edge | None = None) -> FinalCircuit:
-    """The source with the steps of an emitted program; on a machine's wires, given their radices."""
+def output_of(
+    program: Program, source: Circuit, max_error: float, physical: Edge | None = None
+) -> FinalCircuit:
+    """The source with the steps of an emitted program; on a machine, given its radices."""
     instructions = [instruction_of(step, program.symbols) for step in program.steps]
     circuit = with_operations(source, *separated(instructions), physical)
     # The exponential reduces an angle exactly, however large it is.

@@ -61,7 +61,10 @@ def relaid(program: Program, initial: Edge, final: Edge) -> Program:
     assert program.layouts
     starts, ends, is_fixed = program.layouts
     spare = range(len(starts), len(initial))
-    starts, ends = tuple([initial[k] for k in (*starts, *spare)]), tuple([final[k] for k in (*ends, *spare)])
+    starts, ends = (
+        tuple([initial[k] for k in (*starts, *spare)]),
+        tuple([final[k] for k in (*ends, *spare)]),
+    )
     return program._replace(layouts=Layouts(starts, ends, is_fixed))
 
 

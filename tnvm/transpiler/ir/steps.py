@@ -159,7 +159,9 @@ def moved(steps: Iterable[Step], wires: Sequence[int] | Mapping[int, int]) -> li
     for step in steps:
         on = tuple([wires[k] for k in step.wires])
         if type(step) is Pinned:
-            held = step.instruction._replace(wires=tuple([wires[k] for k in step.instruction.wires]))
+            held = step.instruction._replace(
+                wires=tuple([wires[k] for k in step.instruction.wires])
+            )
             found.append(Pinned(on, held, step.may_translate))
         else:
             found.append(tuple.__new__(type(step), (on, *step[1:])))

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tnvm.runtime import clock
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import Cost
 from tnvm.transpiler.ir.steps import Block, Step
+from tnvm.transpiler.machine.basis import Basis
 
 WHOLE_CIRCUIT = 4096  # wires. The validator's tableau grows as the square of this
 QUBIT_TRY = 40  # microseconds for a descent on qubits

@@ -22,6 +22,7 @@ from tnvm.transpiler.ir.steps import (
     rotation_steps,
 )
 from tnvm.transpiler.passes.base import Context, Pass, blockwise
+from tnvm.transpiler.passes.split import ladder
 from tnvm.transpiler.pauli_network.tableau import WIDEST, Tableau
 
 _LONG = 6  # entanglers, beyond which a run is decomposed even if that spoils its exact angles
@@ -49,7 +50,7 @@ def consolidate_two_qubits(blocks: list[Block], context: Context) -> list[list[S
     wires, old = [blocks[row].wires for row in rows], np.take(counts, np.array(rows, int))
     matrices = products([blocks[row] for row in rows], (2, 2))
     decomposed = kak(matrices)
-    has_rotations = np.array([bool(link(pair).rotations) for pair in wires], bool)
+    has_rotations = np.array([*map(context.cost.prefers_rotations, wires)], bool)
     new = np.where(has_rotations, (np.abs(decomposed.weights) > 1e-13).sum(1), decomposed.cx_counts)
     for by_rotations in False, True:
         (chosen,) = np.nonzero((new < old) & (has_rotations == by_rotations))
@@ -64,7 +65,7 @@ def consolidate_two_qubits(blocks: list[Block], context: Context) -> list[list[S
 
 def collect_rotations(block: Block, context: Context) -> list[Step] | None:
     """Move the Clifford gates of a pair to the end, which makes CX RZ CX into RZZ."""
-    if count_entanglers(block.steps) < 2 or not context.cost.basis.link(block.wires).rotations:
+    if count_entanglers(block.steps) < 2 or not context.cost.prefers_rotations(block.wires):
         return None
     tableau, steps, cliffords = Tableau(block.wires), list[Step](), list[Step]()
     for step in block.steps:
@@ -83,7 +84,18 @@ def collect_rotations(block: Block, context: Context) -> list[Step] | None:
     rest = clifford_steps(products([Block(block.wires, cliffords)], (2, 2))[0])
     steps += moved(rest or [], block.wires)
     has_gained = count_entanglers(steps) < count_entanglers(block.steps)
-    return steps if rest is not None and has_gained else None
+    can_run = rest is not None and all(map(context.cost.basis.runs, steps))
+    return steps if can_run and has_gained else None
+
+
+def expand_rotations(block: Block, context: Context) -> list[Step] | None:
+    """The reverse, where a gate like RZZ has more error than two gates like CX."""
+    if len(block.wires) == 1 or context.cost.prefers_rotations(block.wires):
+        return None
+    steps = list[Step]()
+    for step in block.steps:
+        steps += ladder(*step, 1) if type(step) is Rotation else [step]
+    return steps
 
 
 def _count_rotations(steps: list[Step]) -> tuple[int, int]:
@@ -99,3 +111,4 @@ def _is_numeric_pauli(step: Step) -> bool:
 CONSOLIDATE_ONE_QUBIT = Pass(consolidate_one_qubit, _is_numeric_pauli, width=1)
 CONSOLIDATE_TWO_QUBITS = Pass(consolidate_two_qubits, is_numeric, width=2)
 COLLECT_ROTATIONS = Pass(blockwise(collect_rotations), is_pauli, width=2)
+EXPAND_ROTATIONS = Pass(blockwise(expand_rotations), is_pauli, width=2)

@@ -15,7 +15,6 @@ import numpy as np
 
 from tnvm.circuit.coupling import Edge
 from tnvm.decompose.euler import nearest_euler
-from tnvm.transpiler.basis import Basis, NativeControlled, NativeRotation
 from tnvm.transpiler.ir.angles import EIGHTH, EIGHTHS, NOISE, Affine, Angle, can_add, snapped
 from tnvm.transpiler.ir.clifford import AXES, ELEMENTS, INVERSE, PRODUCT, PULLBACK, ROTATION, TAKING
 from tnvm.transpiler.ir.matrices import clifford_matrices, product
@@ -31,12 +30,14 @@ from tnvm.transpiler.ir.steps import (
     free_phase_of,
     rotation_steps,
 )
-from tnvm.transpiler.local_basis import Call, LocalBasis, Slot
+from tnvm.transpiler.machine.basis import Basis, NativeControlled, NativeRotation
+from tnvm.transpiler.machine.local_basis import Call, LocalBasis, Slot
 from tnvm.transpiler.validate.compare import validated
 
 _MOST_HELD, _LONGEST_RUN, _CHUNK = 32, 4, 3  # steps; rotations in a word; and in each of several
 
 
+_FLIP = 0.005  # the weight of turning an axis round, which leaves a Pauli gate on the other wire
 _Native = NativeControlled | NativeRotation
 
 
@@ -280,6 +281,7 @@ def _choose(
         for residual in residuals:
             word, later = words[PRODUCT[INVERSE[residual]][frame]], local.words("")[residual]
             weight = passing * (keeps_last + (min(later.weight, 20) if later else 40))
+            weight += _FLIP * bool(axis and PULLBACK[residual][axis][1] < 0)
             weight += word.weight if word else 1e6 - keeps_last
             options.append(_Choice(weight, word and word.calls, residual, keeps_last))
     return min(options, key=lambda choice: choice.weight)

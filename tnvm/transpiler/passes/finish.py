@@ -11,12 +11,12 @@ from tnvm.circuit.parameters import parameters_in
 from tnvm.decompose.generators import PauliRotation, template_of
 from tnvm.errors import OutOfReachError
 from tnvm.support.checks import show
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import Cost
 from tnvm.transpiler.ir.angles import Affine, Angle, in_chunks
 from tnvm.transpiler.ir.clifford import ROTATION
 from tnvm.transpiler.ir.conversion import instruction_of, opaque_of
 from tnvm.transpiler.ir.steps import Block, Opaque, Pinned, Program, Step
+from tnvm.transpiler.machine.basis import Basis
 from tnvm.transpiler.passes.emit import Emitter, filled
 from tnvm.transpiler.passes.translate import Translator
 from tnvm.transpiler.validate.compare import validated

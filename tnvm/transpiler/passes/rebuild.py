@@ -13,8 +13,6 @@ from tnvm.transpiler.pauli_network.rebuild import (
 )
 from tnvm.transpiler.pauli_network.steiner import MAX_WIRES
 
-import os
-P = lambda name, default: float(os.environ.get(name, default))
 _EXPLORING = 0.2  # the share of the tries for whole builds
 _HOPEFUL = 1.15  # the most entanglers in one of those, over the block's, for rollouts to follow
 
@@ -32,18 +30,20 @@ def rebuild(block: Block, context: Context) -> list[Step] | None:
     while len(firsts) > 1 or (rebuilder.tries < _EXPLORING * tries and context.has_time()):
         settings = firsts.pop() if firsts else rebuilder.varied(best and best.settings)
         found = rebuilder.build(settings, context.has_time)
-        if found and (best is None or found.count < best.count):
+        if found and (best is None or found.entanglers < best.entanglers):
             best = found
     if best:
         best = rebuilder.refined(best, tries - rebuilder.tries, context.has_time)
     context.tries = min(int(rebuilder.tries), tries)
-    return network.steps(nodes_of(best), has_axes=True) if best and best.count < count else None
+    return (
+        network.steps(nodes_of(best), has_axes=True) if best and best.entanglers < count else None
+    )
 
 
 REBUILD = SearchPass(
     Pass(blockwise(rebuild), is_in_a_network, MAX_WIRES),
-    length=int(P("RL", 8000)),
-    share=P("RS", 0.3),
+    length=8000,
+    share=0.3,
     suits=lambda block: count_entanglers(block.steps) > 8,
     can_pace=False,
 )

@@ -11,12 +11,11 @@ from tnvm.synthesis.search.batches import AttemptBatch
 from tnvm.synthesis.search.schedule import layered_template
 from tnvm.synthesis.search.strategies import Attempt, fit_template
 from tnvm.synthesis.simplify.simplify import simplified
-from tnvm.transpiler.basis import MAX_WINDOW, Basis
 from tnvm.transpiler.ir.angles import Symbols
 from tnvm.transpiler.ir.conversion import opaque_of
 from tnvm.transpiler.ir.matrices import product
 from tnvm.transpiler.ir.steps import Block, Opaque, Step, count_entanglers, is_numeric, moved
-from tnvm.transpiler.partition import partition
+from tnvm.transpiler.machine.basis import MAX_WINDOW, Basis
 from tnvm.transpiler.passes.base import (
     QUBIT_TRY,
     BlockRewriter,
@@ -26,6 +25,7 @@ from tnvm.transpiler.passes.base import (
     blockwise,
 )
 from tnvm.transpiler.passes.translate import Translator
+from tnvm.transpiler.scheduling.partition import partition
 from tnvm.transpiler.validate.compare import MAX_DENSE
 from tnvm.transpiler.windows.rows import ansatz_of, rows_in, rows_of, steps_in
 from tnvm.transpiler.windows.search import WindowSearch

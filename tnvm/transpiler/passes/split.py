@@ -12,10 +12,10 @@ from tnvm.decompose.multi_qubit import Splitter
 from tnvm.errors import InvalidValueError, OutOfReachError
 from tnvm.support.checks import show
 from tnvm.synthesis.output import ROUNDING
-from tnvm.transpiler.hardware import Hardware
 from tnvm.transpiler.ir.angles import Angle
 from tnvm.transpiler.ir.matrices import unitary_step
 from tnvm.transpiler.ir.steps import ControlledPauli, Opaque, Rotation, Step, moved
+from tnvm.transpiler.machine.hardware import Hardware
 
 
 def split_by_matrix(step: Opaque) -> tuple[list[Step], float]:

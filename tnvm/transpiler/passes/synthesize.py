@@ -12,10 +12,10 @@ from tnvm.support.recent import recent
 from tnvm.synthesis.job import MAX_PARAMS, Job
 from tnvm.synthesis.reachability import check_reachable
 from tnvm.synthesis.search.driver import StructureSearch
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.ir.angles import Symbols
 from tnvm.transpiler.ir.conversion import opaque_of
 from tnvm.transpiler.ir.steps import Step, moved
+from tnvm.transpiler.machine.basis import Basis
 
 _TRIES = (40, 400, 4000)
 

@@ -22,7 +22,6 @@ from tnvm.support.checks import Array, show
 from tnvm.support.recent import remembered
 from tnvm.synthesis.job import MAX_RADIX
 from tnvm.synthesis.output import ROUNDING
-from tnvm.transpiler.basis import Basis, fits_a_window
 from tnvm.transpiler.ir.angles import NOISE, Affine
 from tnvm.transpiler.ir.clifford import INVERSE, TAKING
 from tnvm.transpiler.ir.closed_forms import kak_steps, one_qubit_steps, structured_steps
@@ -37,10 +36,12 @@ from tnvm.transpiler.ir.steps import (
     Program,
     Rotation,
     Step,
+    Unitary,
     free_phase_of,
     moved,
     rotation_steps,
 )
+from tnvm.transpiler.machine.basis import Basis, fits_a_window
 from tnvm.transpiler.passes import split
 from tnvm.transpiler.passes.synthesize import synthesized
 from tnvm.transpiler.validate.compare import validated
@@ -119,8 +120,8 @@ class Translator:
 
     def _fate_of(self, step: Step) -> str:
         if type(step) is not Opaque:
-            is_kept = len(step.wires) == 1 or type(step) is Pinned or self._runs_on_link(step)
-            return "keep" if is_kept else "open"
+            is_matrix = type(step) is Unitary and len(step.wires) > 1
+            return "keep" if self._basis.runs(step) and not is_matrix else "open"
         wires, gate, angles = step
         bounded = angles if gate in self._basis.hardware.bounds else ()
         is_allowed = self._allows(gate, wires, bounded)
@@ -227,9 +228,7 @@ class Translator:
 
     def _on_link(self, step: Step) -> list[Step]:
         """With only those rotations and controlled gates on two wires that the pair can run."""
-        if len(step.wires) == 1 or not isinstance(step, Rotation | ControlledPauli):
-            return [step]
-        if self._runs_on_link(step):
+        if not isinstance(step, Rotation | ControlledPauli) or self._basis.runs(step):
             return [step]
         if type(step) is Rotation:
             return [native for part in split.ladder(*step, 1) for native in self._on_link(part)]
@@ -239,12 +238,6 @@ class Translator:
             *self._cx(step.wires),
             *[Clifford(on, INVERSE[element]) for on, element in changes if element],
         ]
-
-    def _runs_on_link(self, step: Step) -> bool:
-        link = self._basis.link(step.wires)
-        if type(step) is Rotation and link.rotations:
-            return not (type(step.angle) is Affine and link.rotations[0].is_bounded)
-        return type(step) is ControlledPauli and bool(link.controlled)
 
     def _find_cx(self, wires: Edge) -> list[Step]:
         return self.joined(synthesized(self._basis, wires, CX, math.inf))

@@ -42,7 +42,9 @@ class PauliNetwork:
                     self.nodes.append((*numbers, ~len(self.rotations), pauli[0], 0))
                     self.rotations.append((pauli, angle))
 
-    def steps(self, nodes: Iterable[Node], sources: Sequence[int] = (), has_axes: bool = False) -> list[Step]:
+    def steps(
+        self, nodes: Iterable[Node], sources: Sequence[int] = (), has_axes: bool = False
+    ) -> list[Step]:
         """The circuit of other nodes, with a `Swap` at either end where their labels need one.
 
         `sources` has, for each wire, the wire whose labels it starts with. If the nodes have axes
@@ -50,7 +52,9 @@ class PauliNetwork:
         """
         tableau, steps, wires = Tableau(self.wires), list[Step](), self.wires
         starts = tableau.images.copy()
-        steps += _swaps(tableau, {w: starts[wires[k]] for w, k in zip(wires, sources, strict=False)})
+        steps += _swaps(
+            tableau, {w: starts[wires[k]] for w, k in zip(wires, sources, strict=False)}
+        )
         axis_of = (lambda _, bits: " XZY"[bits]) if has_axes else tableau.axis_of
         for a, b, p, q in nodes:
             axis = axis_of(wires[a], p)
@@ -77,7 +81,9 @@ def _swaps(tableau: Tableau, goals: Mapping[int, Mapping[str, Pauli]]) -> Iterat
     images = tableau.images
     for wire, goal in goals.items():
         label = goal["X"][0]
-        holders = (w for w in (wire, *images) if label in [image[0] for image in images[w].values()])
+        holders = (
+            w for w in (wire, *images) if label in [image[0] for image in images[w].values()]
+        )
         if (holder := next(holders)) != wire:
             images[wire], images[holder] = images[holder], images[wire]
             yield Swap((wire, holder))

@@ -1,7 +1,7 @@
 """The search over greedy builds of a Pauli network, with their settings and their graphs.
 
 No estimate of what is left ranks two partial builds well, so it compares rollouts: it tries several
-ways to go on for a stretch, keeps the start of the best, and repeats from there.
+ways to go on for some rotations, keeps the start of the best, and repeats from there.
 """
 
 import itertools
@@ -19,8 +19,6 @@ from tnvm.transpiler.pauli_network.steiner import FAR, bit_graph
 from tnvm.vm.numbers import COMPLEX
 from tnvm.vm.pointers import ints, point
 
-import os
-P = lambda name, default: float(os.environ.get(name, default))
 _WORK = 8000  # of the compiled code, in a try
 _STAGES, _HORIZON = 20, 60  # the parts of a build; the rotations that a rollout places
 _HEAD_START = 0.25  # of the limit
@@ -43,7 +41,7 @@ IN_ORDER = Settings(0.5, 0.4, 0.55, 0.9, 0.2, 0.2)
 
 
 class Build(NamedTuple):
-    count: int
+    entanglers: int
     nodes: list[Array]  # of each stage
     settings: Settings
 
@@ -100,7 +98,7 @@ class Rebuilder:
     def refined(self, build: Build, tries: float, has_time: Callable[[], bool]) -> Build:
         """The better of a build and of what rollouts find with its settings, in so many tries."""
         goals, settings, begun = self._goals(_STAGES), build.settings, self.tries
-        reach = max(int(P("H", _HORIZON)) * len(goals) // self._total, 2)
+        reach = max(_HORIZON * len(goals) // self._total, 2)
         shares = np.cumsum(np.sqrt(np.minimum(reach, range(len(goals), 0, -1))))
         state, best, nodes = self._start, _Rollout(0.0, []), list[Array]()
         for stage, share in enumerate(shares / shares[-1]):
@@ -108,18 +106,22 @@ class Rebuilder:
             if len(known) < len(ahead):
                 end = known[-1][0] if known else state
                 more = self._rollout(end, ahead[len(known) :], settings, self._limit, lambda: True)
-                best = _Rollout(more.score, known + more.stages) if more else _Rollout(math.inf, known)
+                best = (
+                    _Rollout(more.score, known + more.stages) if more else _Rollout(math.inf, known)
+                )
             while self.tries < begun + share * tries and has_time():
                 is_whole = best.score < math.inf and ahead[-1] == self._total
                 limit = int(best.stages[-1][0][GATES]) + 1 if is_whole else self._limit
-                found = self._rollout(state, ahead, varied := self.varied(settings), limit, has_time)
+                found = self._rollout(
+                    state, ahead, varied := self.varied(settings), limit, has_time
+                )
                 if found and found.score <= best.score:
                     best, settings = found, varied
             if not best.stages:
                 return build
             state, added = best.stages.pop(0)
             nodes.append(added)
-        return min(build, Build(int(state[GATES]), nodes, settings), key=lambda b: b.count)
+        return min(build, Build(int(state[GATES]), nodes, settings), key=lambda b: b.entanglers)
 
     def _goals(self, stages: int) -> list[int]:
         return sorted({math.ceil(self._total * (k + 1) / stages) for k in range(stages)})
@@ -137,12 +139,15 @@ class Rebuilder:
         for goal in goals:
             state, key = state.copy(), self.random.getrandbits(62)
             most = int(limit * min(_HEAD_START + 1.1 * goal / self._total, 1))  # or it is hopeless
-            has_arrived = has_time() and advance[COMPLEX].call(builder.address, state, goal, most, key)
+            has_arrived = has_time() and advance[COMPLEX].call(
+                builder.address, state, goal, most, key
+            )
             self.tries, graph.work = self.tries + 0.2 + graph.work / _WORK, 0
             if not has_arrived:
                 return None
             stages.append((state, builder.held["nodes"][: builder.num_nodes].copy()))
-        return _Rollout(builder.count + P("GAMMA", 0.1) * builder.clifford_left - 2 * builder.placed, stages)
+        # A rollout may place more than its goal, and leaves a Clifford gate to be undone.
+        return _Rollout(builder.count - 2 * builder.placed + 0.1 * builder.clifford_left, stages)
 
     def _use(self, settings: Settings) -> None:
         builder, places, power = self._builder, np.arange(WINDOW), 1.05 - settings.curvature

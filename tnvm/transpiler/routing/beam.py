@@ -24,12 +24,14 @@ ROUTER = StructType(
     keys=INTS,  # random, for hashes
     decay=INTS,  # the weight of a node's distance, by the nodes that must come before it
     depth_weight=INT,
-    mass=INT,
-    mean=INT,
-    neutral=INT,
-    forget=INT,
+    mass=INT,  # the sum of those weights, as `_lookahead` goes
+    mean=INT,  # of the distances in the beam
     is_fixed=INT,  # whether swaps before a wire's first node cost as others do
     layout=INTS,
+    given=INTS,  # events to start with
+    num_given=INT,
+    item_of=INTS,  # each node
+    first_level=INT,  # after those
     width=INT,
     states=INTS,  # one to work on, and two beams
     stride=INT,
@@ -44,7 +46,16 @@ ROUTER = StructType(
     event_of=INTS,  # each node
 )
 # A state is a head, then a record for each wire, and then one for each place.
-HEAD = StructType("RouteHead", score=INT, hash=INT, depth=INT, swaps=INT, near=INT, mass=INT, total=INT)
+HEAD = StructType(
+    "RouteHead",
+    score=INT,  # the cost so far
+    swaps=INT,
+    depth=INT,
+    hash=INT,
+    ahead=INT,  # the weighted distances of the next nodes,
+    mass=INT,  # and their weights
+    rank=INT,
+)
 WIRE = StructType("RouteWire", place=INT, done=INT, mask=INT)  # the mask is of its current group
 PLACE = StructType("RoutePlace", wire=INT, last=INT, time=INT)  # `last` is a node, or one of these:
 _OTHER, _NOTHING = -1, -2
@@ -55,17 +66,17 @@ _NEVER = 1 << 62
 @entry(VOID, ROUTER, for_python=True)
 def search(router: Struct) -> None:
     """Leave the best state as the one to work on, and its moves first in each level's history."""
+    router.num_events = -1
     _start(router)
-    _copy(router, _slot(router, 0, 0), router.states)
+    _copy(router, _slot(router, router.first_level, 0), router.states)
     count = 1
-    for level in range(router.num_nodes):
+    for level in range(router.first_level, router.num_nodes):
         router.level, router.kept = level, 0
-        near = mass = 0
+        ahead = mass = 0
         for parent in range(count):
             head = cast(_slot(router, level, parent), HEAD)
-            near, mass = near + head.near, mass + head.mass
-            head.near -= head.near * router.forget >> 8
-        router.mean = router.neutral * (near // (mass + 1)) >> 8
+            ahead, mass = ahead + head.ahead, mass + head.mass
+        router.mean = ahead // (mass + 1)
         for parent in range(count):
             _expand(router, parent)
         count = router.kept
@@ -78,7 +89,7 @@ def search(router: Struct) -> None:
         if cast(state, HEAD).score < least:
             best, least = k, cast(state, HEAD).score
     _copy(router, router.states, _slot(router, router.num_nodes, best))
-    for level in range(router.num_nodes - 1, -1, -1):
+    for level in range(router.num_nodes - 1, router.first_level - 1, -1):
         row = shift(router.history, 2 * level * router.width)
         best, row[1] = row[2 * best], row[2 * best + 1]
 
@@ -86,9 +97,9 @@ def search(router: Struct) -> None:
 @entry(VOID, ROUTER, for_python=True)
 def replay(router: Struct) -> None:
     """Make the moves of the best state again, to list its `events`."""
-    _start(router)
     router.num_events = 0
-    for level in range(router.num_nodes):
+    _start(router)
+    for level in range(router.first_level, router.num_nodes):
         move = router.history[2 * level * router.width + 1]
         item = shift(router.items, move >> 32)
         _advance(router, item, (move >> 1 & 0x7FFFFFFF) - 1)
@@ -99,8 +110,7 @@ def replay(router: Struct) -> None:
 @compiled
 def _start(router: Struct) -> None:
     state, head = router.states, cast(router.states, HEAD)
-    head.score = head.hash = head.depth = head.swaps = head.near = router.mass = 0
-    router.num_events = -1
+    head.score = head.hash = head.depth = head.swaps = head.ahead = router.mass = 0
     for p in range(router.graph.size):
         place = _place(router, state, p)
         place.wire, place.last, place.time = -1, _OTHER if router.is_fixed else _NOTHING, 0
@@ -109,8 +119,17 @@ def _start(router: Struct) -> None:
         wire.place, wire.done, wire.mask = router.layout[u], router.ends[u - 1] + 1 if u else 0, 0
         _place(router, state, wire.place).wire = u
     for u in range(router.num_wires):
-        head.near += _lookahead(router, u, router.graph.size - 1, _wire(state, u).place, -1)
-    head.near, head.mass = head.near // 2 * (router.forget == 0), router.mass // 2
+        head.ahead += _lookahead(router, u, router.graph.size - 1, _wire(state, u).place, -1)
+    head.ahead, head.mass, router.first_level = head.ahead // 2, router.mass // 2, 0
+    for k in range(router.num_given):
+        first, second = router.given[2 * k], router.given[2 * k + 1]
+        if first < 0:
+            _swap(router, ~first, second, _swap_weight(router.graph, ~first, second))
+            continue
+        router.first_level += 1
+        _advance(router, shift(router.items, router.item_of[first]), -1)
+        if second:
+            _mirror(router, shift(router.items, router.item_of[first]))
 
 
 @inlined
@@ -174,15 +193,16 @@ def _branch(router: Struct, parent: int, number: int, swap: int) -> None:
 def _offer(router: Struct, parent: int, move: int) -> None:
     """Put the state that was worked on into the next beam, if it is good enough and new."""
     head, level, slot = cast(router.states, HEAD), router.level + 1, router.kept
-    head.total = head.score + head.near - router.mean * head.mass
+    # Less the mean, or a state would gain by putting off the nodes that make others ready.
+    head.rank = head.score + head.ahead - router.mean * head.mass + (head.hash >> 32 & ONE - 1)
     if slot == router.width:
         slot = router.worst
-        if _rank(head) >= _rank(cast(_slot(router, level, slot), HEAD)):
+        if head.rank >= cast(_slot(router, level, slot), HEAD).rank:
             return
     for k in range(router.kept):
         other = cast(_slot(router, level, k), HEAD)
         if other.hash == head.hash:
-            if other.total <= head.total:
+            if other.rank <= head.rank:
                 return
             slot = k
     _copy(router, _slot(router, level, slot), router.states)
@@ -191,7 +211,7 @@ def _offer(router: Struct, parent: int, move: int) -> None:
     router.kept += slot == router.kept
     most = -_NEVER
     for k in range(router.kept if router.kept == router.width else 0):
-        rank = _rank(cast(_slot(router, level, k), HEAD))
+        rank = cast(_slot(router, level, k), HEAD).rank
         if rank > most:
             router.worst, most = k, rank
     router.work += router.kept
@@ -221,11 +241,11 @@ def _run(router: Struct, item: Struct) -> None:
     u, v, cost = item.wire, item.partner, router.costs[item.node]
     p, q, nowhere = _wire(state, u).place, _wire(state, v).place, graph.size - 1
     router.mass = 0
-    head.near -= (router.forget == 0) * (_lookahead(router, u, nowhere, p, -1) + _lookahead(router, v, nowhere, q, u))
+    head.ahead -= _lookahead(router, u, nowhere, p, -1) + _lookahead(router, v, nowhere, q, u)
     router.mass = head.mass - router.mass
     _mark_done(router, _wire(state, u), shift(router.items, item.twin).twin)
     _mark_done(router, _wire(state, v), item.twin)
-    head.near += (router.forget == 0) * (_lookahead(router, u, nowhere, p, -1) + _lookahead(router, v, nowhere, q, u))
+    head.ahead += _lookahead(router, u, nowhere, p, -1) + _lookahead(router, v, nowhere, q, u)
     head.mass = router.mass
     head.score += ONE * cost * (graph.weights[p * graph.size + q] - graph.typical)
     head.hash += router.keys[item.node]
@@ -253,7 +273,7 @@ def _mirror(router: Struct, item: Struct) -> None:
 def _swap(router: Struct, p: int, q: int, weight: int) -> None:
     state, head, keys = router.states, cast(router.states, HEAD), router.keys
     first, second, cost = _place(router, state, p), _place(router, state, q), _cost(router, p, q)
-    head.near += _change(router, p, q, weight) - ONE * weight * cost
+    head.ahead += _change(router, p, q, weight) - ONE * weight * cost
     head.score += ONE * weight * cost
     head.swaps += 1
     if router.num_events >= 0 and first.last == second.last >= 0:
@@ -296,7 +316,10 @@ def _cost(router: Struct, p: int, q: int) -> int:
 def _lookahead(router: Struct, u: int, source: int, target: int, skipped: int) -> int:
     """How the weighted distances of a wire's next nodes change, if it moves between two places."""
     state, graph, total = router.states, router.graph, 0
-    old, new = shift(graph.distances, source * graph.size), shift(graph.distances, target * graph.size)
+    old, new = (
+        shift(graph.distances, source * graph.size),
+        shift(graph.distances, target * graph.size),
+    )
     wire = _wire(state, u)
     k = first = shift(router.items, wire.done).before
     while k < router.ends[u]:
@@ -331,9 +354,11 @@ def _is_closer(graph: Struct, edge: int, p: int, q: int) -> bool:
 
 
 @inlined
-def _rank(head: Struct) -> int:
-    """The hash breaks ties at random."""
-    return head.total + (head.hash >> 32 & ONE - 1)
+def _swap_weight(graph: Struct, p: int, q: int) -> int:
+    edge = graph.firsts[p]
+    while graph.neighbours[edge] != q:
+        edge += 1
+    return graph.swap_weights[edge]
 
 
 @inlined

@@ -43,7 +43,8 @@ def best_embedding(
 ) -> Edge | None:
     """The place for each wire, such that each pair is on an edge; or None, if none was found.
 
-    `pairs` counts the entanglers. `place_costs` has a row for each wire, with -1 where it may not be.
+    `pairs` counts the entanglers. `place_costs` has a row for each wire, with -1 where it cannot
+    be.
     """
     from scipy.optimize import linear_sum_assignment
 
@@ -91,7 +92,9 @@ def _searched(
     state = _EMBEDDING.new(
         size=graph.size,
         weights=graph.weights,
-        firsts=np.append(np.searchsorted(sources, range(graph.size + 1)), len(sources) + graph.size),
+        firsts=np.append(
+            np.searchsorted(sources, range(graph.size + 1)), len(sources) + graph.size
+        ),
         neighbours=np.append(targets[by_weight], range(graph.size)),
         num_wires=len(order),
         starts=np.cumsum([0, *map(len, earlier)]),
@@ -101,7 +104,10 @@ def _searched(
         bounds=np.append(np.cumsum(cheapest[::-1])[::-1], 0),
         is_taken=np.zeros(graph.size, np.int64),
         least=_NEVER,
-        **{name: np.zeros(len(order) + 1, np.int64) for name in "places cursors totals best".split()},
+        **{
+            name: np.zeros(len(order) + 1, np.int64)
+            for name in "places cursors totals best".split()
+        },
     )
     roots = np.flatnonzero(costs[0] >= 0).tolist()
     for root in roots:
@@ -142,7 +148,7 @@ def _search(state: Struct, root: int, steps: int) -> int:
 
 @inlined
 def _cost(state: Struct, wire: int) -> int:
-    """Of a wire at its place, with its entanglers to earlier wires; or -1, if it cannot be there."""
+    """Of a wire at its place, with its entanglers to earlier wires; or -1 if it cannot be."""
     place = state.places[wire]
     cost = state.place_costs[wire * state.size + place]
     if cost < 0 or state.is_taken[place]:

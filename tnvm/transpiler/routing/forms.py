@@ -10,7 +10,6 @@ import numpy as np
 from tnvm.decompose.kak import kak
 from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.ir.closed_forms import clifford_steps, kak_steps
 from tnvm.transpiler.ir.matrices import products
 from tnvm.transpiler.ir.steps import (
@@ -25,6 +24,7 @@ from tnvm.transpiler.ir.steps import (
     is_pauli,
     moved,
 )
+from tnvm.transpiler.machine.basis import Basis
 from tnvm.transpiler.passes.split import ladder
 from tnvm.transpiler.routing.graph import SWAP_COST
 from tnvm.transpiler.routing.nodes import Node
@@ -77,8 +77,7 @@ class NodeForms:
         """It keeps every angle, and merges a swap with the Clifford gates before it."""
         steps = list[Step]()
         for step in run:
-            is_laddered = type(step) is Rotation and not self._has_rzz
-            steps += ladder(*step, 1) if is_laddered else [step]  # type: ignore[call-arg]
+            steps += ladder(*step, 1) if type(step) is Rotation and not self._has_rzz else [step]
         if type(steps[-1]) is not Swap:
             return steps
         cliffords = list[Step]()

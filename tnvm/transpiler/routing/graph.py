@@ -11,9 +11,9 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.gates.gate import Gate
 from tnvm.support.checks import Array
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.hardware import BROKEN, Hardware
+from tnvm.transpiler.machine.basis import Basis
+from tnvm.transpiler.machine.hardware import BROKEN, Hardware
 from tnvm.vm.pointers import INT, INTS, Struct, StructType, ints
 
 MAX_WIRES = 4096  # its tables have an entry for each pair
@@ -108,7 +108,7 @@ class CouplingGraph:
         reached, wanted = {wires[0]: wires[0]}, dict.fromkeys(wires)
         joined, waiting = {wires[0]}, deque([wires[0]])
         while waiting and len(joined) < len(wanted):
-            for other in self._neighbours[wire := waiting.popleft()]:
+            for other in self.neighbours[wire := waiting.popleft()]:
                 if other in reached:
                     continue
                 reached[other] = wire
@@ -121,10 +121,11 @@ class CouplingGraph:
     def masks(self, wires: Edge) -> list[int]:
         """For each of some wires, a bit for each of them that is its neighbour."""
         bits = {wire: 1 << k for k, wire in enumerate(wires)}
-        return [sum([bits.get(other, 0) for other in self._neighbours[wire]]) for wire in wires]
+        return [sum([bits.get(other, 0) for other in self.neighbours[wire]]) for wire in wires]
 
     @functools.cached_property
-    def _neighbours(self) -> list[list[int]]:
+    def neighbours(self) -> list[list[int]]:
+        """Those that each wire can swap with."""
         return [np.flatnonzero(row).tolist() for row in self.swap_weights]
 
     def _scaled(self, errors: Any) -> Array:

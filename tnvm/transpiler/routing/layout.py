@@ -1,4 +1,4 @@
-"""A first layout by simulated annealing: wires that interact much, and early, go near each other."""
+"""A first layout by simulated annealing: wires that interact much and early go together."""
 
 import math
 
@@ -18,7 +18,6 @@ LAYOUT_SEARCH = StructType(
     layout=INTS,
     holders=INTS,  # the wire at each place, or -1
     key=INT,
-    spring=DOUBLE,
 )
 _COOLING = 100  # the first temperature over the last
 
@@ -37,7 +36,9 @@ def anneal_layout(state: Struct, moves: int, temperature: float) -> None:
             continue
         v = holders[q]
         change = _change(state, u, p, q, v) + (_change(state, v, q, p, u) if v >= 0 else 0.0)
-        if change < 10 * temperature and change < -temperature * math.log(uniform(state.key, 1, move)):
+        if change < 10 * temperature and change < -temperature * math.log(
+            uniform(state.key, 1, move)
+        ):
             layout[u], holders[p], holders[q] = q, v, u
             if v >= 0:
                 layout[v] = p
@@ -62,10 +63,13 @@ def _neighbour(graph: Struct, place: int, bits: int) -> int:
 @inlined
 def _change(state: Struct, u: int, source: int, target: int, skipped: int) -> float:
     graph = state.graph
-    old, new = shift(graph.distances, source * graph.size), shift(graph.distances, target * graph.size)
+    old, new = (
+        shift(graph.distances, source * graph.size),
+        shift(graph.distances, target * graph.size),
+    )
     total = float(state.is_measured[u] * (graph.readout[target] - graph.readout[source]))
     for k in range(state.firsts[u], state.firsts[u + 1]):
         if state.partners[k] != skipped:
             there = state.layout[state.partners[k]]
-            total += state.strengths[k] * (new[there] - old[there]) * (1 + state.spring * (new[there] + old[there]))
+            total += state.strengths[k] * (new[there] - old[there])
     return total

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.gates.library import library_gate
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.hardware import Hardware
+from tnvm.transpiler.ir.steps import Layouts
+from tnvm.transpiler.machine.basis import Basis
+from tnvm.transpiler.machine.hardware import Hardware
 from tnvm.transpiler.passes.push_cliffords import PUSH_CLIFFORDS
+from tnvm.transpiler.pipeline import RACING_PASSES
 from tnvm.transpiler.routing.routable import Routable
-from tnvm.transpiler.scheduler import Scheduler
+from tnvm.transpiler.scheduling.scheduler import Scheduler
+from tnvm.transpiler.source import Source
 
 
 def logical_cost(basis: Basis, radices: Edge) -> Cost:
@@ -22,6 +25,12 @@ def logical_cost(basis: Basis, radices: Edge) -> Cost:
         if any(basis.local(wire).is_complete for wire in qubits):
             gates.insert(1, library_gate("RZZ"))
     return Cost(Basis(Hardware(gates, "all", radices=radices)), "count")
+
+
+def logical_scheduler(source: Source, fixed: Edge | None, timeout: float, key: int) -> Scheduler:
+    wires = tuple(range(len(source.circuit.radices)))
+    program = source.translated(timeout)._replace(layouts=Layouts(wires, wires, fixed is not None))
+    return Scheduler(program, RACING_PASSES, source.cost, source.max_error, key)
 
 
 def routables(scheduler: Scheduler, basis: Basis, fixed: Edge | None) -> Iterator[Routable]:

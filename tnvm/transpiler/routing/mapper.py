@@ -15,8 +15,6 @@ from tnvm.transpiler.ir.angles import NOISE
 from tnvm.transpiler.ir.conversion import opaque_of
 from tnvm.transpiler.ir.layouts import placed, without_end_swaps
 from tnvm.transpiler.ir.steps import (
-    Block,
-    Layouts,
     Pinned,
     Program,
     Step,
@@ -26,14 +24,11 @@ from tnvm.transpiler.ir.steps import (
     moved,
     swap_steps,
 )
-from tnvm.transpiler.passes.anneal import is_in_a_network
 from tnvm.transpiler.passes.finish import with_conditions_translated
 from tnvm.transpiler.passes.split import swap_step
 from tnvm.transpiler.passes.translate import Translator
-from tnvm.transpiler.pauli_network.tableau import WIDEST
 from tnvm.transpiler.routing.embedding import best_embedding
 from tnvm.transpiler.routing.graph import CouplingGraph
-from tnvm.transpiler.routing.nodes import split_tail
 from tnvm.transpiler.routing.routable import Routable
 from tnvm.transpiler.routing.router import Route
 from tnvm.transpiler.validate.compare import Rewrite
@@ -92,8 +87,9 @@ class Mapper:
             for taken in (wires.keys(), wires.values())
         )
         wires.update(zip(left, free, strict=True))
+        layout = tuple([wires[wire] for wire in sorted(wires)])
         try:
-            return self._translated(placed(program, tuple(map(wires.get, sorted(wires))), len(wires)))
+            return self._translated(placed(program, layout, len(layout)))
         except OutOfReachError:  # those wires have other gates
             return None
 
@@ -106,7 +102,7 @@ class Mapper:
         )
 
     def _place_costs(self, steps: list[Step], radices: Edge) -> Array:
-        """The graph's weights hold one local gate for each entangler, so this adds one more."""
+        """The graph's weights have the local gates of entanglers. This adds one more."""
         graph, measurements = self.graph, np.zeros(len(radices), np.int64)
         np.add.at(measurements, [step.wires[0] for step in steps if is_measurement(step)], 1)
         costs = np.outer(measurements, graph.readout) + graph.local
@@ -118,7 +114,9 @@ class Mapper:
         for step in program.steps:
             if type(step) is Swap:
                 is_on_qubits = hardware.radices[step.wires[0]] == 2
-                steps += swap_steps(step.wires) if is_on_qubits else [swap_step(step.wires, hardware)]
+                steps += (
+                    swap_steps(step.wires) if is_on_qubits else [swap_step(step.wires, hardware)]
+                )
             elif type(step) is Pinned and not step.may_translate and _is_off(step, self.cost):
                 assert isinstance(step.instruction, Operation)
                 steps.append(opaque_of(step.instruction, program.symbols))

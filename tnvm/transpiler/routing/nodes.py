@@ -90,7 +90,9 @@ def _nodes_of(steps: list[Step], classical: int) -> tuple[list[Node], list[list[
         elif len(step.wires) == 1:
             local[step.wires[0]].append(step)
         elif (number := latest.get(step.wires[0], -1)) == latest.get(step.wires[1], -2):
-            nodes[number].steps.extend([*local.pop(step.wires[0], []), *local.pop(step.wires[1], [])])
+            nodes[number].steps.extend(
+                [*local.pop(step.wires[0], []), *local.pop(step.wires[1], [])]
+            )
             nodes[number].steps.append(step)
         else:
             add(step.wires, [step])

@@ -17,23 +17,25 @@ from tnvm.runtime.budget import Budget
 from tnvm.runtime.pool import WorkerPool
 from tnvm.runtime.progress import Progress
 from tnvm.runtime.status import Status
+from tnvm.support.host import no_collection
 from tnvm.synthesis.anytime import Anytime, Callback
 from tnvm.transpiler.ir.steps import Program
-from tnvm.transpiler.optimization import GRACE, default_tries
 from tnvm.transpiler.passes.base import QUBIT_TRY, Context
 from tnvm.transpiler.result import Transpilation
 from tnvm.transpiler.routing.logical import routables
 from tnvm.transpiler.routing.mapper import Mapper
 from tnvm.transpiler.routing.networks import find_network
 from tnvm.transpiler.routing.tasks import MappingTask, find_route
-from tnvm.transpiler.scheduler import Scheduler
+from tnvm.transpiler.scheduling.scheduler import Scheduler
+from tnvm.transpiler.search import GRACE, default_tries
 
 T = TypeVar("T")
 Search = Generator[None, None, T]  # it yields wherever it can be stopped
-import os
-P = lambda name, default: float(os.environ.get(name, default))
-DEBUG = os.environ.get("DEBUG")
 _MOST_CANDIDATES, _MOST_DEFAULT_TRIES = 12, 300_000
+# Shares of the budget: for the first routes; for the first network; for their first round; and for
+# more of whichever then leads. The rest goes to the passes.
+_ROUTING, _REBUILDING, _FIRST_ROUND, _LEADER = 0.12, 0.15, 0.1, 0.35
+_HOPEFUL = 1.5  # the most that a candidate may cost, over the leader
 _ROUND = 6  # the tries for each entangler in a first round, with the time to set it up
 
 
@@ -46,6 +48,7 @@ class _Candidate(NamedTuple):
 class Race(Anytime[Transpilation]):
     """It has a first candidate once it is made. `finish` makes the result for a program."""
 
+    @no_collection()
     def __init__(
         self,
         logical: Scheduler,
@@ -85,31 +88,24 @@ class Race(Anytime[Transpilation]):
         is_late = self._seconds_left() <= 0 or self._leader().is_out_of_time
         return Status.TIMED_OUT if is_late else Status.OUT_OF_STARTS
 
-    def _debug(self, what):
-        if DEBUG: print(f"{clock.now()-self._begun:.2f}", what, self._tries, " ".join(f"{'rn'[c.is_rebuilt]}{c.scheduler.score.entanglers}/{c.scheduler.score.objective/1e9:.2f}" for c in self._candidates))
-
     def _search(self, pool: WorkerPool) -> Search[None]:
         # With a timeout, it plans for the tries that fit in it.
         planned = min(self._budget.tries, self._budget.timeout * 1e6 / QUBIT_TRY * pool.width)
         count = self._leader().score.entanglers
-        size = min(int(P("RACE", 0.1) * planned / (_ROUND * count + 100)), _MOST_CANDIDATES)
-        self._debug("start")
+        size = min(int(_FIRST_ROUND * planned / (_ROUND * count + 100)), _MOST_CANDIDATES)
+        workers = pool.width if self._budget.timeout < math.inf else 1  # or they must not matter
         if count and planned > count:
-            yield from self._add_routes(pool, max(size, 1), P("ROUTE", 0.12) * planned)
-            self._debug("routes")
-            yield from self._add_networks(pool, 1, P("NET", 0.15) * planned)
-            self._debug("nets")
+            yield from self._add_routes(pool, max(size, workers), _ROUTING * planned)
+            yield from self._add_networks(pool, workers, _REBUILDING * planned)
             yield from self._halve(pool, size + 1)
-            self._debug("halved")
-            is_rebuilt = self._ranked()[0].is_rebuilt
-            add = self._add_networks if is_rebuilt else self._add_routes
-            yield from add(pool, int(P("NETS", 2)) if is_rebuilt else max(size // 2, 1), P("MORE", 0.35) * planned)
-            self._debug("more")
+            if self._ranked()[0].is_rebuilt:
+                yield from self._add_networks(pool, max(workers, 2), _LEADER * planned)
+            else:
+                yield from self._add_routes(pool, max(size // 2, workers), _LEADER * planned)
         while self._candidates[1:]:
             yield from self._halve(pool, size + 1)
-            self._debug("halved")
         while (yield from self._round(self._leader(), pool)):
-            self._debug("round")
+            pass
 
     def _add_routes(self, pool: WorkerPool, count: int, tries: float) -> Search[None]:
         """Some start from the best layout so far, and from a line."""
@@ -128,13 +124,12 @@ class Race(Anytime[Transpilation]):
             yield
 
     def _add_networks(self, pool: WorkerPool, count: int, tries: float) -> Search[None]:
-        mapper, limit = self._mapper, int(P("LIMIT", 1.6) * self._leader().score.entanglers)
+        mapper, limit = self._mapper, int(_HOPEFUL * self._leader().score.entanglers)
         if self._seconds_left() <= 0 or not (network := self._routables[-1].network):
             return
         block, tail = network
         layouts, is_fixed = self._layouts()[:6], bool(mapper.fixed)
         search = functools.partial(find_network, block, mapper.graph, layouts, is_fixed, limit)
-        count = max(count, pool.width) if self._budget.timeout < math.inf else max(count, int(P("MINNETS", 1)))
         for found in self._run([search] * count, tries, pool):
             if found and tail.error + found[1].error <= self._max_error:
                 self._enter(mapper.rebuilt(tail, *found), found[0], is_rebuilt=True)
@@ -167,8 +162,8 @@ class Race(Anytime[Transpilation]):
     def _halve(self, pool: WorkerPool, most: int) -> Search[None]:
         """The best few get a round each, and then the better half stays."""
         self._candidates = self._ranked()[: max(most, 2)]
-        bar = P("BAR", 1.4) * self._leader().score.objective
-        self._candidates = [c for c in self._candidates if c.scheduler.score.objective <= bar]
+        worst = _HOPEFUL * self._leader().score.objective
+        self._candidates = [c for c in self._candidates if c.scheduler.score.objective <= worst]
         least = min(candidate.scheduler.rounds for candidate in self._candidates)
         for scheduler, *_ in self._candidates:
             if scheduler.rounds == least:
@@ -221,9 +216,15 @@ class Race(Anytime[Transpilation]):
         return self._seconds_left() + GRACE
 
     def _result(self, status: Status) -> Transpilation:
-        leader, seconds = self._leader(), clock.now() - self._begun
-        fields = status, self._tries, self._history.copy(), self._max_error, seconds
-        return self._finish(leader.best, leader.score.entanglers, *fields)
+        return self._finish(
+            self._leader().best,
+            entanglers=self._leader().score.entanglers,
+            status=status,
+            tries=self._tries,
+            history=self._history.copy(),
+            _max_error=self._max_error,
+            _seconds=clock.now() - self._begun,
+        )
 
     def _final(self, status: Status) -> Transpilation:
         self._has_improved()

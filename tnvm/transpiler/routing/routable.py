@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from tnvm.circuit.coupling import Edge
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.ir.layouts import relaid, with_spares, without_end_swaps
 from tnvm.transpiler.ir.steps import Block, Program, Step, Swap, is_measurement, moved
+from tnvm.transpiler.machine.basis import Basis
 from tnvm.transpiler.passes.anneal import is_in_a_network
 from tnvm.transpiler.pauli_network.steiner import MAX_WIRES
 from tnvm.transpiler.routing.forms import NodeForms
@@ -41,14 +41,16 @@ class Routable:
     def problem(self) -> RoutingProblem:
         measured = {step.wires[0] for step in self._interactions.tail if is_measurement(step)}
         is_measured = [wire in measured for wire in range(len(self.radices))]
-        return RoutingProblem(self._interactions, self.forms, self.radices, is_measured, self._fixed)
+        return RoutingProblem(
+            self._interactions, self.forms, self.radices, is_measured, self._fixed
+        )
 
     def in_order(self, mirrors: bool = False) -> Events:
         """With no swaps, or with just those that make their nodes shorter."""
         return enumerate(mirrors & (np.array(self.forms.mirror_costs) < 0))
 
     def routed(self, layout: Edge, events: Events, width: int, lowers: bool = True) -> Program:
-        """On `width` wires. It may hold a `Swap`. If it `lowers`, every node gets its shortest form."""
+        """On `width` wires, perhaps with a `Swap`. If it `lowers`, nodes get their best forms."""
         initial = with_spares(layout, width)
         parts, final = self._parts(initial, events)
         routed = [step for *_, steps in parts for step in steps]
@@ -68,7 +70,9 @@ class Routable:
             steps += moved(rewrite.new, wires)
             phases.append(rewrite.phase)
             error += rewrite.error
-        return without_end_swaps(relaid(self.program.rewritten(steps, phases, error), initial, final))
+        return without_end_swaps(
+            relaid(self.program.rewritten(steps, phases, error), initial, final)
+        )
 
     @functools.cached_property
     def network(self) -> tuple[Block, Program] | None:

@@ -5,11 +5,9 @@ from typing import Generic, TypeVar
 
 from tnvm.circuit.coupling import Edge
 from tnvm.runtime import clock
-from tnvm.transpiler.ir.steps import Block
 from tnvm.transpiler.passes.base import Context
 from tnvm.transpiler.routing.graph import CouplingGraph
 from tnvm.transpiler.routing.router import Route, Router, RoutingProblem
-from tnvm.transpiler.validate.compare import Rewrite, validated
 
 T = TypeVar("T")
 
@@ -31,7 +29,9 @@ class MappingTask(Generic[T]):
         self._context.deadline = 0.0
 
 
-def find_route(problem: RoutingProblem, graph: CouplingGraph, hint: Edge | None, context: Context) -> Route | None:
+def find_route(
+    problem: RoutingProblem, graph: CouplingGraph, hint: Edge | None, context: Context
+) -> Route | None:
     seed, is_by_depth = hash((context.key, context.stream)), context.cost.objective == "depth"
     router = Router(problem, graph, is_by_depth, seed)
     route, context.tries = router.search(context.tries, context.has_time, hint), int(router.tries)

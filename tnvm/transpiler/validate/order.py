@@ -15,14 +15,14 @@ _Runs = dict[int, list[tuple[str, Counter[object]]]]
 def is_routing_of(
     routed: Iterable[Step], steps: Iterable[Step], initial: Sequence[int], final: Sequence[int]
 ) -> bool:
-    """Wire k of the steps starts on wire `initial[k]` of the routed ones, and ends on `final[k]`."""
+    """Wire k of the steps starts on `initial[k]` in the routed ones, and ends on `final[k]`."""
     holders = dict(zip(initial, range(len(initial)), strict=True))
     found, wanted = _runs(routed, holders), _runs(steps, {k: k for k in range(len(initial))})
     return found == wanted and [holders[wire] for wire in final] == [*range(len(initial))]
 
 
 def _runs(steps: Iterable[Step], holders: dict[int, int]) -> _Runs:
-    """For each wire, and for -1, which all pinned steps are on. It changes `holders` by the swaps."""
+    """For each wire, and for -1, which all pinned steps are on. The swaps change `holders`."""
     runs: _Runs = defaultdict(list)
     for step in steps:
         if type(step) is Swap:

@@ -72,7 +72,7 @@ def compare_rotations(old: Block, new: list[Step]) -> tuple[float, float]:
 def _encoded(steps: list[Step], numbers: dict[int, int]) -> tuple[Array, Array]:
     """Rows of (is controlled, axis, axis or 0, wire, wire), and an angle for each."""
     codes, kinds, fixed = _tables()
-    chosen = np.array([codes[type(step), step[1]] for step in steps], np.int64)
+    chosen = np.array([codes[type(step), *step[1:2]] for step in steps], np.int64)
     gates, angles = kinds[chosen], fixed[chosen]
     for column, end in (3, 0), (4, -1):
         gates[:, :, column] = np.reshape([numbers[step.wires[end]] for step in steps], (-1, 1))
@@ -82,7 +82,7 @@ def _encoded(steps: list[Step], numbers: dict[int, int]) -> tuple[Array, Array]:
 
 
 @functools.cache
-def _tables() -> tuple[dict[tuple[type, object], int], Array, Array]:
+def _tables() -> tuple[dict[object, int], Array, Array]:
     """A number for each kind of step, and by that its one or two rows and their angles."""
     pairs = [*map("".join, itertools.product(_AXES, repeat=2))]
     rows: dict[tuple[type, object], list[tuple[str, float]]] = {

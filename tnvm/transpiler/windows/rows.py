@@ -13,11 +13,11 @@ from tnvm.fit.editing import Ansatz
 from tnvm.synthesis import gateset
 from tnvm.synthesis.job import Job
 from tnvm.synthesis.parametrization import parametrization_of
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.ir.angles import QUARTER
 from tnvm.transpiler.ir.clifford import INVERSE, ROTATION, TAKING
 from tnvm.transpiler.ir.matrices import products
 from tnvm.transpiler.ir.steps import Block, Clifford, ControlledPauli, Opaque, Rotation, Step
+from tnvm.transpiler.machine.basis import Basis
 
 START = -1  # the kind of a row that starts a wire
 

@@ -12,8 +12,8 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.fit.editing import borrow_editor, compare, set_target_from
 from tnvm.synthesis.job import LEAST_ERROR, Job
 from tnvm.synthesis.search.moves import QUICK_STALL, Walker, advance
-from tnvm.transpiler.basis import MAX_WINDOW, Basis
 from tnvm.transpiler.ir.steps import Block, Step
+from tnvm.transpiler.machine.basis import MAX_WINDOW, Basis
 from tnvm.transpiler.passes.base import Context
 from tnvm.transpiler.windows.rewriting import LONGEST, REWRITER, SHAPE, rewrite
 from tnvm.transpiler.windows.rows import Row, rows_of, steps_in

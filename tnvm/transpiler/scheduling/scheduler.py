@@ -14,14 +14,14 @@ from tnvm.runtime.budget import Budget
 from tnvm.runtime.pool import WorkerPool
 from tnvm.support.host import no_collection
 from tnvm.synthesis.job import DEFAULT_ERROR
-from tnvm.transpiler.accept import accepted_rewrites, is_writable
 from tnvm.transpiler.cost import Cost
 from tnvm.transpiler.ir.layouts import without_end_swaps
 from tnvm.transpiler.ir.steps import Block, Program, Step, count_entanglers, is_entangler
-from tnvm.transpiler.minimal import is_minimal
-from tnvm.transpiler.partition import partition
 from tnvm.transpiler.passes.base import Context, Pass, Passes, SearchPass
-from tnvm.transpiler.tasks import Task, TaskBatch, balance
+from tnvm.transpiler.scheduling.accept import accepted_rewrites, is_writable
+from tnvm.transpiler.scheduling.minimal import is_minimal
+from tnvm.transpiler.scheduling.partition import partition
+from tnvm.transpiler.scheduling.tasks import Task, TaskBatch, balance
 from tnvm.transpiler.validate.compare import Rewrite
 
 _SEARCHING = 0.9  # of `max_error`; the rest is for emitting the result
@@ -80,7 +80,9 @@ class Scheduler:
         self._current, parts = self.best, partition(self.best.steps, rule.takes, rule.width)
         blocks = {place: part for place, part in enumerate(parts) if isinstance(part, Block)}
         negligible = self._negligible / (8 * len(blocks) + 1)
-        context = Context(self.cost, negligible, self._spare() * _CHEAP_SHARE, self.key, deadline=deadline)
+        context = Context(
+            self.cost, negligible, self._spare() * _CHEAP_SHARE, self.key, deadline=deadline
+        )
         rewrites = accepted_rewrites(rule.rewrite, [*blocks.values()], context) if blocks else []
         if found := {k: [rewrite] for k, rewrite in zip(blocks, rewrites, strict=True) if rewrite}:
             self.offer(self._joined(parts, found), wins_ties=True)
@@ -92,7 +94,7 @@ class Scheduler:
         pool: WorkerPool,
         rounds: int | None = None,
     ) -> Generator[bool, None, None]:
-        """Run further rounds of the search passes. After each batch, yield whether `best` is new."""
+        """Run more rounds of the search passes. After each batch, yield whether `best` is new."""
         self._budget, self._seconds_left = budget, seconds_left
         for number in itertools.islice(itertools.count(self.rounds), rounds):
             count, tries, self.rounds = self.score.entanglers, self.tries, number + 1

@@ -19,12 +19,12 @@ from tnvm.support.checks import Array
 from tnvm.support.recent import remembered
 from tnvm.synthesis import gateset
 from tnvm.synthesis.job import LEAST_ERROR, Job, SynthesisTarget
-from tnvm.transpiler.hardware import Hardware
-from tnvm.transpiler.ir.angles import QUARTER
+from tnvm.transpiler.ir.angles import QUARTER, Affine
 from tnvm.transpiler.ir.closed_forms import clifford_steps
 from tnvm.transpiler.ir.matrices import matrices_of
-from tnvm.transpiler.ir.steps import Clifford, ControlledPauli, Opaque
-from tnvm.transpiler.local_basis import LocalBasis, local_basis
+from tnvm.transpiler.ir.steps import Clifford, ControlledPauli, Opaque, Rotation, Step
+from tnvm.transpiler.machine.hardware import Hardware
+from tnvm.transpiler.machine.local_basis import LocalBasis, local_basis
 
 MAX_WINDOW = 32  # the dimension of a window
 _MOST_LOCAL, _MOST_ENTANGLERS = 16, 8  # the gates that a search uses, the commonest first
@@ -58,7 +58,8 @@ class Link(NamedTuple):
 
     controlled: list[NativeControlled]
     rotations: list[NativeRotation]
-    error: float  # with a local gate on each wire
+    controlled_error: float  # each with a local gate on both wires
+    rotation_error: float
 
 
 class Basis:
@@ -90,6 +91,15 @@ class Basis:
         hardware, places = self.hardware, (wires, wires[::-1])
         errors = [hardware.error_of(gate, on) for on in places for gate in hardware.gates_on(on)]
         return min(errors) + sum(map(self.local_error, wires)) if errors else None
+
+    def runs(self, step: Step) -> bool:
+        """Whether a step's wires have a gate for it. Steps on one wire are left to the emitter."""
+        if len(step.wires) == 1 or not isinstance(step, ControlledPauli | Rotation):
+            return True
+        link = self.link(step.wires)
+        if isinstance(step, Rotation) and link.rotations:
+            return not (type(step.angle) is Affine and link.rotations[0].is_bounded)
+        return isinstance(step, ControlledPauli) and bool(link.controlled)
 
     def _local_error(self, wire: int) -> float:
         """That of a typical local gate. A virtual one has none."""
@@ -125,8 +135,10 @@ class Basis:
                     controlled.append(((error, bool(native.angles)), native))
                 for rotation in _as_rotation(gate, hardware.bounds.get(gate)):
                     rotations.append((error, rotation._replace(gate=gate, direction=direction)))
-        error = min([preference[0] for preference, _ in controlled], default=0.0)
-        return Link(_least(controlled), _least(rotations), error + sum(map(self.local_error, wires)))
+        local = sum(map(self.local_error, wires))
+        controlled_error = local + min([error for (error, _), _ in controlled], default=0.0)
+        rotation_error = local + min([error for error, _ in rotations], default=0.0)
+        return Link(_least(controlled), _least(rotations), controlled_error, rotation_error)
 
     def _is_searched(self, gate: Gate) -> bool:
         """Whether it is one of `entanglers`, or CZ or RZZ stands for it there."""

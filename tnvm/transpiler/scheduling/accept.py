@@ -1,9 +1,10 @@
-"""Where a rewrite is accepted: it must be no worse, writable in the hardware's gates, and right."""
+"""Where a rewrite is accepted: it must be no worse, within the hardware's gates, and right."""
 
 import math
 from collections.abc import Iterable
 
 from tnvm.errors import OutOfReachError
+from tnvm.synthesis.job import DEFAULT_ERROR
 from tnvm.transpiler.cost import Cost
 from tnvm.transpiler.ir.steps import Block, Step
 from tnvm.transpiler.passes.base import Context, Rewriter
@@ -14,13 +15,21 @@ from tnvm.transpiler.validate.compare import Rewrite, validated
 def accepted_rewrites(
     rewrite: Rewriter, blocks: list[Block], context: Context
 ) -> list[Rewrite | None]:
-    """Run a pass. The caller must still afford the error of each, which the validator gives."""
+    """Run a pass, and keep what passes the checks. The caller must still afford their errors."""
     cost, pairs = context.cost, dict[int, tuple[Block, list[Step]]]()
     for row, (block, steps) in enumerate(zip(blocks, rewrite(blocks, context), strict=True)):
-        if steps is not None and is_no_worse(steps, block.steps, block.wires, cost):
+        if steps is None or not all(map(cost.basis.runs, steps)):
+            continue
+        if is_no_worse(steps, block.steps, block.wires, cost):
             pairs[row] = block, steps
-    found = dict(zip(pairs, validated([*pairs.values()], cost.basis.radices), strict=True))
+    measured = zip(pairs, validated([*pairs.values()], cost.basis.radices), strict=True)
+    found = {row: rewrite for row, rewrite in measured if is_right(rewrite, context)}
     return [*map(found.get, range(len(blocks)))]
+
+
+def is_right(rewrite: Rewrite, context: Context) -> bool:
+    """Whether the validator found it as near to its block as the pass was allowed to go."""
+    return rewrite.error <= context.allowance + DEFAULT_ERROR
 
 
 def is_no_worse(new: list[Step], old: list[Step], wires: Iterable[int], cost: Cost) -> bool:

@@ -4,11 +4,11 @@ import itertools
 import math
 
 from tnvm.synthesis.lower_bounds import lower_bound
-from tnvm.transpiler.basis import MAX_WINDOW
 from tnvm.transpiler.cost import Cost
 from tnvm.transpiler.ir.matrices import product
 from tnvm.transpiler.ir.steps import Block, Opaque, Pinned, Step, count_entanglers, is_entangler
-from tnvm.transpiler.partition import partition
+from tnvm.transpiler.machine.basis import MAX_WINDOW
+from tnvm.transpiler.scheduling.partition import partition
 
 _LONGEST, _MOST = 4, 64  # entanglers: no lower bound is higher in a block; and in all
 
@@ -36,9 +36,10 @@ def _is_unknown(step: Step, cost: Cost) -> bool:
 def _meets_its_bound(block: Block, cost: Cost, max_error: float) -> bool:
     """With free parameters, the bound at any one point holds for the whole."""
     basis, count = cost.basis, count_entanglers(block.steps)
-    may_be_shallower = cost.objective == "depth" and len(block.wires) > 3
+    # On more wires than these, the same count may have less depth or less error.
+    widest = {"depth": 3, "error": 2}.get(cost.objective, math.inf)
     is_wide = math.prod(basis.radices_of(block.wires)) > MAX_WINDOW
-    if count > _LONGEST or is_wide or may_be_shallower:
+    if count > _LONGEST or is_wide or len(block.wires) > widest:
         return False
     job = basis.job(block.wires, product(block, basis.radices), 0, max_error=max_error)
     return bool(job.blocks) and lower_bound(job) >= count

@@ -11,7 +11,7 @@ from tnvm.circuit.coupling import Edge
 from tnvm.circuit.gates.gate import Gate
 from tnvm.fit.plot import as_axes
 from tnvm.support.checks import Array
-from tnvm.transpiler.hardware import Hardware
+from tnvm.transpiler.machine.hardware import Hardware
 
 _ITERATIONS = 100
 
@@ -28,19 +28,21 @@ def plot_layout(hardware: Hardware, circuit: Circuit, layout: Edge, ax: Any) -> 
         color, width = ("C0", 2 + 6 * scale * uses[edge] / most) if uses[edge] else ("0.85", 1.5)
         ax.plot(*points[[*edge]].T, color=color, linewidth=width, zorder=1)
     used = {wire for operation in circuit for wire in operation.wires}
-    colors = ["C0" if k in layout else "lightsteelblue" if k in used else "0.92" for k in range(size)]
+    colors = [
+        "C0" if k in layout else "lightsteelblue" if k in used else "0.92" for k in range(size)
+    ]
     ax.scatter(*points.T, s=500 * scale**2, c=colors, zorder=2)
     for wire, point in enumerate(points):
         text, color = (layout.index(wire), "white") if wire in layout else (wire, "0.45")
-        ax.text(*point, text, color=color, fontsize=11 * scale, ha="center", va="center_baseline")
-    title = "Blue: the input's wires at the start, and edges by their gates. Grey: the machine's"
+        ax.text(*point, text, color=color, size=11 * scale, ha="center", va="center_baseline")
+    title = "Blue: where the input's wires start. The width of an edge shows its gates."
     ax.set(aspect="equal", xticks=[], yticks=[], frame_on=False)
     ax.set_title(title, fontsize=9)
     return ax
 
 
 def _positions(size: int, edges: list[Edge]) -> Array:
-    """By stress majorisation (Gansner, Koren and North), from classical scaling of the distances."""
+    """By stress majorisation (Gansner, Koren and North), starting from classical scaling."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import shortest_path
 

@@ -1,23 +1,35 @@
 """`Hardware`: which gates a result may hold, where, at which angles and with what errors."""
 
+import contextlib
 import copy
 import functools
 import itertools
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from typing import Any, TypeVar
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import GRAPHS, Coupling, Edge, as_edges, is_directed
 from tnvm.circuit.gates.channel import Channel
 from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.gates.library import global_phase_gate
-from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.errors import (
+    InvalidTypeError,
+    InvalidValueError,
+    OutOfRangeError,
+    OutOfReachError,
+    ParseError,
+)
+from tnvm.formats.json.decode import parse
+from tnvm.formats.json.encode import as_text
 from tnvm.support.checks import Integers, as_choice, as_float, as_items, as_radices, as_wires, show
+from tnvm.support.paths import FilePath, as_path, check_format, decoded, read_bytes, write_text
 from tnvm.synthesis.gateset import as_gates, check_entangler
+from tnvm.transpiler.machine.json_form import arguments_in, document_of
 
+T = TypeVar("T")
 Bounds = tuple[tuple[float, float], ...]  # the least and the greatest value of each parameter
 Places = Iterable[Iterable[int]] | None
 _GatePlaces = dict[Gate, frozenset[Edge] | None]
@@ -74,9 +86,12 @@ class Hardware:
         return other
 
     def allows(
-        self, gate: Gate | Channel, wires: Sequence[int], params: Sequence[Any] = ()
+        self, gate: Gate | Channel | str, wires: Sequence[int], params: Sequence[Any] = ()
     ) -> bool:
         """Whether a result may hold this. A free parameter is taken to keep to any bounds."""
+        on, gate = tuple(wires), _named(gate)
+        if self.radices and not 0 <= min(on, default=0) <= max(on, default=0) < len(self.radices):
+            return False
         if not isinstance(gate, Gate):
             return True
         if gate not in self.places:
@@ -84,11 +99,40 @@ class Hardware:
         for (low, high), value in zip(self.bounds.get(gate, ()), params, strict=False):
             if isinstance(value, int | float) and not low <= value <= high:
                 return False
-        places, on = self.places[gate], tuple(wires)
+        places = self.places[gate]
         return self.couples(on) and (places is None or on in places)
+
+    def save(self, path: FilePath) -> None:
+        """Write it as JSON, in a form that can also be typed."""
+        check_format(file := as_path(path), "JSON")
+        write_text(file, as_text(document_of(self, self._graph)))
+
+    @classmethod
+    def load(cls, path: FilePath) -> "Hardware":
+        document = parse(decoded(read_bytes(as_path(path))))
+        try:
+            return cls(**arguments_in(document))
+        except (InvalidValueError, InvalidTypeError) as error:
+            raise ParseError(str(error)) from None
+
+    @contextlib.contextmanager
+    def explaining_bounds(self) -> Iterator[None]:
+        """A refusal for want of a gate may come of that gate's bounds."""
+        try:
+            yield
+        except OutOfReachError as error:
+            if not self.bounds:
+                raise
+            raise OutOfReachError(
+                f"{error}. A gate with bounds serves only if it is like RZZ, and may have every "
+                "angle from 0 to pi/2 or to -pi/2"
+            ) from None
 
     def couples(self, wires: Edge) -> bool:
         """Whether a gate may be on these wires. A wide one needs each pair, in either direction."""
+        if self._graph not in (None, "all") and not self.radices:  # a ring has no last wire yet
+            graph = "line" if self._graph == "ring" else self._graph
+            return len(wires) == 1 or wires in (_as_pairs(graph, max(wires) + 1) or ())
         if self.edges is None or len(wires) == 2:
             return self.edges is None or wires in self.edges
         return all(itertools.starmap(self.joins, itertools.combinations(wires, 2)))
@@ -103,7 +147,7 @@ class Hardware:
 
     def error_of(self, gate: Gate | Channel | str, wires: Edge) -> float:
         """-ln(1 - e). Where no rate is given, e is that of the other direction, or the mean."""
-        key = gate if isinstance(gate, Gate | str) else gate.name
+        key = gate.name if isinstance(gate, Channel) else _named(gate)
         rate = self.errors.get((key, wires), self.errors.get((key, wires[::-1])))
         rate = self._mean_errors.get(key, 0.0) if rate is None else rate
         return -math.log1p(-rate) if rate < 1 else BROKEN
@@ -188,6 +232,11 @@ def with_entangler(hardware: Hardware, entangler: Gate) -> Hardware:
     return other
 
 
+def _named(gate: T | str) -> T | Gate | str:
+    """The gate of that name, if it is a name; but a name such as "measure" stays."""
+    return next(iter(as_gates([gate])), gate) if isinstance(gate, str) else gate
+
+
 def _items(given: Any, name: str) -> Iterable[tuple[Any, Any]]:
     if not isinstance(given, Mapping | None):
         raise InvalidTypeError(f"{name} must be a dict, not {show(given)}; see help(tnvm.Hardware)")
@@ -198,11 +247,15 @@ def _as_places(gateset: Any, width: int) -> _GatePlaces:
     places = dict.fromkeys(as_gates([*gateset] if isinstance(gateset, Mapping) else gateset))
     for item, given in gateset.items() if isinstance(gateset, Mapping) else ():
         for gate in as_gates([item]) if given is not None else ():
-            places[gate] = frozenset([_as_place(gate, wires, width) for wires in given])
+            places[gate] = frozenset([_as_place(gate, wires, width) for wires in _listed(given)])
     for gate in places:
         if gate.radices[1:]:
             check_entangler(gate)
     return places
+
+
+def _listed(places: Any) -> Iterable[Any]:
+    return places if isinstance(places, Set) else as_items(places)
 
 
 def _as_place(gate: Gate, given: Any, width: int) -> Edge:
@@ -217,7 +270,10 @@ def _as_pairs(coupling: Any, width: int) -> frozenset[Edge] | None:
     if isinstance(coupling, str) and coupling == "all":
         return None
     pairs_of = itertools.combinations if is_directed(coupling) else itertools.permutations
-    return frozenset(pair for edge in as_edges(coupling, width) for pair in pairs_of(edge, 2))
+    try:
+        return frozenset(pair for edge in as_edges(coupling, width) for pair in pairs_of(edge, 2))
+    except OutOfRangeError as error:
+        raise OutOfRangeError(f"in the coupling, {error}") from None
 
 
 def _with_gates(edges: frozenset[Edge] | None, places: _GatePlaces) -> frozenset[Edge] | None:

@@ -15,14 +15,14 @@ from tnvm.runtime.status import Status
 from tnvm.synthesis.anytime import Anytime, Callback
 from tnvm.synthesis.output import FinalCircuit
 from tnvm.synthesis.result import Synthesis
-from tnvm.transpiler.basis import Basis
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.hardware import with_entangler
 from tnvm.transpiler.ir.steps import Program
+from tnvm.transpiler.machine.basis import Basis
+from tnvm.transpiler.machine.hardware import with_entangler
 from tnvm.transpiler.passes.base import QUBIT_TRY
 from tnvm.transpiler.passes.finish import emitted
 from tnvm.transpiler.passes.resynthesize import fitting_rule, microseconds, simplify_angles
-from tnvm.transpiler.scheduler import Scheduler
+from tnvm.transpiler.scheduling.scheduler import Scheduler
 from tnvm.transpiler.source import Source, translated
 
 GRACE = 0.1  # seconds for a worker to hand in its work

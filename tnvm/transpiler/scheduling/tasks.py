@@ -4,9 +4,9 @@ import pickle
 from typing import Any, NamedTuple, TypeVar
 
 from tnvm.runtime import clock
-from tnvm.transpiler.accept import accepted_rewrites
 from tnvm.transpiler.ir.steps import Block
 from tnvm.transpiler.passes.base import Context, Rewriter
+from tnvm.transpiler.scheduling.accept import accepted_rewrites
 from tnvm.transpiler.validate.compare import Rewrite
 from tnvm.vm.blas import one_blas_thread
 

@@ -1,0 +1,1 @@
+"""What a machine allows: `Hardware`, and its gates as the passes see them."""

@@ -1,0 +1,1 @@
+"""Running passes: partitioning, sharing out the budget, and accepting rewrites."""
