@@ -78,11 +78,11 @@ def _wide(length: int, reach: int, has_any_angles: bool, seconds: float) -> dict
         f"tnvm, {seconds:g} s": found.entanglers,
         "seconds taken": time.perf_counter() - began,
         "error": found.error,
-        "peak MB": _peak_megabytes(),
+        "peak MB": peak_megabytes(),
     }
 
 
-def _peak_megabytes() -> float:
+def peak_megabytes() -> float:
     """`getrusage` would count the parent's too."""
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
 

@@ -1,11 +1,11 @@
-"""Compile an adder with Qiskit and with tnvm, and run both under the noise of IBM's Torino.
+"""Compile an adder with Qiskit and with tnvm, and run both under the noise of an IBM machine.
 
 It needs the `ibm` extra and qiskit-aer.
 """
 
 import qiskit
 from qiskit_aer import AerSimulator
-from qiskit_ibm_runtime.fake_provider import FakeTorino
+from qiskit_ibm_runtime.fake_provider import FakeKolkataV2
 
 from tnvm.interop.qiskit import transpile
 
@@ -34,7 +34,7 @@ def addition() -> qiskit.QuantumCircuit:
 
 
 if __name__ == "__main__":
-    backend = FakeTorino()
+    backend = FakeKolkataV2()
     simulator = AerSimulator.from_backend(backend, seed_simulator=0)
     compiled = {
         "Qiskit": qiskit.transpile(addition(), backend, optimization_level=3, seed_transpiler=0),
@@ -43,4 +43,4 @@ if __name__ == "__main__":
     for name, circuit in compiled.items():
         counts = simulator.run(circuit, shots=SHOTS).result().get_counts()
         chance = counts.get(f"{A + B:0{BITS + 1}b}", 0) / SHOTS
-        print(f"{name:8}{circuit.count_ops()['cz']:3} CZ gates, chance of success: {chance:.3f}")
+        print(f"{name:8}{circuit.count_ops()['cx']:3} CX gates, chance of success: {chance:.3f}")

@@ -49,7 +49,7 @@ def test_json_for_a_fake_machine_and_for_a_graph(cli):
         (["--hardware", "FakeNothing"], "no machine 'FakeNothing'"),
         (["--hardware", "absent.json"], "absent.json"),
         (["--hardware", "in.qasm"], "in.qasm: line 1"),
-        (["--coupling", "0-1"], "has only 2"),
+        (["--coupling", "0-1"], "the machine only 2"),
         (["--coupling", "line", "--initial-layout", "0,0,1"], "different wires"),
         (["--coupling", "line", "--picture", "in.qasm"], "--picture must end in"),
     ],

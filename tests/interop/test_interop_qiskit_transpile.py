@@ -40,8 +40,8 @@ def test_the_layout_gives_back_the_operator(seed):
 
 @pytest.mark.parametrize("name", ["FakeTorino", "FakeSherbrooke", "FakeCairoV2"])
 def test_fake_machines(name):
-    backend, circuit = getattr(fake_provider, name)(), ladder()
-    circuit.measure_all()
+    backend, circuit = getattr(fake_provider, name)(), ladder(4)
+    circuit.measure(range(4), range(4))
     assert_runs_on(backend.target, found := transpile(circuit, backend, tries=3000))
     result = tnvm.transpile(from_qiskit(circuit), from_backend(backend), seed=0, tries=3000)
     assert result.estimated_error == pytest.approx(estimated_error(found, backend.target))

@@ -257,7 +257,7 @@ def test_the_first_version_of_its_json_form_opens():
         ({"errors": [["cx", [0, 1], 0.1]]}, "an error is like"),
         ({"errors": [{"gate": "cx", "wires": [0, 1], "error": 2}]}, "from 0 to 1"),
         ({"errors": [{"gate": "cx", "wires": [0, 1], "error": e} for e in (0, 1)]}, "two rates"),
-        ({"gateset": {"u3": 5}}, "wire"),
+        ({"gateset": {"cx": [[0, -1]]}}, "wire"),
         ({"gateset": ["cnot"]}, "unknown name"),
         ({"definitions": {"a": {}}}, "not a circuit"),
     ],

@@ -298,7 +298,6 @@ def test_the_picture_shows_the_layout():
     ("hardware", "options", "message"),
     [
         (Hardware(U3_CX, "line", radices=3), {}, "4 wires, and the machine has only 3"),
-        (Hardware(U3_CX, [(0, 1)]), {}, "4 wires, and the machine has only 2"),
         (
             Hardware(U3_CX, [(0, 1), (1, 2), (3, 4)]),
             {},

@@ -31,6 +31,7 @@ ANNEALER = StructType(
     best_weight=INT,
     best_depth=INT,
     weights=INTS,  # of an entangler on each pair of wires
+    is_by_count=INT,
     is_by_depth=INT,
     levels=INTS,
     heat=DOUBLE,
@@ -69,6 +70,7 @@ class Annealer:
             best_length=sweep.num_ahead,
             best_count=sweep.count,
             weights=weights,
+            is_by_count=cost.objective == "count",
             is_by_depth=cost.objective == "depth",
             levels=ints(joined),
             heat=_FIRST_HEAT,
@@ -103,7 +105,7 @@ def _anneal(state: Struct, visits: int, max_visits: int) -> None:
         for _ in range(2):
             _sweep(state, state.heat if left > 0 else 0.0)
         state.visits += sweep.num_ahead + sweep.count
-        if state.is_by_depth or sweep.count <= state.best_count:
+        if not state.is_by_count or sweep.count <= state.best_count:
             _keep_unless_worse(state)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.gates.library import library_gate
 from tnvm.transpiler.cost import Cost
-from tnvm.transpiler.ir.steps import Layouts
+from tnvm.transpiler.ir.steps import Layouts, Program
 from tnvm.transpiler.machine.basis import Basis
 from tnvm.transpiler.machine.hardware import Hardware
 from tnvm.transpiler.passes.push_cliffords import PUSH_CLIFFORDS
@@ -13,6 +13,8 @@ from tnvm.transpiler.pipeline import RACING_PASSES
 from tnvm.transpiler.routing.routable import Routable
 from tnvm.transpiler.scheduling.scheduler import Scheduler
 from tnvm.transpiler.source import Source
+
+_WORTH_PASSES = 0.03  # the share of the entanglers
 
 
 def logical_cost(basis: Basis, radices: Edge) -> Cost:
@@ -35,14 +37,19 @@ def logical_scheduler(source: Source, fixed: Edge | None, timeout: float, key: i
 
 def routables(scheduler: Scheduler, basis: Basis, fixed: Edge | None) -> Iterator[Routable]:
     """The scheduler's best program, and then any other that has lost swaps to its final layout."""
-    logical = scheduler.cost.basis
-    if logical.can_write_anything(scheduler.wires):
-        scheduler.apply(PUSH_CLIFFORDS)
-    yield (routable := Routable(scheduler.best, logical.radices, basis, fixed))
-    if min(routable.forms.mirror_costs, default=0) < 0:
-        wires = tuple(range(len(logical.radices)))
+    radices = scheduler.cost.basis.radices
+    yield (routable := Routable(_pushed(scheduler), radices, basis, fixed))
+    if saved := -sum([min(cost, 0) for cost in routable.forms.mirror_costs]):
+        wires = tuple(range(len(radices)))
         program = routable.routed(wires, routable.in_order(mirrors=True), len(wires), lowers=False)
-        (scheduler := scheduler.like(program)).run_cheap_passes()
-        if logical.can_write_anything(scheduler.wires):
-            scheduler.apply(PUSH_CLIFFORDS)
-        yield Routable(scheduler.best, logical.radices, basis, fixed)
+        if saved > _WORTH_PASSES * scheduler.score.entanglers:
+            (scheduler := scheduler.like(program)).run_cheap_passes()
+            program = _pushed(scheduler)
+        yield Routable(program, radices, basis, fixed)
+
+
+def _pushed(scheduler: Scheduler) -> Program:
+    """Without all Clifford gates, the emitter needs them where the input had them."""
+    if scheduler.cost.basis.can_write_anything(scheduler.wires):
+        scheduler.apply(PUSH_CLIFFORDS)
+    return scheduler.best

@@ -98,11 +98,11 @@ class Mapper:
         cause = "initial_layout" if self.fixed else "each layout that was tried"
         return OutOfReachError(
             f"{cause} leaves two wires of a gate where no swaps can bring them to one edge; add "
-            "edges to the coupling, or give another initial_layout. Only wires of one radix can swap"
+            "edges to the coupling, or give another initial_layout. Only wires of one radix swap"
         )
 
     def _place_costs(self, steps: list[Step], radices: Edge) -> Array:
-        """The graph's weights have the local gates of entanglers. This adds one more."""
+        """For each wire and place: its measurements, and one local gate."""
         graph, measurements = self.graph, np.zeros(len(radices), np.int64)
         np.add.at(measurements, [step.wires[0] for step in steps if is_measurement(step)], 1)
         costs = np.outer(measurements, graph.readout) + graph.local

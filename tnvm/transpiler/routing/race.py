@@ -31,7 +31,7 @@ from tnvm.transpiler.search import GRACE, default_tries
 
 T = TypeVar("T")
 Search = Generator[None, None, T]  # it yields wherever it can be stopped
-_MOST_CANDIDATES, _MOST_DEFAULT_TRIES = 12, 300_000
+_MOST_CANDIDATES, _MOST_DEFAULT_TRIES = 12, 200_000
 # Shares of the budget: for the first routes; for the first network; for their first round; and for
 # more of whichever then leads. The rest goes to the passes.
 _ROUTING, _REBUILDING, _FIRST_ROUND, _LEADER = 0.12, 0.15, 0.1, 0.35
@@ -161,7 +161,7 @@ class Race(Anytime[Transpilation]):
 
     def _halve(self, pool: WorkerPool, most: int) -> Search[None]:
         """The best few get a round each, and then the better half stays."""
-        self._candidates = self._ranked()[: max(most, 2)]
+        self._candidates = self._ranked()[:most]
         worst = _HOPEFUL * self._leader().score.objective
         self._candidates = [c for c in self._candidates if c.scheduler.score.objective <= worst]
         least = min(candidate.scheduler.rounds for candidate in self._candidates)
