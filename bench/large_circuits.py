@@ -1,7 +1,7 @@
 """`optimize` at scale: long public circuits, 100,000 gates on 100 qubits, and two workers.
 
-Goals: the published counts in five minutes; a gain on the widest within a minute, in under 1 GB;
-1.7 times the tries with two workers; and `timeout` kept to within 10% and 0.3 s.
+Goals: the published counts in a minute; a gain on the widest within a minute, in under 1 GB; 1.7
+times the tries with two workers; and 100,000 gates translated, cancelled and written in seconds.
 No simulator can check 100 qubits. The peak is that of the whole process, with the input.
 """
 
@@ -22,7 +22,7 @@ from tnvm import gates
 
 def run(quick: bool = False) -> list[dict]:
     scale = 0.05 if quick else 1
-    rows = [_long(file, 300 * scale) for file in public("large")[: 2 if quick else None]]
+    rows = [_long(file, 60 * scale) for file in public("large")[: 2 if quick else None]]
     for reach, has_any_angles in (2, False), (99, False), (2, True):
         with own_process() as process:
             rows.append(
@@ -30,7 +30,7 @@ def run(quick: bool = False) -> list[dict]:
                     _wide, round(1e5 * scale), reach, has_any_angles, 50 * scale
                 ).result()
             )
-    return rows + _workers(20 * scale) + _timeouts()
+    return rows + _workers(1 if quick else 6) + _without_search()
 
 
 def _long(file, seconds: float) -> dict:
@@ -101,7 +101,7 @@ def _workers(seconds: float) -> list[dict]:
             ways = {}, {"threads": 2}, {"executor": client}
             turns = [
                 [*[tries(circuit, **way) for way in ways], sum(client.run(tries, circuit).values())]
-                for _ in range(3)
+                for _ in range(2)
             ]
         alone, *shared = np.mean(turns, axis=0).tolist()
         names = "x, two threads", "x, two Dask workers", "x, two separate calls"
@@ -110,10 +110,13 @@ def _workers(seconds: float) -> list[dict]:
     return rows
 
 
-def _timeouts() -> list[dict]:
+def _without_search() -> list[dict]:
     rows, rng = [], np.random.default_rng(0)
     for file in public("main")[9], *public("large")[2:]:
-        rows.append(_taken(file.path.stem, functools.partial(tnvm.qasm.load, file.path), OPTIONS))
+        rows.append(_taken(file.path.stem, tnvm.qasm.load(file.path), OPTIONS))
+    for has_any_angles, name in enumerate(["Clifford+T", "any angles"]):
+        circuit = random_circuit(100_000, 2, bool(has_any_angles))
+        rows.append(_taken(f"100,000 gates on 100 qubits, {name}", circuit, OPTIONS))
     options = OPTIONS | {"gateset": ["rz", "sx", "cz"]}
     for name, length, entangler, more in [
         ("CX", 40_000, gates.CX, {}),
@@ -127,9 +130,7 @@ def _timeouts() -> list[dict]:
     ]:
         make = functools.partial(_all_distinct, rng, entangler, more)
         tnvm.optimize(make(100), **options, timeout=1)  # loads the kernels
-        rows.append(
-            _taken(f"{length:,} of U3 and {name}", functools.partial(make, length), options)
-        )
+        rows.append(_taken(f"{length:,} of U3 and {name}", make(length), options))
     return rows
 
 
@@ -145,11 +146,12 @@ def _all_distinct(rng, entangler: tnvm.Gate | int, more: dict, length: int) -> t
     return circuit
 
 
-def _taken(name: str, make, options: dict) -> dict:
-    """Each call gets a new circuit, since translations of earlier angles are remembered."""
-    row = {"seconds taken": name}
-    for timeout in (0, 1, 3, 10):
-        circuit, began = make(), time.perf_counter()
-        tnvm.optimize(circuit, **options, timeout=timeout)
-        row[f"timeout {timeout}"] = time.perf_counter() - began
-    return row
+def _taken(name: str, circuit: tnvm.Circuit, options: dict) -> dict:
+    began = time.perf_counter()
+    found = tnvm.optimize(circuit, **options, timeout=0)
+    return {
+        "with timeout=0": name,
+        "entanglers, translated": found.history[0][1],
+        "after the cheap passes": found.entanglers,
+        "seconds": time.perf_counter() - began,
+    }

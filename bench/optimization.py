@@ -53,7 +53,8 @@ def run(quick: bool = False) -> list[dict]:
         relative = [count / row["published"] for count, row in zip(counts, rows, strict=True)]
         ratios.append(
             {"optimiser": name, "mean ratio to the published": statistics.geometric_mean(relative)}
-            | {"largest": max(relative), "mean seconds": statistics.geometric_mean(seconds)}
+            | {"median": statistics.median(relative), "largest": max(relative)}
+            | {"mean seconds": statistics.geometric_mean(seconds)}
         )
     return rows + ratios
 

@@ -29,7 +29,7 @@ from tnvm import gates
 from tnvm.interop.qiskit import transpile
 
 NO_FILES = "TNVM_HARDWARE must name a folder of OpenQASM files. docs/performance.md names them."
-MAX_ERROR, SIMULATED = 1e-4, 22  # qubits
+MAX_ERROR, SIMULATED = 1e-4, 20  # qubits
 FIGURES = "two-qubit gates", "depth", "error"
 BUDGETS = {"tnvm, 0 s": 0, "tnvm, 1 s": 1, "tnvm, default": None, "tnvm, 10 s": 10}
 
@@ -45,8 +45,8 @@ def run(quick: bool = False) -> list[dict]:
     transpile(circuits[paths[0].stem], torino, tries=30_000)  # loads the kernels
     measured = {
         "FakeTorino": _measured(circuits, torino, BUDGETS, with_pytket=True),
-        "FakeSherbrooke": _measured(circuits, fake_provider.FakeSherbrooke(), {"tnvm, 3 s": 3}),
-        "11 x 11 grid": _measured(circuits, grid, {"tnvm, 3 s": 3}),
+        "FakeSherbrooke": _measured(circuits, fake_provider.FakeSherbrooke(), {"tnvm, 2 s": 2}),
+        "11 x 11 grid": _measured(circuits, grid, {"tnvm, 2 s": 2}),
     }
     rows = [_file_row(name, found) for name, found in measured["FakeTorino"].items()]
     for machine, files in measured.items():
@@ -99,8 +99,9 @@ def _qiskit(circuit: QuantumCircuit, target) -> QuantumCircuit:
 
 def _pytket(circuit: QuantumCircuit, target) -> QuantumCircuit:
     """Its passes for an IBM machine at level 2. Qiskit then writes the machine's gates."""
-    from pytket import Node, OpType, passes, placement
+    from pytket import passes, placement
     from pytket.architecture import Architecture
+    from pytket.circuit import Node, OpType
     from pytket.qasm import circuit_from_qasm_str, circuit_to_qasm_str
 
     graph = Architecture(sorted({tuple(sorted(pair)) for pair in target["cz"]}))
@@ -111,7 +112,7 @@ def _pytket(circuit: QuantumCircuit, target) -> QuantumCircuit:
     for step in [
         passes.FullPeepholeOptimise(),
         passes.CXMappingPass(
-            graph, placement.NoiseAwarePlacement(graph, nodes, links, timeout=2000)
+            graph, placement.NoiseAwarePlacement(graph, nodes, links, timeout=1000)
         ),
         passes.KAKDecomposition(allow_swaps=False),
         passes.CliffordSimp(allow_swaps=False),

@@ -71,7 +71,7 @@ class Race(Anytime[Transpilation]):
             self._enter(mapper.routed(routable, route), route.initial)
         self._reported = self._leader().score
         self._note(count := self._reported.entanglers)
-        tries = min(2 * default_tries(count, mapper.cost.basis), _MOST_DEFAULT_TRIES)
+        tries = min(default_tries(count, mapper.cost.basis), _MOST_DEFAULT_TRIES)
         self._budget = budget.with_default(tries)
         self._deadline = clock.now() + budget.timeout  # it bounds the search alone
 
