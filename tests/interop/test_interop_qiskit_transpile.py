@@ -1,14 +1,17 @@
 """`tnvm.interop.qiskit.transpile`, in the place of Qiskit's."""
 
+import contextlib
+
 import numpy as np
 import pytest
-from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
-from qiskit.circuit import Parameter, library
+from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, qasm3
+from qiskit.circuit import BoxOp, Measure, Parameter, library
+from qiskit.circuit.classical import expr
 from qiskit.circuit.random import random_circuit
 from qiskit.primitives import BackendEstimatorV2, BackendSamplerV2, StatevectorEstimator
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import Operator, SparsePauliOp
-from qiskit.transpiler import Layout
+from qiskit.transpiler import Layout, Target
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime import fake_provider
 from test_interop_qiskit_optimization import estimated_error, ladder, target_with
@@ -104,7 +107,12 @@ def test_a_loop_stays_a_loop():
 def test_a_list_and_layouts_in_each_form():
     backend, circuit, places = backend_with(), ladder(), [5, 0, 2, 3]
     mapping = dict(zip(circuit.qubits, places, strict=True))
-    for layout in places, mapping, Layout(mapping):
+    for layout in (
+        places,
+        mapping,
+        Layout(mapping),
+        [*map(Layout(mapping).get_physical_bits().get, range(6))],
+    ):
         (found,) = transpile([circuit], backend, initial_layout=layout, tries=200)
         assert found.layout.initial_index_layout(filter_ancillas=True) == places
         assert_same(found, circuit)
@@ -132,3 +140,70 @@ def test_a_gate_at_one_angle_and_a_parameter_that_cancels():
 def test_refusals(arguments, options, message):
     with pytest.raises(tnvm.TnvmError, match=message):
         transpile(*arguments, **options)
+
+
+def counts_of(circuit):
+    return AerSimulator().run(circuit, shots=20).result().get_counts()
+
+
+@pytest.mark.parametrize("places", [[0, 1], [1, 0]])
+def test_a_labelled_gate_keeps_its_condition_in_either_direction(places):
+    circuit = QuantumCircuit(2, 1)
+    circuit.x(0)
+    with circuit.if_test((0, 1)):
+        circuit.append(library.CXGate(label="mine"), [0, 1])
+    circuit.measure(1, 0)
+    found = transpile(circuit, backend_with("cx", control_flow=True), initial_layout=places)
+    assert counts_of(found) == {"0": 20}
+
+
+@pytest.mark.parametrize("kind", ["nested", "boxed", "else", "expression", "reset"])
+def test_other_control_flow(kind):
+    circuit, backend = QuantumCircuit(3, 3), backend_with(control_flow=True)
+    backend.target.add_instruction(BoxOp, name="box")
+    circuit.append(library.XGate(label="mine"), [0])
+    circuit.cx(0, 1)
+    circuit.cp(1e-4, 0, 2)  # Qiskit's level 3 would drop it
+    circuit.measure([0, 1], [0, 1])
+    tests = {"else": (circuit.cregs[0], 5), "expression": expr.logic_not(circuit.clbits[2])}
+    with circuit.box() if kind == "boxed" else circuit.if_test(tests.get(kind, (0, 1))) as other:
+        if kind == "reset":
+            circuit.measure(2, 0)
+        with circuit.if_test((1, 1)) if kind in ("nested", "boxed") else contextlib.nullcontext():
+            circuit.x(2)
+    with other if kind == "else" else contextlib.nullcontext():
+        circuit.x(2) if kind == "else" else None
+    circuit.measure(2, 2)
+    found = transpile(circuit, backend, tries=100)
+    assert found.count_ops()["ecr"] >= 3 and "mine" in [step.label for step in found]
+    assert qasm3.dumps(found)
+    assert kind == "boxed" or counts_of(found) == counts_of(circuit)  # Aer has no boxes
+
+
+def test_an_instruction_that_the_backend_lacks_is_refused():
+    with pytest.raises(tnvm.TnvmError, match="'if_else', which the backend lacks"):
+        transpile(teleportation(), backend_with(), tries=1)
+    circuit = QuantumCircuit(2)
+    with circuit.for_loop(range(2)):
+        circuit.x(0)
+    with pytest.raises(tnvm.TnvmError, match="Qiskit, which routes this circuit"):
+        transpile(circuit, backend_with())
+
+
+def test_qubits_without_gates_or_a_measurement_are_avoided():
+    target, circuit = Target(num_qubits=4), QuantumCircuit(1, 1)
+    for gate in library.RZGate(Parameter("a")), library.SXGate():
+        target.add_instruction(gate, {(1,): None, (2,): None})
+    target.add_instruction(library.CZGate(), {(k, k + 1): None for k in range(3)})
+    target.add_instruction(Measure(), {(0,): None, (2,): None})
+    circuit.h(0)
+    circuit.measure(0, 0)
+    assert transpile(circuit, target).layout.final_index_layout() == [2]
+
+
+def test_a_simulator_is_as_wide_as_the_circuit():
+    circuit, a = ladder(), Parameter("a")
+    circuit.rx(0 * a, 0)
+    found = transpile(circuit, AerSimulator(), tries=300)
+    assert found.num_qubits == 4
+    assert_same(found.assign_parameters([1]), circuit.assign_parameters([1]))

@@ -252,6 +252,10 @@ def test_the_first_version_of_its_json_form_opens():
     ("more", "message"),
     [
         ({"edges": []}, "'edges' is none of the keys"),
+        ({"format": "other"}, "tnvm-hardware"),
+        ({"directed": True}, "must list its edges"),
+        ({"coupling": [[0, 10**9]]}, "out of range"),
+        ({"errors": [{"gate": "cz", "wires": [0, 1], "error": 0}]}, "which gateset lacks"),
         ({"version": 2}, "upgrade tnvm"),
         ({"errors": {"cx": 0.1}}, "errors must be a list"),
         ({"errors": [["cx", [0, 1], 0.1]]}, "an error is like"),

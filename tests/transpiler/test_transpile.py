@@ -317,3 +317,10 @@ def test_the_picture_shows_the_layout():
 def test_refusals(hardware, options, message):
     with pytest.raises(tnvm.TnvmError, match=message):
         transpile(program("cx q[0],q[2];"), hardware, **options)
+
+
+@pytest.mark.parametrize("edit", [Circuit.discard, Circuit.initialize])
+def test_wires_that_begin_or_end_are_refused(edit):
+    edit(circuit := program("cx q[0],q[2];"), 1)
+    with pytest.raises(tnvm.TnvmError, match="neither begin nor end"):
+        transpile(circuit, LINE)

@@ -11,6 +11,7 @@ import numpy as np
 from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.coupling import Edge
 from tnvm.circuit.directives import VERBATIM
+from tnvm.circuit.gates.channel import Channel, ends_wires, starts_wires
 from tnvm.errors import InvalidValueError, ResourceError
 from tnvm.runtime import clock
 from tnvm.runtime.budget import as_budget, as_key
@@ -65,6 +66,7 @@ def transpile(
     budget = as_budget(tries, timeout, threads, executor, progress, callback)
     error = DEFAULT_ERROR if max_error is None else as_max_error(max_error)
     hardware = sized_for(as_hardware(hardware), circuit)
+    _check_movable(circuit)
     fixed = _as_layout(initial_layout, circuit, hardware)
     usable = without_broken_parts(hardware, circuit, fixed)
     cost = Cost(Basis(usable), as_objective(objective, hardware))
@@ -72,22 +74,35 @@ def transpile(
         source = Source(circuit, logical_cost(cost.basis, circuit.radices), error)
         logical = logical_scheduler(source, fixed, budget.timeout, as_key(seed))
         logical.run_cheap_passes()  # on any pair of wires
-        result = functools.partial(_result, source, cost, hardware)
-        race = Race(logical, Mapper(cost, fixed), result, budget, begun)  # routes it once
+        result = functools.partial(_result, source, mapper := Mapper(cost, fixed), hardware)
+        race = Race(logical, mapper, result, budget, begun)  # routes it once
         return race.run(callback)
 
 
 def _result(
-    source: Source, cost: Cost, hardware: Hardware, program: Program, **fields: Any
+    source: Source, mapper: Mapper, hardware: Hardware, program: Program, **fields: Any
 ) -> Transpilation:
     assert program.layouts
     return Transpilation(
         **fields,
-        _made=functools.cache(functools.partial(source.output_on, cost, program)),
+        _made=functools.cache(lambda: source.output_on(mapper.cost, mapper.translated(program))),
         hardware=hardware,
         _layouts=program.layouts,
         _width=len(source.circuit.radices),
     )
+
+
+def _check_movable(circuit: Circuit) -> None:
+    if any(mark.kind == "box" and mark.label == VERBATIM for mark in circuit.directives):
+        raise InvalidValueError(
+            "a verbatim box is already compiled for its wires, so use optimize(hardware=...)"
+        )
+    for channel in {gate for gate, *_ in circuit if isinstance(gate, Channel)}:
+        if starts_wires(channel) or ends_wires(channel):
+            raise InvalidValueError(
+                f"the circuit has {show(channel.name)}, but the wires of a machine neither begin "
+                "nor end; use reset and measure in the place of initialize and discard"
+            )
 
 
 def _as_layout(given: Any, circuit: Circuit, hardware: Hardware) -> Edge | None:
@@ -98,12 +113,6 @@ def _as_layout(given: Any, circuit: Circuit, hardware: Hardware) -> Edge | None:
     if len(radices) > size:
         raise InvalidValueError(
             f"the circuit has {len(radices):,} wires, and the machine has only {size:,}"
-        )
-    if any(
-        directive.label == VERBATIM and directive.kind == "box" for directive in circuit.directives
-    ):
-        raise InvalidValueError(
-            "a verbatim box is already compiled for its wires, so use optimize(hardware=...)"
         )
     if given is None and not circuit.physical:
         _check_room(circuit, hardware)

@@ -61,10 +61,14 @@ def machine_of(target: Any, coupling: Any = None) -> Machine:
         if getattr(target, "gate_has_angle_bounds", lambda _: False)(name):  # since Qiskit 2.2
             # No public method gives them.
             bounds[gate] = target.__getstate__()["base"]["gate_map"][name]["angle_bounds"]
+    # A simulator has all its gates everywhere, and is then as wide as the circuit.
+    size = any(places.values()) and target.num_qubits if coupling is None else coupling.size()
+    if size and "measure" in target and None not in target["measure"]:
+        errors |= {("measure", (k,)): 1.0 for k in range(size) if (k,) not in target["measure"]}
     hardware = Hardware(
         places,
         "all" if coupling is None else coupling,
-        radices=(target.num_qubits if coupling is None else coupling.size()) or None,
+        radices=size or None,
         errors=errors if any(errors.values()) else None,
         bounds=bounds,
     )

@@ -140,14 +140,19 @@ class TnvmOptimizationPlugin(PassManagerStagePlugin):
     """Qiskit's own stage runs first, so the result is never worse than that stage's."""
 
     def pass_manager(self, pass_manager_config: Any, optimization_level: int | None = None) -> Any:
-        config, stage = pass_manager_config, PassManager()
-        if qiskits := OptimizationPassManager().pass_manager(config, optimization_level):
-            controller = qiskits.to_flow_controller()
-            stage.append(_FindLabels())  # it would merge labelled gates away
-            stage.append(ConditionalController(controller, lambda found: not found["has_labels"]))
+        config = pass_manager_config
         limits = {"basis_gates": config.basis_gates, "coupling_map": config.coupling_map}
-        stage.append(TnvmOptimization(config.target, **limits, seed=config.seed_transpiler or 0))
-        return stage
+        ours = TnvmOptimization(config.target, **limits, seed=config.seed_transpiler or 0)
+        return after(OptimizationPassManager().pass_manager(config, optimization_level), ours)
+
+
+def after(stage: PassManager | None, ours: TnvmOptimization) -> PassManager:
+    """Qiskit's stage and then ours. That one would merge labelled gates away, so they skip it."""
+    if not stage:
+        return PassManager(ours)
+    controller = stage.to_flow_controller()
+    unless_labelled = ConditionalController(controller, lambda found: not found["has_labels"])
+    return PassManager([_FindLabels(), unless_labelled, ours])
 
 
 class _FindLabels(AnalysisPass):

@@ -1,11 +1,13 @@
 """`transpile`, which can stand in for Qiskit's."""
 
+import contextlib
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from qiskit import circuit as qc
-from qiskit.transpiler import Layout, PassManager, TranspileLayout, generate_preset_pass_manager
+from qiskit.exceptions import QiskitError
+from qiskit.transpiler import Layout, TranspileLayout, generate_preset_pass_manager
 
 from tnvm.circuit.contents import instructions_of
 from tnvm.circuit.directives import Directive, Instruction
@@ -20,9 +22,10 @@ from tnvm.interop.qiskit.backends import (
     search_options,
     with_free_phase,
 )
-from tnvm.interop.qiskit.optimization import TnvmOptimization
+from tnvm.interop.qiskit.optimization import TnvmOptimization, after
 from tnvm.interop.qiskit.reader import from_qiskit
 from tnvm.interop.qiskit.writer import QiskitWriter
+from tnvm.runtime.budget import as_key
 from tnvm.support.checks import show
 from tnvm.transpiler.result import Transpilation
 from tnvm.transpiler.transpile import transpile as transpile_circuit
@@ -33,8 +36,8 @@ def transpile(circuits: Any, backend: Any, *, initial_layout: Any = None, **sear
 
     It takes the options of `tnvm.transpile`, with `seed=0` by default, and gives what
     `qiskit.transpile` would: a circuit with a `layout`, and with the input's parameters, classical
-    registers, name and metadata. A circuit with a loop, a switch or classical variables keeps
-    them: Qiskit routes it, and tnvm then optimises it.
+    registers, name and metadata. A circuit with more control flow than boxes and plain `if_test`
+    blocks keeps it: Qiskit routes that circuit, and tnvm then optimises it.
 
     >>> from qiskit import QuantumCircuit
     >>> from qiskit.providers.fake_provider import GenericBackendV2
@@ -56,47 +59,88 @@ def transpile(circuits: Any, backend: Any, *, initial_layout: Any = None, **sear
     return results[0] if is_one else results
 
 
-def _transpiled(circuit: Any, target: Any, machine: Machine, layout: Any, search: Any) -> Any:
-    if isinstance(layout, Layout | Mapping):
-        places = Layout(layout) if isinstance(layout, Mapping) else layout
-        if not all(qubit in places for qubit in circuit.qubits):
-            raise InvalidValueError("initial_layout must have a place for each of the qubits")
-        layout = [places[qubit] for qubit in circuit.qubits]
-    if _needs_qiskit(circuit):
-        seed = search["seed"] if isinstance(search["seed"], int) else None
-        stages = generate_preset_pass_manager(
-            3, target=target, initial_layout=layout, seed_transpiler=seed
-        )
-        stages.post_optimization = PassManager(TnvmOptimization(target, **search))
-        return stages.run(circuit)
-    source, hardware = from_qiskit(circuit, layout=False), with_free_phase(machine.hardware)
-    found = transpile_circuit(source, hardware, initial_layout=layout, **search)
-    return _as_qiskit(found, circuit, machine)
-
-
-def _needs_qiskit(circuit: Any) -> bool:
-    """Whether it has anything that tnvm would unroll or cannot hold."""
-    flows = [step.operation for step in circuit.data if step.is_control_flow()]
-    return (
-        bool(circuit.num_vars or circuit.num_stretches or not circuit.num_qubits)
-        or "store" in circuit.count_ops()
-        or not all(isinstance(flow, qc.IfElseOp | qc.BoxOp) for flow in flows)
-        or any(
-            isinstance(getattr(flow, "condition", None), qc.classical.expr.Expr) for flow in flows
-        )
-        or any(_needs_qiskit(block) for flow in flows for block in flow.blocks)
+def _transpiled(circuit: Any, target: Any, machine: Machine, given: Any, search: Any) -> Any:
+    layout, source = _as_list(given, circuit), None
+    if _can_be_routed(circuit, is_inner=False):
+        with contextlib.suppress(InvalidValueError):  # as for one of Aer's instructions
+            source = from_qiskit(circuit, layout=False)
+    if source is None:
+        return _routed_by_qiskit(circuit, target, layout, search)
+    found = transpile_circuit(
+        source, with_free_phase(machine.hardware), initial_layout=layout, **search
     )
+    _check_instructions(result := _as_qiskit(found, circuit, machine), target, result.qubits)
+    return result
+
+
+def _as_list(layout: Any, circuit: Any) -> Any:
+    if isinstance(layout, list) and any(isinstance(item, qc.Qubit) for item in layout):
+        layout = {qubit: place for place, qubit in enumerate(layout) if qubit is not None}
+    if not isinstance(layout, Layout | dict):
+        return layout
+    pairs = (layout.get_virtual_bits() if isinstance(layout, Layout) else layout).items()
+    places = dict(pair if isinstance(pair[0], qc.Qubit) else pair[::-1] for pair in pairs)
+    if not all(qubit in places for qubit in circuit.qubits):
+        raise InvalidValueError("initial_layout must have a place for each of the circuit's Qubits")
+    return [places[qubit] for qubit in circuit.qubits]
+
+
+def _can_be_routed(circuit: Any, is_inner: bool) -> bool:
+    """Whether tnvm would give its control flow back in the same shape."""
+    if circuit.num_vars or circuit.num_stretches or "store" in circuit.count_ops():
+        return False
+    for flow in [step.operation for step in circuit.data if step.is_control_flow()]:
+        if isinstance(flow, qc.IfElseOp):
+            if is_inner or not isinstance(flow.condition, tuple):
+                return False
+            subject = flow.condition[0]
+            if flow.blocks[1:] and isinstance(subject, qc.ClassicalRegister) and len(subject) > 1:
+                return False
+        elif not isinstance(flow, qc.BoxOp):
+            return False
+        is_branch = is_inner or isinstance(flow, qc.IfElseOp)
+        if not all(_can_be_routed(block, is_branch) for block in flow.blocks):
+            return False
+    return bool(circuit.num_qubits)
+
+
+def _routed_by_qiskit(circuit: Any, target: Any, layout: Any, search: Any) -> Any:
+    """With the layout and the routing of level 3, but level 1's other stages, which are exact."""
+    options = {
+        "target": target,
+        "initial_layout": layout,
+        "seed_transpiler": as_key(search["seed"]),
+    }
+    try:
+        stages, best = (generate_preset_pass_manager(level, **options) for level in (1, 3))
+        stages.layout, stages.routing = best.layout, best.routing
+        stages.optimization = after(stages.optimization, TnvmOptimization(target, **search))
+        return stages.run(circuit)
+    except QiskitError as error:
+        raise InvalidValueError(f"Qiskit, which routes this circuit, says: {error}") from error
+
+
+def _check_instructions(circuit: Any, target: Any, qubits: Sequence[Any]) -> None:
+    """A `Hardware` knows only gates. `qubits` are the machine's, in order."""
+    for step in circuit.data:
+        if step.is_standard_gate() or isinstance(step.operation, qc.Gate | qc.Barrier):
+            continue
+        places = tuple(map([*qubits].index, step.qubits))
+        if not target.instruction_supported(step.name, places):
+            raise InvalidValueError(
+                f"the circuit has {show(step.name)}, which the backend lacks on the qubits {places}"
+            )
+        for block in step.operation.blocks if step.is_control_flow() else ():
+            _check_instructions(block, target, qubits)
 
 
 def _as_qiskit(found: Transpilation, source: Any, machine: Machine) -> Any:
-    parameters = {Named(parameter.name): parameter for parameter in source.parameters}
-    writer = QiskitWriter(found.circuit, parameters, machine)
-    for _, steps in itertools.groupby(instructions_of(found.circuit), _condition_of):
-        writer.add_all([*steps])
     qubits = qc.QuantumRegister(len(found.permutation), "q")
     result = qc.QuantumCircuit(qubits, source.clbits, *source.cregs, name=source.name)
-    result.compose(writer.result, inplace=True, copy=False)
-    result.metadata = writer.result.metadata
+    parameters = {Named(parameter.name): parameter for parameter in source.parameters}
+    writer = QiskitWriter(found.circuit, result, parameters, machine)
+    for _, steps in itertools.groupby(instructions_of(found.circuit), _condition_of):
+        writer.add_all([*steps])
     result.global_phase = with_every_parameter(
         result.global_phase, source.parameters, result.parameters
     )

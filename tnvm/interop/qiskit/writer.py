@@ -47,58 +47,65 @@ def to_qiskit(circuit: Circuit, x: ArrayLike | None = None) -> Any:
             f"Qiskit has only qubits and bits, not radices {show(circuit.radices)} "
             f"and dits {show(circuit.dits)}; to_cirq and to_bqskit take qudits"
         )
-    writer = QiskitWriter(circuit if x is None else circuit.bind(x))
-    for step in instructions_of(writer.source):
+    source = circuit if x is None else circuit.bind(x)
+    parameters = _qiskit_parameters(parameter_names(source.parameters))
+    writer = QiskitWriter(source, _empty_circuit(source), parameters)
+    for step in instructions_of(source):
         writer.add_all([step])
     return writer.result
 
 
+def _empty_circuit(source: Circuit) -> Any:
+    # Measurements that keep no record still need a bit to write: a spare one, after the dits.
+    needs_spare = any(
+        builtin_kind(op.gate) in ("measure", "discard") and op.dit is None for op in source
+    )
+    bits = [qc.Clbit() for _ in range(len(source.dits) + needs_spare)]
+    groups = dict(source.registers) or (
+        {_unused("c", source.wire_registers): tuple(range(len(bits)))} if bits else {}
+    )
+    result = qc.QuantumCircuit(*_qubits(source, groups), bits, name=source.name)
+    for name, dits in groups.items():
+        result.add_register(qc.ClassicalRegister(name=name, bits=[bits[k] for k in dits]))
+    if source.physical:  # to Qiskit, that is a circuit with a layout
+        numbers = dict(zip(result.qubits, itertools.count()))
+        result._layout = TranspileLayout(
+            Layout(numbers),
+            numbers,
+            _input_qubit_count=len(numbers),
+            _output_qubit_list=list(numbers),
+        )
+    return result
+
+
 class QiskitWriter:
-    """By default it makes Qiskit's parameters anew, and writes standard gates."""
+    """It fills an empty circuit. With a `machine`, it writes that machine's own operations."""
 
     def __init__(
         self,
         source: Circuit,
-        parameters: Mapping[Any, Any] | None = None,
+        result: Any,
+        parameters: Mapping[Any, Any],
         machine: Machine | None = None,
     ) -> None:
-        self.source, self._machine = source, machine
-        self.parameters = parameters or _qiskit_parameters(parameter_names(source.parameters))
-        # Measurements that keep no record still need a bit to write: a spare one, after the dits.
-        needs_spare = any(
-            builtin_kind(op.gate) in ("measure", "discard") and op.dit is None for op in source
+        self.source, self.result, self.parameters, self._machine = (
+            source,
+            result,
+            parameters,
+            machine,
         )
-        bits = [qc.Clbit() for _ in range(len(source.dits) + needs_spare)]
-        groups = dict(source.registers) or (
-            {_unused("c", source.wire_registers): tuple(range(len(bits)))} if bits else {}
-        )
-        qubits = _qubits(source, groups)
-        self.result = qc.QuantumCircuit(
-            *qubits,
-            bits,
-            name=source.name,
-            global_phase=source.global_phase,
-            metadata=copy.deepcopy(source.metadata),
-        )
-        if source.physical:  # to Qiskit, that is a circuit with a layout
-            physical, numbers = self.result.qubits, range(len(source.radices))
-            self.result._layout = TranspileLayout(
-                Layout(dict(zip(physical, numbers, strict=True))),
-                dict(zip(physical, numbers, strict=True)),
-                _input_qubit_count=len(physical),
-                _output_qubit_list=list(physical),
-            )
+        result.global_phase, result.metadata = source.global_phase, copy.deepcopy(source.metadata)
         self._boxes: list[contextlib.ExitStack] = []
-        self.registers: dict[tuple[int, ...], Any] = {}
-        for name, dits in groups.items():
-            self.registers[dits] = qc.ClassicalRegister(name=name, bits=[bits[k] for k in dits])
-            self.result.add_register(self.registers[dits])
-        taken = {*groups, *(item.name for item in (*self.result.qregs, *self.parameters.values()))}
+        self.registers = {
+            tuple([result.find_bit(bit).index for bit in register]): register
+            for register in result.cregs
+        }
+        taken = {item.name for item in (*result.qregs, *result.cregs, *parameters.values())}
         times = [directive.duration for directive in source.directives if directive.duration]
         self._stretches = {}
         for name in dict.fromkeys(name for time in times for name, _ in time.stretches):
             taken.add(free := _unused(name, taken))
-            self._stretches[name] = self.result.add_stretch(free)
+            self._stretches[name] = result.add_stretch(free)
 
     def add_all(self, steps: Sequence[Instruction]) -> None:
         """Steps that have one condition, in one block."""

@@ -37,7 +37,7 @@ def program_of(circuit: Circuit, hardware: Hardware) -> Program:
             continue
         gate, wires, params, when, _ = held
         is_labelled = gate.label is not None and hardware.allows(gate, wires, params)
-        if not isinstance(gate, Gate) or are_verbatim[-1] or is_labelled:
+        if not isinstance(gate, Gate) or are_verbatim[-1] or (is_labelled and not when):
             steps.append(Pinned(wires, held))
         elif when:
             steps.append(Pinned(wires, held, may_translate=True))

@@ -24,7 +24,16 @@ from tnvm.errors import (
 )
 from tnvm.formats.json.decode import parse
 from tnvm.formats.json.encode import as_text
-from tnvm.support.checks import Integers, as_choice, as_float, as_items, as_radices, as_wires, show
+from tnvm.support.checks import (
+    MAX_WIRES,
+    Integers,
+    as_choice,
+    as_float,
+    as_items,
+    as_radices,
+    as_wires,
+    show,
+)
 from tnvm.support.paths import FilePath, as_path, check_format, decoded, read_bytes, write_text
 from tnvm.synthesis.gateset import as_gates, check_entangler
 from tnvm.transpiler.machine.json_form import arguments_in, document_of
@@ -34,7 +43,6 @@ Bounds = tuple[tuple[float, float], ...]  # the least and the greatest value of 
 Places = Iterable[Iterable[int]] | None
 _GatePlaces = dict[Gate, frozenset[Edge] | None]
 BROKEN = 100.0  # what stands for -ln(1 - e) at an error of 1
-_ANY_WIDTH = 1 << 62
 
 
 class Hardware:
@@ -64,7 +72,7 @@ class Hardware:
         bounds: Mapping[Gate | str, Sequence[tuple[float, float] | None]] | None = None,
     ) -> None:
         self.radices = () if radices is None else as_radices(radices)
-        width = len(self.radices) or _ANY_WIDTH
+        width = len(self.radices) or MAX_WIRES
         self.places = _as_places(gateset, width)
         is_named = isinstance(coupling, str)
         self._graph = as_choice(coupling, "coupling", list(GRAPHS)) if is_named else None
@@ -72,6 +80,9 @@ class Hardware:
         if self._graph is None or self.radices:
             self.edges = _with_gates(_as_pairs(coupling, width), self.places)
         self.errors = dict(_as_error(*item, width) for item in _items(errors, "errors"))
+        for gate, _ in self.errors:
+            if isinstance(gate, Gate) and gate.radices[1:] and gate not in self.places:
+                raise InvalidValueError(f"errors has a rate for {gate.name}, which gateset lacks")
         self.bounds = dict(itertools.starmap(_as_bounds, _items(bounds, "bounds")))
 
     def __repr__(self) -> str:

@@ -60,6 +60,8 @@ def arguments_in(document: Any) -> dict[str, Any]:
         raise InvalidValueError('a machine is a JSON object with "gateset" and "coupling"')
     if unknown := [key for key in document if key not in _KEYS]:
         raise InvalidValueError(f"{show(unknown[0])} is none of the keys {', '.join(_KEYS)}")
+    if document.get("format", FORMAT) != FORMAT:
+        raise InvalidValueError(f'the "format" of a machine is "{FORMAT}"')
     if as_int(document.get("version", VERSION), "version", 1) > VERSION:
         raise InvalidValueError(f"this tnvm reads machines up to version {VERSION}; upgrade tnvm")
     defined = {name: _gate_in(item) for name, item in _part(document, "definitions", dict).items()}
@@ -72,7 +74,9 @@ def arguments_in(document: Any) -> dict[str, Any]:
         gateset = {gate(name): places for name, places in gateset.items()}
     elif isinstance(gateset, list):
         gateset = [*map(gate, gateset)]
-    if as_flag(document.get("directed", False), "directed") and not isinstance(coupling, str):
+    if as_flag(document.get("directed", False), "directed"):
+        if isinstance(coupling, str):
+            raise InvalidValueError("a directed coupling must list its edges, as in [[0, 1]]")
         coupling = _DirectedGraph(coupling)
     errors = dict[Any, Any]()
     for name, wires, rate in map(_error_in, _part(document, "errors", list)):

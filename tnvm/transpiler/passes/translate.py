@@ -130,6 +130,7 @@ class Translator:
     def _find_fate(self, gate: Gate, wires: Edge, is_allowed: bool, free: tuple[bool, ...]) -> str:
         """Whether to "keep" it opaque, "pin" it, "open" it into rotations, or "split" it first."""
         basis, is_free = self._basis, any(free)
+        has_template = is_free and template_of(gate) is not None
         if len(wires) == 1 and gate.radices == (2,):
             local = basis.local(wires[0])
             is_open = (
@@ -137,7 +138,7 @@ class Translator:
                 or gate in local.writable
                 or (local.has_rotations and not is_allowed)
             )
-            if (is_open and template_of(gate)) if is_free else (is_open or local.is_universal):
+            if (is_open and has_template) if is_free else (is_open or local.is_universal):
                 return "open"
         elif is_allowed and basis.is_native(gate, wires, is_free):
             return "open"
@@ -146,7 +147,7 @@ class Translator:
         if is_allowed:
             return "pin"
         split.check_joined(Opaque(wires, gate), basis.hardware)
-        if is_free and not (template_of(gate) and all(basis.local(w).has_rotations for w in wires)):
+        if is_free and not (has_template and all(basis.local(w).has_rotations for w in wires)):
             raise OutOfReachError(
                 f"{show(gate.name)} has free parameters that do not pass into the gate set and the "
                 "coupling's direction; bind them first, or add it to the gate set"
@@ -188,7 +189,7 @@ class Translator:
             is_reversible = len(wires) == 2 and hardware.allows(gate, wires[::-1], angles)
             if is_reversible and _is_symmetric(part):
                 return [Opaque(wires[::-1], gate, angles)]
-        if not angles or not (template := template_of(gate)):
+        if not angles or (template := template_of(gate)) is None:
             return None
         is_large = any(abs(float(angle)) > _LARGE for angle in angles)
         if not is_free and (is_large or _count_entangling(gate) > 1):

@@ -31,6 +31,7 @@ GRAPH = StructType(
     neighbours=INTS,
     swap_weights=INTS,  # of one entangler on the way to each of them
     readout=INTS,  # the weight of measuring each place
+    local=INTS,  # and of a local gate there
     radices=INTS,
     typical=INT,
 )
@@ -56,6 +57,7 @@ class CouplingGraph:
         self.weights = ints(is_edge * (base + self._scaled(errors)))
         self.readout = self._scaled([hardware.error_of("measure", (k,)) for k in range(size)])
         self.local = self._scaled([*map(cost.basis.local_error, range(size))])
+        self.local += [0 if cost.basis.local(k).is_universal else 100 * _UNIT for k in range(size)]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "struct"}
@@ -99,6 +101,7 @@ class CouplingGraph:
             neighbours=targets.copy(),
             swap_weights=self.swap_weights[sources, targets],
             readout=np.append(self.readout, 0),
+            local=self.local,
             radices=np.append(self.radices, 0),
             typical=self.typical,
         )

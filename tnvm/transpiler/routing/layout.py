@@ -68,6 +68,7 @@ def _change(state: Struct, u: int, source: int, target: int, skipped: int) -> fl
         shift(graph.distances, target * graph.size),
     )
     total = float(state.is_measured[u] * (graph.readout[target] - graph.readout[source]))
+    total += graph.local[target] - graph.local[source]
     for k in range(state.firsts[u], state.firsts[u + 1]):
         if state.partners[k] != skipped:
             there = state.layout[state.partners[k]]

@@ -52,11 +52,11 @@ class Mapper:
         if layout is None or not all(self.graph.weights[layout[a], layout[b]] for a, b in pairs):
             return None
         program = routable.routed(layout, routable.in_order(), self.graph.size)
-        return layout, self._translated(program)
+        return layout, self.translated(program)
 
     def routed(self, routable: Routable, route: Route) -> Program:
         events = route.events.tolist()
-        return self._translated(routable.routed(route.initial, events, self.graph.size))
+        return self.translated(routable.routed(route.initial, events, self.graph.size))
 
     def line(self, routable: Routable) -> Edge | None:
         """A layout along the best path of the machine, with the wires in the order of first use."""
@@ -68,7 +68,7 @@ class Mapper:
         """From what `find_network` gives, and the rest of the program."""
         program = placed(tail, layout, self.graph.size)
         program = program.rewritten(rewrite.new + program.steps, [rewrite.phase], rewrite.error)
-        return self._translated(without_end_swaps(program))
+        return self.translated(without_end_swaps(program))
 
     def on_best_copy(self, program: Program) -> Program | None:
         """The same steps on other wires of the machine, if any seem better."""
@@ -89,7 +89,7 @@ class Mapper:
         wires.update(zip(left, free, strict=True))
         layout = tuple([wires[wire] for wire in sorted(wires)])
         try:
-            return self._translated(placed(program, layout, len(layout)))
+            return self.translated(placed(program, layout, len(layout)))
         except OutOfReachError:  # those wires have other gates
             return None
 
@@ -108,8 +108,8 @@ class Mapper:
         costs = np.outer(measurements, graph.readout) + graph.local
         return np.where(np.array(radices)[:, None] == graph.radices, costs, -1)
 
-    def _translated(self, program: Program) -> Program:
-        """With only entanglers that the machine has where they stand."""
+    def translated(self, program: Program) -> Program:
+        """With only entanglers and pinned gates that the machine has where they stand."""
         steps, hardware = list[Step](), self.cost.basis.hardware
         for step in program.steps:
             if type(step) is Swap:
