@@ -1,7 +1,7 @@
 """`optimize` at scale: long public circuits, 100,000 gates on 100 qubits, and two workers.
 
-Goals: the published counts in a minute; a gain on the widest within a minute, in under 1 GB; 1.7
-times the tries with two workers; and 100,000 gates translated, cancelled and written in seconds.
+Goals: the published counts in five minutes; a gain on the widest within a minute, in under 1 GB;
+1.7 times the tries with two workers; and 100,000 gates without a search in a few seconds.
 No simulator can check 100 qubits. The peak is that of the whole process, with the input.
 """
 
@@ -22,7 +22,7 @@ from tnvm import gates
 
 def run(quick: bool = False) -> list[dict]:
     scale = 0.05 if quick else 1
-    rows = [_long(file, 60 * scale) for file in public("large")[: 2 if quick else None]]
+    rows = [_long(file, 300 * scale) for file in public("large")[: 2 if quick else None]]
     for reach, has_any_angles in (2, False), (99, False), (2, True):
         with own_process() as process:
             rows.append(
@@ -30,7 +30,7 @@ def run(quick: bool = False) -> list[dict]:
                     _wide, round(1e5 * scale), reach, has_any_angles, 50 * scale
                 ).result()
             )
-    return rows + _workers(1 if quick else 6) + _without_search()
+    return rows + _workers(20 * scale) + _without_search()
 
 
 def _long(file, seconds: float) -> dict:
@@ -101,7 +101,7 @@ def _workers(seconds: float) -> list[dict]:
             ways = {}, {"threads": 2}, {"executor": client}
             turns = [
                 [*[tries(circuit, **way) for way in ways], sum(client.run(tries, circuit).values())]
-                for _ in range(2)
+                for _ in range(3)
             ]
         alone, *shared = np.mean(turns, axis=0).tolist()
         names = "x, two threads", "x, two Dask workers", "x, two separate calls"

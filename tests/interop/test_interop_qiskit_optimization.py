@@ -129,7 +129,8 @@ def test_a_namesake_and_an_unbound_controlled_gate_stay():
 
 def test_it_takes_a_backend_and_refuses_names_in_its_place():
     backend = GenericBackendV2(4, seed=0)
-    assert run(transpile(ladder(), backend, optimization_level=0), backend).count_ops()["cx"] == 7
+    plain = transpile(ladder(), backend, optimization_level=0, seed_transpiler=0)
+    assert run(plain, backend, objective="count").count_ops()["cx"] == 7
     with pytest.raises(tnvm.TnvmError, match="pass names as basis_gates="):
         TnvmOptimization(["u", "cx"])
 

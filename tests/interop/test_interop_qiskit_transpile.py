@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, qasm3
-from qiskit.circuit import BoxOp, Measure, Parameter, library
+from qiskit.circuit import Measure, Parameter, library
 from qiskit.circuit.classical import expr
 from qiskit.circuit.random import random_circuit
 from qiskit.primitives import BackendEstimatorV2, BackendSamplerV2, StatevectorEstimator
@@ -160,7 +160,6 @@ def test_a_labelled_gate_keeps_its_condition_in_either_direction(places):
 @pytest.mark.parametrize("kind", ["nested", "boxed", "else", "expression", "reset"])
 def test_other_control_flow(kind):
     circuit, backend = QuantumCircuit(3, 3), backend_with(control_flow=True)
-    backend.target.add_instruction(BoxOp, name="box")
     circuit.append(library.XGate(label="mine"), [0])
     circuit.cx(0, 1)
     circuit.cp(1e-4, 0, 2)  # Qiskit's level 3 would drop it

@@ -324,3 +324,7 @@ def test_wires_that_begin_or_end_are_refused(edit):
     edit(circuit := program("cx q[0],q[2];"), 1)
     with pytest.raises(tnvm.TnvmError, match="neither begin nor end"):
         transpile(circuit, LINE)
+
+
+def test_a_minimal_circuit_that_fits_needs_no_search():
+    assert checked(program("h q[0]; cx q[0],q[3];"), LINE, tries=None, timeout=600).tries == 0

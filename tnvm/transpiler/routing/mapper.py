@@ -6,7 +6,6 @@ from collections import Counter
 import numpy as np
 
 from tnvm.circuit.coupling import Edge
-from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.errors import OutOfReachError
 from tnvm.support.checks import Array
@@ -111,12 +110,11 @@ class Mapper:
     def translated(self, program: Program) -> Program:
         """With only entanglers and pinned gates that the machine has where they stand."""
         steps, hardware = list[Step](), self.cost.basis.hardware
+        radices = hardware.radices
         for step in program.steps:
             if type(step) is Swap:
-                is_on_qubits = hardware.radices[step.wires[0]] == 2
-                steps += (
-                    swap_steps(step.wires) if is_on_qubits else [swap_step(step.wires, hardware)]
-                )
+                on = step.wires
+                steps += swap_steps(on) if radices[on[0]] == 2 else [swap_step(on, hardware)]
             elif type(step) is Pinned and not step.may_translate and _is_off(step, self.cost):
                 assert isinstance(step.instruction, Operation)
                 steps.append(opaque_of(step.instruction, program.symbols))
@@ -129,5 +127,4 @@ class Mapper:
 def _is_off(step: Pinned, cost: Cost) -> bool:
     """Whether it is a gate that the machine does not have on these wires."""
     held = step.instruction
-    is_gate = isinstance(held, Operation) and isinstance(held.gate, Gate)
-    return is_gate and not cost.basis.hardware.allows(*held[:3])  # type: ignore[arg-type]
+    return isinstance(held, Operation) and not cost.basis.hardware.allows(*held[:3])

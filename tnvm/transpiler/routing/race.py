@@ -35,6 +35,7 @@ _MOST_CANDIDATES, _MOST_DEFAULT_TRIES = 12, 200_000
 # Shares of the budget: for the first routes; for the first network; for their first round; and for
 # more of whichever then leads. The rest goes to the passes.
 _ROUTING, _REBUILDING, _FIRST_ROUND, _LEADER = 0.12, 0.15, 0.1, 0.35
+_MOST_PLANNED = 15_000_000  # tries, or ten minutes; beyond that, the passes get them all
 _HOPEFUL = 1.5  # the most that a candidate may cost, over the leader
 _ROUND = 6  # the tries for each entangler in a first round, with the time to set it up
 
@@ -63,6 +64,7 @@ class Race(Anytime[Transpilation]):
         self._routables = [*routables(logical, mapper.cost.basis, mapper.fixed)]
         for layout, program in filter(None, map(mapper.embedded, self._routables)):
             self._enter(program, layout)
+        self._needs_routes = not (self._candidates and self._leader().is_minimal)
         if not self._candidates:
             routable = self._routables[-1]
             route = find_route(routable.problem, mapper.graph, None, self._context(0))
@@ -90,11 +92,12 @@ class Race(Anytime[Transpilation]):
 
     def _search(self, pool: WorkerPool) -> Search[None]:
         # With a timeout, it plans for the tries that fit in it.
-        planned = min(self._budget.tries, self._budget.timeout * 1e6 / QUBIT_TRY * pool.width)
+        in_time = self._budget.timeout * 1e6 / QUBIT_TRY * pool.width
+        planned = min(self._budget.tries, in_time, _MOST_PLANNED * pool.width)
         count = self._leader().score.entanglers
         size = min(int(_FIRST_ROUND * planned / (_ROUND * count + 100)), _MOST_CANDIDATES)
         workers = pool.width if self._budget.timeout < math.inf else 1  # or they must not matter
-        if count and planned > count:
+        if self._needs_routes and planned > count:
             yield from self._add_routes(pool, max(size, workers), _ROUTING * planned)
             yield from self._add_networks(pool, workers, _REBUILDING * planned)
             yield from self._halve(pool, size + 1)
