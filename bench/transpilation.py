@@ -8,6 +8,7 @@ of the estimated error, and 0.65 of the depth; in 1 s and by default, less of ea
 import math
 import os
 import statistics
+import sys
 import time
 from pathlib import Path
 
@@ -30,6 +31,7 @@ from tnvm.interop.qiskit import transpile
 
 NO_FILES = "TNVM_HARDWARE must name a folder of OpenQASM files. docs/performance.md names them."
 MAX_ERROR, SIMULATED = 1e-4, 20  # qubits
+PYTKET_GATES = 1000  # it takes minutes on longer files
 FIGURES = "two-qubit gates", "depth", "error"
 BUDGETS = {"tnvm, 0 s": 0, "tnvm, 1 s": 1, "tnvm, default": None, "tnvm, 10 s": 10}
 
@@ -50,7 +52,8 @@ def run(quick: bool = False) -> list[dict]:
     }
     rows = [_file_row(name, found) for name, found in measured["FakeTorino"].items()]
     for machine, files in measured.items():
-        rows += [_summary(machine, name, [*files.values()]) for name in files[paths[0].stem]]
+        for name in max(files.values(), key=len):
+            rows.append(_summary(machine, name, [f for f in files.values() if name in f]))
     with own_process() as process:
         return [*rows, process.submit(_wide, 5000 if quick else 100_000).result()]
 
@@ -65,12 +68,13 @@ def _measured(circuits: dict, backend, budgets: dict, with_pytket: bool = False)
     files, target = {}, backend.target
     for name, circuit in circuits.items():
         files[name] = found = {"Qiskit": _timed(target, _qiskit, circuit, target)[0]}
-        if with_pytket:
+        if with_pytket and circuit.size() <= PYTKET_GATES:
             found["pytket"] = _timed(target, _pytket, circuit, target)[0]
         for label, timeout in budgets.items():
             options = {"timeout": timeout, "max_error": MAX_ERROR}
             found[label], result = _timed(target, transpile, circuit, target, **options)
         check(circuit, result)
+        print(backend.name, name, found, file=sys.stderr)
     return files
 
 
@@ -108,7 +112,7 @@ def _pytket(circuit: QuantumCircuit, target) -> QuantumCircuit:
     links = {(Node(a), Node(b)): given.error for (a, b), given in target["cz"].items()}
     nodes = {Node(a): given.error for (a,), given in target["sx"].items()}
     plain = qiskit.transpile(circuit, basis_gates=["u3", "cx"], optimization_level=0)
-    found = circuit_from_qasm_str(qasm2.dumps(plain))
+    found = circuit_from_qasm_str(qasm2.dumps(plain), maxwidth=1024)
     for step in [
         passes.FullPeepholeOptimise(),
         passes.CXMappingPass(
@@ -122,7 +126,7 @@ def _pytket(circuit: QuantumCircuit, target) -> QuantumCircuit:
         step.apply(found)
     for wire in range(target.num_qubits):
         found.add_qubit(Node(wire), reject_dups=False)
-    text = circuit_to_qasm_str(found)
+    text = circuit_to_qasm_str(found, maxwidth=1024)
     routed = qasm2.loads(text, custom_instructions=qasm2.LEGACY_CUSTOM_INSTRUCTIONS)
     options = {"initial_layout": [*range(target.num_qubits)], "routing_method": "none"}
     return qiskit.transpile(routed, target=target, optimization_level=1, **options)
@@ -165,7 +169,7 @@ def _file_row(name: str, found: dict) -> dict:
 
 def _summary(machine: str, name: str, files: list[dict]) -> dict:
     ratios = np.array([np.divide(found[name], found["Qiskit"]) for found in files]).T
-    row = {"machine": machine, "compiler": name}
+    row = {"machine": machine, "compiler": name, "files": len(files)}
     row |= {figure: statistics.geometric_mean(ratios[k]) for k, figure in enumerate(FIGURES)}
     return row | {
         "median gates": statistics.median(ratios[0]),
