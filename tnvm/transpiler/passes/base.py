@@ -72,6 +72,7 @@ class SearchPass(NamedTuple):
     share: float  # of the time
     microseconds: float = QUBIT_TRY  # for a try
     suits: Callable[[Block], bool] = lambda _: True
+    max_wires: float = math.inf  # that the whole circuit may use
     can_pace: bool = True  # whether it heeds `Context.seconds`
 
 

@@ -45,5 +45,6 @@ REBUILD = SearchPass(
     length=8000,
     share=0.3,
     suits=lambda block: count_entanglers(block.steps) > 8,
+    max_wires=MAX_WIRES,  # parts cut from a wider circuit take long, and seldom gain
     can_pace=False,
 )

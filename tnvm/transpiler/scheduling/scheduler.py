@@ -101,7 +101,8 @@ class Scheduler:
             for search_pass in self._passes.search(self.cost.basis, number, self._has_stalled):
                 if self.is_minimal or self.tries + 1 > budget.tries or self.is_out_of_time:
                     return
-                yield from self._round(search_pass, number, pool)
+                if len(self.wires) <= search_pass.max_wires:
+                    yield from self._round(search_pass, number, pool)
             if self.tries == tries:  # nothing can be tried
                 return
             self._has_stalled = self.score.entanglers >= _STALLED * count
