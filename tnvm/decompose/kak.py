@@ -55,6 +55,11 @@ class Kak(NamedTuple):
     after: Array
     cx_counts: Array
 
+    @property
+    def rotation_counts(self) -> Array:
+        """How many gates like RZZ each matrix takes."""
+        return np.asarray((np.abs(self.weights) > 1e-13).sum(1))
+
     def layers(self, rows: Array) -> list[Layer]:
         """For rows that need equally many CX(0, 1), the stacks that go between those."""
         layers = _interaction(self.cx_counts[rows[0]], *self.weights[rows].T)

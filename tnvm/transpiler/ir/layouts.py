@@ -9,14 +9,14 @@ from tnvm.transpiler.ir.steps import Layouts, Program, Step, Swap, is_entangler,
 def without_end_swaps(program: Program) -> Program:
     """Without each `Swap` that no entangler follows, or precedes if the initial layout is free."""
     assert program.layouts
-    program = without_swaps(program, _last_swaps(program.steps))
+    program = _without_swaps(program, _last_swaps(program.steps))
     if program.layouts and program.layouts.is_fixed:
         return program
     backwards = _reversed(program)
-    return _reversed(without_swaps(backwards, _last_swaps(backwards.steps)))
+    return _reversed(_without_swaps(backwards, _last_swaps(backwards.steps)))
 
 
-def without_swaps(program: Program, positions: Set[int]) -> Program:
+def _without_swaps(program: Program, positions: Set[int]) -> Program:
     """The steps after each of these swaps change wires instead, and so does the final layout."""
     assert program.layouts
     if not positions:

@@ -34,7 +34,9 @@ def cancel_entanglers(block: Block, _: Context) -> list[Step] | None:
         found = [group.get(key) for group, key in zip(members, keys, strict=False)]
         if keys[0] is None or not (found[0] and found[1] and found[0][0] == found[1][0]):
             for group, key, sign in zip(members, keys, signs, strict=False):
-                if key is not None and key in group:  # that one can no longer cancel
+                if (
+                    key is not None and key in group
+                ):  # this one hides it, but it keeps the group open
                     group[None] = group[key]
                 group[key] = len(steps), sign
             steps.append(step)

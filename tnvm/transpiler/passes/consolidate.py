@@ -51,7 +51,7 @@ def consolidate_two_qubits(blocks: list[Block], context: Context) -> list[list[S
     matrices = products([blocks[row] for row in rows], (2, 2))
     decomposed = kak(matrices)
     has_rotations = np.array([*map(context.cost.prefers_rotations, wires)], bool)
-    new = np.where(has_rotations, (np.abs(decomposed.weights) > 1e-13).sum(1), decomposed.cx_counts)
+    new = np.where(has_rotations, decomposed.rotation_counts, decomposed.cx_counts)
     for by_rotations in False, True:
         (chosen,) = np.nonzero((new < old) & (has_rotations == by_rotations))
         for k, steps in kak_steps(decomposed, chosen, wires, by_rotations, 1e-13).items():

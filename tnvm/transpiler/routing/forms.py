@@ -69,7 +69,8 @@ class NodeForms:
         rows, pairs = np.arange(len(by_kak)), [_PAIR] * len(by_kak)
         found = kak_steps(kak(_matrices(by_kak)), rows, pairs, self._has_rzz, 1e-13)
         forms = dict(zip(by_kak, found.values(), strict=True))
-        blocks = [(Block(_PAIR, [*run]), forms.get(run, self._by_structure(run))) for run in new]
+        forms |= {run: self._by_structure(run) for run in new if run not in forms}
+        blocks = [(Block(_PAIR, [*run]), forms[run]) for run in new]
         self._rewrites.update(zip(new, validated(blocks, (2, 2)), strict=True))
         return [self._rewrites[run] if run else None for run in runs]
 
@@ -90,7 +91,7 @@ class NodeForms:
 
     def _count_by_kak(self, runs: list[_Run]) -> None:
         found = kak(_matrices(runs))
-        counts = (np.abs(found.weights) > 1e-13).sum(1) if self._has_rzz else found.cx_counts
+        counts = found.rotation_counts if self._has_rzz else found.cx_counts
         for run, count in zip(runs, counts.tolist(), strict=True):
             if count < self._counts[run]:
                 self._counts[run] = count
