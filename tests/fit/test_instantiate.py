@@ -12,7 +12,7 @@ from oracle import circuit_of
 
 import tnvm
 from tnvm import Status, gates, instantiate
-from tnvm.fit.multistart import driver
+from tnvm.fit.multistart import driver, first_call
 from tnvm.fit.multistart.restarts import FIRST_PACKED
 
 METHODS = ["lm", "lbfgs", "sweep"]
@@ -177,7 +177,8 @@ def test_a_long_descent_moves_to_a_thread_and_gives_the_same(method, rng, monkey
     circuit, target = oracle.line(3, 7), oracle.haar(8, rng)
     options = {"starts": 9, "seed": 0, "method": method, "x0": oracle.angles(circuit, rng)}
     expected, started = instantiate(circuit, target, **options), []
-    monkeypatch.setattr(driver, "_SLICES", 1)
+    monkeypatch.setattr(driver, "SLICES", 1)
+    monkeypatch.setattr(first_call, "SLICES", 1)
     monkeypatch.setattr(driver, "_FEWEST_STEPS", 1)
     monkeypatch.setattr(driver, "_SLICE_FLOPS", 4_000_000)
     monkeypatch.setattr(

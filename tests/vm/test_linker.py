@@ -13,7 +13,7 @@ from tnvm.compiler.fragments import FORWARD, FRAME, PARTIALS, REVERSE, VALUE, Sc
 from tnvm.errors import BytecodeError
 from tnvm.expr import native
 from tnvm.fit.editing import ANSATZ, EDITOR, borrow_editor, insert, read, remove
-from tnvm.fit.solvers.choice import _chosen
+from tnvm.fit.solvers.choice import chosen_pool
 from tnvm.fit.targets import as_target
 from tnvm.vm import link
 from tnvm.vm.jit import entry
@@ -227,7 +227,7 @@ def test_a_seeded_fit_does_not_depend_on_earlier_ones(method, is_state, rng):
         return [*result.params, result.cost, result.starts, result.iterations]
 
     def pool(circuit, target):
-        return _chosen(as_target(circuit, target), method, None)
+        return chosen_pool(as_target(circuit, target), method, None)
 
     first = problem(oracle.line(2, 2))
     pool(*first)._idle.clear()

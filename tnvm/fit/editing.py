@@ -56,9 +56,7 @@ ANSATZ = StructType(
     is_fit=INT,
 )
 PIECE = StructType("Piece", length=INT, fragments=INTS, num_params=INT)
-FITTER = StructType(
-    "Fitter", linker=LINKER, descent=DESCENT, pieces=PIECE, max_params=INT, inputs=INT
-)
+FITTER = StructType("Fitter", linker=LINKER, descent=DESCENT, pieces=PIECE, max_params=INT)
 EDITOR = StructType(
     "Editor",
     link=INT,  # the linker's code
@@ -111,10 +109,9 @@ class Editor:
         """Fit to `target` from now on. Its graph only gives the radices."""
         self.state.max_error = _MARGIN * max_error
         for workspace in self._workspaces:
-            assert workspace.instance.linker is not None
-            workspace.load(target, _CONVERGED)
+            workspace.prepare(target, _CONVERGED).load()
             workspace.descent.patience = workspace.pool.solver.patience
-            workspace.instance.linker.take_over()
+            workspace.instance.take_over_linker()
 
     def limit(self, limits: Limits) -> None:
         """Bound the parameters, until the next `set_target`."""
@@ -160,7 +157,6 @@ class Editor:
             descent=workspace.descent,
             pieces=records,
             max_params=max_params,
-            inputs=workspace.loaded.places.get("inputs", 0),
         )
         fitter.held.update(fragments=fragments, addresses=addresses)
         return fitter
@@ -264,9 +260,9 @@ def refit(editor: Struct, ansatz: Struct) -> None:
 @entry(VOID, EDITOR, ANSATZ)
 def set_target_from(editor: Struct, ansatz: Struct) -> None:
     """Make the unitary of the ansatz the target."""
-    problem, main = _evaluated(editor, ansatz), editor.main
+    problem, main = _evaluated(editor, ansatz), editor.main.descent.problem
     value, target = port(problem, problem.value, ansatz.x), port(problem, problem.target, ansatz.x)
-    (real, imag), side = port(main.descent.problem, main.inputs, ansatz.x), int(problem.norm)
+    (real, imag), side = port(main, main.inputs, ansatz.x), int(problem.norm)
     for k in range(problem.size):
         mirrored = k % side * side + k // side  # the main fitter takes the adjoint
         target[0][k], target[1][k] = value[0][k], value[1][k]

@@ -1,5 +1,6 @@
 """`instantiate`: fit a circuit's free parameters to a target."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,13 +11,12 @@ from tnvm.circuit.contents import derived, graph_of, is_template, output_radices
 from tnvm.fit.domain import Domain, Sides, domain_of
 from tnvm.fit.freedom import freedom_of
 from tnvm.fit.mixed import mixed_if_cheaper
-from tnvm.fit.multistart.driver import Multistart
+from tnvm.fit.multistart.first_call import fit
 from tnvm.fit.options import Options, as_options
 from tnvm.fit.result import Result
 from tnvm.fit.scales import has_only_angles
 from tnvm.fit.solvers.choice import Goal
-from tnvm.fit.targets import TargetLike, as_target
-from tnvm.runtime import clock
+from tnvm.fit.targets import Target, TargetLike, as_target, is_small_matrix
 from tnvm.runtime.budget import as_key, check_callback
 from tnvm.support.checks import Seed, as_parameters
 from tnvm.vm.blas import one_blas_thread
@@ -73,23 +73,42 @@ def instantiate(
     >>> tnvm.instantiate(circuit, tnvm.gates.H.matrix(), seed=0).success
     True
     """
-    begun = 0.0 if timeout is None else clock.now()
     options = as_options(starts, tol, method, threads, timeout, progress, memory_limit, up_to)
-    check_callback(callback)
-    key, graph = as_key(seed), graph_of(require_circuit(circuit, "instantiate"))
+    if not (timeout is callback is None):
+        check_callback(callback)
+        options = options._replace(callback=callback).begun_now()
+    return fit_problem(circuit, target, options, as_key(seed), x0, bounds, penalty)
+
+
+def fit_problem(
+    circuit: Any, given: Any, options: Options, key: int, x0: Any, bounds: Any, penalty: Any
+) -> Result:
+    """`instantiate`, once the options that do not depend on the circuit are checked."""
+    graph = graph_of(require_circuit(circuit, "instantiate"))
     if x0 is not None:
         x0 = as_parameters(x0, graph.num_params, what="x0")
     is_plain = bounds is penalty is None and (is_template(circuit) or has_only_angles(graph))
+    if is_plain and options.up_to == "phase" and is_small_matrix(graph, given):
+        goal = Goal(
+            Target(graph, None, given.copy()), options.method, options.tol, options.memory_limit
+        )
+        if result := fit(goal, snapshot(circuit), options, key, x0, False):
+            return result
     domain = None if is_plain else domain_of(circuit, bounds, penalty, x0)
-    if max(graph.shape) <= _SMALL:
-        return _multistart(circuit, target, domain, options, begun).run(key, x0, callback)
-    with one_blas_thread():
-        return _multistart(circuit, target, domain, options, begun).run(key, x0, callback)
+    with one_blas_thread() if max(graph.shape) > _SMALL else contextlib.nullcontext():
+        result = fit(
+            _goal(circuit, given, domain, options), snapshot(circuit), options, key, x0, True
+        )
+    assert result
+    return result
 
 
-def _multistart(
-    circuit: Circuit, given: Any, domain: Domain | None, options: Options, begun: float
-) -> Multistart:
+def snapshot(circuit: Circuit) -> Circuit:
+    """A copy that no edit reaches, from which a result makes its circuit."""
+    return derived(circuit, "snapshot", circuit.copy)
+
+
+def _goal(circuit: Circuit, given: Any, domain: Domain | None, options: Options) -> Goal:
     if domain:
         target = as_target(domain.circuit, given)._replace(domain=domain)
     else:
@@ -101,7 +120,4 @@ def _multistart(
     if method in ("auto", "lbfgs") and len(target.graph.shape) == 3:
         target = mixed_if_cheaper(domain.circuit if domain else circuit, target, options.tol)
         method = "lbfgs" if target.unmixed else method
-    goal = Goal(target, method, options.tol, options.memory_limit)
-    return Multistart(
-        goal, derived(circuit, "snapshot", circuit.copy), options, begun + options.timeout
-    )
+    return Goal(target, method, options.tol, options.memory_limit)

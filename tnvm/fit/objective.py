@@ -177,7 +177,9 @@ class _CostEvaluator:
 
     def __init__(self, code: Loaded, target: Target) -> None:
         self.problem, numbers = Problem(code), code.numbers
-        self.problem.load(target.inputs, target.outputs, bool(target.unmixed))
+        self.problem.load(target.inputs, target.outputs)
+        if target.unmixed:
+            self.problem.compare_density_matrices()
         self._points = aligned_zeros(code.code.num_params * numbers.lanes, float)
         self._cost, self._evaluate = np.empty(1), _evaluate[numbers].call
         self._slice = max(WORK_IN_A_CALL // code.work, 1) * numbers.lanes

@@ -1,12 +1,14 @@
 """The options of a fit, checked."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tnvm.fit.freedom import FREEDOMS
 from tnvm.fit.result import Result
 from tnvm.fit.solvers.choice import METHODS
+from tnvm.runtime import clock
 from tnvm.runtime.budget import as_timeout
 from tnvm.runtime.progress import as_progress
 from tnvm.support.checks import as_choice, as_float, as_int, as_memory_limit, as_threads
@@ -26,6 +28,12 @@ class Options(NamedTuple):
     progress: bool | None
     memory_limit: int | None
     up_to: str
+    callback: Callback | None = None
+    deadline: float = math.inf  # on the clock of timeouts
+    is_halted: Callable[[], bool] = bool  # whether another thread has asked the fit to end
+
+    def begun_now(self) -> "Options":
+        return self._replace(deadline=clock.now() + self.timeout)
 
 
 def as_options(*given: Any, **named: Any) -> Options:

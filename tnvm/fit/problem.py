@@ -6,6 +6,8 @@ sum |K_k - c_k T|^2 / 2<T, T>. That form is used, since it has no floor at 1e-16
 
 import math
 
+import numpy as np
+
 from tnvm.support.checks import Array
 from tnvm.vm.executable import Loaded
 from tnvm.vm.interpreter import planes_at, run
@@ -36,18 +38,22 @@ from tnvm.vm.words import MACHINE
 COST, MAGNITUDE, OVERLAPS = range(3)
 ORTHOGONAL = 1e-15  # below this |o|, any unit vector is nearest
 _LEAST_COST = 2e-16  # of a cost that is a difference from 1
+_NUMBERS = COMPLEX, COMPLEX_LANES, SINGLE_LANES
 
 PROBLEM = StructType(
     "Problem",
     machine=MACHINE,
     measure=INT,  # the code below
     value=INT,  # ports, as offsets in the arena
+    inputs=INT,
     target=INT,
     residual=INT,
     stack=INT,  # that of the derivatives
     tangents=INTS,  # where each parameter's is in a stack of the value's, or -1 for zeros
     branches=INT,
     size=INT,  # of the target, and of each branch
+    num_inputs=INT,  # the entries of that port, if there is one
+    has_adjoint=INT,  # whether it takes the target's adjoint, so that the value should come to I
     norm=DOUBLE,  # <T, T>
     measures=INT,
     align=INT,  # for a target with some freedom: code, and what it works on
@@ -74,21 +80,24 @@ class Problem:
             machine=self.machine.state,
             measure=address,
             value=places["value"],
+            inputs=places.get("inputs", 0),
             target=places["target"],
             residual=places["cotangent"],
             stack=next(stacks, 0),
             branches=branches,
             size=math.prod(shape[-2:]),
+            num_inputs=math.prod(loaded.ports["inputs"].shape) if "inputs" in places else 0,
             norm=shape[-1],
             measures=self.measures,
         )
 
-    def load(self, inputs: Array | None, outputs: Array, is_mixed: bool) -> None:
-        if inputs is not None:
-            self.machine.write("inputs", inputs)
-        self.machine.write("target", outputs)
-        if is_mixed:  # such a program serves no other kind of target
-            self._measure, self.state.measure = measure_mixed[COMPLEX]
+    def load(self, inputs: Array | None, outputs: Array) -> None:
+        arrays = as_operands(inputs, outputs)
+        _load[self.machine.loaded.numbers].call(self.state.address, *arrays, self.measures)
+
+    def compare_density_matrices(self) -> None:
+        """From now on. Such a program serves no other kind of target."""
+        self._measure, self.state.measure = measure_mixed[COMPLEX]
 
     def cost(self, x: Array) -> float:
         """The cost at a checked `x`, or NaN."""
@@ -96,7 +105,43 @@ class Problem:
         return self.measures.item(COST)
 
 
-@entry(VOID, PROBLEM, REALS, numbers=(COMPLEX, COMPLEX_LANES, SINGLE_LANES), for_python=True)
+def as_operands(inputs: Array | None, outputs: Array) -> tuple[Array, Array]:
+    """A target's arrays as `load_target` reads them."""
+    outputs = np.ascontiguousarray(outputs, complex)
+    return outputs if inputs is None else np.ascontiguousarray(inputs, complex), outputs
+
+
+@entry(VOID, PROBLEM, DOUBLES, DOUBLES, REALS, numbers=_NUMBERS, for_python=True)
+def _load(problem: Struct, inputs: Pointer, outputs: Pointer, like: Pointer) -> None:
+    run(problem.machine, problem.machine.code.constant)
+    load_target(problem, inputs, outputs, like)
+
+
+@inlined
+def load_target(problem: Struct, inputs: Pointer, outputs: Pointer, like: Pointer) -> None:
+    """Put a target's arrays in their ports. `like` is any pointer of the machine's kind."""
+    if problem.has_adjoint:
+        write_adjoint(port(problem, problem.inputs, like), 1, outputs, int(problem.norm))
+    else:
+        _write(port(problem, problem.inputs, like), inputs, problem.num_inputs)
+        _write(port(problem, problem.target, like), outputs, problem.size)
+
+
+@inlined
+def _write(planes: Planes, array: Pointer, size: int) -> None:
+    for k in range(size):
+        planes[0][k], planes[1][k] = array[2 * k], array[2 * k + 1]
+
+
+@inlined
+def write_adjoint(planes: Planes, spacing: int, matrix: Pointer, side: int) -> None:
+    for i in range(side):
+        for j in range(side):
+            to, at = (i * side + j) * spacing, 2 * (j * side + i)
+            planes[0][to], planes[1][to] = matrix[at], -matrix[at + 1]
+
+
+@entry(VOID, PROBLEM, REALS, numbers=_NUMBERS, for_python=True)
 def measure(problem: Struct, x: Pointer) -> None:
     """Run the value at `x`, and fill the measures and the residual."""
     machine, size, measures = problem.machine, problem.size, cast(problem.measures, x)

@@ -1,7 +1,6 @@
 """What `instantiate` returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass(eq=False, repr=False)
 class Result:
     """The best point of a fit.
 
@@ -34,21 +32,27 @@ class Result:
         error: why the problem was refused, where `status` is INVALID.
     """
 
-    params: Array
-    cost: float
-    phase: float
-    status: Status
-    starts: int
-    iterations: int
-    method: str
-    error: Exception | None = None
-    _template: Circuit | None = None
-    _history: Sequence[Array] = ()
-    _correction: Correction | int = 0  # or the side of the identity
-    _miss: Miss | None = None
-
-    def __post_init__(self) -> None:
-        self._values = self.params.copy()  # `circuit` is made later, and `params` is the caller's
+    def __init__(
+        self,
+        values: Array,
+        cost: float,
+        phase: float,
+        status: Status,
+        starts: int,
+        iterations: int,
+        method: str,
+        template: Circuit | None,
+        history: list[Array] | Array,
+        correction: Correction | int,
+        miss: Miss | None = None,
+        error: Exception | None = None,
+    ) -> None:
+        """`history` may be a log of descents, and `correction` the side of the identity."""
+        self.params, self._values = values.copy(), values  # the first is the caller's to change
+        self.cost, self.phase, self.status, self.error = cost, phase, status, error
+        self.starts, self.iterations, self.method = starts, iterations, method
+        self._template, self._history = template, history
+        self._correction, self._miss = correction, miss
 
     def __repr__(self) -> str:
         names = "cost", "status", "starts", "iterations", "method", "error"
@@ -72,7 +76,9 @@ class Result:
     @cached_property
     def history(self) -> list[Array]:
         """For each start, the cost at its first point and after each of its steps."""
-        return [np.array(costs) for costs in self._history[: self.starts]]
+        kept = self._history
+        descents = kept[: self.starts] if isinstance(kept, list) else descents_in(kept)
+        return [np.array(costs) for costs in descents]
 
     @cached_property
     def circuit(self) -> Circuit:
@@ -92,3 +98,12 @@ class Result:
     def plot(self, ax: "Axes | None" = None) -> Any:
         """Draw the convergence of each start with matplotlib (extra `plot`); returns the axes."""
         return plot_history(self.history, ax)
+
+
+def descents_in(log: Array) -> Iterator[Array]:
+    """The costs of each descent, in a log that has their number before them."""
+    position = 0
+    while position < len(log):
+        end = position + 1 + int(log.item(position))
+        yield log[position + 1 : end]
+        position = end

@@ -17,9 +17,8 @@ from tnvm.fit.domain import Domain, Limits
 from tnvm.fit.freedom import Freedom
 from tnvm.support.checks import COMPLEX128, Array, as_array, show
 from tnvm.support.isometry import EXACT, nearest_isometry, rounding_error, rounding_limit
-from tnvm.vm.jit import entry
-from tnvm.vm.numbers import COMPLEX
-from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, Pointer, shift
+from tnvm.vm.jit import inlined
+from tnvm.vm.pointers import Pointer, shift
 
 _SMALL = 16
 
@@ -58,10 +57,7 @@ TargetLike = ArrayLike | Gate | Circuit | StateMap
 
 
 class Target(NamedTuple):
-    """Every branch of `graph`, times any `inputs`, should be a multiple of `outputs`.
-
-    A unitary is C-ordered and complex128, since compiled code reads it.
-    """
+    """Every branch of `graph`, times any `inputs`, should be a multiple of `outputs`."""
 
     graph: Graph
     inputs: Array | None
@@ -85,15 +81,15 @@ class Target(NamedTuple):
         return (*self.graph.shape[:-1], self.outputs.shape[1])
 
 
+def is_small_matrix(graph: Graph, given: Any) -> bool:
+    """Whether `is_unitary` may check a target. NumPy would take as long as a small fit."""
+    is_complex = type(given) is np.ndarray and given.dtype is COMPLEX128
+    return is_complex and given.shape == graph.shape and 1 < len(given) == graph.shape[-1] <= _SMALL
+
+
 def as_target(circuit: Circuit, given: Any) -> Target:
     graph = graph_of(require_circuit(circuit, "a fit"))
     shape = graph.shape[-2:]
-    # The usual target. NumPy's checks of it would take as long as a small fit.
-    if type(given) is np.ndarray and given.dtype is COMPLEX128 and given.shape == shape:
-        if 1 < shape[0] == shape[1] <= _SMALL:
-            given = given.copy()
-            if _gap[COMPLEX].call(given, shape[0]) <= EXACT**2:
-                return Target(graph, None, given)
     if isinstance(given, StateMap):
         if (len(given._outputs), len(given._inputs)) != shape:
             raise InvalidValueError(
@@ -110,8 +106,9 @@ def as_target(circuit: Circuit, given: Any) -> Target:
     if matrix.shape == shape and shape[1] > 1:
         exact = nearest_isometry(matrix, "the target is not unitary", rounding_limit(shape[0]))
         rounding = 0.0 if exact is matrix else rounding_error(matrix)
-        exact = exact.copy() if len(exact) <= _SMALL else np.ascontiguousarray(exact)
-        return Target(graph, None, exact, rounding=rounding)
+        return Target(
+            graph, None, exact.copy() if len(exact) <= _SMALL else exact, rounding=rounding
+        )
     if matrix.shape not in ((shape[0],), (shape[0], 1)):
         raise InvalidValueError(
             f"the target has shape {matrix.shape}, but this circuit needs a matrix of shape "
@@ -123,9 +120,9 @@ def as_target(circuit: Circuit, given: Any) -> Target:
     return Target(graph, np.eye(shape[1], 1, dtype=complex), state, rounding=rounding)
 
 
-@entry(DOUBLE, DOUBLES, INT, for_python=True)
-def _gap(matrix: Pointer, side: int) -> float:
-    """The sum of the squares in one triangle of M M^H - I."""
+@inlined
+def is_unitary(matrix: Pointer, side: int) -> bool:
+    """Whether a matrix is unitary to the last digits, so that `as_target` would not mend it."""
     gap = 0.0
     for i in range(side):
         for j in range(i + 1):
@@ -134,7 +131,7 @@ def _gap(matrix: Pointer, side: int) -> float:
                 a, b = shift(matrix, 2 * (i * side + k)), shift(matrix, 2 * (j * side + k))
                 real, imag = real + a[0] * b[0] + a[1] * b[1], imag + a[1] * b[0] - a[0] * b[1]
             gap += real * real + imag * imag
-    return gap
+    return gap <= EXACT * EXACT
 
 
 def _matrix_of_gate(target: Gate, circuit: Circuit) -> Array:

@@ -12,6 +12,7 @@ from tnvm.runtime.progress import as_progress
 from tnvm.support.checks import as_choice, as_float, as_int, as_threads, show
 
 OBJECTIVES = ("count", "depth")
+_PRIME = (1 << 63) - 25  # so that every bit of a larger seed counts
 
 
 class Budget(NamedTuple):
@@ -52,8 +53,10 @@ def check_callback(callback: Any) -> None:
 
 def as_key(seed: Any) -> int:
     """The 63 bits from which every start's random numbers follow."""
+    if type(seed) is int and 0 <= seed < _PRIME:
+        return seed
     if isinstance(seed, np.random.Generator):
         return int(seed.integers(1 << 63))
     if seed is None:
         return int.from_bytes(os.urandom(8)) >> 1
-    return as_int(seed, "seed", 0) % ((1 << 63) - 25)  # a prime, so that every bit counts
+    return as_int(seed, "seed", 0) % _PRIME

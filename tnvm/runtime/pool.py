@@ -43,7 +43,7 @@ class WorkerPool:
         executor: Any = None,
         seconds_left: Callable[[], float] = lambda: math.inf,
     ) -> None:
-        self._has_threads, self._seconds_left, self.width = executor is None, seconds_left, threads
+        self.has_threads, self._seconds_left, self.width = executor is None, seconds_left, threads
         if executor is None:
             self._executor: Any = ThreadPoolExecutor(threads, "tnvm")
             return
@@ -58,7 +58,7 @@ class WorkerPool:
 
         Closing it halts the tasks in flight. It raises `TimeoutError` if one outlasts the time.
         """
-        most = self.width + queued * (self.width > 1 or not self._has_threads)
+        most = self.width + queued * (self.width > 1 or not self.has_threads)
         ahead = collections.deque[tuple[WorkerTask[T], Future[T]]]()
         try:
             for task in tasks:
@@ -93,7 +93,7 @@ class WorkerPool:
 
     def close(self, wait: bool = False) -> None:
         """Stop the pool's threads. An executor stays open."""
-        if self._has_threads:
+        if self.has_threads:
             self._executor.shutdown(wait=wait, cancel_futures=True)
 
     def _has_room(self, futures: list[Future[T]], most: int) -> bool:
@@ -112,7 +112,7 @@ class WorkerPool:
             if wait([future], _POLL).not_done:
                 raise TimeoutError
         error = CancelledError() if future.cancelled() else future.exception()
-        if error is None or self._has_threads or isinstance(error, TnvmError):
+        if error is None or self.has_threads or isinstance(error, TnvmError):
             return future.result()
         if self._seconds_left() <= 0:
             raise TimeoutError from error

@@ -1,4 +1,4 @@
-"""Drive the compiled restarts: on this thread in short slices, or on worker threads."""
+"""Drive the restarts of a long fit: on this thread in short slices, or on worker threads."""
 
 import cmath
 import functools
@@ -15,56 +15,60 @@ from tnvm.fit.misses import Miss
 from tnvm.fit.mixed import likeliest_overlap
 from tnvm.fit.multistart import restarts
 from tnvm.fit.multistart.packs import PACKED
-from tnvm.fit.multistart.refinement import NEAR, NeedsWorkerThread, Refiner, refining_threshold
+from tnvm.fit.multistart.refinement import NeedsWorkerThread, Refiner
 from tnvm.fit.multistart.restarts import FIRST_PACKED
 from tnvm.fit.multistart.threads import RefinerThreads
-from tnvm.fit.options import Callback, Options
-from tnvm.fit.result import Result
-from tnvm.fit.solvers.choice import Goal, fallback_workspace, workspace_for
-from tnvm.fit.solvers.workspace import LOG_BUDGET
+from tnvm.fit.options import Options
+from tnvm.fit.result import Result, descents_in
+from tnvm.fit.solvers.choice import Goal, fallback_workspace
+from tnvm.fit.solvers.workspace import LOG_BUDGET, Workspace
 from tnvm.runtime import clock
 from tnvm.runtime.progress import Progress
 from tnvm.runtime.status import Status
 from tnvm.support.checks import Array
+from tnvm.vm.pointers import Struct
 
 _SLICE_FLOPS = 400_000_000  # about 10 ms: how long compiled code may keep Python waiting
-_SLICES = 10  # a descent that takes more is made again on a worker thread,
+SLICES = 10  # a descent that takes more is made again on a worker thread,
 _FEWEST_STEPS = 4  # and all are, if a slice would have fewer steps than this
 _POLISH_GAIN = 1e-7  # the best start is not given up until its steps gain less than this
 _MANY_STARTS, _LAST_STARTS = 128, 8  # of that many, "auto" leaves the last to another method
-_QUICK_STARTS, _QUICK_FLOPS = 6, 5_000_000  # with steps this short, a new start is tried first
+
+
+def steps_in_a_slice(step_flops: int, options: Options) -> int:
+    """How many steps the caller's thread may take at a time; 0 if workers must take them all."""
+    steps = _SLICE_FLOPS // step_flops
+    return 0 if options.threads > 1 or steps < _FEWEST_STEPS else steps
 
 
 class Multistart:
-    """One call of `instantiate`."""
+    """A fit that its first compiled call has not finished, in a workspace that is loaded."""
 
     _bar: Progress | None = None
     _refiner: Refiner | None = None
     _late_method = ""
 
-    def __init__(self, goal: Goal, template: Circuit, options: Options, deadline: float) -> None:
-        self.goal, self.template, self.options, self.deadline = goal, template, options, deadline
-        self.workspace = workspace = workspace_for(goal)
-        self.shared, self.count = workspace.multistart, goal.target.graph.num_params
+    def __init__(
+        self, goal: Goal, template: Circuit, options: Options, workspace: Workspace, shared: Struct
+    ) -> None:
+        self.goal, self.template, self.options, self.workspace = goal, template, options, workspace
+        self.shared, self.count, self.deadline = (
+            shared,
+            goal.target.graph.num_params,
+            options.deadline,
+        )
+        self.best = shared.held["best"][: self.count]
         self.starts = self.main_starts = options.starts if self.count else 1
         if self.starts >= _MANY_STARTS and goal.method == "auto":
             self.main_starts -= _LAST_STARTS
         self.history, self.iterations = list[Array](), 0
-        self._step_flops = workspace.step_flops
 
-    def run(self, seed: int, x0: Array | None, callback: Callback | None) -> Result:
-        shared, domain, self._callback = self.shared, self.goal.target.domain, callback
-        shared.seed, shared.best_cost, shared.has_x0 = seed, math.inf, x0 is not None
-        shared.has_packs, shared.has_spans = False, domain is not None
-        self._choose_what_to_refine(x0 is not None)
-        if domain:
-            shared.held["spans"][: self.count] = domain.spans
-        if x0 is not None:
-            self.workspace.best[: len(x0)] = x0 / domain.units if domain else x0
+    def run(self, log: Array) -> Result:
+        """Go on from the starts in the log, to the end."""
         try:
-            status = self._run_here() or self._run_on_threads()
+            status = self._run_here(log) or self._run_on_threads()
         except KeyboardInterrupt as interrupt:
-            if shared.best_cost < math.inf:
+            if self.shared.best_cost < math.inf:
                 interrupt.result = self.result(Status.STOPPED)  # type: ignore[attr-defined]
             raise
         finally:
@@ -81,10 +85,18 @@ class Multistart:
         self.workspace.release()
         return result
 
+    def report(self, log: Array) -> Result | None:
+        """Only show the callback the starts in the log. Returns the result if it stops the fit."""
+        for costs in descents_in(log):
+            self._record(costs)
+        result = self.result(Status.STOPPED)
+        self.workspace.release()
+        return result if self.options.callback and self.options.callback(result) else None
+
     def result(self, status: Status) -> Result:
         """The best point so far."""
         target, problem = self.goal.target, self.workspace.problem
-        x, freedom, domain = self.workspace.best[: self.count].copy(), target.freedom, target.domain
+        x, freedom, domain = self.best.copy(), target.freedom, target.domain
         x = domain.wrapped(x) if domain else x
         cost, overlaps = problem.cost(x), problem.overlaps
         largest = overlaps.item(0 if len(overlaps) == 1 else np.abs(overlaps).argmax())
@@ -104,41 +116,20 @@ class Multistart:
             len(self.history),
             self.iterations,
             self._late_method if is_late else self.workspace.pool.solver.name,
-            None,
             self.template,
             self.history,
             freedom.correction(problem.state.held["alignment"]) if freedom else side,
             None if is_fit else Miss.of(target, x),
         )
 
-    def _choose_what_to_refine(self, has_x0: bool) -> None:
-        """Refine starts that end near a solution; and with a penalty, those that end at one."""
-        domain, shared = self.goal.target.domain, self.shared
-        enough, near, first = self.goal.tol, refining_threshold(self.workspace), 0
-        if domain and domain.weights is not None and self.count:
-            enough = -1.0
-        elif self._step_flops < _QUICK_FLOPS and near == NEAR and not has_x0:
-            first = min(_QUICK_STARTS, self.starts // 4)
-        shared.enough, shared.near, shared.first_refined = enough, near, first
-        self._enough, self._near, self._first_refined = enough, near, first
-
-    def _run_here(self) -> Status | None:
+    def _run_here(self, log: Array) -> Status | None:
         """Run on this thread. Returns None if workers must take over, as from a long descent."""
-        workspace, steps = self.workspace, _SLICE_FLOPS // self._step_flops
-        if self.options.threads > 1 or steps < _FEWEST_STEPS:
-            return None
-        workspace.cap_steps(steps * _SLICES)
-        budget = 1 if self._callback else min(steps, LOG_BUDGET)
+        workspace = self.workspace
+        steps = steps_in_a_slice(workspace.step_flops, self.options)
+        budget = 1 if self.options.callback else min(steps, LOG_BUDGET)
         try:
-            while (committed := len(self.history)) < self.main_starts:
-                if committed == FIRST_PACKED:
-                    self._consider_packs()
-                log = workspace.advance(
-                    self.shared, restarts.BOTH, committed, self._limit(committed), budget
-                )
-                if not len(log):
-                    return None
-                for costs in _descents(log):
+            while len(log):
+                for costs in descents_in(log):
                     if self._needs_refining(len(self.history), costs):  # it was left uncommitted
                         costs = self._refined(self._caller_refiner(), len(self.history), costs)
                         self._commit(costs)
@@ -146,6 +137,16 @@ class Multistart:
                         self._record(costs)
                 if status := self._reason_to_stop():
                     return status
+                if not steps or (committed := len(self.history)) == self.main_starts:
+                    break
+                if committed == FIRST_PACKED:
+                    self._consider_packs()
+                workspace.cap_steps(steps * SLICES)
+                log = workspace.advance(
+                    self.shared, restarts.BOTH, committed, self._limit(committed), budget
+                )
+            if not steps or len(self.history) < self.main_starts:
+                return None
             for number in range(self.main_starts, self.starts):
                 self._commit(*self._attempt(range(number, number + 1), self._caller_refiner()))
                 if status := self._reason_to_stop():
@@ -161,9 +162,7 @@ class Multistart:
             begun = clock.now()
             self.workspace.problem.cost(np.ones(self.count))
             self.deadline -= clock.now() - begun  # `result` will need as long
-        workers = RefinerThreads(
-            self.options.threads, self.goal, lambda: self.deadline - clock.now()
-        )
+        workers = RefinerThreads(self.options.threads, self.goal, self._seconds_left)
         status = None
         try:
             for costs in self._outcomes(workers):
@@ -194,7 +193,7 @@ class Multistart:
     def _caller_refiner(self) -> Refiner:
         self._refiner = refiner = self._refiner or Refiner(self.goal, self.workspace)
         is_in_a_pack = self.shared.has_packs and len(self.history) < self.main_starts
-        refiner.most_flops = math.inf if is_in_a_pack else _SLICES * _SLICE_FLOPS
+        refiner.most_flops = math.inf if is_in_a_pack else SLICES * _SLICE_FLOPS
         return refiner
 
     def _limit(self, committed: int) -> int:
@@ -203,8 +202,8 @@ class Multistart:
 
     def _consider_packs(self) -> None:
         """Use packs if none of their descents can exceed the cap, since a pack cannot be paused."""
-        flops = self._step_flops * self.workspace.pool.solver.max_steps
-        self.shared.has_packs = flops <= _SLICES * _SLICE_FLOPS and self.workspace.load_pack()
+        flops = self.workspace.step_flops * self.workspace.pool.solver.max_steps
+        self.shared.has_packs = flops <= SLICES * _SLICE_FLOPS and bool(self.workspace.load_pack())
 
     def _attempt(self, span: range, refiner: Refiner) -> list[Array]:
         workspace = refiner.main
@@ -215,7 +214,7 @@ class Multistart:
             workspace.load_pack()
         action = restarts.ATTEMPT if span.start < self.main_starts else restarts.ALONE
         log = workspace.advance(self.shared, action, span.start, span.stop, 0)
-        if not (descents := [*_descents(log)]):
+        if not (descents := [*descents_in(log)]):
             raise NeedsWorkerThread
         return [self._refined(refiner, *start) for start in zip(span, descents, strict=True)]
 
@@ -226,7 +225,8 @@ class Multistart:
         return costs
 
     def _needs_refining(self, number: int, costs: Array) -> bool:
-        return number >= self._first_refined and self._enough < costs.item(-1) <= self._near
+        shared = self.shared
+        return bool(number >= shared.first_refined and shared.enough < costs[-1] <= shared.near)
 
     def _commit(self, costs: Array) -> None:
         number = len(self.history)
@@ -239,34 +239,29 @@ class Multistart:
 
     def _reason_to_stop(self) -> Status | None:
         best, options = self.shared.best_cost, self.options
-        wants_to_stop = self._callback and self._callback(self.result(Status.STOPPED))
-        if best <= self._enough:
+        wants_to_stop = options.callback and options.callback(self.result(Status.STOPPED))
+        if best <= self.shared.enough:
             return Status.CONVERGED
         self._bar = self._bar or Progress(options.progress, options.starts, "start")
         note = "fitted" if best <= options.tol else "cost {:.2g}"
         self._bar.update(len(self.history), note, best)
         if wants_to_stop:
             return Status.STOPPED
-        return Status.TIMED_OUT if clock.now() >= self.deadline else None
+        return Status.TIMED_OUT if self._seconds_left() <= 0 else None
+
+    def _seconds_left(self) -> float:
+        return 0.0 if self.options.is_halted() else self.deadline - clock.now()
 
     def _polish(self, refiner: Refiner) -> Array:
         """Starts are given up early, so take the best of them all the way down."""
         if self.shared.best_cost <= self.goal.tol:
             return np.empty(0)
-        x, refiner.main.descent.least_gain = self.workspace.best[: self.count].copy(), _POLISH_GAIN
+        x, refiner.main.descent.least_gain = self.best.copy(), _POLISH_GAIN
         costs, _ = refiner.refine(x, refiner.resume(x))
-        self.workspace.best[: self.count] = x
+        self.best[:] = x
         return costs[1:]
 
     def _extend_best(self, costs: Array) -> None:
         best, self.history = self.shared.best_start, self.history.copy()
         self.history[best] = np.concatenate([self.history[best], costs])
         self.iterations += len(costs)
-
-
-def _descents(log: Array) -> Iterator[Array]:
-    position = 0
-    while position < len(log):
-        end = position + 1 + int(log.item(position))
-        yield log[position + 1 : end]
-        position = end

@@ -22,17 +22,11 @@ class NeedsWorkerThread(Exception):
     """A descent is due that the calling thread should not make, since it must answer Ctrl-C."""
 
 
-def refining_threshold(main: Workspace) -> float:
-    """The cost below which a descent may be refined."""
-    tol: float = main.descent.tol
-    return tol if tol > NEAR else NEAR
-
-
 class Refiner:
     """The chosen solver's workspace, and others that are taken when a start needs them."""
 
     def __init__(self, goal: Goal, main: Workspace) -> None:
-        self.goal, self.main, self.near = goal, main, refining_threshold(main)
+        self.goal, self.main, self.near = goal, main, max(main.descent.tol, NEAR)
         self.most_flops = math.inf  # in one descent of an auxiliary solver
         self._auxiliaries: dict[WorkspaceFactory, Workspace | None] = {}
         self._is_halted = False

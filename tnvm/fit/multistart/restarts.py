@@ -11,13 +11,13 @@ import math
 
 import numpy as np
 
-from tnvm.fit.multistart.packs import PACK, PACKED
-from tnvm.fit.problem import confine, confined, cost_at
+from tnvm.fit.multistart.packs import PACK, PACKED, screen, take_over
+from tnvm.fit.problem import confine, confined
 from tnvm.fit.solvers.descent import DESCENT, begin, copy, descend
 from tnvm.support.checks import Array
 from tnvm.vm.denormals import flush_denormals, restore_mode
 from tnvm.vm.jit import compiled, entry, inlined
-from tnvm.vm.numbers import absolute, least
+from tnvm.vm.numbers import COMPLEX, absolute, least
 from tnvm.vm.pointers import (
     DOUBLE,
     DOUBLES,
@@ -61,6 +61,7 @@ START = StructType(
 )
 MULTISTART = StructType(
     "Multistart",
+    advance=INT,  # the code of that entry
     code=CODE,
     seed=INT,
     has_x0=INT,  # if so, `best` holds it until the first start has ended
@@ -70,6 +71,7 @@ MULTISTART = StructType(
     enough=DOUBLE,  # the cost that ends the search
     near=DOUBLE,  # a start that ends between that and this is left for Python to refine,
     first_refined=INT,  # from this one on
+    committed=INT,  # starts
     best=DOUBLES,
     best_cost=DOUBLE,
     best_start=INT,
@@ -77,7 +79,8 @@ MULTISTART = StructType(
     ring_size=INT,
 )
 
-ATTEMPT, COMMIT, BOTH, ALONE = range(4)  # the last is an attempt that joins no pack
+ATTEMPT, COMMIT, BOTH = range(3)  # what `advance` does with each start
+ALONE, FINISH = 3, 4  # an attempt that joins no pack; and both, for a descent that has begun
 
 
 def ring_size(has_packs: bool) -> int:
@@ -91,7 +94,12 @@ def new_multistart(code: Struct, best: Array, has_packs: bool) -> Struct:
     rows = np.arange(2 * size).reshape(2, size)
     ring["end"], ring["anchor"] = address_of(points) + rows * best.nbytes
     shared = MULTISTART.new(
-        code=code, spans=np.empty(len(best)), best=best, ring=ring, ring_size=size
+        advance=advance[COMPLEX].address,
+        code=code,
+        spans=np.empty(len(best)),
+        best=best,
+        ring=ring,
+        ring_size=size,
     )
     shared.held["points"] = points
     return shared
@@ -123,15 +131,15 @@ def advance(
 
     The log, at `descent.costs`, gets each descent's number of costs and then those costs.
     """
-    log, used = descent.costs, 0
+    log, used, commits = descent.costs, 0, action != ATTEMPT and action != ALONE
     mode = flush_denormals()  # near a sparse target, float32 products of zeros underflow
     for number in range(start, stop):
         if action != COMMIT:
             descent.costs = shift(log, used + 1)
-            if action != ALONE and shared.has_packs and number >= FIRST_PACKED:
+            if action <= BOTH and shared.has_packs and number >= FIRST_PACKED:
                 call(pack.begin, shared, descent, pack, number, stop)
-            else:
-                _begin(shared, descent, number)
+            elif action != FINISH:
+                begin_start(shared, descent, number)
             if descent.stalled < descent.patience:
                 _attempt(shared, descent, number)
             if descent.is_capped and descent.steps >= descent.max_steps:
@@ -140,9 +148,9 @@ def advance(
             log[used] = descent.steps + 1
             used += descent.steps + 2
             is_near = shared.enough < descent.cost <= shared.near
-            if action == BOTH and is_near and number >= shared.first_refined:
+            if commits and is_near and number >= shared.first_refined:
                 break
-        if action == COMMIT or action == BOTH:
+        if commits:
             _commit(shared, number)
             if shared.best_cost <= shared.enough or used >= budget:
                 break
@@ -152,12 +160,19 @@ def advance(
 
 
 @inlined
+def reset(shared: Struct, seed: int, enough: float, near: float, first_refined: int) -> None:
+    """Get ready for a new search."""
+    shared.seed, shared.best_cost, shared.committed, shared.has_packs = seed, math.inf, 0, False
+    shared.enough, shared.near, shared.first_refined = enough, near, first_refined
+
+
+@inlined
 def _start(shared: Struct, number: int) -> Struct:
     return shift(shared.ring, number & (shared.ring_size - 1))
 
 
 @compiled
-def _begin(shared: Struct, descent: Struct, number: int) -> None:
+def begin_start(shared: Struct, descent: Struct, number: int) -> None:
     """Choose where a start begins."""
     start, count = _start(shared, number), shared.code.num_params
     descent.x, descent.to_beat = start.end, 0.0
@@ -222,25 +237,16 @@ def begin_in_pack(shared: Struct, descent: Struct, pack: Struct, number: int, st
         count = least(PACKED, stop - number)
         for k in range(count):
             copy_record(shift(pack.descents, k), descent)
-            _begin(shared, shift(pack.descents, k), number + k)
-        call(pack.screen, pack, pack.x, count)
-    lane = shift(pack.descents, place)
-    copy(descent.costs, lane.costs, lane.steps + 1)
-    descent.x, descent.to_beat, descent.damping = lane.x, lane.to_beat, lane.damping
-    descent.lenience = lane.lenience
-    descent.cost, descent.steps, descent.stalled = lane.cost, lane.steps, lane.stalled
-    if lane.stalled < lane.patience or lane.steps <= 0:  # its last cost is taken again
-        descent.cost, descent.steps = math.inf, lane.steps - (lane.steps >= 0)
-        descent.stalled = descent.rejections = 0
-    else:  # only an exact cost may be compared with others
-        descent.cost = descent.costs[lane.steps] = cost_at(descent.problem, lane.x)
+            begin_start(shared, shift(pack.descents, k), number + k)
+        screen(pack, count)
+    take_over(descent, shift(pack.descents, place))
 
 
 @inlined
 def _commit(shared: Struct, number: int) -> None:
     """Update the best point and the anchor from a finished start."""
     start, before = _start(shared, number), _start(shared, number - 1)
-    cost, count = start.end_cost, shared.code.num_params
+    cost, count, shared.committed = start.end_cost, shared.code.num_params, number + 1
     if cost < shared.best_cost or number == 0:
         copy(shared.best, start.end, count)
         shared.best_cost, shared.best_start = cost, number

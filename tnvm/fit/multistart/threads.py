@@ -42,7 +42,7 @@ class RefinerThreads:
 
     def _work(self, task: Callable[[Refiner], T]) -> T:
         if not hasattr(self._local, "refiner"):
-            self._local.refiner = Refiner(self._goal, workspace_for(self._goal))
+            self._local.refiner = Refiner(self._goal, workspace_for(self._goal).load())
             self._refiners.append(self._local.refiner)
         if self.is_halted:
             self._local.refiner.halt(True)

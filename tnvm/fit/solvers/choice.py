@@ -44,16 +44,16 @@ class Goal(NamedTuple):
 
 
 def workspace_for(goal: Goal) -> Workspace:
-    """A workspace of the chosen solver, ready to descend."""
+    """A workspace of the chosen solver, prepared but not loaded."""
     target, method, tol, memory_limit = goal
     try:
-        pool = _chosen(target, method, memory_limit)
-        hands_over = method == "auto" and pool.solver.name == "sweep" and not _is_unitary(target)
-        return pool.take().load(target, max(tol, _HANDED_OVER) if hands_over else tol)
+        pool = chosen_pool(target, method, memory_limit)
+        hands_over = pool.solver.name == "sweep" and method == "auto" and not _is_unitary(target)
+        return pool.take().prepare(target, max(tol, _HANDED_OVER) if hands_over else tol)
     except ResourceError:
         if method != "auto":
             raise
-    return _chosen(target, "lbfgs", memory_limit).take().load(target, tol)  # the least memory
+    return chosen_pool(target, "lbfgs", memory_limit).take().prepare(target, tol)  # least memory
 
 
 def fallback_workspace(goal: Goal) -> Workspace | None:
@@ -62,8 +62,8 @@ def fallback_workspace(goal: Goal) -> Workspace | None:
     is_first = _solver(target, "auto") is LimitedMemoryBFGS
     if not is_first or _can_sweep(target.graph):
         with contextlib.suppress(ResourceError):
-            pool = _chosen(target, "sweep" if is_first else "lbfgs", memory_limit)
-            return pool.take().load(target, tol)
+            pool = chosen_pool(target, "sweep" if is_first else "lbfgs", memory_limit)
+            return pool.take().prepare(target, tol).load()
     return None
 
 
@@ -78,7 +78,7 @@ def precise_workspace(goal: Goal) -> Workspace | None:
         target, tol = _on_random_states(target, columns), tol / 4
     if count <= most_precise_params(target.shape):
         with contextlib.suppress(ResourceError):
-            return _pool_for(target, GaussNewton, memory_limit).take().load(target, tol)
+            return _pool_for(target, GaussNewton, memory_limit).take().prepare(target, tol).load()
     return None
 
 
@@ -99,10 +99,10 @@ def _on_random_states(target: Target, count: int) -> Target:
 
 def penalty_workspace(goal: Goal) -> Workspace:
     """A workspace for L-BFGS, the one solver that minimises a penalty."""
-    return workspace_for(goal._replace(method="lbfgs", tol=0.0))
+    return workspace_for(goal._replace(method="lbfgs", tol=0.0)).load()
 
 
-def _chosen(target: Target, method: str, memory_limit: int | None) -> WorkspacePool:
+def chosen_pool(target: Target, method: str, memory_limit: int | None) -> WorkspacePool:
     graph, source, columns = target.graph, target.graph.source, target.columns
     is_narrow = graph.shape[0] < _WIDE and (not columns or _has_a_small_jacobian(target))
     if type(source) is not Structure or not is_narrow or method == "sweep" or target.freedom:

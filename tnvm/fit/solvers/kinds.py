@@ -8,14 +8,13 @@ from typing import ClassVar
 import numpy as np
 
 from tnvm.bytecode.arguments import parameters_of
-from tnvm.bytecode.program import CONSTANT, Program
+from tnvm.bytecode.program import Program
 from tnvm.compiler import fitting, fragments
 from tnvm.compiler.fragments import Kind, Scheme, padded
 from tnvm.compiler.graph import Factor, Graph, Placement, Structure
 from tnvm.fit.problem import Problem
 from tnvm.fit.solvers import gauss_newton as precise
 from tnvm.fit.solvers import lbfgs, least_squares, lm, sweep
-from tnvm.fit.targets import Target
 from tnvm.support.recent import Cache
 from tnvm.vm.blas import routine
 from tnvm.vm.executable import Executable
@@ -60,10 +59,8 @@ class Solver(ABC):
     def allow_limits(self, state: Struct) -> None:  # noqa: B027
         """Load the code that only a problem with limits needs."""
 
-    def load(self, problem: Problem, state: Struct, target: Target) -> None:
-        """Make newly linked code ready to descend towards `target`."""
-        problem.machine.run(CONSTANT)
-        problem.load(target.inputs, target.outputs, bool(target.unmixed))
+    def prepare(self, problem: Problem, state: Struct, graph: Graph) -> None:  # noqa: B027
+        """Adapt the state to a new circuit."""
 
 
 class _LevenbergMarquardt(Solver):
@@ -105,17 +102,11 @@ class UnitaryLM(_LevenbergMarquardt):
         return Scheme(self.kind, radices, self.shape[-1])
 
     def new_state(self, problem: Problem) -> Struct:
-        numbers = problem.machine.loaded.numbers
+        numbers, problem.state.has_adjoint = problem.machine.loaded.numbers, True
         return lm.LM.new(
             complete=lm.complete_frame[numbers].address,
             system=self.new_system(problem, numbers if numbers.has_lanes else SINGLE),
             trial=aligned_zeros(self.max_params * numbers.lanes, numbers.real),
-        )
-
-    def load(self, problem: Problem, state: Struct, target: Target) -> None:
-        loaded = problem.machine.loaded
-        lm.load_frame[loaded.numbers].call(
-            problem.state.address, loaded.places["inputs"], target.outputs, problem.measures
         )
 
 
@@ -221,10 +212,9 @@ class Sweep(Solver):
         names = "trial", "swept", "saved", "slopes", "curvatures"
         return sweep.SWEEP.new(**{name: np.zeros(self.max_params) for name in names})
 
-    def load(self, problem: Problem, state: Struct, target: Target) -> None:
-        """Also make the linear system large enough for the parameters of any one factor."""
-        super().load(problem, state, target)
-        graph, structure = target.graph, target.graph.source
+    def prepare(self, problem: Problem, state: Struct, graph: Graph) -> None:
+        """Make the linear system large enough for the parameters of any one factor."""
+        structure = graph.source
         assert isinstance(structure, Structure)
         most = max([1, *map(_most_parameters.__getitem__, structure.placements)])
         if "system" not in state.held or most > state.held["system"].columns:

@@ -95,17 +95,6 @@ def linearize(lm: Struct, problem: Struct, x: Pointer) -> float:
     return sqrt(step_scale) if system.is_dual else step_scale
 
 
-@entry(VOID, PROBLEM, INT, DOUBLES, REALS, numbers=(COMPLEX, SINGLE_LANES), for_python=True)
-def load_frame(problem: Struct, inputs: int, target: Pointer, like: Pointer) -> None:
-    """Run the constant section, and put the adjoint of a C-ordered target in the port `inputs`."""
-    run(problem.machine, problem.machine.code.constant)
-    (real, imag), side = port(problem, inputs, like), int(problem.norm)
-    for i in range(side):
-        for j in range(side):
-            at = 2 * (j * side + i)
-            real[i * side + j], imag[i * side + j] = target[at], -target[at + 1]
-
-
 @entry(VOID, LM, PROBLEM, REALS, numbers=(COMPLEX, SINGLE_LANES))
 def complete_frame(lm: Struct, problem: Struct, x: Pointer) -> None:
     """The residual: the anti-Hermitian part of c M^H, as Re + Im, for the value M of phase c."""

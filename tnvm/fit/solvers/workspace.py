@@ -48,6 +48,14 @@ class WorkspacePool(FreeList["Workspace"]):
         self.nbytes += self.takes_packs * FLOAT_LANES // 2 * self.nbytes
         super().__init__(lambda: Workspace(self), is_lazy=True)
 
+    def suits_lanes(self, target: Target) -> bool:
+        """Whether descents towards a target can run side by side, in single precision."""
+        source = target.graph.source
+        if not self.takes_packs or target.limits or not isinstance(source, Structure):
+            return False
+        largest = max(map(abs, source.constants), default=0)
+        return largest <= _LARGEST_IN_LANES and suits_lanes(target.graph)
+
 
 class SolverInstance:
     """A machine with a solver's state, for one kind of numbers."""
@@ -59,16 +67,27 @@ class SolverInstance:
             self.linker.link((), 0)
         self.problem = Problem(self.linker or code)  # type: ignore[arg-type]
         self.state = pool.solver.new_state(self.problem)
+        self._source: object = None  # of the graph that it is prepared for
 
-    def load(self, target: Target) -> None:
-        pool, machine = self.pool, self.problem.machine
-        if not (self._has_no_terms and target.freedom is target.domain is None):
+    def prepare(self, target: Target) -> None:
+        """Link the circuit, unless it is that of the last fit."""
+        pool, graph = self.pool, target.graph
+        if not (self._has_no_terms and target.freedom is target.domain is target.unmixed is None):
             self._load_terms(target)
-        if self.linker and link(self.linker, target.graph):
+        if graph.source is self._source:
+            return
+        if self.linker and link(self.linker, graph):
             require_memory(self.linker.memory + pool.extra_bytes, pool.what, pool.memory_limit)
-            machine.make_room()
+            self.problem.machine.make_room()
             self.is_overgrown = self.linker.nbytes > 4 * pool.nbytes
-        pool.solver.load(self.problem, self.state, target)
+        pool.solver.prepare(self.problem, self.state, graph)
+        self._source = graph.source
+
+    def take_over_linker(self) -> None:
+        """Let compiled code link other circuits, until the next `prepare`."""
+        assert self.linker
+        self.linker.take_over()
+        self._source = None
 
     def limit(self, limits: Limits | None) -> None:
         self.problem.state.is_limited = limits is not None
@@ -85,7 +104,9 @@ class SolverInstance:
         state.align, state.flatten = freedom.addresses() if freedom else (0, 0)
         point(state, alignment=freedom.new_alignment(target.outputs) if freedom else 0)
         self.limit(limits)
-        self._has_no_terms = freedom is limits is None
+        if target.unmixed:
+            self.problem.compare_density_matrices()
+        self._has_no_terms, self._source = freedom is limits is None, None
 
 
 class Workspace:
@@ -95,26 +116,39 @@ class Workspace:
         self.pool, solver = pool, pool.solver
         self.instance = SolverInstance(pool, pool.code)
         self.problem, self.loaded = self.instance.problem, self.instance.problem.machine.loaded
-        self.best = np.zeros(solver.max_params)
-        self.multistart = restarts.new_multistart(self.loaded.code, self.best, pool.takes_packs)
-        self._log = np.empty(LOG_BUDGET + PACKED * (solver.max_steps + 2))
+        self.multistart = self.new_multistart()
+        self.best = self.multistart.held["best"]
+        self.log = np.empty(LOG_BUDGET + PACKED * (solver.max_steps + 2))
         self.descent = DESCENT.new(
             descend=solver.descend[COMPLEX].address,
             solver=self.instance.state,
             problem=self.problem.state,
             patience=solver.patience,
-            costs=self._log,
+            costs=self.log,
         )
         self.target: Target | None = None
-        self._advance, self._pack_address = restarts.advance[COMPLEX].call, 0
+        self.step_flops = self._pack_address = 0
 
-    def load(self, target: Target, tol: float) -> "Workspace":
-        """Get ready to descend towards `target`. Returns itself."""
-        self.instance.load(target)
-        descent, solver = self.descent, self.pool.solver
+    def new_multistart(self) -> Struct:
+        best = np.zeros(self.pool.solver.max_params)
+        return restarts.new_multistart(self.loaded.code, best, self.pool.takes_packs)
+
+    def prepare(self, target: Target, tol: float) -> "Workspace":
+        """Get ready for `target`, all but for its arrays. Returns itself."""
+        self.instance.prepare(target)
+        descent, solver, loaded = self.descent, self.pool.solver, self.loaded
         descent.tol, descent.least_gain = tol, solver.least_gain
         descent.max_steps, descent.is_capped = solver.max_steps, False
         self.target, self._pack_address = target, 0
+        self.step_flops = loaded.work + solver.extra_flops(loaded.code.num_rows) + 1
+        if target.freedom:
+            self.step_flops += target.freedom.flops(self.problem.state.size)
+        return self
+
+    def load(self) -> "Workspace":
+        """Load the arrays of the target, to be ready to descend. Returns itself."""
+        assert self.target
+        self.problem.load(self.target.inputs, self.target.outputs)
         return self
 
     def release(self) -> None:
@@ -128,20 +162,24 @@ class Workspace:
         if steps < self.pool.solver.max_steps:
             self.descent.max_steps, self.descent.is_capped = steps, True
 
-    def load_pack(self) -> bool:
-        """Get ready for starts in lanes, if they serve this problem. Returns whether they do."""
-        pool, target = self.pool, self.target
-        if target and not self._pack_address and pool.takes_packs and _suits_packs(target):
-            instance, pack = self._lanes
-            instance.load(target)
+    def load_pack(self) -> Struct | None:
+        """Get ready for starts in lanes. Returns their state, or None if they do not serve."""
+        target = self.target
+        if not (target and self.pool.suits_lanes(target)):
+            return None
+        instance, pack = self._lanes
+        if not self._pack_address:
+            instance.prepare(target)
+            instance.problem.load(None, target.outputs)
             self._pack_address = pack.address
             self.instance.is_overgrown |= instance.is_overgrown
-        return bool(self._pack_address)
+        return pack
 
     def advance(self, multistart: Struct, action: int, start: int, stop: int, budget: int) -> Array:
         """See `restarts.advance`. Returns a copy of the log."""
         addresses = multistart.address, self.descent.address, self._pack_address
-        return self._log[: self._advance(*addresses, action, start, stop, budget)].copy()
+        used = restarts.advance[COMPLEX].call(*addresses, action, start, stop, budget)
+        return self.log[:used].copy()
 
     def resume(self, x: Array, limits: Limits | None = None) -> Array:
         """Descend from `x`, in place, and under other limits if any. Returns the costs."""
@@ -149,17 +187,16 @@ class Workspace:
         self.instance.limit(limits or self.target.limits)
         count = resume[COMPLEX].call(self.descent.address, x)
         self.instance.limit(self.target.limits)
-        return self._log[:count].copy()
+        return self.log[:count].copy()
 
     def halt(self, is_halted: bool) -> None:
         """Make a descent on another thread end at once. A pack is short, and is left to finish."""
         self.problem.machine.state.halted = is_halted
 
-    @property
-    def step_flops(self) -> int:
-        flops = self.loaded.work + self.pool.solver.extra_flops(self.loaded.code.num_rows) + 1
-        freedom = self.target and self.target.freedom
-        return flops + freedom.flops(self.problem.state.size) if freedom else flops
+    @functools.cached_property
+    def lane_multistarts(self) -> list[Struct]:
+        """One for each lane, where each has a problem of its own."""
+        return [self.new_multistart() for _ in range(FLOAT_LANES)]
 
     @functools.cached_property
     def _lanes(self) -> tuple[SolverInstance, Struct]:
@@ -168,10 +205,3 @@ class Workspace:
         instance = SolverInstance(pool, pool.code._replace(dtype=COMPLEX64, has_lanes=True))
         begin = restarts.begin_in_pack[COMPLEX].address
         return instance, new_pack(begin, instance.problem, instance.state, pool.solver.max_params)
-
-
-def _suits_packs(target: Target) -> bool:
-    source = target.graph.source
-    if target.limits or not (isinstance(source, Structure) and suits_lanes(target.graph)):
-        return False
-    return max(map(abs, source.constants), default=0) <= _LARGEST_IN_LANES
