@@ -17,7 +17,7 @@ from tnvm.vm.numbers import Numbers
 _WIDEST_LINKED = 32  # above this dimension, fusing gates soon repays the time to plan
 _WIDEST_LANES = 9  # above it, one matrix fills the vectors, and several overflow the cache
 _LONGEST_LANES = 4096  # gates
-_GATES_FOR_A_PARAMETER = 2  # with more than this, a circuit may well have runs of fixed gates
+GATES_FOR_A_PARAMETER = 2  # with more than this, a circuit may well have runs of fixed gates
 _SHORTEST_RUN = 6
 _FEW_GATES = 16
 
@@ -77,12 +77,15 @@ def link(linker: Linker, graph: Graph) -> bool:
     source = graph.source
     assert isinstance(source, Structure)
     head = linker.head
-    if 0 < _GATES_FOR_A_PARAMETER * graph.num_params < len(source.placements):
-        # These can be too large for the shared cache.
+    has_runs = 0 < GATES_FOR_A_PARAMETER * graph.num_params < len(source.placements)
+    if has_runs:  # these can be too large for the shared cache
         fragments = graph.kept(head, lambda: fragments_of(head, _with_runs_joined(source)))
     else:
         fragments = fragments_of(head, source.placements)
-    return linker.link(fragments, graph.num_params, source.parameters, source.constants)
+    has_grown = linker.link(fragments, graph.num_params, source.parameters, source.constants)
+    if source.parameters is None and not has_runs:
+        linker.remember(source.placements)
+    return has_grown
 
 
 def _with_runs_joined(structure: Structure) -> tuple[Any, ...]:

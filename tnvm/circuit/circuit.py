@@ -260,11 +260,15 @@ class Circuit(Contents):
 
     def copy(self) -> "Circuit":
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        twin._operations, twin._uses, twin._memo = self._operations.copy(), self._uses.copy(), {}
-        twin._directives = self._directives.copy()
-        twin.metadata = copy.deepcopy(self.metadata) if self.metadata else {}
-        twin._live = None if self._live is None else self._live.copy()
+        twin.__dict__ = {
+            **self.__dict__,
+            "_operations": self._operations.copy(),
+            "_uses": self._uses.copy(),
+            "_directives": self._directives.copy(),
+            "_live": None if self._live is None else self._live.copy(),
+            "_memo": {},
+            "metadata": copy.deepcopy(self.metadata) if self.metadata else {},
+        }
         return twin
 
     __copy__ = copy
@@ -470,6 +474,14 @@ def split_final_measurements(
     kept = [operation for k, operation in enumerate(circuit._operations) if k not in final]
     body = with_operations(circuit, kept, without_positions(circuit.directives, final))
     return body, [*final.values()]
+
+
+def snapshot(circuit: Circuit) -> Circuit:
+    """A copy to keep and never change. One serves until the circuit's next edit."""
+    if "snapshot" not in (memo := circuit._memo):  # as `derived`, which small fits cannot afford
+        memo["snapshot"] = circuit.copy()
+    kept: Circuit = memo["snapshot"]
+    return kept
 
 
 def require_unitary(circuit: Circuit, method: str) -> None:

@@ -255,6 +255,14 @@ def is_template(circuit: Contents) -> bool:
     return circuit._is_template
 
 
+def template_outline(circuit: Contents) -> tuple[tuple[int, ...], int, int, Iterator[Any]] | None:
+    """A template's radices, numbers of parameters and gates, and placements, with no graph made."""
+    if not circuit._is_template or circuit._phase:
+        return None
+    gates = circuit._operations
+    return circuit._radices, len(circuit._uses), len(gates), map(lowering.PLACED, gates)
+
+
 def put_first(circuit: Contents, parameters: Iterable[Parameter]) -> None:
     """Move these parameters, which the circuit must use, to the front of x."""
     circuit._uses, circuit._memo = dict.fromkeys(parameters, 0) | circuit._uses, {}

@@ -12,7 +12,7 @@ import numpy as np
 
 from tnvm.compiler.graph import Placement, Structure
 from tnvm.fit.domain import Limits
-from tnvm.fit.multistart.refinement import NEAR
+from tnvm.fit.multistart.restarts import NEAR
 from tnvm.fit.problem import COST, cost_at, port
 from tnvm.fit.solvers.choice import linking_pool, most_precise_params
 from tnvm.fit.solvers.descent import DESCENT, copy, descend_from

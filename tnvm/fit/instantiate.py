@@ -4,21 +4,27 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from tnvm.circuit.circuit import Circuit, require_circuit
-from tnvm.circuit.contents import derived, graph_of, is_template, output_radices
+from tnvm.circuit.circuit import Circuit, require_circuit, snapshot
+from tnvm.circuit.contents import graph_of, is_template, output_radices, template_outline
 from tnvm.fit.domain import Domain, Sides, domain_of
 from tnvm.fit.freedom import freedom_of
 from tnvm.fit.mixed import mixed_if_cheaper
-from tnvm.fit.multistart.first_call import fit
+from tnvm.fit.multistart.driver import Multistart
+from tnvm.fit.multistart.first_call import IS_CHECKED, IS_LINKED, REFUSED, UNFINISHED
+from tnvm.fit.multistart.restarts import HAS_PENALTY, HAS_SPANS, HAS_X0
 from tnvm.fit.options import Options, as_options
+from tnvm.fit.problem import as_operands
 from tnvm.fit.result import Result
 from tnvm.fit.scales import has_only_angles
-from tnvm.fit.solvers.choice import Goal
+from tnvm.fit.solvers.choice import Goal, narrow_pools, workspace_for
+from tnvm.fit.solvers.workspace import Workspace
 from tnvm.fit.targets import Target, TargetLike, as_target, is_small_matrix
+from tnvm.linking import GATES_FOR_A_PARAMETER
 from tnvm.runtime.budget import as_key, check_callback
-from tnvm.support.checks import Seed, as_parameters
+from tnvm.support.checks import Array, Seed, as_parameters
 from tnvm.vm.blas import one_blas_thread
 
 _SMALL = 32  # the dimension up to which BLAS never thinks of threads
@@ -84,28 +90,83 @@ def fit_problem(
     circuit: Any, given: Any, options: Options, key: int, x0: Any, bounds: Any, penalty: Any
 ) -> Result:
     """`instantiate`, once the options that do not depend on the circuit are checked."""
+    if x0 is bounds is penalty is options.callback is None and options.is_usual:
+        if result := _fit_template(circuit, given, options, key):
+            return result
     graph = graph_of(require_circuit(circuit, "instantiate"))
     if x0 is not None:
         x0 = as_parameters(x0, graph.num_params, what="x0")
     is_plain = bounds is penalty is None and (is_template(circuit) or has_only_angles(graph))
     if is_plain and options.up_to == "phase" and is_small_matrix(graph, given):
-        goal = Goal(
-            Target(graph, None, given.copy()), options.method, options.tol, options.memory_limit
-        )
-        if result := fit(goal, snapshot(circuit), options, key, x0, False):
+        if result := _fit(
+            circuit, options.goal(Target(graph, None, given.copy())), options, key, x0, 0
+        ):
             return result
     domain = None if is_plain else domain_of(circuit, bounds, penalty, x0)
     with one_blas_thread() if max(graph.shape) > _SMALL else contextlib.nullcontext():
-        result = fit(
-            _goal(circuit, given, domain, options), snapshot(circuit), options, key, x0, True
-        )
+        result = _fit(circuit, _goal(circuit, given, domain, options), options, key, x0, IS_CHECKED)
     assert result
     return result
 
 
-def snapshot(circuit: Circuit) -> Circuit:
-    """A copy that no edit reaches, from which a result makes its circuit."""
-    return derived(circuit, "snapshot", circuit.copy)
+def _fit_template(circuit: Any, given: Any, options: Options, key: int) -> Result | None:
+    """Leave even the linking to the compiled call, if a workspace has met all of these gates.
+
+    Each line of Python costs as much as a step of a small fit. None means that it takes `_fit`.
+    """
+    if type(circuit) is not Circuit or not (outline := template_outline(circuit)):
+        return None
+    radices, count, length, placements = outline
+    pool = narrow_pools.get((radices, count, None, options.method, options.memory_limit))
+    if pool is None or length > GATES_FOR_A_PARAMETER * count or type(given) is not np.ndarray:
+        return None
+    if (given.shape, given.strides, given.dtype) != pool.plain_target:
+        return None
+    workspace = pool.take()
+    instance: Any = workspace.instance
+    try:
+        gates = b"".join(map(instance.linker.addresses.__getitem__, placements))
+    except KeyError:
+        size = REFUSED
+    else:
+        instance.source = None
+        size = workspace.fit(
+            workspace.address, gates, length, count, given, given, key, *options[:2], 0, 0
+        )
+    if size > 0:
+        result = Result(workspace.record[:size].copy(), snapshot(circuit), pool.solver.name)
+    elif size == UNFINISHED:
+        goal = options.goal(Target(graph_of(circuit), None, given.copy()))
+        workspace.adopt(goal.target)
+        return _go_on(circuit, goal, options, workspace)
+    pool.give_back(workspace)
+    return result if size > 0 else None
+
+
+def _fit(
+    circuit: Circuit, goal: Goal, options: Options, key: int, x0: Array | None, flags: int
+) -> Result | None:
+    """The result, or None if the target was left to compiled code, and is not exactly unitary."""
+    workspace, target = workspace_for(goal), goal.target
+    domain, count, flags = target.domain, target.graph.num_params, flags | options.flags | IS_LINKED
+    if domain:
+        workspace.multistart.held["spans"][:count] = domain.spans
+        flags |= HAS_SPANS | HAS_PENALTY * (domain.weights is not None and count > 0)
+    if x0 is not None:
+        workspace.best[:count], flags = x0 / domain.units if domain else x0, flags | HAS_X0
+    arrays, flops = as_operands(target.inputs, target.outputs), workspace.step_flops
+    size = workspace.fit(workspace.address, b"", 0, count, *arrays, key, *options[:2], flops, flags)
+    is_plain = domain is target.freedom is target.unmixed is options.callback is None
+    if size != REFUSED and not (size > 0 and is_plain and len(target.graph.shape) == 2):
+        return _go_on(circuit, goal, options, workspace)
+    record = workspace.record[:size].copy() if size > 0 else None
+    workspace.release()
+    return None if record is None else Result(record, snapshot(circuit), workspace.pool.solver.name)
+
+
+def _go_on(circuit: Circuit, goal: Goal, options: Options, workspace: Workspace) -> Result:
+    log = workspace.log[: workspace.first_call.used].copy()
+    return Multistart(goal, snapshot(circuit), options, workspace, workspace.multistart).run(log)
 
 
 def _goal(circuit: Circuit, given: Any, domain: Domain | None, options: Options) -> Goal:
@@ -120,4 +181,4 @@ def _goal(circuit: Circuit, given: Any, domain: Domain | None, options: Options)
     if method in ("auto", "lbfgs") and len(target.graph.shape) == 3:
         target = mixed_if_cheaper(domain.circuit if domain else circuit, target, options.tol)
         method = "lbfgs" if target.unmixed else method
-    return Goal(target, method, options.tol, options.memory_limit)
+    return options.goal(target)._replace(method=method)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnvm.circuit.circuit import Circuit, require_circuit
+from tnvm.circuit.circuit import Circuit, require_circuit, snapshot
 from tnvm.circuit.contents import graph_of
 from tnvm.errors import InvalidTypeError, TnvmError
-from tnvm.fit.instantiate import fit_problem, instantiate, snapshot
+from tnvm.fit.instantiate import fit_problem, instantiate
 from tnvm.fit.multistart.batch import fit_batch
 from tnvm.fit.options import Options, as_options
 from tnvm.fit.result import Result
@@ -134,8 +134,7 @@ class _Chunk:
     def _in_lanes(self, options: Options) -> Iterator[Numbered]:
         circuits, targets = zip(*self.problems, strict=True)
         goal = _goal(circuits[0], options)
-        copies = {key: snapshot(circuit) for key, circuit in _by_identity(circuits).items()}
-        templates = [*map(copies.__getitem__, map(id, circuits))]
+        templates = [*map(snapshot, circuits)]
         return fit_batch(
             goal, templates, np.array(targets, complex, order="C"), self.seeds, options
         )
@@ -232,12 +231,7 @@ def _suits_lanes(circuit: Circuit, options: Options) -> bool:
 def _goal(circuit: Circuit, options: Options) -> Goal:
     """With a matrix of zeros for its target."""
     graph = graph_of(circuit)
-    target = Target(graph, None, np.broadcast_to(0j, graph.shape))
-    return Goal(target, options.method, options.tol, options.memory_limit)
-
-
-def _by_identity(circuits: Iterable[Circuit]) -> dict[int, Circuit]:
-    return {id(circuit): circuit for circuit in circuits}
+    return options.goal(Target(graph, None, np.broadcast_to(0j, graph.shape)))
 
 
 def _as_pair(problem: Any) -> tuple[Circuit, Any]:
@@ -247,5 +241,4 @@ def _as_pair(problem: Any) -> tuple[Circuit, Any]:
 
 
 def _invalid(error: Exception) -> Result:
-    no_work = math.nan, math.nan, Status.INVALID, 0, 0, "none"
-    return Result(np.empty(0), *no_work, None, [], 0, error=error)
+    return Result.of(None, "none", Status.INVALID, np.empty(0), error=error)

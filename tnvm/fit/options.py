@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tnvm.fit.freedom import FREEDOMS
+from tnvm.fit.multistart.restarts import HAS_CALLBACK, HAS_THREADS
 from tnvm.fit.result import Result
-from tnvm.fit.solvers.choice import METHODS
+from tnvm.fit.solvers.choice import METHODS, Goal
+from tnvm.fit.targets import Target
 from tnvm.runtime import clock
 from tnvm.runtime.budget import as_timeout
 from tnvm.runtime.progress import as_progress
@@ -28,9 +30,18 @@ class Options(NamedTuple):
     progress: bool | None
     memory_limit: int | None
     up_to: str
+    is_usual: bool  # on one thread, and up to a phase
     callback: Callback | None = None
     deadline: float = math.inf  # on the clock of timeouts
     is_halted: Callable[[], bool] = bool  # whether another thread has asked the fit to end
+
+    @property
+    def flags(self) -> int:
+        """As `restarts.reset` takes them."""
+        return HAS_THREADS * (self.threads > 1) | HAS_CALLBACK * (self.callback is not None)
+
+    def goal(self, target: Target) -> Goal:
+        return Goal(target, self.method, self.tol, self.memory_limit)
 
     def begun_now(self) -> "Options":
         return self._replace(deadline=clock.now() + self.timeout)
@@ -59,9 +70,10 @@ def _checked(
         DEFAULT_STARTS if starts is None else min(as_int(starts, "starts", 1), _MAX_STARTS),
         as_float(tol, "tol", 0),
         as_choice(method, "method", METHODS),
-        as_threads(threads),
+        count := as_threads(threads),
         as_timeout(timeout),
         as_progress(progress),
         as_memory_limit(memory_limit),
         as_choice(up_to, "up_to", FREEDOMS),
+        count == 1 and up_to == "phase",
     )

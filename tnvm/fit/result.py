@@ -1,12 +1,14 @@
 """What `instantiate` returns."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.contents import output_radices
 from tnvm.errors import InvalidValueError
 from tnvm.fit.freedom import Correction
 from tnvm.fit.misses import Miss
@@ -17,6 +19,9 @@ from tnvm.support.host import require_memory
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# A record has these numbers, then COUNT parameters, and then it may have the log of the descents.
+COST, PHASE, STARTS, ITERATIONS, COUNT, HEAD = range(6)
 
 
 class Result:
@@ -32,27 +37,60 @@ class Result:
         error: why the problem was refused, where `status` is INVALID.
     """
 
-    def __init__(
-        self,
-        values: Array,
-        cost: float,
-        phase: float,
-        status: Status,
-        starts: int,
-        iterations: int,
-        method: str,
+    status = Status.CONVERGED
+    error: Exception | None = None
+    _params: Array | None = None
+    _history: list[Array] | None = None  # if the record has no log
+    _correction: Correction | None = None
+    _miss: Miss | None = None
+
+    def __init__(self, record: Array, template: Circuit | None, method: str) -> None:
+        """A success, as compiled code records it. Nothing is unpacked until it is asked for."""
+        self._record, self._template, self.method = record, template, method
+
+    @classmethod
+    def of(
+        cls,
         template: Circuit | None,
-        history: list[Array] | Array,
-        correction: Correction | int,
+        method: str,
+        status: Status,
+        params: Array,
+        cost: float = math.nan,
+        phase: float = math.nan,
+        history: list[Array] | None = None,
+        iterations: int = 0,
+        correction: Correction | None = None,
         miss: Miss | None = None,
         error: Exception | None = None,
-    ) -> None:
-        """`history` may be a log of descents, and `correction` the side of the identity."""
-        self.params, self._values = values.copy(), values  # the first is the caller's to change
-        self.cost, self.phase, self.status, self.error = cost, phase, status, error
-        self.starts, self.iterations, self.method = starts, iterations, method
-        self._template, self._history = template, history
-        self._correction, self._miss = correction, miss
+    ) -> Self:
+        """Any result. `history` may grow later, and the result then keeps to its present starts."""
+        head = cost, phase, len(history or ()), iterations, len(params)
+        result = cls(np.concatenate([head, params]), template, method)
+        result.status, result.error, result._history = status, error, history
+        result._correction, result._miss = correction, miss
+        return result
+
+    @property
+    def params(self) -> Array:
+        if self._params is None:  # a copy, so that the caller's edits do not reach `circuit`
+            self._params = self._record[HEAD : HEAD + int(self._record[COUNT])].copy()
+        return self._params
+
+    @property
+    def cost(self) -> float:
+        return float(self._record[COST])
+
+    @property
+    def phase(self) -> float:
+        return float(self._record[PHASE])
+
+    @property
+    def starts(self) -> int:
+        return int(self._record[STARTS])
+
+    @property
+    def iterations(self) -> int:
+        return int(self._record[ITERATIONS])
 
     def __repr__(self) -> str:
         names = "cost", "status", "starts", "iterations", "method", "error"
@@ -76,8 +114,8 @@ class Result:
     @cached_property
     def history(self) -> list[Array]:
         """For each start, the cost at its first point and after each of its steps."""
-        kept = self._history
-        descents = kept[: self.starts] if isinstance(kept, list) else descents_in(kept)
+        log = self._record[HEAD + len(self.params) :]
+        descents = descents_in(log) if self._history is None else self._history[: self.starts]
         return [np.array(costs) for costs in descents]
 
     @cached_property
@@ -85,15 +123,14 @@ class Result:
         """A copy of the circuit, bound at `params`."""
         if self._template is None:
             raise InvalidValueError(f"this problem was refused, so it has no circuit: {self.error}")
-        return self._template.bind(self._values)
+        return self._template.bind(self._record[HEAD : HEAD + self._template.num_params])
 
     @cached_property
     def correction(self) -> Array:
         """The matrix C in `target ~ exp(i * phase) * C @ circuit.unitary()`, as `up_to` allows."""
-        stored = self._correction
-        side = stored if isinstance(stored, int) else len(stored.sources)
+        side = 0 if self._template is None else math.prod(output_radices(self._template))
         require_memory(16 * side * side, "the correction, as a matrix,")
-        return np.eye(side, dtype=complex) if isinstance(stored, int) else stored.matrix()
+        return self._correction.matrix() if self._correction else np.eye(side, dtype=complex)
 
     def plot(self, ax: "Axes | None" = None) -> Any:
         """Draw the convergence of each start with matplotlib (extra `plot`); returns the axes."""

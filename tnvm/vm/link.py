@@ -79,6 +79,7 @@ LINKER = StructType(
     max_scratch=INT,
     words=INSTRUCTION,
     uses=USE,  # the head's, and then each gate's
+    in_order=INTS,  # 0, 1, 2...
     reads=INTS,  # for each parameter, by how many factors
     reaching=INTS,  # for each wire, the directions that have come this far
     constant_gates=INTS,  # the first use of each of a few

@@ -2,7 +2,8 @@
 
 import array
 import operator
-from collections.abc import Mapping, Sequence
+import struct
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from tnvm.vm.unlink import linked_program
 from tnvm.vm.words import CODE, INSTRUCTION
 
 SPARE_ROWS = 16  # behind the stack: a solver's right-hand side, and what its tiles overhang
+_MOST_REMEMBERED = 256
 _ADDRESS = operator.attrgetter("address")
 
 
@@ -35,6 +37,8 @@ class Linker(Loaded):
         order, self.rows, reads = np.empty((3, max_params), np.int64)
         self._in_order = array.array("q", range(max_params))
         self.fragments: Sequence[Fragment] = ()
+        self.addresses: dict[Hashable, bytes] = {}  # see `remember`
+        self._remembered: list[Fragment] = []
         self.code = CODE.new(order=order, rows=self.rows)
         self.state = link.LINKER.new(
             head=head.struct,
@@ -47,6 +51,7 @@ class Linker(Loaded):
             temporaries=stack_end,
             max_gates=-1,
             max_params=max_params,
+            in_order=self._in_order.buffer_info()[0],
             reads=reads,
             reaching=np.empty(traits.num_wires, np.int64),
             constant_gates=np.empty(link.SHARED_CONSTANT_GATES, np.int64),
@@ -77,6 +82,15 @@ class Linker(Loaded):
             raise BytecodeError("a structure's fragments, parameters and constants do not agree")
         return sizes != (self.arena_size, self.scratch_size)
 
+    def remember(self, keys: Sequence[Hashable]) -> None:
+        """Keep the latest fragments, with their `addresses` in a form that `bytes.join` takes."""
+        new = {k: f for k, f in zip(keys, self.fragments, strict=True) if k not in self.addresses}
+        if len(self.addresses) + len(new) > _MOST_REMEMBERED:
+            self.addresses, self._remembered = {}, []
+        else:
+            self.addresses.update({key: struct.pack("q", f.address) for key, f in new.items()})
+            self._remembered += new.values()
+
     def reserve(self, gates: int, words: int, arena_size: int, scratch_size: int) -> None:
         """Have at least this much room. The code must be linked again before it runs."""
         state = self.state
@@ -90,11 +104,11 @@ class Linker(Loaded):
 
     def reserve_for(self, fragments: Sequence[Fragment], gates: int) -> None:
         """Have room for any structure of up to this many of these gates."""
-        structs = [fragment.struct for fragment in (self.head, *fragments)]
+        sizes = [fragment.struct for fragment in (self.head, *fragments)]
         words = self.head.length + gates * max(fragment.length for fragment in fragments)
-        arena_size = self.state.temporaries + max(struct.temporaries for struct in structs)
-        arena_size += (1 + gates) * max(struct.private for struct in structs)
-        self.reserve(gates, words + link.NUM_SECTIONS, arena_size, max(s.scratch for s in structs))
+        arena_size = self.state.temporaries + max(size.temporaries for size in sizes)
+        arena_size += (1 + gates) * max(size.private for size in sizes)
+        self.reserve(gates, words + link.NUM_SECTIONS, arena_size, max(s.scratch for s in sizes))
 
     def take_over(self) -> None:
         """Let compiled code write the gates, each with parameters of its own, and link them."""

@@ -39,6 +39,10 @@ class PointerType(types.CPointer):
     """A pointer. For an entry's argument, Python passes an array that it has checked."""
 
 
+class _BytesType(PointerType):
+    """For an entry's argument, Python passes a `bytes` object, which must only be read."""
+
+
 class StructType(types.Type):
     """A pointer to named 8-byte fields, which Python and compiled code can both read and set.
 
@@ -69,6 +73,7 @@ class StructType(types.Type):
 
 INT, DOUBLE, VOID = types.intp, types.float64, types.void
 INTS, DOUBLES, FLOATS = (PointerType(kind) for kind in (INT, DOUBLE, types.float32))
+PACKED_INTS = _BytesType(INT)
 
 
 @functools.cache
@@ -114,6 +119,7 @@ def ints(values: Any) -> Array:
 
 
 register_model(PointerType)(models.PointerModel)
+register_model(_BytesType)(models.PointerModel)
 register_model(StructType)(models.OpaqueModel)
 
 
@@ -122,6 +128,12 @@ def _unbox_array(kind: Any, array: Any, boxing: Any) -> Any:
     builder, pointer = boxing.builder, boxing.context.get_value_type(kind)
     field = builder.gep(builder.bitcast(array, cgutils.voidptr_t), [_INT64(_DATA_FIELD)])
     return NativeValue(builder.load(builder.bitcast(field, pointer.as_pointer())))
+
+
+@unbox(_BytesType)
+def _unbox_bytes(kind: Any, text: Any, boxing: Any) -> Any:
+    start = boxing.pyapi.bytes_as_string(text)
+    return NativeValue(boxing.builder.bitcast(start, boxing.context.get_value_type(kind)))
 
 
 @unbox(StructType)

@@ -25,7 +25,7 @@ from tnvm.support.recent import remembered
 
 Indices = Mapping[Value, int]  # of the free parameters
 
-_PLACED = operator.attrgetter("gate._part", "wires")
+PLACED = operator.attrgetter("gate._part", "wires")
 _MAX_FREED = 8  # numbers in an expression; each costs a symbolic derivative
 # The global phase, as a gate on no wires.
 _PHASE = part_of((Factor(PHASE_FACTOR, (0,), (), None),), 1)
@@ -133,7 +133,7 @@ def unitary_graph(
 
 def template_graph(radices: tuple[int, ...], operations: Sequence[Operation], count: int) -> Graph:
     """A fast `unitary_graph`, for gates whose parameters are all fresh and in order."""
-    structure = Structure(radices, tuple(map(_PLACED, operations)), None)
+    structure = Structure(radices, tuple(map(PLACED, operations)), None)
     return Graph(structure, (math.prod(radices),) * 2, count)
 
 

@@ -5,28 +5,34 @@ one succeeds. Python gets a problem only if it needs more than that. No lane aff
 result does not depend on which problems share its batch.
 """
 
-import math
 from collections.abc import Generator, Sequence
 
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
 from tnvm.fit.multistart.driver import Multistart
-from tnvm.fit.multistart.first_call import first_slice
 from tnvm.fit.multistart.packs import IDLE, PACK, enter_lane, take_over
-from tnvm.fit.multistart.refinement import NEAR
-from tnvm.fit.multistart.restarts import FINISH, MULTISTART, begin_start, reset
+from tnvm.fit.multistart.restarts import (
+    FINISH,
+    FIRST_PACKED,
+    HAS_CALLBACK,
+    LOG_BUDGET,
+    MULTISTART,
+    SLICE_FLOPS,
+    begin_start,
+    reset,
+    write_record,
+)
 from tnvm.fit.options import Options
-from tnvm.fit.problem import OVERLAPS, load_target, port, write_adjoint
-from tnvm.fit.result import Result
+from tnvm.fit.problem import load_target, port, write_adjoint
+from tnvm.fit.result import HEAD, Result
 from tnvm.fit.solvers.choice import Goal, workspace_for
-from tnvm.fit.solvers.descent import DESCENT, copy
+from tnvm.fit.solvers.descent import DESCENT
 from tnvm.fit.targets import is_unitary
-from tnvm.runtime.status import Status
 from tnvm.support.checks import Array
 from tnvm.vm.denormals import flush_denormals, restore_mode
 from tnvm.vm.jit import entry, inlined
-from tnvm.vm.numbers import COMPLEX, FLOAT_LANES
+from tnvm.vm.numbers import COMPLEX, FLOAT_LANES, least
 from tnvm.vm.pointers import (
     DOUBLES,
     FLOATS,
@@ -61,19 +67,16 @@ BATCH = StructType(
     taken=INT,
     targets=DOUBLES,
     seeds=INTS,
-    first_refined=INT,  # as `first_slice` gives them
-    stop=INT,
-    budget=INT,
-    has_callback=INT,  # if so, Python sees every start
-    # Of each problem that was fitted: its parameters, and its cost, phase and starts.
-    params=DOUBLES,
-    summaries=DOUBLES,
-    log=DOUBLES,  # theirs, one after another,
-    spans=INTS,  # from and to these places
+    starts=INT,  # as `reset` takes them
+    flops=INT,
+    flags=INT,
+    budget=INT,  # words of the log, for which a problem may keep its lane
+    records=DOUBLES,  # of the problems that were fitted in this call, one after another
     used=INT,
+    fitted=INTS,  # for each of those, its number and the end of its record
+    num_fitted=INT,
 )
 _PAUSED, _DONE = -1, -2
-_SUMMARY = 3
 
 
 def fit_batch(
@@ -83,12 +86,11 @@ def fit_batch(
 
     The templates all have the structure of `goal`, and lanes must suit it.
     """
-    workspace, count = workspace_for(goal).load(), len(targets)
-    first_refined, stop, budget = first_slice(workspace, options._replace(threads=1))
+    workspace = workspace_for(goal).load()
     pack = workspace.load_pack()
     assert pack
     pack.held["running"][:] = IDLE
-    room = budget + workspace.pool.solver.max_steps + 2
+    room = LOG_BUDGET + workspace.pool.solver.max_steps + 2
     searches, logs = workspace.lane_multistarts, np.empty((FLOAT_LANES, room))
     lanes = LANE.array(
         {"multistart": search.address, "problem": IDLE, "log": address_of(log)}
@@ -98,50 +100,41 @@ def fit_batch(
         pack=pack,
         descent=workspace.descent,
         lanes=lanes,
-        count=count,
+        count=len(targets),
         targets=targets,
         seeds=seeds,
-        has_callback=options.callback is not None,
-        first_refined=first_refined,
-        stop=stop,
-        budget=budget,
-        params=np.empty((count, goal.target.graph.num_params)),
-        summaries=np.zeros((count, _SUMMARY)),
-        log=np.empty((FLOAT_LANES + 1) * room),
-        spans=np.zeros((count, 2), np.int64),
+        starts=options.starts,
+        flops=workspace.step_flops,
+        budget=min(SLICE_FLOPS // workspace.step_flops, LOG_BUDGET),
+        flags=options.flags & HAS_CALLBACK,
+        records=np.empty(LOG_BUDGET + FLOAT_LANES * (HEAD + len(workspace.best) + room)),
+        fitted=np.empty((len(targets), 2), np.int64),
     )
-    while (lane := _advance[COMPLEX].call(batch.address)) != _DONE:
-        if lane != _PAUSED:
+    lane = _PAUSED
+    while lane != _DONE:
+        lane = _advance[COMPLEX].call(batch.address)
+        yield _collected(batch, templates)
+        if lane >= 0:
             _, number, _, can_go_on, _, used = lanes[lane].item()
             own = goal._replace(target=goal.target._replace(outputs=targets[number]))
             parts = options.begun_now(), workspace_for(own).load(), searches[lane]
             search, log = Multistart(own, templates[number], *parts), logs[lane, :used].copy()
+            search.workspace.descent.max_steps = workspace.descent.max_steps
+            search.workspace.descent.is_capped = workspace.descent.is_capped
             if result := search.report(log) if can_go_on else search.run(log):
                 lanes["problem"][lane] = IDLE
                 yield [(number, result)]
-        yield _collected(batch, templates, len(targets[0]))
-    yield _collected(batch, templates, len(targets[0]))
     workspace.release()
 
 
-def _collected(batch: Struct, templates: Sequence[Circuit], side: int) -> list[tuple[int, Result]]:
-    """The results that compiled code has finished since the last time."""
-    if not batch.used:
-        return []
-    spans, log = batch.held["spans"], batch.held["log"][: batch.used].copy()
-    numbers = np.flatnonzero(spans[:, 1])
-    rows = batch.held["params"][numbers], batch.held["summaries"][numbers].tolist()
-    results = []
-    for number, x, (cost, phase, starts), (first, last) in zip(
-        numbers.tolist(), *rows, spans[numbers].tolist(), strict=True
-    ):
-        work = int(starts), last - first - 2 * int(starts), "lm"
-        result = Result(
-            x, cost, phase, Status.CONVERGED, *work, templates[number], log[first:last], side
-        )
-        results.append((number, result))
-    spans[numbers], batch.used = 0, 0
-    return results
+def _collected(batch: Struct, templates: Sequence[Circuit]) -> list[tuple[int, Result]]:
+    """The results that the last call has finished."""
+    numbers, ends = batch.held["fitted"][: batch.num_fitted].T.tolist()
+    records = batch.held["records"][: batch.used].copy()
+    return [
+        (number, Result(records[start:end], templates[number], "lm"))
+        for number, start, end in zip(numbers, [0, *ends], ends, strict=False)
+    ]
 
 
 @entry(INT, BATCH, for_python=True)
@@ -155,7 +148,7 @@ def _advance(batch: Struct) -> int:
 
 @inlined
 def _run(batch: Struct) -> int:
-    pack = batch.pack
+    pack, batch.used, batch.num_fitted = batch.pack, 0, 0
     for _ in range(1 + batch.budget // FLOAT_LANES):
         is_busy = False
         for k in range(FLOAT_LANES):
@@ -174,7 +167,7 @@ def _run(batch: Struct) -> int:
         if not is_busy:
             return _DONE
         call(pack.step, pack, pack.x)
-        if batch.used > batch.budget:  # the log has room for one more problem of each lane
+        if batch.used > LOG_BUDGET:  # the records have room for one more problem of each lane
             break
     return _PAUSED
 
@@ -191,8 +184,8 @@ def _take_problem(batch: Struct, lane: Struct, place: int) -> None:
     if is_unitary(_target(batch, number), int(problem.norm)):
         inputs = shift(port(problem, problem.inputs, cast(batch.pack.x, FLOATS)), place)
         write_adjoint(inputs, FLOAT_LANES, _target(batch, number), int(problem.norm))
-        near = tol if tol > NEAR else NEAR
-        reset(lane.multistart, batch.seeds[number], tol, near, batch.first_refined)
+        seed = batch.seeds[number]
+        reset(lane.multistart, batch.descent, seed, tol, batch.starts, batch.flops, batch.flags)
         lane.problem, lane.used = number, 0
 
 
@@ -208,22 +201,14 @@ def _finish_start(batch: Struct, lane: Struct, packed: Struct) -> bool:
     lane.used += ask(shared.advance, shared, descent, 0, FINISH, number, number + 1, 0)
     descent.costs = log
     is_fit = shared.best_cost <= shared.enough
-    has_room = number + 1 < batch.stop and lane.used < batch.budget
+    has_room = number + 1 < least(batch.starts, FIRST_PACKED) and lane.used < batch.budget
     lane.can_go_on = shared.committed > number and has_room and not is_fit
-    if is_fit and not batch.has_callback:
-        _keep_result(batch, lane)
-    return (is_fit or lane.can_go_on != 0) and not batch.has_callback
-
-
-@inlined
-def _keep_result(batch: Struct, lane: Struct) -> None:
-    """The last evaluation was at the best point."""
-    shared, number, count = lane.multistart, lane.problem, lane.multistart.code.num_params
-    overlap = shift(cast(batch.descent.problem.measures, DOUBLES), OVERLAPS)
-    summary = shift(batch.summaries, _SUMMARY * number)
-    summary[0], summary[2] = shared.best_cost, shared.committed
-    summary[1] = -math.atan2(overlap[1], overlap[0])
-    copy(shift(batch.params, number * count), shared.best, count)
-    copy(shift(batch.log, batch.used), lane.log, lane.used)
-    batch.spans[2 * number], batch.spans[2 * number + 1] = batch.used, batch.used + lane.used
-    batch.used, lane.problem = batch.used + lane.used, IDLE
+    if batch.flags & HAS_CALLBACK:
+        return False
+    if is_fit:
+        record = shift(batch.records, batch.used)
+        batch.used += write_record(record, shared, descent.problem, lane.log, lane.used)
+        fitted = shift(batch.fitted, 2 * batch.num_fitted)
+        fitted[0], fitted[1], lane.problem = lane.problem, batch.used, IDLE
+        batch.num_fitted += 1
+    return is_fit or lane.can_go_on != 0

@@ -16,29 +16,20 @@ from tnvm.fit.mixed import likeliest_overlap
 from tnvm.fit.multistart import restarts
 from tnvm.fit.multistart.packs import PACKED
 from tnvm.fit.multistart.refinement import NeedsWorkerThread, Refiner
-from tnvm.fit.multistart.restarts import FIRST_PACKED
+from tnvm.fit.multistart.restarts import FIRST_PACKED, LONGEST_FLOPS, SLICE_FLOPS
 from tnvm.fit.multistart.threads import RefinerThreads
 from tnvm.fit.options import Options
 from tnvm.fit.result import Result, descents_in
 from tnvm.fit.solvers.choice import Goal, fallback_workspace
-from tnvm.fit.solvers.workspace import LOG_BUDGET, Workspace
+from tnvm.fit.solvers.workspace import Workspace
 from tnvm.runtime import clock
 from tnvm.runtime.progress import Progress
 from tnvm.runtime.status import Status
 from tnvm.support.checks import Array
 from tnvm.vm.pointers import Struct
 
-_SLICE_FLOPS = 400_000_000  # about 10 ms: how long compiled code may keep Python waiting
-SLICES = 10  # a descent that takes more is made again on a worker thread,
-_FEWEST_STEPS = 4  # and all are, if a slice would have fewer steps than this
 _POLISH_GAIN = 1e-7  # the best start is not given up until its steps gain less than this
 _MANY_STARTS, _LAST_STARTS = 128, 8  # of that many, "auto" leaves the last to another method
-
-
-def steps_in_a_slice(step_flops: int, options: Options) -> int:
-    """How many steps the caller's thread may take at a time; 0 if workers must take them all."""
-    steps = _SLICE_FLOPS // step_flops
-    return 0 if options.threads > 1 or steps < _FEWEST_STEPS else steps
 
 
 class Multistart:
@@ -104,29 +95,26 @@ class Multistart:
             largest = likeliest_overlap(
                 self.template, target.unmixed, x * domain.units if domain else x
             )
-        is_fit, side = cost <= self.goal.tol, len((target.unmixed or target).outputs)
+        is_fit = cost <= self.goal.tol
         if status is Status.CONVERGED and not is_fit:  # by the rounding of a wrapped parameter
             status = Status.OUT_OF_STARTS
         is_late = self._late_method and is_fit and self.shared.best_start >= self.main_starts
-        return Result(
+        return Result.of(
+            self.template,
+            self._late_method if is_late else self.workspace.pool.solver.name,
+            Status.CONVERGED if is_fit else status,
             x * domain.units if domain else x,
             cost,
             -cmath.phase(largest),
-            Status.CONVERGED if is_fit else status,
-            len(self.history),
-            self.iterations,
-            self._late_method if is_late else self.workspace.pool.solver.name,
-            self.template,
             self.history,
-            freedom.correction(problem.state.held["alignment"]) if freedom else side,
+            self.iterations,
+            freedom.correction(problem.state.held["alignment"]) if freedom else None,
             None if is_fit else Miss.of(target, x),
         )
 
     def _run_here(self, log: Array) -> Status | None:
         """Run on this thread. Returns None if workers must take over, as from a long descent."""
-        workspace = self.workspace
-        steps = steps_in_a_slice(workspace.step_flops, self.options)
-        budget = 1 if self.options.callback else min(steps, LOG_BUDGET)
+        workspace, budget = self.workspace, self.shared.budget
         try:
             while len(log):
                 for costs in descents_in(log):
@@ -137,15 +125,14 @@ class Multistart:
                         self._record(costs)
                 if status := self._reason_to_stop():
                     return status
-                if not steps or (committed := len(self.history)) == self.main_starts:
+                if not budget or (committed := len(self.history)) == self.main_starts:
                     break
                 if committed == FIRST_PACKED:
                     self._consider_packs()
-                workspace.cap_steps(steps * SLICES)
                 log = workspace.advance(
                     self.shared, restarts.BOTH, committed, self._limit(committed), budget
                 )
-            if not steps or len(self.history) < self.main_starts:
+            if not budget or len(self.history) < self.main_starts:
                 return None
             for number in range(self.main_starts, self.starts):
                 self._commit(*self._attempt(range(number, number + 1), self._caller_refiner()))
@@ -158,7 +145,7 @@ class Multistart:
 
     def _run_on_threads(self) -> Status:
         """Workers descend, while this thread commits their results in order and keeps time."""
-        if self.deadline < math.inf and self.workspace.loaded.work > _SLICE_FLOPS:
+        if self.deadline < math.inf and self.workspace.loaded.work > SLICE_FLOPS:
             begun = clock.now()
             self.workspace.problem.cost(np.ones(self.count))
             self.deadline -= clock.now() - begun  # `result` will need as long
@@ -193,7 +180,7 @@ class Multistart:
     def _caller_refiner(self) -> Refiner:
         self._refiner = refiner = self._refiner or Refiner(self.goal, self.workspace)
         is_in_a_pack = self.shared.has_packs and len(self.history) < self.main_starts
-        refiner.most_flops = math.inf if is_in_a_pack else SLICES * _SLICE_FLOPS
+        refiner.most_flops = math.inf if is_in_a_pack else LONGEST_FLOPS
         return refiner
 
     def _limit(self, committed: int) -> int:
@@ -203,7 +190,7 @@ class Multistart:
     def _consider_packs(self) -> None:
         """Use packs if none of their descents can exceed the cap, since a pack cannot be paused."""
         flops = self.workspace.step_flops * self.workspace.pool.solver.max_steps
-        self.shared.has_packs = flops <= SLICES * _SLICE_FLOPS and bool(self.workspace.load_pack())
+        self.shared.has_packs = flops <= LONGEST_FLOPS and bool(self.workspace.load_pack())
 
     def _attempt(self, span: range, refiner: Refiner) -> list[Array]:
         workspace = refiner.main

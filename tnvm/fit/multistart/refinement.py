@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from tnvm.fit.domain import Limits
+from tnvm.fit.multistart.restarts import NEAR
 from tnvm.fit.solvers.choice import Goal, fallback_workspace, penalty_workspace, precise_workspace
 from tnvm.fit.solvers.workspace import Workspace
 from tnvm.support.checks import Array
 
-NEAR = 1e-5  # the cost below which a descent that stalls goes on in double precision
 _FORCES = 3e-2, 1e-2, 1e-3  # of a penalty, stage by stage, over the largest weighted parameter
 _LOOSE, _TRIED_FORCES = 1e-9, 6  # a tol from which a penalty has something to gain
 _FITTED = 1e-200  # times its penalty, the merit of a fit: so any is better than any miss

@@ -12,7 +12,8 @@ import math
 import numpy as np
 
 from tnvm.fit.multistart.packs import PACK, PACKED, screen, take_over
-from tnvm.fit.problem import confine, confined
+from tnvm.fit.problem import OVERLAPS, confine, confined
+from tnvm.fit.result import COST, COUNT, HEAD, ITERATIONS, PHASE, STARTS
 from tnvm.fit.solvers.descent import DESCENT, begin, copy, descend
 from tnvm.support.checks import Array
 from tnvm.vm.denormals import flush_denormals, restore_mode
@@ -23,16 +24,24 @@ from tnvm.vm.pointers import (
     DOUBLES,
     INT,
     VOID,
+    Pointer,
     Struct,
     StructType,
     address_of,
     call,
+    cast,
     copy_record,
     shift,
 )
 from tnvm.vm.randomness import uniform
 from tnvm.vm.words import CODE
 
+NEAR = 1e-5  # the cost below which a descent that stalls goes on in double precision
+SLICE_FLOPS = 400_000_000  # about 10 ms: how long compiled code may keep Python waiting
+LONGEST_FLOPS = 10 * SLICE_FLOPS  # a descent that takes more is made again on a worker thread,
+_FEWEST_STEPS = 4  # and all are, if a slice would have fewer steps than this
+LOG_BUDGET = 4096  # costs that one compiled call may log before it returns
+_QUICK_STARTS, _QUICK_FLOPS = 6, 5_000_000  # with steps this short, a new start is tried first
 MOST_PACKED = 96  # parameters; the Jacobians of more would not fit the cache together
 FIRST_PACKED = 64  # the start from which packs are used
 _MAX_LAG = 32
@@ -71,6 +80,7 @@ MULTISTART = StructType(
     enough=DOUBLE,  # the cost that ends the search
     near=DOUBLE,  # a start that ends between that and this is left for Python to refine,
     first_refined=INT,  # from this one on
+    budget=INT,  # words of the log for each call on the caller's thread; 0 if workers must run
     committed=INT,  # starts
     best=DOUBLES,
     best_cost=DOUBLE,
@@ -79,6 +89,7 @@ MULTISTART = StructType(
     ring_size=INT,
 )
 
+HAS_X0, HAS_SPANS, HAS_PENALTY, HAS_CALLBACK, HAS_THREADS = 1, 2, 4, 8, 16  # the flags of `reset`
 ATTEMPT, COMMIT, BOTH = range(3)  # what `advance` does with each start
 ALONE, FINISH = 3, 4  # an attempt that joins no pack; and both, for a descent that has begun
 
@@ -160,10 +171,35 @@ def advance(
 
 
 @inlined
-def reset(shared: Struct, seed: int, enough: float, near: float, first_refined: int) -> None:
-    """Get ready for a new search."""
+def reset(
+    shared: Struct, descent: Struct, seed: int, tol: float, starts: int, flops: int, flags: int
+) -> None:
+    """Get ready for a new search, whose steps take `flops`. It caps the descent's length."""
     shared.seed, shared.best_cost, shared.committed, shared.has_packs = seed, math.inf, 0, False
-    shared.enough, shared.near, shared.first_refined = enough, near, first_refined
+    shared.has_x0, shared.has_spans = flags & HAS_X0, flags & HAS_SPANS
+    shared.enough = -1.0 if flags & HAS_PENALTY else tol
+    shared.near = descent.tol if descent.tol > NEAR else NEAR
+    is_quick = flops < _QUICK_FLOPS and shared.near == NEAR and not flags & (HAS_X0 | HAS_PENALTY)
+    shared.first_refined = least(_QUICK_STARTS, starts >> 2) if is_quick else 0
+    steps = SLICE_FLOPS // flops
+    if flags & HAS_THREADS or steps < _FEWEST_STEPS:
+        shared.budget = 0
+    else:
+        shared.budget = 1 if flags & HAS_CALLBACK else least(steps, LOG_BUDGET)
+        if LONGEST_FLOPS // flops < descent.max_steps:
+            descent.max_steps, descent.is_capped = LONGEST_FLOPS // flops, True
+
+
+@inlined
+def write_record(record: Pointer, shared: Struct, problem: Struct, log: Pointer, used: int) -> int:
+    """A `Result`'s record, just after a success with one branch. Returns its length."""
+    overlap, count = shift(cast(problem.measures, record), OVERLAPS), shared.code.num_params
+    record[COST], record[PHASE] = shared.best_cost, -math.atan2(overlap[1], overlap[0])
+    record[STARTS], record[ITERATIONS] = shared.committed, used - 2 * shared.committed
+    record[COUNT] = count
+    copy(shift(record, HEAD), shared.best, count)
+    copy(shift(record, HEAD + count), log, used)
+    return HEAD + count + used
 
 
 @inlined

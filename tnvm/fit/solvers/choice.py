@@ -109,12 +109,10 @@ def chosen_pool(target: Target, method: str, memory_limit: int | None) -> Worksp
         return _pool_for(target, _solver(target, method), memory_limit)
     # Here the choice follows from the sizes alone.
     key = source.radices, graph.num_params, columns, method, memory_limit
-    return _narrow.get(key) or _narrow.fetch(
-        key, lambda: _pool_for(target, _solver(target, method), memory_limit)
-    )
+    return narrow_pools.fetch(key, lambda: _pool_for(target, _solver(target, method), memory_limit))
 
 
-_narrow: Cache[WorkspacePool] = Cache()
+narrow_pools: Cache[WorkspacePool] = Cache()
 
 
 def _is_unitary(target: Target) -> bool:

@@ -8,22 +8,24 @@ import numpy as np
 from tnvm.compiler.fragments import Scheme
 from tnvm.compiler.graph import Structure
 from tnvm.fit.domain import Limits
-from tnvm.fit.multistart import restarts
+from tnvm.fit.multistart import first_call, restarts
 from tnvm.fit.multistart.packs import PACKED, new_pack
+from tnvm.fit.multistart.restarts import LOG_BUDGET
 from tnvm.fit.problem import Problem
+from tnvm.fit.result import HEAD
 from tnvm.fit.solvers.descent import DESCENT, resume
 from tnvm.fit.solvers.kinds import Solver, UnitaryLM
 from tnvm.fit.targets import Target
 from tnvm.linking import head_of, link, suits_lanes
 from tnvm.runtime.free_list import FreeList
-from tnvm.support.checks import COMPLEX64, Array
+from tnvm.support.checks import COMPLEX64, COMPLEX128, Array
 from tnvm.support.host import require_memory
 from tnvm.vm.executable import Executable
+from tnvm.vm.link import link as link_code
 from tnvm.vm.linker import SPARE_ROWS, Linker
 from tnvm.vm.numbers import COMPLEX, FLOAT_LANES
 from tnvm.vm.pointers import Struct, point
 
-LOG_BUDGET = 4096  # costs that one compiled call may log before it returns
 _ROOMY = 64 << 20  # bytes: enough for any lanes, and for room to spare
 _LARGEST_IN_LANES = 1e3  # of the constants; single precision would change a larger angle
 
@@ -37,6 +39,12 @@ class WorkspacePool(FreeList["Workspace"]):
 
     def __init__(self, solver: Solver, code: Scheme | Executable, memory_limit: int | None) -> None:
         self.solver, self.code, self.memory_limit = solver, code, memory_limit
+        self.extra_flops = solver.extra_flops(solver.max_params) + 1
+        self.plain_target = (
+            solver.shape,
+            (16 * solver.shape[-1], 16),
+            COMPLEX128,
+        )  # with its strides
         count, self.what = solver.max_params, f"method '{solver.name}' on this problem"
         is_small = count <= min(restarts.MOST_PACKED, 2 * math.prod(solver.shape))
         self.takes_packs = is_small and isinstance(solver, UnitaryLM) and not is_tight(memory_limit)
@@ -67,27 +75,27 @@ class SolverInstance:
             self.linker.link((), 0)
         self.problem = Problem(self.linker or code)  # type: ignore[arg-type]
         self.state = pool.solver.new_state(self.problem)
-        self._source: object = None  # of the graph that it is prepared for
+        self.source: object = None  # of the graph that it is prepared for
 
     def prepare(self, target: Target) -> None:
         """Link the circuit, unless it is that of the last fit."""
         pool, graph = self.pool, target.graph
         if not (self._has_no_terms and target.freedom is target.domain is target.unmixed is None):
             self._load_terms(target)
-        if graph.source is self._source:
+        if graph.source is self.source:
             return
         if self.linker and link(self.linker, graph):
             require_memory(self.linker.memory + pool.extra_bytes, pool.what, pool.memory_limit)
             self.problem.machine.make_room()
             self.is_overgrown = self.linker.nbytes > 4 * pool.nbytes
         pool.solver.prepare(self.problem, self.state, graph)
-        self._source = graph.source
+        self.source = graph.source
 
     def take_over_linker(self) -> None:
         """Let compiled code link other circuits, until the next `prepare`."""
         assert self.linker
         self.linker.take_over()
-        self._source = None
+        self.source = None
 
     def limit(self, limits: Limits | None) -> None:
         self.problem.state.is_limited = limits is not None
@@ -106,7 +114,7 @@ class SolverInstance:
         self.limit(limits)
         if target.unmixed:
             self.problem.compare_density_matrices()
-        self._has_no_terms, self._source = freedom is limits is None, None
+        self._has_no_terms, self.source = freedom is limits is None, None
 
 
 class Workspace:
@@ -127,7 +135,19 @@ class Workspace:
             costs=self.log,
         )
         self.target: Target | None = None
-        self.step_flops = self._pack_address = 0
+        self._pack_address, self.record = 0, np.empty(HEAD + solver.max_params + len(self.log))
+        linker = self.instance.linker
+        self.first_call = first_call.FIRST_CALL.new(
+            multistart=self.multistart,
+            descent=self.descent,
+            linker=linker.state if linker else 0,
+            link=link_code[COMPLEX].address if linker else 0,
+            extra_flops=pool.extra_flops,
+            max_steps=solver.max_steps,
+            least_gain=solver.least_gain,
+            record=self.record,
+        )
+        self.address, self.fit = self.first_call.address, first_call.fit[COMPLEX].call
 
     def new_multistart(self) -> Struct:
         best = np.zeros(self.pool.solver.max_params)
@@ -136,14 +156,15 @@ class Workspace:
     def prepare(self, target: Target, tol: float) -> "Workspace":
         """Get ready for `target`, all but for its arrays. Returns itself."""
         self.instance.prepare(target)
-        descent, solver, loaded = self.descent, self.pool.solver, self.loaded
+        descent, solver = self.descent, self.pool.solver
         descent.tol, descent.least_gain = tol, solver.least_gain
         descent.max_steps, descent.is_capped = solver.max_steps, False
         self.target, self._pack_address = target, 0
-        self.step_flops = loaded.work + solver.extra_flops(loaded.code.num_rows) + 1
-        if target.freedom:
-            self.step_flops += target.freedom.flops(self.problem.state.size)
         return self
+
+    def adopt(self, target: Target) -> None:
+        """Note the target that the first call has linked and loaded by itself."""
+        self.target, self._pack_address = target, 0
 
     def load(self) -> "Workspace":
         """Load the arrays of the target, to be ready to descend. Returns itself."""
@@ -156,11 +177,6 @@ class Workspace:
         if not self.instance.is_overgrown:
             self.target = None
             self.pool.give_back(self)
-
-    def cap_steps(self, steps: int) -> None:
-        """Make `advance` stop short of a start whose descent would be longer."""
-        if steps < self.pool.solver.max_steps:
-            self.descent.max_steps, self.descent.is_capped = steps, True
 
     def load_pack(self) -> Struct | None:
         """Get ready for starts in lanes. Returns their state, or None if they do not serve."""
@@ -192,6 +208,14 @@ class Workspace:
     def halt(self, is_halted: bool) -> None:
         """Make a descent on another thread end at once. A pack is short, and is left to finish."""
         self.problem.machine.state.halted = is_halted
+
+    @property
+    def step_flops(self) -> int:
+        flops, freedom = (
+            self.loaded.work + self.pool.extra_flops,
+            self.target and self.target.freedom,
+        )
+        return flops + freedom.flops(self.problem.state.size) if freedom else flops
 
     @functools.cached_property
     def lane_multistarts(self) -> list[Struct]:
