@@ -8,7 +8,7 @@ iteration: in the head it clears every row, and in a gate it runs over the rows 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,7 @@ from tnvm.expr.cache import JET
 from tnvm.support.checks import COMPLEX128
 
 LINE = 16  # floats in a cache line
+_Jet = tuple[Apply, Ref, tuple[int, ...]]  # a step's op, matrix and parameters
 
 
 class Kind(NamedTuple):
@@ -135,22 +136,24 @@ class _FragmentEmitter:
         apply_steps(self.builder, steps, radices, self.ports["value"], self.shape)
         return steps
 
-    def apply_jets(self, factors: Sequence[Factor]) -> list[tuple[Apply, Ref, tuple[int, ...]]]:
-        """Apply the gate with a jet for each matrix, and then begin the derivative section.
-
-        Returns each step's op, matrix and parameters.
-        """
-        builder, radices, value = self.builder, self.scheme.radices, self.ports["value"]
-        applied = []
+    def jets(self, factors: Sequence[Factor]) -> Iterator[_Jet]:
+        """Write each step's matrix as it is needed, as a jet if it has parameters."""
+        builder, radices = self.builder, self.scheme.radices
         for step in factors if builder.num_params else fuse_constants(factors, radices, self.size):
             if isinstance(step, FusedBlock) or is_constant(step):
                 matrix, parameters = step_matrix(builder, step, radices), tuple[int, ...]()
             else:
                 matrix = builder.tensor(step.tensor, step.arguments, JET)
                 parameters = parameters_of(step.arguments)
-            applied.append((apply_op(step, self.shape), matrix, parameters))
-            builder.emit(applied[-1][0], value, matrix, value)
-        builder.begin(str(self.scheme.kind.section))
+            yield apply_op(step, self.shape), matrix, parameters
+
+    def apply_jets(self, factors: Sequence[Factor]) -> list[_Jet]:
+        """Apply the gate's `jets` to the value, begin the derivative section, and return them."""
+        value, applied = self.ports["value"], []
+        for op, matrix, parameters in self.jets(factors):
+            self.builder.emit(op, value, matrix, value)
+            applied.append((op, matrix, parameters))
+        self.builder.begin(str(self.scheme.kind.section))
         return applied
 
 
@@ -231,18 +234,20 @@ def _partials_gate(emitter: _FragmentEmitter, factors: Sequence[Factor]) -> None
 
 def _frame_head(emitter: _FragmentEmitter) -> None:
     """The inputs are the adjoint of the real target, so the value should come to the identity."""
-    emitter.start(emitter.ports["moving"])
+    emitter.start(emitter.ports["value"])
     with emitter.builder.in_constant_section():
         emitter.builder.emit(intern(Fill, *emitter.scheme.shape, True), emitter.ports["target"])
 
 
 def _frame_gate(emitter: _FragmentEmitter, factors: Sequence[Factor]) -> None:
-    moving, overlay, emit = emitter.ports["moving"], emitter.scheme.overlay, emitter.builder.emit
-    for op, matrix, parameters in emitter.apply_jets(factors):
+    """The section "jacobian" stands alone, and gives the value too, so one pass serves a step."""
+    value, overlay, emit = emitter.ports["value"], emitter.scheme.overlay, emitter.builder.emit
+    emitter.apply_jets(factors)
+    for op, matrix, parameters in emitter.jets(factors):
         if parameters:
             tangent = intern(Tangent, op.site, parameters, emitter.row * overlay, overlay)
-            emit(tangent, emitter.ports["jacobian"], matrix, moving)
-        emit(op, moving, matrix, moving)
+            emit(tangent, emitter.ports["jacobian"], matrix, value)
+        emit(op, value, matrix, value)
 
 
 def _forward_head(emitter: _FragmentEmitter) -> None:
@@ -269,9 +274,7 @@ BY_OPERATOR = REVERSE._replace(
     ports=(*_FIT, "moving"), emit_gate=_operator_gate, emit_head=_operator_head
 )
 SWEEP = Kind("sweep", _FIT, None, _sweep_gate, is_backwards=True)
-FRAME = Kind(
-    "jacobian", (*_FIT, "moving"), "jacobian", _frame_gate, _frame_head, drops_repeats=True
-)
-FORWARD = FRAME._replace(
-    stack="tangents", emit_gate=_forward_gate, emit_head=_forward_head, is_summed=True
+FRAME = Kind("jacobian", _FIT, "jacobian", _frame_gate, _frame_head, drops_repeats=True)
+FORWARD = Kind("jacobian", (*_FIT, "moving"), "tangents", _forward_gate, _forward_head)._replace(
+    is_summed=True, drops_repeats=True
 )

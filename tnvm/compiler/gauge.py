@@ -2,7 +2,8 @@
 
 If a gate ends with exp(a A), the next begins with exp(b A), and all that lies between commutes with
 A, then the circuit depends on a + b alone. Two Z rotations around a CX's control are the usual
-case. Directions that are redundant only locally stay: freezing those costs many more restarts.
+case, and iSWAP takes them to its other wire. Directions that are redundant only locally stay:
+freezing those costs many more restarts.
 
 Only a wire's standard directions are followed, so a set of them is a word of bits, and a gate needs
 to know nothing of its neighbours.
@@ -37,6 +38,8 @@ class GaugeStep(NamedTuple):
     meets: int = 0  # the parameter is redundant if this direction is in the set
     keeps: int = ALL  # the directions that stay in the set
     leaves: int = 0  # the direction that the parameter adds to the set
+    other: int = 0  # a wire,
+    exchanges: int = 0  # and the directions that pass from each of the two to the other
 
 
 class _Gate(NamedTuple):
@@ -57,7 +60,11 @@ def gauge_steps(factors: Sequence[Factor], radices: tuple[int, ...]) -> Iterator
             if isinstance(argument, int) and read.count(argument) == 1
         ]
         yield from (GaugeStep(wires[0], p, meets=first) for p, first, _ in ends if first)
-        yield from (GaugeStep(wire, keeps=_commuting(gate, k)) for k, wire in enumerate(wires))
+        is_pair = len(wires) == 2 and gate.radices[0] == gate.radices[1]
+        if crossing := _passing(gate, 0, 1) & _passing(gate, 1, 0) if is_pair else 0:
+            yield GaugeStep(wires[0], other=wires[1], exchanges=crossing)
+        for k, wire in enumerate(wires):
+            yield GaugeStep(wire, keeps=_passing(gate, k, k) | crossing)
         yield from (GaugeStep(wires[0], p, leaves=last) for p, _, last in ends if last)
 
 
@@ -128,12 +135,15 @@ def _bit_of(generators: Array) -> int:
 
 
 @remembered
-def _commuting(gate: _Gate, position: int) -> int:
-    """The bits of the directions on one of a gate's wires that commute with it."""
+def _passing(gate: _Gate, entry: int, exit: int) -> int:
+    """The bits of the directions that go into a gate on one of its wires, and out on another."""
     if not _is_examined(gate):
         return 0
-    before, after = math.prod(gate.radices[:position]), math.prod(gate.radices[position + 1 :])
-    wide = np.kron(np.kron(np.eye(before), _directions(gate.radices[position])), np.eye(after))
-    matrices = _matrices(gate)[:, None]
-    gaps = np.abs(wide @ matrices - matrices @ wide).max(axis=(0, 2, 3))
+    (before, after), matrices = (_on_wire(gate, k) for k in (entry, exit)), _matrices(gate)[:, None]
+    gaps = np.abs(after @ matrices - matrices @ before).max(axis=(0, 2, 3))
     return sum(1 << bit for bit, gap in enumerate(gaps) if gap < _TOLERANCE)
+
+
+def _on_wire(gate: _Gate, position: int) -> Array:
+    before, after = math.prod(gate.radices[:position]), math.prod(gate.radices[position + 1 :])
+    return np.kron(np.kron(np.eye(before), _directions(gate.radices[position])), np.eye(after))

@@ -54,6 +54,7 @@ PROBLEM = StructType(
     size=INT,  # of the target, and of each branch
     num_inputs=INT,  # the entries of that port, if there is one
     has_adjoint=INT,  # whether it takes the target's adjoint, so that the value should come to I
+    with_jacobian=INT,  # if so, `measure` may get the value from the Jacobian's section
     norm=DOUBLE,  # <T, T>
     measures=INT,
     align=INT,  # for a target with some freedom: code, and what it works on
@@ -146,7 +147,7 @@ def measure(problem: Struct, x: Pointer) -> None:
     """Run the value at `x`, and fill the measures and the residual."""
     machine, size, measures = problem.machine, problem.size, cast(problem.measures, x)
     machine.x = cast(x, INT)
-    run(machine, machine.code.value)
+    run(machine, machine.code.derivative if problem.with_jacobian else machine.code.value)
     if problem.align:
         call(problem.align, problem, x)
     value, target = port(problem, problem.value, x), port(problem, problem.target, x)
@@ -194,6 +195,15 @@ def port(problem: Struct, offset: int, x: Pointer) -> Planes:
 def cost_at(problem: Struct, x: Pointer) -> float:
     call(problem.measure, problem, x)
     return cast(problem.measures, x)[COST]
+
+
+@inlined
+def cost_and_frame_at(problem: Struct, x: Pointer, is_wanted: bool) -> float:
+    """The cost. If wanted, the same pass fills the Jacobian in the moving frame."""
+    problem.with_jacobian = is_wanted
+    cost = cost_at(problem, x)
+    problem.with_jacobian = False
+    return cost
 
 
 @inlined

@@ -23,7 +23,9 @@ RELOCATION = StructType(
     may_accumulate=INT,  # it writes rows, and must add to them if any is written twice
 )
 SECTION = StructType("Section", length=INT, words=INSTRUCTION, relocations=RELOCATION)
-GAUGE_STEP = StructType("GaugeStep", wire=INT, parameter=INT, meets=INT, keeps=INT, leaves=INT)
+GAUGE_STEP = StructType(
+    "GaugeStep", wire=INT, parameter=INT, meets=INT, keeps=INT, leaves=INT, other=INT, exchanges=INT
+)
 FRAGMENT = StructType(
     "Fragment",
     scheme=INT,  # the address of its head, or in a head 0
@@ -194,7 +196,9 @@ def _assign_rows(linker: Struct) -> None:
         use = shift(linker.uses, k)
         for j in range(use.fragment.num_gauge_steps if linker.drops_repeats else 0):
             step = shift(use.fragment.gauge_steps, j)
-            reaching[step.wire] &= step.keeps
+            changes = (reaching[step.wire] ^ reaching[step.other]) & step.exchanges
+            reaching[step.other] ^= changes
+            reaching[step.wire] = (reaching[step.wire] ^ changes) & step.keeps
             if step.parameter >= 0:
                 parameter = code.parameters[use.parameters + step.parameter]
                 if linker.reads[parameter] == 1:

@@ -135,6 +135,11 @@ sqrt, absolute = _elementwise("sqrt"), _elementwise("fabs")
 
 
 @intrinsic
+def copysign(typing: Any, size: Any, sign: Any) -> Any:
+    return size(size, size), lambda _, builder, __, values: llvm_call(builder, "copysign", *values)
+
+
+@intrinsic
 def if_negative(typing: Any, test: Any, then: Any, otherwise: Any) -> Any:
     """`then if test < 0 else otherwise`, lane by lane."""
 

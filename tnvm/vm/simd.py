@@ -434,16 +434,28 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 def _sums(builder: Any, registers: list[Any]) -> Any:
-    """One lane for each register's sum. Pairs fold into one register, to share the shuffles."""
-    width = registers[0].type.count  # the lanes that still belong to each sum
-    while width > 1 or len(registers) > 1:
+    """One lane for each register's sum. Pairs fold into one register, to share the shuffles.
+
+    Lanes within 128 bits fold first, while there are many registers, since that is the cheapest.
+    """
+    lanes = registers[0].type.count
+    group, parts = 128 * lanes // REGISTER_BITS, lanes  # the lanes that still belong to each sum
+    while parts > 1 or len(registers) > 1:
         pairs = list(zip(registers[::2], registers[1::2], strict=False)) or [(registers[0],) * 2]
-        span = registers[0].type.count * min(len(registers), 2)
-        if width == 1:
-            registers = [_shuffle(builder, a, b, range(span)) for a, b in pairs]
+        size = registers[0].type.count
+        places = [*range(size * min(len(registers), 2))]
+        if parts == 1:
+            registers = [_shuffle(builder, a, b, places) for a, b in pairs]
             continue
-        width //= 2
-        low, high = ([k for k in range(span) if k // width % 2 == half] for half in (0, 1))
+        # Within a group, a sum's parts are neighbours. After that they are a run of sums apart.
+        apart, span = (
+            (1, size * group // lanes)
+            if parts > lanes // group
+            else (size // parts, 2 * size // parts)
+        )
+        low = sorted([k for k in places if k // apart % 2 == 0], key=lambda k: k % size // span)
+        high = [k + apart for k in low]
+        parts //= 2
         registers = [
             builder.fadd(_shuffle(builder, a, b, low), _shuffle(builder, a, b, high))
             for a, b in pairs

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from tnvm.fit.problem import COST, PROBLEM, Problem, cost_at
+from tnvm.fit.problem import COST, PROBLEM, Problem, cost_and_frame_at, cost_at
 from tnvm.fit.solvers.descent import DESCENT, copy, record
 from tnvm.fit.solvers.lm import LM, accepts, linearize, take_step
 from tnvm.vm.jit import REALS, compiled, entry, inlined
@@ -110,7 +110,7 @@ def step_lanes(pack: Struct, x: Pointer) -> None:
     trial, step, dampings = cast(pack.solver.trial, x), cast(system.step, x), local(x, 1)
     points, trials, running = cast(x, FLOATS), cast(trial, FLOATS), pack.running
     costs = shift(cast(problem.measures, FLOATS), COST * FLOAT_LANES)
-    cost_at(problem, x)
+    cost_and_frame_at(problem, x, True)
     for lane in range(FLOAT_LANES):
         descent = shift(pack.descents, running[lane] if running[lane] != IDLE else 0)
         cast(dampings, FLOATS)[lane] = descent.damping * problem.norm

@@ -44,6 +44,7 @@ _TILE_ENTRIES = TILE * TILE
 _DOT_ROWS = 4 if MANY_REGISTERS else 2  # against four others
 _DOT_SUMS = 4 * _DOT_ROWS
 _CHUNK = 1024  # of the rows that are summed at once, so that they stay in the cache
+_DUAL_CHUNK = 128  # rows, for the same reason
 _PRECISIONS = SINGLE, SINGLE_LANES
 
 SYSTEM = StructType(
@@ -127,12 +128,16 @@ def form_dual_gram(system: Struct, jacobian: Pointer) -> None:
     """J^T J, with the right-hand side beside it."""
     gram, stride = cast(system.gram, jacobian), system.stride
     pitch, wide = system.pitch, width(jacobian)
-    for j in range(0, system.columns, wide):
-        for i in range(0, 0 if system.machine.halted else least(j + wide, system.columns), TILE):
-            left, right = shift(jacobian, i), shift(jacobian, j)
-            tile = transposed_tile(zeros(gram, TILE), left, right, pitch, system.rows)
-            for k in range(TILE):
-                store(gram, (i + k) * stride + j, tile[k], wide, False)
+    for start in range(0, system.rows, _DUAL_CHUNK):
+        rows, depth = shift(jacobian, start * pitch), least(_DUAL_CHUNK, system.rows - start)
+        for j in range(0, system.columns, wide):
+            for i in range(
+                0, 0 if system.machine.halted else least(j + wide, system.columns), TILE
+            ):
+                left, right = shift(rows, i), shift(rows, j)
+                tile = transposed_tile(zeros(gram, TILE), left, right, pitch, depth)
+                for k in range(TILE):
+                    store(gram, (i + k) * stride + j, tile[k], wide, start > 0)
     for i in range(system.columns):
         gram[i * stride + system.columns] = jacobian[system.rows * pitch + i]
 

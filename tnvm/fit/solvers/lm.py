@@ -4,7 +4,7 @@ For a unitary target the value is U T^H, and the Tangent opcode packs the Jacobi
 moves with the circuit. For any other, the Jacobian comes from the value's derivatives.
 """
 
-from tnvm.fit.problem import MAGNITUDE, OVERLAPS, PROBLEM, confine, cost_at, is_held, port
+from tnvm.fit.problem import MAGNITUDE, OVERLAPS, PROBLEM, confine, cost_and_frame_at, is_held, port
 from tnvm.fit.solvers.descent import DESCENT, clear, copy, dot, record
 from tnvm.fit.solvers.least_squares import SYSTEM, resize
 from tnvm.fit.solvers.tangents import pack_residual, pack_tangent
@@ -35,6 +35,7 @@ LM = StructType(
 )
 
 _RETRIES = 12
+_SPEEDING_UP = 10  # near a solution, a step gains about this many times what the last one did
 _DAMPING_UP, _DAMPING_DOWN = 4.0, 3.0  # factors, after a rejected and an accepted step
 _LEAST_DAMPING = 1e-7  # where float32 cannot resolve so little, steps fail and it rises again
 
@@ -44,20 +45,36 @@ def levenberg_marquardt(descent: Struct) -> None:
     lm, problem, x = cast(descent.solver, LM), descent.problem, descent.x
     system, code, trial = lm.system, problem.machine.code, cast(lm.trial, x)
     step, damping = cast(system.step, FLOATS), local(cast(system.step, FLOATS), 1)
-    cost = cost_at(problem, x)
+    is_frame = has_jacobian = problem.has_adjoint != 0
+    cost = cost_and_frame_at(problem, x, is_frame)
     while record(descent, cost):
+        if not has_jacobian:
+            run(problem.machine, code.derivative)
         step_scale = linearize(lm, problem, x)
+        has_jacobian = is_frame and not _may_be_last(descent)
         while True:
             damping[0] = descent.damping * problem.norm
             call(system.solve, system, damping)
             take_step(trial, x, step_scale, step, code)
             confine(problem, trial)
-            cost = cost_at(problem, trial)
+            cost = cost_and_frame_at(problem, trial, has_jacobian)
             if problem.machine.halted or descent.stalled >= descent.patience:
                 return
             if accepts(descent, cost):
                 break
+            if has_jacobian and system.is_dual:  # its steps need the Jacobian at x
+                cost_and_frame_at(problem, x, True)
+                _complete(lm, problem, x)
+            has_jacobian = False
         copy(x, trial, code.num_params)
+
+
+@inlined
+def _may_be_last(descent: Struct) -> bool:
+    """Whether the descent is likely to end with the next step, which then needs no Jacobian."""
+    before = descent.costs[descent.steps - (descent.steps > 0)]
+    is_near = descent.cost * descent.cost < _SPEEDING_UP * descent.tol * before
+    return is_near or (descent.stalled > 0 and descent.stalled + 1 >= descent.patience)
 
 
 @inlined
@@ -82,17 +99,21 @@ def accepts(descent: Struct, cost: float) -> bool:
 
 @inlined
 def linearize(lm: Struct, problem: Struct, x: Pointer) -> float:
-    """Form the Gram matrix at the latest point. Returns what its steps should be multiplied by."""
-    system, machine = lm.system, problem.machine
-    resize(system, machine.code.num_rows)
-    run(machine, machine.code.derivative)
-    call(lm.complete, lm, problem, x)
-    if problem.is_limited:
-        call(lm.hold, lm, problem, x)
+    """Form the Gram matrix from the derivatives. Returns what its steps should be multiplied by."""
+    system = lm.system
+    resize(system, problem.machine.code.num_rows)
+    _complete(lm, problem, x)
     call(system.form_dual_gram if system.is_dual else system.form_gram, system, system.jacobian)
     # The true curvature shrinks with the overlap, so far from a solution steps can be longer.
     step_scale = sqrt(problem.norm / cast(problem.measures, x)[MAGNITUDE])
     return sqrt(step_scale) if system.is_dual else step_scale
+
+
+@inlined
+def _complete(lm: Struct, problem: Struct, x: Pointer) -> None:
+    call(lm.complete, lm, problem, x)
+    if problem.is_limited:
+        call(lm.hold, lm, problem, x)
 
 
 @entry(VOID, LM, PROBLEM, REALS, numbers=(COMPLEX, SINGLE_LANES))

@@ -12,14 +12,12 @@ from tnvm.bytecode.ops import Tangent
 from tnvm.vm.jit import Entry, inlined
 from tnvm.vm.kernels.generators import (
     GENERATORS,
-    combined,
     generator_entry,
     generator_table,
     parameter_of,
-    rank_one,
 )
 from tnvm.vm.kernels.matmul import transposed_tile
-from tnvm.vm.numbers import COMPLEX, FLOAT_LANES, SINGLE_LANES, Numbers, number
+from tnvm.vm.numbers import COMPLEX, FLOAT_LANES, SINGLE_LANES, Numbers, copysign, number, sqrt
 from tnvm.vm.pointers import INT, Planes, Pointer, Struct, StructType, aligned_zeros, cast, shift
 from tnvm.vm.simd import (
     as_floats,
@@ -45,7 +43,7 @@ TANGENT = StructType(
 )
 _TILE_ROWS = 8
 _ANY_SIDE = 0
-_ROW, _SCALE, _DIAGONAL, _QUBIT_WEIGHTS = 0, 2, 3, 4  # what is kept of a qubit's generator
+_MIX, _SCALE, _DIAGONAL, _QUBIT_WEIGHTS = range(4)  # what is kept of a qubit's generator
 
 
 def encode(op: Tangent, numbers: Numbers) -> Encoding:
@@ -62,7 +60,7 @@ def encode(op: Tangent, numbers: Numbers) -> Encoding:
 
 
 def _of_a_qubit(known_side: int) -> Entry:
-    tile_rows = known_side or _TILE_ROWS
+    tile_rows = min(known_side or _TILE_ROWS, _TILE_ROWS)
 
     @kernel(TANGENT, (COMPLEX, SINGLE_LANES))
     def tangent(
@@ -77,10 +75,7 @@ def _of_a_qubit(known_side: int) -> Entry:
         wide, (side, pitch) = width(jacobian), _sizes(gate, known_side, jacobian)
         rows, work, weights = _split_scratch(gate, cast(machine.scratch, jacobian), side * pitch)
         for k in range(gate.count):  # all first, so that their long chains of scalar work overlap
-            generator = shift(weights, k * _QUBIT_WEIGHTS)
-            scale, _, radius = rank_one(shift(generator, _ROW), jet, shift(jet, gate.layers[k]))
-            generator[0][_SCALE], generator[1][_SCALE] = scale, scale
-            generator[0][_DIAGONAL] = -radius
+            _rank_one(shift(weights, k * _QUBIT_WEIGHTS), jet, shift(jet, gate.layers[k]))
         _narrow(rows, before, gate.touched, side, side, pitch)
         half = (side >> 1) * pitch
         left, right = (work[0], shift(work[0], half)), (work[1], shift(work[1], half))
@@ -89,12 +84,12 @@ def _of_a_qubit(known_side: int) -> Entry:
             if row < 0:
                 continue
             generator = shift(weights, k * _QUBIT_WEIGHTS)
-            mix = splat(generator, _ROW), splat(generator, _ROW + 1)
-            factor = splat(generator, _SCALE)
+            mix, factor = splat(generator, _MIX), splat(generator, _SCALE)
             for j in range(0, side, wide):
                 for r in range(side >> 1):
                     at = r * pitch + j
-                    value = combined(mix, load_rows(rows, at + r * pitch, pitch, 2, wide))
+                    upper, lower = load_rows(rows, at + r * pitch, pitch, 2, wide)
+                    value = fma(mix, lower, upper)
                     store(left, at, value, wide, False)
                     store(right, at, times(factor, value), wide, False)
             factors, result = (left[0], right[0], side, pitch), shift(jacobian, row * table.pitch)
@@ -149,7 +144,7 @@ def _of_any_gate(known_side: int) -> Entry:
 
 
 # Counting the iterations of a loop would be most of the work on the smallest registers.
-_OF_A_QUBIT = {side: _of_a_qubit(side) for side in (4, 8, _ANY_SIDE)}
+_OF_A_QUBIT = {side: _of_a_qubit(side) for side in (4, 8, 16, _ANY_SIDE)}
 _OF_ANY_GATE = {side: _of_any_gate(side) for side in (4, 8, 9, _ANY_SIDE)}
 
 
@@ -177,6 +172,24 @@ def _narrow(
         for r in range(height):
             value = load_as(rows, before, touched[r] + j, side - j)
             store(rows, r * pitch + j, value, width(rows), False)
+
+
+@inlined
+def _rank_one(out: Planes, gate: Planes, partial: Planes) -> None:
+    """Write A, less its trace, as i (r^H r * scale + diagonal) for a row r = (1, mix).
+
+    It has no branch, since the sign of the tilt is as good as random.
+    """
+    like = out[0]
+    top = generator_entry(gate, partial, 2, 0, 0)[1]
+    tilt = number(like, (top - generator_entry(gate, partial, 2, 1, 1)[1]) * 0.5)
+    entry = generator_entry(gate, partial, 2, 0, 1)
+    real, imag = number(like, entry[1]), -number(like, entry[0])
+    radius = copysign(sqrt(tilt * tilt + real * real + imag * imag + number(like, 1e-30)), tilt)
+    scale = radius + tilt  # on the side where nothing cancels
+    inverse = number(like, 1.0) / scale
+    out[0][_MIX], out[1][_MIX] = real * inverse, imag * inverse
+    out[0][_SCALE], out[1][_SCALE], out[0][_DIAGONAL] = scale, scale, -radius
 
 
 @inlined
@@ -222,9 +235,13 @@ def _product(
     (left, right, depth, pitch), wide, accumulate = factors, width(out), instruction.accumulate
     spike, weight = cast(table.spike, out), broadcast(out, diagonal, 0.0)
     for i in range(0, side, len(empty)):
-        for j in range(0, side, wide):
+        # A masked store is slow, so a row's last vector goes first, with zeros over the next row.
+        for j in range((side - 1) & -wide, -1, -wide):
             tile = transposed_tile(empty, shift(left, i), shift(right, j), pitch, depth)
             for row in range(len(empty)):
                 if i + row < side:
-                    value = fma(weight, load(spike, j - i - row, wide), tile[row])
-                    store(out, (i + row) * side + j, value, side - j, accumulate)
+                    value, at = (
+                        fma(weight, load(spike, j - i - row, wide), tile[row]),
+                        (i + row) * side + j,
+                    )
+                    store(out, at, value, side * side - at, accumulate)
