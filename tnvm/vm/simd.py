@@ -438,24 +438,21 @@ def _sums(builder: Any, registers: list[Any]) -> Any:
 
     Lanes within 128 bits fold first, while there are many registers, since that is the cheapest.
     """
-    lanes = registers[0].type.count
-    group, parts = 128 * lanes // REGISTER_BITS, lanes  # the lanes that still belong to each sum
+    parts = registers[0].type.count  # of each sum
+    groups = REGISTER_BITS // 128
     while parts > 1 or len(registers) > 1:
         pairs = list(zip(registers[::2], registers[1::2], strict=False)) or [(registers[0],) * 2]
         size = registers[0].type.count
-        places = [*range(size * min(len(registers), 2))]
+        places = range(size * min(len(registers), 2))
         if parts == 1:
             registers = [_shuffle(builder, a, b, places) for a, b in pairs]
             continue
-        # Within a group, a sum's parts are neighbours. After that they are a run of sums apart.
-        apart, span = (
-            (1, size * group // lanes)
-            if parts > lanes // group
-            else (size // parts, 2 * size // parts)
+        # A span is some runs, each with one part of every sum. Its two halves are added.
+        span, runs = (size // groups, parts // groups) if parts > groups else (size, parts)
+        low = sorted(
+            [k for k in places if k % span < span // 2], key=lambda k: k % size * runs // span
         )
-        low = sorted([k for k in places if k // apart % 2 == 0], key=lambda k: k % size // span)
-        high = [k + apart for k in low]
-        parts //= 2
+        high, parts = [k + span // 2 for k in low], parts // 2
         registers = [
             builder.fadd(_shuffle(builder, a, b, low), _shuffle(builder, a, b, high))
             for a, b in pairs

@@ -10,7 +10,7 @@ import numpy as np
 
 from tnvm.fit.problem import COST, PROBLEM, Problem, cost_and_frame_at, cost_at
 from tnvm.fit.solvers.descent import DESCENT, copy, record
-from tnvm.fit.solvers.lm import LM, accepts, linearize, take_step
+from tnvm.fit.solvers.lm import LM, accepts, form_gram, linearize, take_step
 from tnvm.vm.jit import REALS, compiled, entry, inlined
 from tnvm.vm.numbers import FLOAT_LANES, SINGLE_LANES
 from tnvm.vm.pointers import (
@@ -117,6 +117,7 @@ def step_lanes(pack: Struct, x: Pointer) -> None:
         if running[lane] != IDLE and descent.steps < 0 and not record(descent, costs[lane]):
             running[lane] = IDLE
     step_scale = linearize(pack.solver, problem, x)
+    form_gram(system)
     call(system.solve, system, dampings)
     take_step(trial, x, step_scale, step, code)
     cost_at(problem, trial)

@@ -4,9 +4,9 @@ import math
 
 from tnvm.fit.problem import PROBLEM
 from tnvm.vm.denormals import flush_denormals, restore_mode
-from tnvm.vm.jit import entry, inlined
+from tnvm.vm.jit import compiled, entry, inlined
 from tnvm.vm.pointers import DOUBLE, DOUBLES, INT, Pointer, Struct, StructType, call
-from tnvm.vm.simd import fma, load, store, total, width, zero
+from tnvm.vm.simd import broadcast, fma, load, store, total, width, zero
 
 _FIRST_DAMPING = 0.1
 
@@ -97,3 +97,11 @@ def dot(a: Pointer, b: Pointer, count: int) -> float:
     for j in range(0, count, width(a)):
         sums = fma(load(a, j, count - j), load(b, j, count - j), sums)
     return total(sums)
+
+
+@compiled
+def add_multiple(sums: Pointer, factor: float, vector: Pointer, count: int) -> None:
+    weight = broadcast(sums, factor, 0.0)
+    for j in range(0, count, width(sums)):
+        value = fma(weight, load(vector, j, count - j), load(sums, j, count - j))
+        store(sums, j, value, count - j, False)

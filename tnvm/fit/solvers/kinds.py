@@ -10,11 +10,12 @@ import numpy as np
 from tnvm.bytecode.arguments import parameters_of
 from tnvm.bytecode.program import Program
 from tnvm.compiler import fitting, fragments
-from tnvm.compiler.fragments import Kind, Scheme, padded
+from tnvm.compiler.fragments import LINE, Kind, Scheme, padded
 from tnvm.compiler.graph import Factor, Graph, Placement, Structure
 from tnvm.fit.problem import Problem
 from tnvm.fit.solvers import gauss_newton as precise
 from tnvm.fit.solvers import lbfgs, least_squares, lm, sweep
+from tnvm.fit.solvers.conjugate_gradients import LEAST_ORDER, solve_roughly
 from tnvm.support.recent import Cache
 from tnvm.vm.blas import routine
 from tnvm.vm.executable import Executable
@@ -75,7 +76,12 @@ class _LevenbergMarquardt(Solver):
 
     @property
     def extra_bytes(self) -> int:
-        return least_squares.system_bytes(self.max_params, self.residuals)
+        return least_squares.system_bytes(self.max_params, self.residuals) + 4 * self._work
+
+    @property
+    def _work(self) -> int:
+        """The floats that conjugate gradients work in."""
+        return 3 * (self.max_params + 2 * LINE) + self.residuals + 8 * LINE
 
     def extra_flops(self, rows: int) -> int:
         order = min(rows, self.residuals)
@@ -90,6 +96,9 @@ class _LevenbergMarquardt(Solver):
         system.form_gram = least_squares.form_gram[numbers].address
         if self.max_params > self.residuals and not numbers.has_lanes:
             system.form_dual_gram = least_squares.form_dual_gram[numbers].address
+        if min(self.max_params, self.residuals) > LEAST_ORDER and not numbers.has_lanes:
+            system.solve_roughly = solve_roughly[COMPLEX].address
+            point(system, work=aligned_zeros(self._work, np.float32))
         return system
 
 

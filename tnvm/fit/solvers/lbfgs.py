@@ -10,11 +10,10 @@ until the slope exceeds the force.
 import math
 
 from tnvm.fit.problem import MAGNITUDE, confined, cost_at, gradient_here, is_held
-from tnvm.fit.solvers.descent import DESCENT, copy, dot, record
+from tnvm.fit.solvers.descent import DESCENT, add_multiple, copy, dot, record
 from tnvm.vm.jit import compiled, entry, inlined
 from tnvm.vm.numbers import absolute
 from tnvm.vm.pointers import DOUBLES, VOID, Pointer, Struct, StructType, cast, shift
-from tnvm.vm.simd import broadcast, fma, load, store, width
 
 MEMORY = 32  # steps
 _SUFFICIENT = 1e-4  # of the decrease that the slope promises
@@ -63,7 +62,7 @@ def lbfgs(descent: Struct) -> None:
         length = min(1.0, math.pi / math.sqrt(dot(direction, direction, count)))
         for _ in range(_HALVINGS):
             copy(trial, x, count)
-            _add_scaled(trial, -length, direction, count)
+            add_multiple(trial, -length, direction, count)
             for p in range(count if problem.is_limited else 0):
                 has_crossed = problem.forces[p] > 0 and x[p] * trial[p] < 0
                 trial[p] = confined(problem, p, 0.0 if has_crossed else trial[p])
@@ -112,17 +111,9 @@ def _two_loop_recursion(state: Struct, count: int, stored: int, scale: float) ->
         state.weights[slot] = (
             dot(shift(state.moves, slot * count), direction, count) / state.curvatures[slot]
         )
-        _add_scaled(direction, -state.weights[slot], shift(state.changes, slot * count), count)
-    _add_scaled(direction, scale - 1, direction, count)
+        add_multiple(direction, -state.weights[slot], shift(state.changes, slot * count), count)
+    add_multiple(direction, scale - 1, direction, count)
     for number in range(oldest, stored):
         slot = number % MEMORY
         back = dot(shift(state.changes, slot * count), direction, count) / state.curvatures[slot]
-        _add_scaled(direction, state.weights[slot] - back, shift(state.moves, slot * count), count)
-
-
-@compiled
-def _add_scaled(total: Pointer, factor: float, vector: Pointer, count: int) -> None:
-    weight = broadcast(total, factor, 0.0)
-    for j in range(0, count, width(total)):
-        value = fma(weight, load(vector, j, count - j), load(total, j, count - j))
-        store(total, j, value, count - j, False)
+        add_multiple(direction, state.weights[slot] - back, shift(state.moves, slot * count), count)

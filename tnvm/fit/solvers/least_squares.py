@@ -52,6 +52,7 @@ SYSTEM = StructType(
     form_gram=INT,  # the code below: primal, then dual
     form_dual_gram=INT,
     solve=INT,
+    solve_roughly=INT,  # or 0
     machine=MACHINE,  # once it is halted, they leave their work undone
     jacobian=INT,  # a row for each parameter, and then the right-hand side
     rows=INT,
@@ -66,6 +67,7 @@ SYSTEM = StructType(
     solution=INT,
     reciprocals=INT,  # of the factor's diagonal
     step=INT,
+    work=INT,  # for that
 )
 
 
@@ -152,11 +154,11 @@ def solve(system: Struct, damping: Pointer) -> None:
     known = local(factor, TILE)
     for first in range((order - 1) & -TILE, -1, -TILE):
         rows = shift(factor, first * stride)
-        _dots(known, rows, stride, solution, first + TILE, order)
+        dots(known, rows, stride, solution, first + TILE, order)
         unrolled(TILE, _substitute, (rows, stride, known, reciprocals, solution, first, order))
     for first in range(0, system.rows if system.is_dual else 0, TILE):
         rows = shift(cast(system.jacobian, damping), first * system.pitch)
-        _dots(shift(step, first), rows, system.pitch, solution, 0, order)
+        dots(shift(step, first), rows, system.pitch, solution, 0, order)
 
 
 @inlined
@@ -179,15 +181,15 @@ def _substitute(
 
 
 @inlined
-def _dots(out: Pointer, rows: Pointer, pitch: int, vector: Pointer, start: int, stop: int) -> None:
+def dots(out: Pointer, rows: Pointer, pitch: int, vector: Pointer, start: int, stop: int) -> None:
     """The products of a tile of rows with a vector, over some of their entries."""
-    sums = zeros(out, TILE)
-    while start < stop:
-        count = stop - start
-        sums = add_products(
-            sums, load_rows(rows, start, pitch, TILE, count), (load(vector, start, count),)
-        )
-        start += width(out)
+    sums, wide = zeros(out, TILE), width(out)
+    while start + wide <= stop:
+        tile = load_rows(rows, start, pitch, TILE, wide)
+        sums, start = add_products(sums, tile, (load(vector, start, wide),)), start + wide
+    if start < stop:
+        tile = load_rows(rows, start, pitch, TILE, stop - start)
+        sums = add_products(sums, tile, (load(vector, start, stop - start),))
     store_sums(out, 0, 0, TILE, sums, False)
 
 

@@ -5,6 +5,7 @@ moves with the circuit. For any other, the Jacobian comes from the value's deriv
 """
 
 from tnvm.fit.problem import MAGNITUDE, OVERLAPS, PROBLEM, confine, cost_and_frame_at, is_held, port
+from tnvm.fit.solvers.conjugate_gradients import LEAST_ORDER
 from tnvm.fit.solvers.descent import DESCENT, clear, copy, dot, record
 from tnvm.fit.solvers.least_squares import SYSTEM, resize
 from tnvm.fit.solvers.tangents import pack_residual, pack_tangent
@@ -19,6 +20,7 @@ from tnvm.vm.pointers import (
     Pointer,
     Struct,
     StructType,
+    ask,
     call,
     cast,
     local,
@@ -34,6 +36,7 @@ LM = StructType(
     trial=INT,
 )
 
+_FAR = 0.03  # the cost above which a step may be rough
 _RETRIES = 12
 _SPEEDING_UP = 10  # near a solution, a step gains about this many times what the last one did
 _DAMPING_UP, _DAMPING_DOWN = 4.0, 3.0  # factors, after a rejected and an accepted step
@@ -46,15 +49,21 @@ def levenberg_marquardt(descent: Struct) -> None:
     system, code, trial = lm.system, problem.machine.code, cast(lm.trial, x)
     step, damping = cast(system.step, FLOATS), local(cast(system.step, FLOATS), 1)
     is_frame = has_jacobian = problem.has_adjoint != 0
-    cost = cost_and_frame_at(problem, x, is_frame)
+    cost, is_rough = cost_and_frame_at(problem, x, is_frame), system.solve_roughly != 0
     while record(descent, cost):
         if not has_jacobian:
             run(problem.machine, code.derivative)
-        step_scale = linearize(lm, problem, x)
+        step_scale, has_gram = linearize(lm, problem, x), False
         has_jacobian = is_frame and not _may_be_last(descent)
         while True:
             damping[0] = descent.damping * problem.norm
-            call(system.solve, system, damping)
+            if is_rough and descent.cost > _FAR and system.order >= LEAST_ORDER:
+                is_rough = ask(system.solve_roughly, system, damping) != 0
+            else:
+                if not has_gram:
+                    form_gram(system)
+                call(system.solve, system, damping)
+                has_gram = True
             take_step(trial, x, step_scale, step, code)
             confine(problem, trial)
             cost = cost_and_frame_at(problem, trial, has_jacobian)
@@ -62,9 +71,9 @@ def levenberg_marquardt(descent: Struct) -> None:
                 return
             if accepts(descent, cost):
                 break
-            if has_jacobian and system.is_dual:  # its steps need the Jacobian at x
+            if has_jacobian and (system.is_dual or not has_gram):  # the next try needs that of x
                 cost_and_frame_at(problem, x, True)
-                _complete(lm, problem, x)
+                linearize(lm, problem, x)
             has_jacobian = False
         copy(x, trial, code.num_params)
 
@@ -99,21 +108,20 @@ def accepts(descent: Struct, cost: float) -> bool:
 
 @inlined
 def linearize(lm: Struct, problem: Struct, x: Pointer) -> float:
-    """Form the Gram matrix from the derivatives. Returns what its steps should be multiplied by."""
+    """Complete the system from the derivatives. Returns what to multiply its steps by."""
     system = lm.system
     resize(system, problem.machine.code.num_rows)
-    _complete(lm, problem, x)
-    call(system.form_dual_gram if system.is_dual else system.form_gram, system, system.jacobian)
+    call(lm.complete, lm, problem, x)
+    if problem.is_limited:
+        call(lm.hold, lm, problem, x)
     # The true curvature shrinks with the overlap, so far from a solution steps can be longer.
     step_scale = sqrt(problem.norm / cast(problem.measures, x)[MAGNITUDE])
     return sqrt(step_scale) if system.is_dual else step_scale
 
 
 @inlined
-def _complete(lm: Struct, problem: Struct, x: Pointer) -> None:
-    call(lm.complete, lm, problem, x)
-    if problem.is_limited:
-        call(lm.hold, lm, problem, x)
+def form_gram(system: Struct) -> None:
+    call(system.form_dual_gram if system.is_dual else system.form_gram, system, system.jacobian)
 
 
 @entry(VOID, LM, PROBLEM, REALS, numbers=(COMPLEX, SINGLE_LANES))
