@@ -162,6 +162,13 @@ class Job:
         return range(self.mirrored.stop, 1 + len(self.all_blocks))
 
     @functools.cached_property
+    def has_rigid_entanglers(self) -> bool:
+        """Whether there are structures to choose from, in constant gates that are not like CX."""
+        is_like_cx = bool(self.relaxed) and not self.mirrored
+        is_constant = not any(block.gate.num_params for block in self.blocks)
+        return len(self.target.radices) > 2 and is_constant and not is_like_cx
+
+    @functools.cached_property
     def orders(self) -> list[tuple[int, ...]]:
         """The wire permutations that a circuit of mirror gates may leave, the likeliest first."""
         return likely_orders(self.target.outputs, self.target.radices)

@@ -14,10 +14,11 @@ from tnvm.runtime import clock
 from tnvm.runtime.budget import as_budget, as_key, is_by_depth
 from tnvm.support.checks import Integers, as_choice
 from tnvm.synthesis.gateset import as_gateset
-from tnvm.synthesis.job import Job, SynthesisTarget, as_synthesis_target
+from tnvm.synthesis.job import Job, as_synthesis_target
 from tnvm.synthesis.reachability import check_reachable
 from tnvm.synthesis.result import Synthesis
 from tnvm.synthesis.search.driver import StructureSearch
+from tnvm.synthesis.search.schedule import short_attempts
 from tnvm.synthesis.simplify.words import words_of
 from tnvm.vm.blas import one_blas_thread
 
@@ -57,7 +58,8 @@ def synthesize(
             and at least three times its distance from that.
         objective: the "count" of entanglers, or their "depth". The other breaks ties.
         seed: with no `timeout`, it fixes the result, whatever `threads` and `executor` are.
-        tries: the budget in descents. With no `timeout` either, from 200 to 4,096, by size.
+        tries: the budget in descents. With no `timeout` either, from 200 to 4,096 by size, and more
+            on three qubits for an entangler that is unlike CX.
         timeout: the budget in seconds.
         executor: a `concurrent.futures` executor or a Dask `Client`, for long searches.
         progress: a bar; by default on long searches at a terminal.
@@ -78,10 +80,15 @@ def synthesize(
             words_of(local, radix)
         job = Job(checked, gates, by_depth, as_key(seed))
         check_reachable(job)
-        budget = budget.with_default(_default_tries(checked))
+        budget = budget.with_default(_default_tries(job))
         return StructureSearch(job, budget, begun).run(callback)
 
 
-def _default_tries(target: SynthesisTarget) -> int:
-    """The default budget in descents. It grows with the target, until each descent is too slow."""
-    return max(min(len(target.outputs) ** 3, 3_000_000 // target.outputs.size, 4096), 200)
+def _default_tries(job: Job) -> int:
+    """The default budget in descents. It grows with the target, until each descent is too slow.
+
+    Rigid entanglers get more, which go to short circuits, whose descents are quick.
+    """
+    outputs, short = job.target.outputs, short_attempts(job, 0, job.longest, job.longest)
+    tries = max(min(len(outputs) ** 3, 3_000_000 // outputs.size, 4096), 200)
+    return tries + sum([attempt.tries for attempt in short])

@@ -148,11 +148,11 @@ class Walker:
         """Remove and add blocks at random, and keep the best of `tries` descents."""
         advance[COMPLEX].call(self.state.address, removed, added, tries)
 
-    def metropolis(self, tries: int) -> None:
+    def metropolis(self, tries: int, heat: float = 1.0) -> None:
         """Move blocks at a fixed size, accepting by the Metropolis rule on the cost's logarithm."""
         # The more parameters an ansatz lacks, the closer together are the costs of its minima.
         lacking = self.job.gain * max(self.job.counting_bound - self.size, 0)
-        self.state.temperature = _TEMPERATURE / math.sqrt(_LEAST_LACKING + lacking)
+        self.state.temperature = heat * _TEMPERATURE / math.sqrt(_LEAST_LACKING + lacking)
         advance[COMPLEX].call(self.state.address, -1, 0, tries)
 
     def best(self) -> Ansatz:

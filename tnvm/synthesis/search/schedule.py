@@ -20,6 +20,8 @@ _LONGEST_ATTEMPT, _FIRST_ATTEMPT = 4_000_000, 500_000  # microseconds
 # The tries for each block of an attempt.
 _QUICK_TRIES, _FIRST_TRIES, _TRIES = 5, 10, 16
 _RELAXED_TRIES, _PRUNING_TRIES, _LONG_TRIES = 40, 70, 250
+_FEW_STRUCTURES, _SHORT_TRIES = 256, 400  # of one size, and the most tries that they get at a time
+_SHORT_SHARE, _SHORT_ROUNDS = 3, 6  # over that of all other streams; the attempts at each size
 _LOW_BOUND = 16  # up to this counting bound, growing to just below it finds any shorter circuit
 _DEEPEST = 0.7  # of that bound: longer circuits come near anything, so their costs tell little
 _SLOWDOWN = 16  # how much longer a template's descent takes
@@ -59,6 +61,8 @@ def _first_attempts(job: Job, least: int) -> Iterator[Attempt]:
     peak = max(min(job.counting_bound, 5 * len(job.target.radices)), least)
     yield _with_peak(job, quick, peak, _FIRST_ATTEMPT)
     yield from _for_structure(job, job.longest, job.longest)
+    if job.counting_bound > _LOW_BOUND and not job.looks_random:  # it may fit well below that bound
+        yield _with_peak(job, quick, int(_DEEPEST * job.counting_bound), 2 * _FIRST_ATTEMPT)
     streams = _pruning_streams(job, job.longest, job.longest, least, job.longest)
     if job.counting_bound <= job.longest:
         streams.append(
@@ -86,6 +90,8 @@ def _later_attempts(job: Job, best: Ansatz, least: int) -> Iterator[Attempt]:
             sizes, weight = {size, size - 1}, 6 * share
         elif is_generic:
             sizes = {size, size * 2 // 3}
+        elif job.has_rigid_entanglers:
+            sizes = {size, size - 1}
         for goal_size in sorted({max(each, least) for each in sizes}):
             growth = attempt._replace(strategy=strategies.grow, size=goal_size)
             streams.append((weight / len(sizes), _with_doubling(growth)))
@@ -101,7 +107,23 @@ def _later_attempts(job: Job, best: Ansatz, least: int) -> Iterator[Attempt]:
         yield Attempt(strategies.prune, *shorter, _QUICK_TRIES * count, best)
     if is_generic:
         yield from _for_structure(job, *goals[0])
-    yield from _interleaved(job, streams + _pruning_streams(job, *goals[0], lowest, 2 * count))
+    streams += _pruning_streams(job, *goals[0], lowest, 2 * count)
+    share = _SHORT_SHARE * sum([share for share, _ in streams])
+    streams.append((share, short_attempts(job, least, *goals[0])))
+    yield from _interleaved(job, streams)
+
+
+def short_attempts(job: Job, least: int, most: int, max_depth: int) -> Iterator[Attempt]:
+    """Each size below `most` that has few structures, in turn: iterative deepening, repeated.
+
+    Rigid entanglers need it, since a circuit of four is seldom within reach of any circuit of five.
+    """
+    if job.has_rigid_entanglers and job.counting_bound <= _LOW_BOUND:
+        edges, below = len({frozenset(b.wires) for b in job.blocks}), min(most, job.counting_bound)
+        sizes = [size for size in range(max(least, 1), below) if edges**size <= _FEW_STRUCTURES]
+        for size in _SHORT_ROUNDS * sizes:
+            tries = min(4 * edges**size, _SHORT_TRIES) + _TRIES * size
+            yield Attempt(strategies.explore, size, max_depth, tries)
 
 
 def _for_structure(job: Job, size: int, max_depth: int) -> Iterator[Attempt]:

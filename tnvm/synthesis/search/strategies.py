@@ -15,6 +15,7 @@ from tnvm.synthesis.search.moves import QUICK_STALL, SLOW_STALL, Walker
 NOTHING = Ansatz([], [])
 _STEP_TRIES = 4  # for each size, while an ansatz grows
 _RELAXED_MISSES, _MISSES = 2, 3  # the removals in a row that may fail, while pruning
+_EXPLORING_HEAT, _EXPLORING_STALL = 2.2, (1, 0.015)
 _MOST_NATIVE = 4  # the most entanglers for one relaxed gate
 
 
@@ -49,8 +50,7 @@ def run_attempts(walker: Walker, attempts: Sequence[Attempt]) -> AttemptResult:
     """Make attempts in turn, until one meets its goal."""
     nearest, tries = NOTHING, 0
     for done, attempt in enumerate(attempts, 1):
-        stall = SLOW_STALL if attempt.strategy is fit_template else QUICK_STALL
-        walker.begin(attempt.number, attempt.tries, *stall)
+        walker.begin(attempt.number, attempt.tries, *_STALLS.get(attempt.strategy, QUICK_STALL))
         while walker.has_tries:
             ansatz = attempt.strategy(walker, attempt)
             if attempt.is_met_by(walker.job, ansatz):
@@ -73,6 +73,13 @@ def grow(walker: Walker, attempt: Attempt) -> Ansatz:
     walker.reset(walker.job.empty_ansatz, walker.job.native, attempt.max_depth)
     walker.restart(1)
     return _regrown(walker, attempt)
+
+
+def explore(walker: Walker, attempt: Attempt) -> Ansatz:
+    """`grow`, at a higher temperature: among few structures, the nearest misses mislead."""
+    walker.reset(walker.job.empty_ansatz, walker.job.native, attempt.max_depth)
+    walker.restart(1)
+    return _regrown(walker, attempt, _EXPLORING_HEAT)
 
 
 def reduce_depth(walker: Walker, attempt: Attempt) -> Ansatz:
@@ -117,6 +124,12 @@ def grow_and_prune_mirrored(walker: Walker, attempt: Attempt) -> Ansatz:
     return _unmirrored(job, ansatz)[0] if is_done(ansatz) else NOTHING
 
 
+_STALLS: dict[Callable[..., Ansatz], tuple[int, float]] = {
+    fit_template: SLOW_STALL,
+    explore: _EXPLORING_STALL,
+}
+
+
 def _via_relaxed(
     walker: Walker, attempt: Attempt, native: range, is_done: Callable[[Ansatz], bool]
 ) -> Ansatz:
@@ -135,11 +148,11 @@ def _sizes(first: int, last: int) -> list[int]:
     return sizes
 
 
-def _regrown(walker: Walker, attempt: Attempt) -> Ansatz:
+def _regrown(walker: Walker, attempt: Attempt, heat: float = 1.0) -> Ansatz:
     sizes = _sizes(walker.size, attempt.size)
     for before, after in itertools.pairwise(sizes):
         walker.resize(0, after - before, max(attempt.tries // (4 * len(sizes)), _STEP_TRIES))
-    walker.metropolis(attempt.tries)
+    walker.metropolis(attempt.tries, heat)
     return walker.best()
 
 
