@@ -30,6 +30,7 @@ from tnvm.vm.vm import VM, Level
 
 _ALWAYS_PARTIALS = 16  # the dimension up to which the fewer instructions decide
 _DIM_FOR_A_GATE = 1.7
+_FUSED = 32  # the dimension from which a plan's fused gates repay it within a thousand values
 
 
 class Compilable(Protocol):
@@ -110,7 +111,11 @@ def _executable(
     require_memory(results * dtype.itemsize, "the result", memory_limit)
     if in_lanes and not (inputs is None and suits_lanes(graph)):
         return None
-    if inputs is None and isinstance(graph.source, Structure) and (kind := _kind(graph, order)):
+    if (
+        inputs is None
+        and isinstance(graph.source, Structure)
+        and (kind := _kind(graph, order, strategy))
+    ):
         return linked(graph, Scheme(kind, graph.source.radices, None, dtype, in_lanes))
 
     def plan() -> Executable:
@@ -121,12 +126,14 @@ def _executable(
     return graph.compiled((inputs, dtype, strategy, order), plan)
 
 
-def _kind(graph: Graph, order: int | None) -> Kind | None:
+def _kind(graph: Graph, order: int | None, strategy: str) -> Kind | None:
     """The kind of linked program that serves a structure, or None where a plan is quicker."""
     assert isinstance(graph.source, Structure)
     if order == 1:
         dim, gates = graph.shape[0], len(graph.source.placements)
         # A derivative is one product, or else a pass through half of the fused gates.
         return PARTIALS if dim <= max(_ALWAYS_PARTIALS, _DIM_FOR_A_GATE * gates) else None
+    if order == 0 and graph.shape[0] >= _FUSED and strategy != "direct":
+        return None
     is_quicker = is_linked(graph) and repeats_its_gates(graph.source)
     return {0: VALUE, None: REVERSE}.get(order) if is_quicker else None

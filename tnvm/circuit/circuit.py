@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import inspect
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -27,7 +28,7 @@ from tnvm.circuit.operation import (
     nested,
     nested_condition,
 )
-from tnvm.circuit.parameters import Parameter, Params, Value, as_values, by_index
+from tnvm.circuit.parameters import Parameter, Params, Value, as_values, by_index, parameters_in
 from tnvm.circuit.sequences import final_measurements
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.formats.drawing.svg import as_svg
@@ -357,8 +358,10 @@ class Circuit(Contents):
 
     def kraus(self, x: ArrayLike = ()) -> Array:
         """The (K, out, in) branches: one for each combination of outcomes, the earliest slowest."""
-        value = derived(self, "vm", lambda: compile(self, Level.FUNCTION)).value(x)
-        return value if channels_in(self) else value[..., None, :, :]
+        is_dynamic = bool(channels_in(self))  # else a plan would seldom repay its time
+        vm = derived(self, "vm", lambda: compile(self, Level.FUNCTION, optimize=is_dynamic))
+        value = vm.value(x)
+        return value if is_dynamic else value[..., None, :, :]
 
     # The rest is private to the package.
 
@@ -496,10 +499,16 @@ def require_unitary(circuit: Circuit, method: str) -> None:
 
 
 def replacing(circuit: Circuit, replacements: Mapping[Parameter, Value]) -> Circuit:
-    operations = circuit._substituted(replacements)
+    """A copy with other values for some parameters. Those that remain keep their order."""
+    other = circuit.copy()
+    other._operations, other._is_template = circuit._substituted(replacements), False
+    varying = [other._operations[position] for position in circuit._varying()]
     if channels_in(circuit):
-        probabilities.check_fixed(operations)
-    return with_operations(circuit, operations)
+        probabilities.check_fixed(varying)
+    uses = Counter(dict.fromkeys(circuit._uses, 0))
+    uses.update(parameters_in([v for o in varying for v in o.params if type(v) is not float]))
+    other._uses = dict(+uses)
+    return other
 
 
 def with_operations(

@@ -186,11 +186,20 @@ class Contents:
                 if not self._uses[parameter]:
                     del self._uses[parameter]
 
+    def _varying(self) -> list[int]:
+        """The positions of the operations that have free parameters."""
+        numbered = enumerate(self._operations)
+        return derived(
+            self, "varying", lambda: [k for k, o in numbered if {*map(type, o.params)} - {float}]
+        )
+
     def _substituted(self, replacements: Mapping[Parameter, Value]) -> list[Operation]:
-        return [
-            Operation(gate, wires, tuple([substitute(v, replacements) for v in values]), when, dit)
-            for gate, wires, values, when, dit in self._operations
-        ]
+        operations = self._operations.copy()
+        for position in self._varying():
+            gate, wires, values, when, dit = operations[position]
+            values = tuple([substitute(value, replacements) for value in values])
+            operations[position] = Operation(gate, wires, values, when, dit)
+        return operations
 
 
 def _as_metadata(given: Any) -> dict[Any, Any]:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import numbers
+import operator
 import sys
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -201,7 +202,10 @@ def substitute(value: Value, replacements: Mapping[Parameter, Value]) -> Value:
                 f"a parameter nests deeper than the limit of {MAX_DEPTH} levels"
             )
         return Expression(value._scalar, operands)
-    result = complex(value._scalar.evaluate(fixed))
+    if form := affine_form(value._scalar):  # the usual case, and many times as quick
+        result: complex = sum(map(operator.mul, form[1], fixed), form[0])
+    else:
+        result = complex(value._scalar.evaluate(fixed))
     if not (math.isfinite(result.real) and abs(result.imag) <= REAL_TOLERANCE):
         raise InvalidValueError(f"{value} is {result} at {fixed}; it must be real and finite")
     return result.real

@@ -85,7 +85,7 @@ class Gate(Definition):
                 matrix = np.eye(dim, dtype=complex)
                 matrix[np.ix_(levels or range(dim), levels or range(dim))] = constant.array
                 return matrix
-        return compile(self, Level.FUNCTION).value(x)
+        return compile(self, Level.FUNCTION, optimize=False).value(x)
 
     def dagger(self) -> "Gate":
         """The inverse, with the same parameters."""

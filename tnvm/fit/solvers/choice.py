@@ -32,7 +32,8 @@ _LARGEST_SYSTEM = 2048  # the order of a linear system
 _ROWS_FOR_A_PARAMETER = 3  # complex ones, in a Jacobian on random states
 _LARGEST_PRECISE = 3e9  # the flops of one factorisation, which nothing can interrupt
 _WIDE = 32  # the dimension from which sweeps win on shallow circuits
-_SHALLOW = 16  # parameters for each wire
+_SHALLOW, _SHALLOW_STATE = 32, 16  # parameters for each wire
+_SPARE, _FEW = 4, 80  # from this many parameters for each entry, and in all, a state is swept
 _HANDED_OVER = 1e-2  # sweeps bring a state this near in a third of the steps, and then they crawl
 
 
@@ -48,7 +49,7 @@ def workspace_for(goal: Goal) -> Workspace:
     target, method, tol, memory_limit = goal
     try:
         pool = chosen_pool(target, method, memory_limit)
-        hands_over = pool.solver.name == "sweep" and method == "auto" and not _is_unitary(target)
+        hands_over = pool.solver.name == "sweep" and method == "auto" and _sweeps_crawl(target)
         return pool.take().prepare(target, max(tol, _HANDED_OVER) if hands_over else tol)
     except ResourceError:
         if method != "auto":
@@ -104,7 +105,9 @@ def penalty_workspace(goal: Goal) -> Workspace:
 
 def chosen_pool(target: Target, method: str, memory_limit: int | None) -> WorkspacePool:
     graph, source, columns = target.graph, target.graph.source, target.columns
-    is_narrow = graph.shape[0] < _WIDE and (not columns or _has_a_small_jacobian(target))
+    is_narrow = graph.shape[0] < _WIDE
+    if columns and (_has_spare_parameters(target) or not _has_a_small_jacobian(target)):
+        is_narrow = False
     if type(source) is not Structure or not is_narrow or method == "sweep" or target.freedom:
         return _pool_for(target, _solver(target, method), memory_limit)
     # Here the choice follows from the sizes alone.
@@ -134,19 +137,35 @@ def _solver(target: Target, method: str) -> type[Solver]:
 
 def _for_unitary(target: Target) -> str:
     count, dim = target.graph.num_params, target.graph.shape[-1]
-    if dim >= _WIDE and _suits_sweeps(target.graph):
+    if dim >= _WIDE and _suits_sweeps(target.graph) and _is_shallow(target.graph, _SHALLOW):
         return "sweep"
     return "lm" if dim <= _WIDEST_FRAME and min(count, dim * dim) <= _LARGEST_SYSTEM else "lbfgs"
 
 
 def _for_rest(target: Target) -> str:
-    if _has_a_small_jacobian(target):
-        return "lm"
-    return "sweep" if _suits_sweeps(target.graph) else "lbfgs"
+    is_shallow = _is_shallow(target.graph, _SHALLOW_STATE) and not _has_a_small_jacobian(target)
+    if (is_shallow or _has_spare_parameters(target)) and _suits_sweeps(target.graph):
+        return "sweep"
+    return "lm" if _has_a_small_jacobian(target) else "lbfgs"
 
 
 def _has_a_small_jacobian(target: Target) -> bool:
     return target.graph.num_params * 2 * math.prod(target.shape) <= _LARGEST_FORWARD
+
+
+def _has_spare_parameters(target: Target) -> bool:
+    """Forward mode is quadratic in the depth, and with so many any method takes few steps."""
+    return target.graph.num_params >= max(_SPARE * math.prod(target.shape), _FEW)
+
+
+def _sweeps_crawl(target: Target) -> bool:
+    return not (_is_unitary(target) or _has_spare_parameters(target))
+
+
+def _is_shallow(graph: Graph, most: int) -> bool:
+    return isinstance(graph.source, Structure) and graph.num_params <= most * len(
+        graph.source.radices
+    )
 
 
 def _can_sweep(graph: Graph) -> bool:
@@ -158,10 +177,11 @@ def _can_sweep(graph: Graph) -> bool:
 
 def _suits_sweeps(graph: Graph) -> bool:
     structure = graph.source
-    if not (isinstance(structure, Structure) and _can_sweep(graph)):
-        return False
-    is_shallow = graph.num_params <= _SHALLOW * len(structure.radices)
-    return is_shallow and not shares_within_gates(structure)
+    return (
+        isinstance(structure, Structure)
+        and _can_sweep(graph)
+        and not shares_within_gates(structure)
+    )
 
 
 def _pool_for(target: Target, solver: type[Solver], memory_limit: int | None) -> WorkspacePool:
