@@ -13,9 +13,9 @@ import importlib
 from bench import report
 
 TABLES = """
-    instantiation evaluation synthesis recovery optimization large_circuits transpilation gate_sets
-    search gradients kernels hard planted wide methods timeouts latency parallel states plugin qjit
-    parsers parser_limits soak portability noise observables networks
+    instantiation evaluation many synthesis recovery optimization large_circuits transpilation
+    gate_sets search gradients kernels hard planted wide methods timeouts latency parallel states
+    plugin qjit parsers parser_limits soak portability noise observables networks
 """.split()
 NOT_SAVED = {"parser_limits"}  # the page gives only its range
 

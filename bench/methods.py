@@ -30,7 +30,7 @@ def compare(workload: Workload, is_state: bool, count: int) -> dict:
                 result = tnvm.instantiate(
                     circuit, target, 64, seed, 1e-10, method=method, timeout=left
                 )
-                tally.add(time.perf_counter() - start, result.cost)
+                tally.add(time.perf_counter() - start, result.success)
         row[f"{method} ms"] = tally.ms if tally.solved else f"over {tally.ms:,.0f}"
     return row | {"auto picks": tnvm.instantiate(circuit, targets[0], timeout=0).method}
 

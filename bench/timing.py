@@ -1,10 +1,15 @@
 """Time a few things in turn, so that a change in the machine's speed falls on all of them alike."""
 
+import importlib
 import multiprocessing
+import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 
 def seconds(action: Callable[[], object]) -> float:
@@ -40,3 +45,15 @@ def with_geometric_mean(rows: list[dict], *columns: str) -> list[dict]:
 def own_process() -> ProcessPoolExecutor:
     """For a peer that can crash, or that cannot be interrupted."""
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def baseline_process() -> AbstractContextManager[ProcessPoolExecutor | None]:
+    """A process with the tnvm of the checkout that `TNVM_BASELINE` names, if it names one."""
+    if not (folder := os.environ.get("TNVM_BASELINE")):
+        return nullcontext()
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _import_from, (folder,))
+
+
+def _import_from(folder: str) -> None:
+    sys.path.insert(0, folder)
+    assert Path(importlib.import_module("tnvm").__file__).is_relative_to(folder)

@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 import tnvm
-from bench.instantiation import SOLVED, STARTS, Tally, fit_with_tnvm
+from bench.instantiation import SOLVED, STARTS, Tally, fit_with_tnvm, one_fit
 from bench.timing import own_process
 from bench.workloads import WIDE, Workload, cost
 
@@ -34,7 +34,7 @@ def fit_with_bqskit(workload: Workload, targets: list, method: str | None, pipe)
             seconds += time.perf_counter() - start
             if (final := cost(target, circuit.get_unitary().numpy)) < SOLVED:
                 break
-        pipe.send((seconds, final))
+        pipe.send((seconds, final < SOLVED))
 
 
 def capped(workload: Workload, targets: list, method: str | None, cap: float) -> tuple[float, bool]:
@@ -70,12 +70,12 @@ def race(workload: Workload, count: int) -> dict:
 
 
 def widest(workload: Workload) -> dict:
-    ((seconds, final),) = fit_with_tnvm(workload, [workload.target(np.random.default_rng(1))], [0])
+    seconds, is_solved = one_fit(workload, workload.target(np.random.default_rng(1)), 0)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return {
         "workload": workload.name,
         "seconds": seconds,
-        "solved": final < SOLVED,
+        "solved": is_solved,
         "peak MiB of the process": peak,
     }
 

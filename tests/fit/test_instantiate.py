@@ -12,8 +12,9 @@ from oracle import circuit_of
 
 import tnvm
 from tnvm import Status, gates, instantiate
-from tnvm.fit.multistart import driver, first_call
-from tnvm.fit.multistart.restarts import FIRST_PACKED
+from tnvm.fit.multistart import driver
+from tnvm.fit.multistart.restarts import FIRST_PACKED, SLICE_FLOPS
+from tnvm.fit.solvers.workspace import Workspace
 
 METHODS = ["lm", "lbfgs", "sweep"]
 
@@ -174,19 +175,53 @@ def test_a_start_in_a_lane_is_finished_in_double_precision(rng):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_long_descent_moves_to_a_thread_and_gives_the_same(method, rng, monkeypatch):
-    circuit, target = oracle.line(3, 7), oracle.haar(8, rng)
+    circuit, target = oracle.line(3, 13), oracle.haar(8, rng)
     options = {"starts": 9, "seed": 0, "method": method, "x0": oracle.angles(circuit, rng)}
     expected, started = instantiate(circuit, target, **options), []
-    monkeypatch.setattr(driver, "SLICES", 1)
-    monkeypatch.setattr(first_call, "SLICES", 1)
-    monkeypatch.setattr(driver, "_FEWEST_STEPS", 1)
-    monkeypatch.setattr(driver, "_SLICE_FLOPS", 4_000_000)
+    monkeypatch.setattr(Workspace, "step_flops", SLICE_FLOPS // 4)
     monkeypatch.setattr(
         driver, "RefinerThreads", lambda *a, c=driver.RefinerThreads: started.append(a) or c(*a)
     )
     result = instantiate(circuit, target, **options)
     assert started and np.array_equal(result.params, expected.params)
     np.testing.assert_equal(result.history, expected.history)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_template_linked_in_the_call_gives_what_python_s_linking_does(seed):
+    rng = np.random.default_rng(seed)
+    pairs = [rng.permutation(3)[:2].tolist() for _ in range(6)]
+    circuit = tnvm.templates.blocks(3, 6, pairs)
+    target = circuit.unitary(oracle.angles(circuit, rng)) if seed else oracle.haar(8, rng)
+    expected = instantiate(circuit, target.tolist(), 70, seed)
+    for others in (
+        {},
+        {"bounds": (-1, 1)},
+        {"up_to": "diagonal"},
+    ):  # they leave the workspace changed
+        instantiate(tnvm.templates.blocks(3, 6, pairs[::-1]), target, 1, **others)
+        for _ in range(2):
+            result = instantiate(circuit.copy(), target, 70, seed)
+            assert (result.status, result.phase) == (expected.status, expected.phase)
+            np.testing.assert_equal(
+                [result.params, result.history], [expected.params, expected.history]
+            )
+
+
+def test_a_template_that_was_met_before_needs_no_graph(rng, monkeypatch):
+    instantiate(oracle.line(2, 3), oracle.haar(4, rng))
+    monkeypatch.setattr("tnvm.circuit.contents._lowered", None)
+    assert instantiate(oracle.line(2, 3), oracle.haar(4, rng), seed=0).success
+
+
+@pytest.mark.parametrize("entangler", [gates.ISWAP, gates.SYC, gates.SWAP, gates.CX, gates.RXX])
+def test_the_parameters_that_are_left_alone_are_redundant(entangler, rng):
+    circuit = tnvm.templates.blocks(3, 4, [(0, 1), (2, 1), (0, 2), (1, 0)], entangler=entangler)
+    x = oracle.angles(circuit, rng)
+    moved = instantiate(circuit, oracle.haar(8, rng), 1, x0=x, method="lm").params != x
+    jacobian = tnvm.Objective(circuit, circuit.unitary(x)).jacobian(x)
+    assert np.linalg.matrix_rank(jacobian[:, moved], 1e-9) == np.linalg.matrix_rank(jacobian, 1e-9)
+    assert sum(~moved) == {gates.CX: 4, gates.RXX: 0}.get(entangler, 8)
 
 
 def test_targets_in_any_memory_order(rng):
@@ -219,9 +254,9 @@ def test_an_edit_of_the_target_does_not_reach_a_running_fit(rng):
 def test_auto_serves_every_limit_that_lbfgs_does(rng):
     circuit, target = tnvm.Circuit(3), oracle.haar(8, rng)
     for k in range(600):
-        circuit.append(gates.RXX, (k % 3, (k + 1) % 3), [f"a{k % 40}"])
+        circuit.append(gates.RXX, (k % 3, (k + 1) % 3), [f"a{k % 100}"])
     served = []
-    for limit in range(100_000, 1_000_000, 30_000):
+    for limit in range(100_000, 1_000_000, 20_000):
         with contextlib.suppress(tnvm.ResourceError):
             instantiate(circuit, target, 1, method="lbfgs", timeout=0, memory_limit=limit)
             served.append(limit)

@@ -48,12 +48,12 @@ def test_no_fit_gives_the_nearest_miss(budget):
 
 def test_a_callback_gets_each_better_circuit():
     seen = []
-    found = synthesize(TOFFOLI, seed=1, callback=seen.append)
+    found = synthesize(TOFFOLI, coupling="line", seed=1, callback=seen.append)
     counts = [each.entanglers for each in seen]
     assert counts == [count for _, count in found.history] == sorted(counts, reverse=True)
     assert len(counts) > 1
     assert all(distance(each, TOFFOLI) <= 1e-8 for each in seen)
-    stopped = synthesize(TOFFOLI, seed=1, callback=lambda _: True)
+    stopped = synthesize(TOFFOLI, coupling="line", seed=1, callback=lambda _: True)
     assert (stopped.status, stopped.circuit) == (Status.STOPPED, seen[0].circuit)
 
 

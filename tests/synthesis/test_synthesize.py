@@ -14,6 +14,7 @@ from qiskit.transpiler import CouplingMap
 
 import tnvm
 from bench.targets import (
+    C3X,
     CORNERS,
     ENTANGLERS,
     THREE_QUBITS,
@@ -401,3 +402,14 @@ def test_the_error_is_a_true_bound_for_any_job(seed):
 def test_refusals_name_their_cause(target, options, message):
     with pytest.raises(tnvm.TnvmError, match=message):
         synthesize(target, **options)
+
+
+@pytest.mark.parametrize("entangler", [gates.SYC, gates.FSIM.bind(1.3, 0.5), gates.ISWAP])
+def test_the_default_call_recovers_four_gates_that_are_unlike_cx(entangler):
+    targets = [planted(3, 4, entangler, seed) for seed in range(500, 505)]
+    counts = [checked(target, gateset=[gates.U3, entangler]).entanglers for target in targets]
+    assert sorted(counts)[-2] <= 4  # one in fifty is missed
+
+
+def test_the_default_call_finds_the_structure_of_c3x_on_a_line():
+    assert checked(C3X.matrix, coupling="line").entanglers <= 24

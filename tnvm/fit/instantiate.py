@@ -98,9 +98,8 @@ def fit_problem(
         x0 = as_parameters(x0, graph.num_params, what="x0")
     is_plain = bounds is penalty is None and (is_template(circuit) or has_only_angles(graph))
     if is_plain and options.up_to == "phase" and is_small_matrix(graph, given):
-        if result := _fit(
-            circuit, options.goal(Target(graph, None, given.copy())), options, key, x0, 0
-        ):
+        goal = options.goal(Target(graph, None, given.copy()))
+        if result := _fit(circuit, goal, options, key, x0, 0):
             return result
     domain = None if is_plain else domain_of(circuit, bounds, penalty, x0)
     with one_blas_thread() if max(graph.shape) > _SMALL else contextlib.nullcontext():
@@ -124,17 +123,16 @@ def _fit_template(circuit: Any, given: Any, options: Options, key: int) -> Resul
         return None
     workspace = pool.take()
     instance: Any = workspace.instance
+    fit, call, record = workspace.first_call
     try:
         gates = b"".join(map(instance.linker.addresses.__getitem__, placements))
     except KeyError:
         size = REFUSED
     else:
-        instance.source = None
-        size = workspace.fit(
-            workspace.address, gates, length, count, given, given, key, *options[:2], 0, 0
-        )
+        instance.source, starts, tol = None, options.starts, options.tol
+        size = fit(call.address, gates, length, count, given, given, key, starts, tol, 0, 0)
     if size > 0:
-        result = Result(workspace.record[:size].copy(), snapshot(circuit), pool.solver.name)
+        result = Result(record[:size].copy(), snapshot(circuit), pool.solver.name)
     elif size == UNFINISHED:
         goal = options.goal(Target(graph_of(circuit), None, given.copy()))
         workspace.adopt(goal.target)
@@ -154,18 +152,21 @@ def _fit(
         flags |= HAS_SPANS | HAS_PENALTY * (domain.weights is not None and count > 0)
     if x0 is not None:
         workspace.best[:count], flags = x0 / domain.units if domain else x0, flags | HAS_X0
-    arrays, flops = as_operands(target.inputs, target.outputs), workspace.step_flops
-    size = workspace.fit(workspace.address, b"", 0, count, *arrays, key, *options[:2], flops, flags)
+    (fit, call, record), arrays = workspace.first_call, as_operands(target.inputs, target.outputs)
+    settings = key, options.starts, goal.tol, workspace.step_flops, flags
+    size = fit(call.address, b"", 0, count, *arrays, *settings)
     is_plain = domain is target.freedom is target.unmixed is options.callback is None
     if size != REFUSED and not (size > 0 and is_plain and len(target.graph.shape) == 2):
         return _go_on(circuit, goal, options, workspace)
-    record = workspace.record[:size].copy() if size > 0 else None
+    method = workspace.pool.solver.name
+    result = Result(record[:size].copy(), snapshot(circuit), method) if size > 0 else None
     workspace.release()
-    return None if record is None else Result(record, snapshot(circuit), workspace.pool.solver.name)
+    return result
 
 
 def _go_on(circuit: Circuit, goal: Goal, options: Options, workspace: Workspace) -> Result:
-    log = workspace.log[: workspace.first_call.used].copy()
+    """Finish a fit after its first call."""
+    log = workspace.log[: workspace.first_call[1].used].copy()
     return Multistart(goal, snapshot(circuit), options, workspace, workspace.multistart).run(log)
 
 

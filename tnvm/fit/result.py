@@ -37,7 +37,7 @@ class Result:
         error: why the problem was refused, where `status` is INVALID.
     """
 
-    status = Status.CONVERGED
+    status, method = Status.CONVERGED, "none"
     error: Exception | None = None
     _params: Array | None = None
     _history: list[Array] | None = None  # if the record has no log

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -135,19 +136,24 @@ class Workspace:
             costs=self.log,
         )
         self.target: Target | None = None
-        self._pack_address, self.record = 0, np.empty(HEAD + solver.max_params + len(self.log))
-        linker = self.instance.linker
-        self.first_call = first_call.FIRST_CALL.new(
+        self._pack_address = 0
+
+    @functools.cached_property
+    def first_call(self) -> tuple[Callable[..., int], Struct, Array]:
+        """The code of `first_call.fit`, its state, and where it writes its record."""
+        solver, linker = self.pool.solver, self.instance.linker
+        record = np.empty(HEAD + solver.max_params + len(self.log))
+        state = first_call.FIRST_CALL.new(
             multistart=self.multistart,
             descent=self.descent,
             linker=linker.state if linker else 0,
             link=link_code[COMPLEX].address if linker else 0,
-            extra_flops=pool.extra_flops,
+            extra_flops=self.pool.extra_flops,
             max_steps=solver.max_steps,
             least_gain=solver.least_gain,
-            record=self.record,
+            record=record,
         )
-        self.address, self.fit = self.first_call.address, first_call.fit[COMPLEX].call
+        return first_call.fit[COMPLEX].call, state, record
 
     def new_multistart(self) -> Struct:
         best = np.zeros(self.pool.solver.max_params)
