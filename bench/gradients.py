@@ -1,10 +1,13 @@
 """Reverse mode, batches and single precision."""
 
+from itertools import pairwise
+
 import numpy as np
 
 import tnvm
 from bench.timing import in_turn
 from bench.workloads import line
+from tnvm import gates
 
 
 def point(circuit: tnvm.Circuit, *batch: int) -> np.ndarray:
@@ -74,6 +77,24 @@ def objective_batch(qubits: int, blocks: int) -> dict:
     return row(what, "batch, 1 thread", "loop", lambda: f.value_and_grad(batch), loop)
 
 
+def binding() -> dict:
+    """Pauli rotations as in a UCCSD ansatz: ladders of CX, and a parameter for every eight."""
+    from tnvm.interop.qiskit import to_qiskit
+
+    circuit, rng = tnvm.Circuit(8), np.random.default_rng(0)
+    for k in range(160):
+        wires = sorted(rng.permutation(8)[:6].tolist())
+        ladder = [(gates.H, w) for w in wires[::2]] + [(gates.CX, p) for p in pairwise(wires)]
+        for gate, on in ladder:
+            circuit.append(gate, on)
+        circuit.append(gates.RZ, wires[-1], [f"{(-1) ** k / 8} * t{k // 8:02}"])
+        for gate, on in reversed(ladder):
+            circuit.append(gate, on)
+    theirs, x = to_qiskit(circuit), point(circuit)
+    what = f"binding {len(circuit):,} gates on 8 qubits"
+    return row(what, "Qiskit", "tnvm", lambda: theirs.assign_parameters(x), lambda: circuit.bind(x))
+
+
 def precision(method: str) -> dict:
     circuit = line(5, 8).circuit()
     single, double = (
@@ -93,5 +114,6 @@ def run(quick: bool = False) -> list[dict]:
         batches(1, "value"),
         batches(2, "value"),
         batches(2, "value_and_grad"),
+        binding(),
     ]
     return [*rows, precision("value"), precision("value_and_grad")]

@@ -10,7 +10,14 @@ from bench.workloads import INSTANTIATION, Workload, line
 
 UNITARIES = [
     *(line(3, 4, 60), line(3, 20, 20), INSTANTIATION[8], line(4, 6, 40), line(4, 70, 2)),
-    *(line(5, 8, 30), line(5, 280, 1), line(6, 10, 20), line(7, 12, 10), line(8, 14, 4)),
+    *(
+        line(5, 8, 30),
+        line(5, 12, 20),
+        line(5, 280, 1),
+        line(6, 10, 20),
+        line(7, 12, 10),
+        line(8, 14, 4),
+    ),
 ]
 STATES = [line(4, 8, 30), line(6, 40, 4), line(8, 14, 10), line(12, 11, 20)]
 _SECONDS_EACH = 4

@@ -12,6 +12,12 @@ from bench.targets import ENTANGLERS, distance, near_corners, planted
 SECONDS, SEEDS = 30, range(1000, 1005)
 # The wires, and the most entanglers.
 ON_QUBITS, ON_QUTRITS = {3: 10, 4: 9, 5: 5}, {2: 5, 3: 6}
+UNLIKE_CX = {
+    "SYC": tnvm.gates.SYC,
+    "FSIM(0.5, 0.9)": tnvm.gates.FSIM.bind(0.5, 0.9),
+    "FSIM(1.4, 0.2)": tnvm.gates.FSIM.bind(1.4, 0.2),
+    "iSWAP": tnvm.gates.ISWAP,
+}
 
 
 def run(quick: bool = False) -> list[dict]:
@@ -27,7 +33,18 @@ def run(quick: bool = False) -> list[dict]:
         "most CX": max(each.entanglers for each in found),
         "largest error": max(map(distance, found, targets)),
     }
-    return [*rows, corners]
+    return [*rows, *(_by_default(*item, 5 if quick else 50) for item in UNLIKE_CX.items()), corners]
+
+
+def _by_default(name: str, entangler: tnvm.Gate, count: int) -> dict:
+    recovered, times = 0, []
+    for seed in range(1000, 1000 + count):
+        target, began = planted(3, 4, entangler, seed), time.perf_counter()
+        found = tnvm.synthesize(target, gateset=[tnvm.gates.U3, entangler], seed=seed)
+        times.append(time.perf_counter() - began)
+        recovered += found.entanglers <= 4 and distance(found, target) <= 1e-8
+    row = {"the default call, with": name, "recovered": f"{recovered}/{count}"}
+    return row | {"median s": statistics.median(times)}
 
 
 def _family(name: str, wires: int, most: int) -> dict:

@@ -176,7 +176,7 @@ def test_a_start_in_a_lane_is_finished_in_double_precision(rng):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_long_descent_moves_to_a_thread_and_gives_the_same(method, rng, monkeypatch):
     circuit, target = oracle.line(3, 13), oracle.haar(8, rng)
-    options = {"starts": 9, "seed": 0, "method": method, "x0": oracle.angles(circuit, rng)}
+    options = {"starts": 30, "seed": 0, "method": method, "x0": oracle.angles(circuit, rng)}
     expected, started = instantiate(circuit, target, **options), []
     monkeypatch.setattr(Workspace, "step_flops", SLICE_FLOPS // 4)
     monkeypatch.setattr(
@@ -254,9 +254,9 @@ def test_an_edit_of_the_target_does_not_reach_a_running_fit(rng):
 def test_auto_serves_every_limit_that_lbfgs_does(rng):
     circuit, target = tnvm.Circuit(3), oracle.haar(8, rng)
     for k in range(600):
-        circuit.append(gates.RXX, (k % 3, (k + 1) % 3), [f"a{k % 100}"])
+        circuit.append(gates.RXX, (k % 3, (k + 1) % 3), [f"a{k % 300}"])
     served = []
-    for limit in range(100_000, 1_000_000, 20_000):
+    for limit in range(300_000, 2_000_000, 40_000):
         with contextlib.suppress(tnvm.ResourceError):
             instantiate(circuit, target, 1, method="lbfgs", timeout=0, memory_limit=limit)
             served.append(limit)

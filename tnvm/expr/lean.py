@@ -9,20 +9,60 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
+from numba import types
 from numba.core import compiler, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler_machinery import PassManager
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.core.cpu_options import FastMathOptions
+from numba.core.ir import Assign, Global
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from tnvm.support.host import no_collection
+
+
+@intrinsic
+def _truth(typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        is_float = isinstance(value, types.Float)
+        compare = builder.fcmp_unordered if is_float else builder.icmp_unsigned
+        return compare("!=", values[0], values[0].type(None))
+
+    return types.boolean(value), generate
+
+
+@intrinsic
+def _truncated(typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.cast(builder, values[0], value, types.intp)
+
+    return types.intp(value), generate
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _PlainBuiltins(FunctionPass):
+    """Replace `int`, and the `bool` of each branch, which numba would compile and link in."""
+
+    _name = "tnvm_plain_builtins"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for value in (step.value for step in block.find_insts(Assign)):
+                if isinstance(value, Global) and (value.value is bool or value.value is int):
+                    plain = _truth if value.value is bool else _truncated
+                    value.name, value.value = plain.__name__, plain
+        return True
+
 
 _PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
     untyped_passes.IRProcessing,
     untyped_passes.GenericRewrites,
+    _PlainBuiltins,
     untyped_passes.ReconstructSSA,
     typed_passes.NopythonTypeInference,
     typed_passes.PreLowerStripPhis,
