@@ -252,11 +252,11 @@ def test_an_edit_of_the_target_does_not_reach_a_running_fit(rng):
 
 
 def test_auto_serves_every_limit_that_lbfgs_does(rng):
-    circuit, target = tnvm.Circuit(3), oracle.haar(8, rng)
+    circuit, target = tnvm.Circuit(4), oracle.haar(16, rng)
     for k in range(600):
-        circuit.append(gates.RXX, (k % 3, (k + 1) % 3), [f"a{k % 300}"])
+        circuit.append(gates.RXX, (k % 4, (k + 1) % 4), [f"a{k % 150}"])
     served = []
-    for limit in range(300_000, 2_000_000, 40_000):
+    for limit in range(200_000, 1_500_000, 50_000):
         with contextlib.suppress(tnvm.ResourceError):
             instantiate(circuit, target, 1, method="lbfgs", timeout=0, memory_limit=limit)
             served.append(limit)
