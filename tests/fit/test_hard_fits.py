@@ -208,7 +208,9 @@ def test_auto_tries_another_method_before_it_gives_up(threads, monkeypatch):
 @pytest.mark.parametrize("has_room", [True, False])
 def test_auto_sweeps_a_wide_and_shallow_state(has_room, rng, monkeypatch):
     if not has_room:
-        monkeypatch.setattr("tnvm.fit.multistart.refinement.fallback_workspace", lambda goal: None)
+        monkeypatch.setattr(
+            "tnvm.fit.multistart.refinement.workspace_after_sweeps", lambda goal: None
+        )
     circuit = blocks(10, 9)
     target = circuit.state(oracle.angles(circuit, rng))
     result = instantiate(circuit, target, seed=0)

@@ -302,8 +302,12 @@ def test_the_floating_point_mode_is_left_as_it_was():
 def test_the_result_keeps_the_circuit_as_it_was():
     circuit = oracle.line(2, 1)
     result = instantiate(circuit, gates.CX.matrix(), seed=0)
+    circuit.name, circuit.metadata["run"] = "second", 2
+    second = instantiate(circuit, gates.CX.matrix(), seed=0).circuit
     del circuit[:]
-    assert len(pickle.loads(pickle.dumps(result)).circuit) == 5
+    result.params *= 2
+    assert pickle.loads(pickle.dumps(result)).circuit == second
+    assert (result.circuit.name, second.name, second.metadata) == (None, "second", {"run": 2})
 
 
 def test_starts_where_an_expression_is_undefined_are_passed_over():

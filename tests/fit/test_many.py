@@ -1,7 +1,9 @@
 """`instantiate_many` on problems that share a template, and so run in lanes."""
 
+import itertools
 import pickle
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -133,8 +135,33 @@ def test_ctrl_c_ends_an_endless_batch_and_keeps_what_was_finished():
         for threads in 1, 2:
             threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
             try:
-                tnvm.instantiate_many([easy] * 200 + [endless] * 50, starts=10**12, threads=threads)
+                problems = [easy] * 20 + [endless] + [easy] * 229
+                tnvm.instantiate_many(problems, starts=10**12, threads=threads)
             except KeyboardInterrupt as interrupt:
-                print(interrupt.results[0].success, interrupt.results[-1], len(interrupt.results))
+                print(interrupt.results[0].success, interrupt.results[20], len(interrupt.results))
     """
     assert processes.run(program)[0].split() == ["True", "None", "250"] * 2
+
+
+def test_an_edit_of_a_circuit_does_not_reach_its_batch(rng, monkeypatch):
+    monkeypatch.setattr(many, "_MOST_IN_LANES", 64)
+    problems = [planted(oracle.line(2, 3), 1, rng)[0] for _ in range(70)]
+    results = instantiate_many(problems, callback=lambda _: problems[-1][0].append(gates.T, 0))
+    assert oracle.cost(problems[-1][1], results[-1].circuit.unitary()) < 1e-11
+
+
+def test_a_refusal_in_a_callback_stays_in_its_slot(rng):
+    calls = itertools.count()
+
+    def callback(_):
+        if next(calls) == 5:
+            raise tnvm.errors.InvalidValueError("the fifth")
+
+    results = instantiate_many(planted(oracle.line(2, 3), 80, rng), callback=callback)
+    assert [str(result.error) for result in results if not result.success] == ["the fifth"]
+
+
+def test_a_timeout_counts_the_time_of_a_callback(rng):
+    problems = [(oracle.line(2, 1), oracle.haar(4, rng))] * 64
+    results = instantiate_many(problems, timeout=0.001, callback=lambda _: time.sleep(0.002))
+    assert {(result.status, result.starts) for result in results} == {(Status.TIMED_OUT, 1)}

@@ -481,9 +481,10 @@ def split_final_measurements(
 
 def snapshot(circuit: Circuit) -> Circuit:
     """A copy to keep and never change. One serves until the circuit's next edit."""
-    if "snapshot" not in (memo := circuit._memo):  # as `derived`, which small fits cannot afford
-        memo["snapshot"] = circuit.copy()
-    kept: Circuit = memo["snapshot"]
+    kept: Circuit | None = circuit._memo.get("snapshot")
+    # A name and metadata can change with no edit.
+    if kept is None or kept.name is not circuit.name or kept.metadata or circuit.metadata:
+        kept = circuit._memo["snapshot"] = circuit.copy()
     return kept
 
 

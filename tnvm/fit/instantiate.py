@@ -27,7 +27,7 @@ from tnvm.runtime.budget import as_key, check_callback
 from tnvm.support.checks import Array, Seed, as_parameters
 from tnvm.vm.blas import one_blas_thread
 
-_SMALL = 32  # the dimension up to which BLAS never thinks of threads
+_UNTHREADED = 32  # the dimension up to which BLAS never thinks of threads
 
 
 def instantiate(
@@ -102,7 +102,7 @@ def fit_problem(
         if result := _fit(circuit, goal, options, key, x0, 0):
             return result
     domain = None if is_plain else domain_of(circuit, bounds, penalty, x0)
-    with one_blas_thread() if max(graph.shape) > _SMALL else contextlib.nullcontext():
+    with one_blas_thread() if max(graph.shape) > _UNTHREADED else contextlib.nullcontext():
         result = _fit(circuit, _goal(circuit, given, domain, options), options, key, x0, IS_CHECKED)
     assert result
     return result

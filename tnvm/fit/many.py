@@ -11,19 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit, require_circuit, snapshot
-from tnvm.circuit.contents import graph_of
+from tnvm.circuit.contents import channels_in, graph_of
 from tnvm.errors import InvalidTypeError, TnvmError
 from tnvm.fit.instantiate import fit_problem, instantiate
 from tnvm.fit.multistart.batch import fit_batch
 from tnvm.fit.options import Options, as_options
-from tnvm.fit.result import Result
+from tnvm.fit.result import Result, refusal
 from tnvm.fit.scales import has_only_angles
 from tnvm.fit.solvers.choice import Goal, chosen_pool
 from tnvm.fit.targets import Target
 from tnvm.runtime.budget import as_key, check_callback
 from tnvm.runtime.pool import WorkerPool, as_executor
 from tnvm.runtime.progress import Progress
-from tnvm.runtime.status import Status
 from tnvm.support.checks import Array, as_int, show
 
 _MAX_PROBLEMS = 2_000_000
@@ -102,14 +101,16 @@ class _Chunk:
     ) -> None:
         self.numbers, self.problems, self.seeds = list(numbers), problems, seeds
         self.options, self.terms, self.in_lanes = options, terms, in_lanes
-        self.is_halted = False
+        self.is_halted, self.found = False, list[tuple[int, Result]]()
 
     def part(self, places: list[int], in_lanes: bool) -> "_Chunk":
         numbers, problems = [self.numbers[k] for k in places], [self.problems[k] for k in places]
         return _Chunk(numbers, problems, self.seeds[places], self.options, self.terms, in_lanes)
 
     def __call__(self) -> Numbered:
-        return [*itertools.chain.from_iterable(self.results())]
+        for numbered in self.results():
+            self.found += numbered
+        return self.found
 
     def results(self) -> Iterator[Numbered]:
         """A few results at a time, in any order."""
@@ -128,16 +129,13 @@ class _Chunk:
                 key, own = self.seeds.item(place), options.begun_now()
                 result = fit_problem(circuit, target, own, key, *self.terms)
             except (TnvmError, MemoryError) as error:
-                result = _invalid(error)
+                result = refusal(error)
             yield [(number, result)]
 
     def _in_lanes(self, options: Options) -> Iterator[Numbered]:
         circuits, targets = zip(*self.problems, strict=True)
-        goal = _goal(circuits[0], options)
-        templates = [*map(snapshot, circuits)]
-        return fit_batch(
-            goal, templates, np.array(targets, complex, order="C"), self.seeds, options
-        )
+        goal, matrices = _goal(circuits[0], options), np.array(targets, complex, order="C")
+        return fit_batch(goal, circuits, matrices, self.seeds, options)
 
 
 def _fitted(whole: _Chunk, executor: Any) -> Generator[Numbered, None, None]:
@@ -166,10 +164,15 @@ def _fan_out(chunks: list[_Chunk], pool: WorkerPool) -> Generator[Numbered, None
                 if pool.has_threads:
                     raise
                 if len(chunk.numbers) == 1:
-                    yield [(chunk.numbers[0], _invalid(error))]
+                    yield [(chunk.numbers[0], refusal(error))]
                 else:
                     places = range(len(chunk.numbers))
                     yield from _fan_out([chunk.part([k], chunk.in_lanes) for k in places], pool)
+    except KeyboardInterrupt:
+        for chunk, future in zip(chunks, futures, strict=False):
+            is_done = future.done() and not future.cancelled() and not future.exception()
+            yield future.result() if is_done else chunk.found.copy()
+        raise
     finally:
         for chunk, future in zip(chunks, futures, strict=False):
             future.cancel()
@@ -197,26 +200,31 @@ def _chunks(whole: _Chunk, workers: int) -> list[_Chunk]:
 
 
 def _groups_for_lanes(whole: _Chunk) -> Iterator[list[int]]:
-    """The places of the matrices for each structure that has many, and that lanes suit."""
-    if whole.options.up_to != "phase" or any(term is not None for term in whole.terms):
+    """The places of the matrices for each structure that has many, and that lanes suit.
+
+    Their circuits are replaced by copies, so that no later edit parts one from its group.
+    """
+    options, problems = whole.options, whole.problems
+    if options.up_to != "phase" or any(term is not None for term in whole.terms):
+        return
+    if options.callback and options.timeout < math.inf:  # a lane's time is not its own
         return
     by_circuit, by_structure = dict[int, list[int]](), dict[Any, list[int]]()
-    for place, problem in enumerate(whole.problems):
+    for place, problem in enumerate(problems):
         if type(problem) in (tuple, list) and len(problem) == 2 and type(problem[1]) is np.ndarray:
             by_circuit.setdefault(id(problem[0]), []).append(place)
     for places in by_circuit.values():
-        if isinstance(circuit := whole.problems[places[0]][0], Circuit):
-            with contextlib.suppress(TnvmError, MemoryError):
-                graph, targets = graph_of(circuit), [whole.problems[k][1] for k in places]
-                by_structure.setdefault((graph.source, graph.num_params), []).extend(
-                    place
-                    for place, target in zip(places, targets, strict=True)
-                    if target.shape == graph.shape and target.dtype.char in "dD"
-                )
+        if isinstance(circuit := problems[places[0]][0], Circuit) and not channels_in(circuit):
+            graph = graph_of(circuit := snapshot(circuit))
+            group = by_structure.setdefault((graph.source, graph.num_params), [])
+            for place in places:
+                if (
+                    target := problems[place][1]
+                ).shape == graph.shape and target.dtype.char in "dD":
+                    problems[place] = circuit, target
+                    group.append(place)
     for group in by_structure.values():
-        if len(group) >= _LEAST_IN_LANES and _suits_lanes(
-            whole.problems[group[0]][0], whole.options
-        ):
+        if len(group) >= _LEAST_IN_LANES and _suits_lanes(problems[group[0]][0], options):
             yield group
 
 
@@ -238,7 +246,3 @@ def _as_pair(problem: Any) -> tuple[Circuit, Any]:
     if not (isinstance(problem, tuple | list) and len(problem) == 2):
         raise InvalidTypeError(f"a problem is a (circuit, target) pair, not {show(problem)}")
     return require_circuit(problem[0], "instantiate_many"), problem[1]
-
-
-def _invalid(error: Exception) -> Result:
-    return Result.of(None, "none", Status.INVALID, np.empty(0), error=error)

@@ -33,7 +33,7 @@ class Options(NamedTuple):
     is_usual: bool  # on one thread, and up to a phase
     callback: Callback | None = None
     deadline: float = math.inf  # on the clock of timeouts
-    is_halted: Callable[[], bool] = bool  # whether another thread has asked the fit to end
+    is_halted: Callable[[], bool] | None = None  # whether another thread has asked it to end
 
     @property
     def flags(self) -> int:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -48,33 +48,15 @@ class Result:
         """A success, as compiled code records it. Nothing is unpacked until it is asked for."""
         self._record, self._template, self.method = record, template, method
 
-    @classmethod
-    def of(
-        cls,
-        template: Circuit | None,
-        method: str,
-        status: Status,
-        params: Array,
-        cost: float = math.nan,
-        phase: float = math.nan,
-        history: list[Array] | None = None,
-        iterations: int = 0,
-        correction: Correction | None = None,
-        miss: Miss | None = None,
-        error: Exception | None = None,
-    ) -> Self:
-        """Any result. `history` may grow later, and the result then keeps to its present starts."""
-        head = cost, phase, len(history or ()), iterations, len(params)
-        result = cls(np.concatenate([head, params]), template, method)
-        result.status, result.error, result._history = status, error, history
-        result._correction, result._miss = correction, miss
-        return result
-
     @property
     def params(self) -> Array:
         if self._params is None:  # a copy, so that the caller's edits do not reach `circuit`
             self._params = self._record[HEAD : HEAD + int(self._record[COUNT])].copy()
         return self._params
+
+    @params.setter
+    def params(self, values: Array) -> None:
+        self._params = values
 
     @property
     def cost(self) -> float:
@@ -114,7 +96,7 @@ class Result:
     @cached_property
     def history(self) -> list[Array]:
         """For each start, the cost at its first point and after each of its steps."""
-        log = self._record[HEAD + len(self.params) :]
+        log = self._record[HEAD + int(self._record[COUNT]) :]
         descents = descents_in(log) if self._history is None else self._history[: self.starts]
         return [np.array(costs) for costs in descents]
 
@@ -135,6 +117,33 @@ class Result:
     def plot(self, ax: "Axes | None" = None) -> Any:
         """Draw the convergence of each start with matplotlib (extra `plot`); returns the axes."""
         return plot_history(self.history, ax)
+
+
+def result_of(
+    template: Circuit | None,
+    method: str,
+    status: Status,
+    params: Array,
+    cost: float,
+    phase: float,
+    history: list[Array],
+    iterations: int,
+    correction: Correction | None = None,
+    miss: Miss | None = None,
+) -> Result:
+    """Any result. `history` may grow later, and the result then keeps to its present starts."""
+    head = cost, phase, len(history), iterations, len(params)
+    result = Result(np.concatenate([head, params]), template, method)
+    result.status, result._history = status, history
+    result._correction, result._miss = correction, miss
+    return result
+
+
+def refusal(error: Exception) -> Result:
+    """The result in the slot of a problem that was refused."""
+    result = result_of(None, "none", Status.INVALID, np.empty(0), math.nan, math.nan, [], 0)
+    result.error = error
+    return result
 
 
 def descents_in(log: Array) -> Iterator[Array]:

@@ -10,6 +10,7 @@ from collections.abc import Generator, Sequence
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
+from tnvm.errors import TnvmError
 from tnvm.fit.multistart.driver import Multistart
 from tnvm.fit.multistart.packs import IDLE, PACK, enter_lane, take_over
 from tnvm.fit.multistart.restarts import (
@@ -25,7 +26,7 @@ from tnvm.fit.multistart.restarts import (
 )
 from tnvm.fit.options import Options
 from tnvm.fit.problem import load_target, port, write_adjoint
-from tnvm.fit.result import HEAD, Result
+from tnvm.fit.result import HEAD, Result, refusal
 from tnvm.fit.solvers.choice import Goal, workspace_for
 from tnvm.fit.solvers.descent import DESCENT
 from tnvm.fit.targets import is_unitary
@@ -117,11 +118,15 @@ def fit_batch(
         if lane >= 0:
             _, number, _, can_go_on, _, used = lanes[lane].item()
             own = goal._replace(target=goal.target._replace(outputs=targets[number]))
-            parts = options.begun_now(), workspace_for(own).load(), searches[lane]
-            search, log = Multistart(own, templates[number], *parts), logs[lane, :used].copy()
-            search.workspace.descent.max_steps = workspace.descent.max_steps
-            search.workspace.descent.is_capped = workspace.descent.is_capped
-            if result := search.report(log) if can_go_on else search.run(log):
+            other, log = workspace_for(own).load(), logs[lane, :used].copy()
+            other.descent.max_steps = workspace.descent.max_steps
+            other.descent.is_capped = workspace.descent.is_capped
+            search = Multistart(own, templates[number], options.begun_now(), other, searches[lane])
+            try:
+                result = search.report(log) if can_go_on else search.run(log)
+            except TnvmError as error:
+                result = refusal(error)
+            if result:
                 lanes["problem"][lane] = IDLE
                 yield [(number, result)]
     workspace.release()

@@ -19,7 +19,7 @@ from tnvm.fit.multistart.refinement import NeedsWorkerThread, Refiner
 from tnvm.fit.multistart.restarts import FIRST_PACKED, LONGEST_FLOPS, SLICE_FLOPS
 from tnvm.fit.multistart.threads import RefinerThreads
 from tnvm.fit.options import Options
-from tnvm.fit.result import Result, descents_in
+from tnvm.fit.result import Result, descents_in, result_of
 from tnvm.fit.solvers.choice import Goal, fallback_workspace
 from tnvm.fit.solvers.workspace import Workspace
 from tnvm.runtime import clock
@@ -43,11 +43,8 @@ class Multistart:
         self, goal: Goal, template: Circuit, options: Options, workspace: Workspace, shared: Struct
     ) -> None:
         self.goal, self.template, self.options, self.workspace = goal, template, options, workspace
-        self.shared, self.count, self.deadline = (
-            shared,
-            goal.target.graph.num_params,
-            options.deadline,
-        )
+        self.shared, self.deadline = shared, options.deadline
+        self.count = goal.target.graph.num_params
         self.best = shared.held["best"][: self.count]
         self.starts = self.main_starts = options.starts if self.count else 1
         if self.starts >= _MANY_STARTS and goal.method == "auto":
@@ -99,7 +96,7 @@ class Multistart:
         if status is Status.CONVERGED and not is_fit:  # by the rounding of a wrapped parameter
             status = Status.OUT_OF_STARTS
         is_late = self._late_method and is_fit and self.shared.best_start >= self.main_starts
-        return Result.of(
+        return result_of(
             self.template,
             self._late_method if is_late else self.workspace.pool.solver.name,
             Status.CONVERGED if is_fit else status,
@@ -237,7 +234,8 @@ class Multistart:
         return Status.TIMED_OUT if self._seconds_left() <= 0 else None
 
     def _seconds_left(self) -> float:
-        return 0.0 if self.options.is_halted() else self.deadline - clock.now()
+        is_halted = self.options.is_halted
+        return 0.0 if is_halted and is_halted() else self.deadline - clock.now()
 
     def _polish(self, refiner: Refiner) -> Array:
         """Starts are given up early, so take the best of them all the way down."""

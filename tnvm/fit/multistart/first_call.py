@@ -66,17 +66,11 @@ def fit(
     if not (flags & IS_CHECKED or is_unitary(outputs, int(problem.norm))):
         return REFUSED
     if not flags & IS_LINKED:
-        if (
-            problem.is_limited
-            or problem.align
-            or not _has_linked(call, gates, num_gates, num_params)
-        ):
+        has_terms = problem.is_limited or problem.align  # those of an earlier fit
+        if has_terms or not _has_linked(call, gates, num_gates, num_params):
             return REFUSED
-        flops, descent.tol, descent.least_gain = (
-            call.linker.work + call.extra_flops,
-            tol,
-            call.least_gain,
-        )
+        flops = call.linker.work + call.extra_flops
+        descent.tol, descent.least_gain = tol, call.least_gain
         descent.max_steps, descent.is_capped = call.max_steps, False
     run(problem.machine, problem.machine.code.constant)
     load_target(problem, inputs, outputs, outputs)

@@ -7,7 +7,12 @@ import numpy as np
 
 from tnvm.fit.domain import Limits
 from tnvm.fit.multistart.restarts import NEAR
-from tnvm.fit.solvers.choice import Goal, fallback_workspace, penalty_workspace, precise_workspace
+from tnvm.fit.solvers.choice import (
+    Goal,
+    penalty_workspace,
+    precise_workspace,
+    workspace_after_sweeps,
+)
 from tnvm.fit.solvers.workspace import Workspace
 from tnvm.support.checks import Array
 
@@ -71,7 +76,7 @@ class Refiner:
             auxiliary.release()
 
     def _converged(self, x: Array, costs: Array, limits: Limits | None = None) -> Array:
-        """Hand a descent that is nearly there from sweeps to L-BFGS, and on to double precision."""
+        """Hand a descent that is near from sweeps to another method, and on to Gauss-Newton."""
         is_swept = self.goal.method == "auto" and self.main.pool.solver.name == "sweep"
         if is_swept and self._is_near_miss(costs, self.near):
             costs = np.concatenate([costs, self._after_sweeps(x, limits)[1:]])
@@ -85,9 +90,9 @@ class Refiner:
         return costs
 
     def _after_sweeps(self, x: Array, limits: Limits | None) -> Array:
-        if other := self.auxiliary(fallback_workspace):
+        if other := self.auxiliary(workspace_after_sweeps):
             return other.resume(x, limits)
-        descent = self.main.descent  # there is no room for L-BFGS
+        descent = self.main.descent  # there is no room for another method
         handed_over, descent.tol = descent.tol, self.goal.tol
         costs = self.resume(x, limits)
         descent.tol = handed_over

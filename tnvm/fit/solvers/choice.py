@@ -32,7 +32,7 @@ _LARGEST_SYSTEM = 2048  # the order of a linear system
 _ROWS_FOR_A_PARAMETER = 3  # complex ones, in a Jacobian on random states
 _LARGEST_PRECISE = 3e9  # the flops of one factorisation, which nothing can interrupt
 _WIDE = 32  # the dimension from which sweeps win on shallow circuits
-_SHALLOW, _SHALLOW_STATE = 32, 16  # parameters for each wire
+_SHALLOW, _DEEPEST_SWEPT = 16, 32  # parameters for each wire
 _SPARE, _FEW = 4, 80  # from this many parameters for each entry, and in all, a state is swept
 _HANDED_OVER = 1e-2  # sweeps bring a state this near in a third of the steps, and then they crawl
 
@@ -65,6 +65,15 @@ def fallback_workspace(goal: Goal) -> Workspace | None:
         with contextlib.suppress(ResourceError):
             pool = chosen_pool(target, "sweep" if is_first else "lbfgs", memory_limit)
             return pool.take().prepare(target, tol).load()
+    return None
+
+
+def workspace_after_sweeps(goal: Goal) -> Workspace | None:
+    """A workspace that goes on where sweeps crawl: that of the method which they stand in for."""
+    target, _, tol, memory_limit = goal
+    method = _without_sweeps(target) if _is_unitary(target) and _sweeps_crawl(target) else "lbfgs"
+    with contextlib.suppress(ResourceError):
+        return chosen_pool(target, method, memory_limit).take().prepare(target, tol).load()
     return None
 
 
@@ -136,15 +145,21 @@ def _solver(target: Target, method: str) -> type[Solver]:
 
 
 def _for_unitary(target: Target) -> str:
-    count, dim = target.graph.num_params, target.graph.shape[-1]
-    if dim >= _WIDE and _suits_sweeps(target.graph) and _is_shallow(target.graph, _SHALLOW):
+    graph = target.graph
+    if graph.shape[-1] >= _WIDE and _is_shallow(graph, _DEEPEST_SWEPT) and _suits_sweeps(graph):
         return "sweep"
+    return _without_sweeps(target)
+
+
+def _without_sweeps(target: Target) -> str:
+    count, dim = target.graph.num_params, target.graph.shape[-1]
     return "lm" if dim <= _WIDEST_FRAME and min(count, dim * dim) <= _LARGEST_SYSTEM else "lbfgs"
 
 
 def _for_rest(target: Target) -> str:
-    is_shallow = _is_shallow(target.graph, _SHALLOW_STATE) and not _has_a_small_jacobian(target)
-    if (is_shallow or _has_spare_parameters(target)) and _suits_sweeps(target.graph):
+    is_shallow = _is_shallow(target.graph, _SHALLOW) and not _has_a_small_jacobian(target)
+    is_easy = _has_spare_parameters(target) and not target.limits
+    if (is_shallow or is_easy) and _suits_sweeps(target.graph):
         return "sweep"
     return "lm" if _has_a_small_jacobian(target) else "lbfgs"
 
@@ -159,7 +174,9 @@ def _has_spare_parameters(target: Target) -> bool:
 
 
 def _sweeps_crawl(target: Target) -> bool:
-    return not (_is_unitary(target) or _has_spare_parameters(target))
+    if _is_unitary(target):
+        return not _is_shallow(target.graph, _SHALLOW)
+    return not _has_spare_parameters(target)
 
 
 def _is_shallow(graph: Graph, most: int) -> bool:

@@ -20,7 +20,7 @@ _VECTORS = min(64 // FLOAT_LANES, 8)  # of sums, in a product with the transpose
 
 @entry(INT, SYSTEM, FLOATS)
 def solve_roughly(system: Struct, damping: Pointer) -> int:
-    """Fill `system.step`. Returns whether that was quicker than a factorisation."""
+    """Fill `system.step`, always downhill. False if a factorisation would have been quicker."""
     step, residual = cast(system.step, damping), cast(system.work, damping)
     count = (system.rows + width(step) - 1) & -width(step)  # whole vectors are the quicker
     direction, product = shift(residual, count + LINE), shift(residual, 2 * (count + LINE))

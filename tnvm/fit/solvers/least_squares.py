@@ -67,7 +67,7 @@ SYSTEM = StructType(
     solution=INT,
     reciprocals=INT,  # of the factor's diagonal
     step=INT,
-    work=INT,  # for that
+    work=INT,  # the vectors of `solve_roughly`
 )
 
 

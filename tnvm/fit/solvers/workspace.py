@@ -41,11 +41,8 @@ class WorkspacePool(FreeList["Workspace"]):
     def __init__(self, solver: Solver, code: Scheme | Executable, memory_limit: int | None) -> None:
         self.solver, self.code, self.memory_limit = solver, code, memory_limit
         self.extra_flops = solver.extra_flops(solver.max_params) + 1
-        self.plain_target = (
-            solver.shape,
-            (16 * solver.shape[-1], 16),
-            COMPLEX128,
-        )  # with its strides
+        strides = 16 * solver.shape[-1], 16
+        self.plain_target = solver.shape, strides, COMPLEX128  # what compiled code reads as it is
         count, self.what = solver.max_params, f"method '{solver.name}' on this problem"
         is_small = count <= min(restarts.MOST_PACKED, 2 * math.prod(solver.shape))
         self.takes_packs = is_small and isinstance(solver, UnitaryLM) and not is_tight(memory_limit)
@@ -217,10 +214,8 @@ class Workspace:
 
     @property
     def step_flops(self) -> int:
-        flops, freedom = (
-            self.loaded.work + self.pool.extra_flops,
-            self.target and self.target.freedom,
-        )
+        flops = self.loaded.work + self.pool.extra_flops
+        freedom = self.target and self.target.freedom
         return flops + freedom.flops(self.problem.state.size) if freedom else flops
 
     @functools.cached_property

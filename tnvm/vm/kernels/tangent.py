@@ -178,7 +178,7 @@ def _narrow(
 def _rank_one(out: Planes, gate: Planes, partial: Planes) -> None:
     """Write A, less its trace, as i (r^H r * scale + diagonal) for a row r = (1, mix).
 
-    It has no branch, since the sign of the tilt is as good as random.
+    Unlike `rank_one`, it lets the scale take either sign, which saves a branch.
     """
     like = out[0]
     top = generator_entry(gate, partial, 2, 0, 0)[1]
@@ -240,8 +240,6 @@ def _product(
             tile = transposed_tile(empty, shift(left, i), shift(right, j), pitch, depth)
             for row in range(len(empty)):
                 if i + row < side:
-                    value, at = (
-                        fma(weight, load(spike, j - i - row, wide), tile[row]),
-                        (i + row) * side + j,
-                    )
+                    at = (i + row) * side + j
+                    value = fma(weight, load(spike, j - i - row, wide), tile[row])
                     store(out, at, value, side * side - at, accumulate)
