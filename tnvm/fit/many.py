@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit, require_circuit, snapshot
-from tnvm.circuit.contents import channels_in, graph_of
+from tnvm.circuit.contents import graph_of
 from tnvm.errors import InvalidTypeError, TnvmError
 from tnvm.fit.instantiate import fit_problem, instantiate
 from tnvm.fit.multistart.batch import fit_batch
@@ -214,13 +214,13 @@ def _groups_for_lanes(whole: _Chunk) -> Iterator[list[int]]:
         if type(problem) in (tuple, list) and len(problem) == 2 and type(problem[1]) is np.ndarray:
             by_circuit.setdefault(id(problem[0]), []).append(place)
     for places in by_circuit.values():
-        if isinstance(circuit := problems[places[0]][0], Circuit) and not channels_in(circuit):
-            graph = graph_of(circuit := snapshot(circuit))
+        with contextlib.suppress(TnvmError, MemoryError):  # they are refused in their own slots
+            circuit = snapshot(_as_pair(problems[places[0]])[0])
+            graph = graph_of(circuit)
             group = by_structure.setdefault((graph.source, graph.num_params), [])
             for place in places:
-                if (
-                    target := problems[place][1]
-                ).shape == graph.shape and target.dtype.char in "dD":
+                target = problems[place][1]
+                if target.shape == graph.shape and target.dtype.char in "dD":
                     problems[place] = circuit, target
                     group.append(place)
     for group in by_structure.values():

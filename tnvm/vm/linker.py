@@ -38,7 +38,7 @@ class Linker(Loaded):
         self._in_order = array.array("q", range(max_params))
         self.fragments: Sequence[Fragment] = ()
         self.addresses: dict[Hashable, bytes] = {}  # see `remember`
-        self._remembered: list[Fragment] = []
+        self._remembered: list[Fragment] = []  # which keeps those addresses valid
         self.code = CODE.new(order=order, rows=self.rows)
         self.state = link.LINKER.new(
             head=head.struct,
