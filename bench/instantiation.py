@@ -25,9 +25,9 @@ class Tally:
     def __str__(self) -> str:
         return f"{self.solved}/{self.tried}"
 
-    def add(self, seconds: float, is_solved: bool) -> None:
+    def add(self, seconds: float, success: bool) -> None:
         self.seconds += seconds
-        self.solved += bool(is_solved)
+        self.solved += bool(success)
         self.tried += 1
 
     @property
@@ -36,21 +36,23 @@ class Tally:
         return 1e3 * self.seconds / max(self.solved, 1)
 
 
-def one_fit(workload: Workload, target: np.ndarray, seed: int) -> tuple[float, bool]:
-    """Its seconds, and whether NumPy finds it solved."""
+def timed_fit(workload: Workload, target: np.ndarray, seed: int) -> tuple[float, np.ndarray]:
     circuit, start = workload.circuit(), time.perf_counter()  # a search meets each structure once
     params = tnvm.instantiate(circuit, target, starts=STARTS, tol=TOL, seed=seed).params
-    seconds = time.perf_counter() - start
-    return seconds, cost(target, workload.independent_unitary(params)) < SOLVED
+    return time.perf_counter() - start, params
+
+
+def is_solved(workload: Workload, target: np.ndarray, params: np.ndarray) -> bool:
+    return cost(target, workload.independent_unitary(params)) < SOLVED
 
 
 def fit_with_tnvm(workload: Workload, targets: list, seeds) -> list[tuple[float, bool]]:
-    """Each fit follows one of BQSKit's, so that the processor's caches are cold."""
-    fits, other = [], INSTANTIATION[0]
+    """Each fit follows one of BQSKit's, so caches are cold. All are checked at the end."""
+    fits, other = [], INSTANTIATION[0].target(np.random.default_rng(0))
     for target, seed in zip(targets, seeds, strict=True):
-        fit_with_bqskit(other, other.target(np.random.default_rng(seed)))
-        fits.append(one_fit(workload, target, seed))
-    return fits
+        fit_with_bqskit(INSTANTIATION[0], other)
+        fits.append((target, *timed_fit(workload, target, seed)))
+    return [(seconds, is_solved(workload, target, x)) for target, seconds, x in fits]
 
 
 def fit_with_bqskit(workload: Workload, target: np.ndarray) -> tuple[float, bool]:

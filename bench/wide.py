@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 import tnvm
-from bench.instantiation import SOLVED, STARTS, Tally, fit_with_tnvm, one_fit
+from bench.instantiation import SOLVED, STARTS, Tally, fit_with_tnvm, is_solved, timed_fit
 from bench.timing import own_process
 from bench.workloads import WIDE, Workload, cost
 
@@ -70,12 +70,13 @@ def race(workload: Workload, count: int) -> dict:
 
 
 def widest(workload: Workload) -> dict:
-    seconds, is_solved = one_fit(workload, workload.target(np.random.default_rng(1)), 0)
+    target = workload.target(np.random.default_rng(1))
+    seconds, params = timed_fit(workload, target, 0)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return {
         "workload": workload.name,
         "seconds": seconds,
-        "solved": is_solved,
+        "solved": is_solved(workload, target, params),
         "peak MiB of the process": peak,
     }
 

@@ -242,7 +242,11 @@ def _frame_head(emitter: _FragmentEmitter) -> None:
 def _frame_gate(emitter: _FragmentEmitter, factors: Sequence[Factor]) -> None:
     """The section "jacobian" stands alone, and gives the value too, so one pass serves a step."""
     value, overlay, emit = emitter.ports["value"], emitter.scheme.overlay, emitter.builder.emit
-    emitter.apply_jets(factors)
+    if emitter.scheme.has_lanes:
+        emitter.apply(factors)
+        emitter.builder.begin("jacobian")
+    else:  # "value" seldom runs, and jets spare the first fit a write function for each gate
+        emitter.apply_jets(factors)
     for op, matrix, parameters in emitter.jets(factors):
         if parameters:
             tangent = intern(Tangent, op.site, parameters, emitter.row * overlay, overlay)

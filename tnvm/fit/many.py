@@ -27,7 +27,7 @@ from tnvm.support.checks import Array, as_int, show
 
 _MAX_PROBLEMS = 2_000_000
 _CHUNK_WORK = 2_000_000  # in units of parameters x entries of the unitary: about 0.1 s of fitting
-_CHUNKS_FOR_A_WORKER = 4  # so that they end at about the same time
+_CHUNKS_FOR_A_WORKER = 16  # so that they end at about the same time
 _LEAST_IN_LANES, _MOST_IN_LANES = 64, 1024  # problems in a chunk; fewer leave lanes idle
 _PARAMETERS = inspect.signature(instantiate).parameters
 _DEFAULTS = {name: _PARAMETERS[name].default for name in list(_PARAMETERS)[2:]}
@@ -181,15 +181,17 @@ def _fan_out(chunks: list[_Chunk], pool: WorkerPool) -> Generator[Numbered, None
 
 def _chunks(whole: _Chunk, workers: int) -> list[_Chunk]:
     """The problems in chunks that are worth sending. Which run in lanes follows from them alone."""
-    most = math.ceil(len(whole.problems) / (1 if workers == 1 else workers * _CHUNKS_FOR_A_WORKER))
+    most = math.ceil(len(whole.problems) / (workers * _CHUNKS_FOR_A_WORKER))
     chunks, alone = [], set(range(len(whole.problems)))
     for group in _groups_for_lanes(whole):
         alone.difference_update(group)
-        size = min(max(most, _LEAST_IN_LANES), _MOST_IN_LANES)
+        # As few as may be, since lanes fall idle at the end of each.
+        count = workers * math.ceil(len(group) / (workers * _MOST_IN_LANES))
+        size = max(math.ceil(len(group) / count), _LEAST_IN_LANES)
         chunks += [whole.part(group[k : k + size], True) for k in range(0, len(group), size)]
     runs, work = list[list[int]](), math.inf
     for place in sorted(alone):
-        if work >= _CHUNK_WORK or len(runs[-1]) >= most / _CHUNKS_FOR_A_WORKER:
+        if work >= _CHUNK_WORK or len(runs[-1]) >= most:
             runs.append([])
             work = 0
         runs[-1].append(place)

@@ -96,11 +96,14 @@ def take_over(descent: Struct, packed: Struct) -> None:
     descent.x, descent.to_beat, descent.damping = packed.x, packed.to_beat, packed.damping
     descent.lenience = packed.lenience
     descent.cost, descent.steps, descent.stalled = packed.cost, packed.steps, packed.stalled
-    if packed.stalled < packed.patience or packed.steps <= 0:  # its last cost is taken again
+    is_over = packed.stalled >= packed.patience and packed.steps > 0
+    if is_over or packed.cost <= packed.tol:  # only an exact cost may be compared with others
+        descent.cost = descent.costs[packed.steps] = cost_at(descent.problem, packed.x)
+    if is_over or descent.cost <= descent.tol:
+        descent.stalled = descent.patience
+    else:  # its last cost is taken again
         descent.cost, descent.steps = math.inf, packed.steps - (packed.steps >= 0)
         descent.stalled = descent.rejections = 0
-    else:  # only an exact cost may be compared with others
-        descent.cost = descent.costs[packed.steps] = cost_at(descent.problem, packed.x)
 
 
 @entry(VOID, PACK, REALS, numbers=(SINGLE_LANES,))
