@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 
-import tnvm
 from bench.instantiation import SOLVED, STARTS, Tally, fit_with_tnvm, is_solved, timed_fit
 from bench.timing import own_process
 from bench.workloads import WIDE, Workload, cost
@@ -59,7 +58,6 @@ def capped(workload: Workload, targets: list, method: str | None, cap: float) ->
 def race(workload: Workload, count: int) -> dict:
     rng, ours = np.random.default_rng(1), Tally()
     targets = [workload.target(rng) for _ in range(count)]
-    tnvm.instantiate(workload.circuit(), targets[0], timeout=0)
     for outcome in fit_with_tnvm(workload, targets, range(count)):
         ours.add(*outcome)
     row = {"workload": workload.name, "tnvm ms": ours.ms, "solved": f"{ours.solved}/{count}"}
