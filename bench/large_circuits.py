@@ -6,9 +6,7 @@ No simulator can check 100 qubits. The peak is that of the whole process, with t
 """
 
 import functools
-import re
 import time
-from pathlib import Path
 
 import numpy as np
 from qiskit import qasm2
@@ -16,7 +14,7 @@ from scipy.stats import unitary_group
 
 import tnvm
 from bench.optimization import OPTIONS, optimized, public
-from bench.timing import own_process
+from bench.timing import own_process, peak_megabytes
 from tnvm import gates
 
 
@@ -80,11 +78,6 @@ def _wide(length: int, reach: int, has_any_angles: bool, seconds: float) -> dict
         "error": found.error,
         "peak MB": peak_megabytes(),
     }
-
-
-def peak_megabytes() -> float:
-    """`getrusage` would count the parent's too."""
-    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
 
 
 def _workers(seconds: float) -> list[dict]:

@@ -3,6 +3,7 @@
 import importlib
 import multiprocessing
 import os
+import re
 import statistics
 import sys
 import time
@@ -45,6 +46,11 @@ def with_geometric_mean(rows: list[dict], *columns: str) -> list[dict]:
 def own_process() -> ProcessPoolExecutor:
     """For a peer that can crash, or that cannot be interrupted."""
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def peak_megabytes() -> float:
+    """`getrusage` would count the parent's too."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
 
 
 def baseline_process() -> AbstractContextManager[ProcessPoolExecutor | None]:

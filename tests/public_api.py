@@ -26,7 +26,7 @@ MODULES = [
     *(f"tnvm.interop.{name}" for name in ("bqskit", "cirq", "jax", "qiskit", "torch")),
 ]
 NEVER_CONSTRUCTED = {"Channel", "Device", "Expression", "Gate", "QJit", "Result", "Synthesis", "VM"}
-NEVER_CONSTRUCTED |= {"Transpilation"}
+NEVER_CONSTRUCTED |= {"Compression", "Transpilation"}
 NOT_OPERATORS = {
     f"__{name}__"
     for name in """annotate_func copy deepcopy delattr format getnewargs getstate init new

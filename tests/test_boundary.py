@@ -84,6 +84,9 @@ TAKES = {  # by the argument's name, unless its call says otherwise
 }
 UNCHECKED = [
     ("callback", "callable"),  # what a callback raises is its own affair
+    ("optimize", "callable"),
+    ("cutoff", "fraction"),  # one is below 1
+    *[(legs, "junk") for legs in ("inputs", "outputs")],  # (0, 0) is good
     ("device", "3"),  # some machines have one
 ]
 
@@ -242,6 +245,30 @@ def calls():
             initial_layout="None [1,0]",
             objective="None",
         ),
+        call(tnvm.MPS, {"tensors": [np.ones((1, 2, 1))]}),
+        call(tnvm.MPO, {"tensors": [np.ones((1, 2, 2, 1))]}),
+        call(
+            tnvm.MPS.from_circuit,
+            {"circuit": bound, "max_bond": 2, "cutoff": 0.1},
+            circuit="circuit",
+            max_bond="None 1 3 10^30",
+            cutoff="None 0",
+        ),
+        call(
+            made.network,
+            {"inputs": "01", "outputs": [0, None]},
+            inputs="None {} [1,0]",
+            outputs="None {} [1,0]",
+        ),
+        call(
+            tnvm.compress,
+            {"source": bound, "depth": 1, "state": True, "gateset": None, "max_infidelity": 0.1}
+            | {"seed": 0, "timeout": 1, "threads": 1, "progress": False, "callback": None},
+            source="circuit",
+            depth="1 3 10^30",
+            state=TAKES["discard"],
+            max_infidelity=f"None {TAKES['tol']}",
+        ),
         call(tnvm.Simulator, {"radices": 2, "device": "cpu", "seed": 0} | machine, radices="1 3"),
         call(sim.reset, {"state": EYE[1]}),
         call(
@@ -311,7 +338,7 @@ def test_every_public_callable_is_covered():
     covered = {name.partition(".")[0] for name in NAMES}
     elsewhere = {"save", "load"}  # with the other file readers
     records = {"Device", "Expression", "Level", "Operation", "Parameter", "Result", "Status"}
-    records |= {"Directive", "Duration", "Synthesis", "Transpilation"}
+    records |= {"Compression", "Directive", "Duration", "Synthesis", "Transpilation"}
     for name in set(tnvm.__all__) - covered - elsewhere - records - {"Gate", "Channel", "Network"}:
         thing = getattr(tnvm, name)
         is_error = isinstance(thing, type) and issubclass(thing, Exception)

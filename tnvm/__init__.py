@@ -8,7 +8,9 @@ from tnvm.circuit.gates.channel import Channel
 from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.operation import Operation
 from tnvm.circuit.parameters import Expression, Parameter
-from tnvm.compiler.network import Network, Variable
+from tnvm.compiler.networks.network import Network, Variable
+from tnvm.compression.compress import compress
+from tnvm.compression.result import Compression
 from tnvm.devices.registry import Device, devices
 from tnvm.errors import DeviceError, ParseError, ResourceError, TnvmError, WorkerError
 from tnvm.fit.instantiate import instantiate
@@ -17,6 +19,7 @@ from tnvm.fit.objective import Objective
 from tnvm.fit.result import Result
 from tnvm.fit.targets import StateMap
 from tnvm.formats.saving import load, save
+from tnvm.mps.products import MPO, MPS
 from tnvm.observables.expectation import Expectation
 from tnvm.observables.observable import Observable
 from tnvm.pipeline import compile
@@ -30,7 +33,7 @@ from tnvm.transpiler.result import Transpilation
 from tnvm.transpiler.transpile import transpile
 from tnvm.vm.vm import VM, Level
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 FUNCTION, GRADIENT, HESSIAN = Level
 
@@ -38,9 +41,12 @@ __all__ = [
     "FUNCTION",
     "GRADIENT",
     "HESSIAN",
+    "MPO",
+    "MPS",
     "VM",
     "Channel",
     "Circuit",
+    "Compression",
     "Device",
     "DeviceError",
     "Directive",
@@ -68,6 +74,7 @@ __all__ = [
     "WorkerError",
     "channels",
     "compile",
+    "compress",
     "devices",
     "gates",
     "instantiate",

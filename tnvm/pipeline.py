@@ -2,22 +2,26 @@
 
 import functools
 import math
+from concurrent.futures import Executor
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tnvm.compiler.fragments import PARTIALS, REVERSE, VALUE, Kind, Scheme
-from tnvm.compiler.graph import Graph, Structure
-from tnvm.compiler.paths import STRATEGIES
+from tnvm.compiler.graph import Contraction, Graph, Structure
+from tnvm.compiler.networks.network import Network
+from tnvm.compiler.networks.paths import Optimize, Optimizer, as_optimize, plan_path
 from tnvm.compiler.programs import evaluation_program, reverse_program, value_shape
-from tnvm.errors import InvalidTypeError
+from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.expr.tensor import Constant
 from tnvm.linking import is_linked, linked, repeats_its_gates, suits_lanes
+from tnvm.runtime.pool import as_executor
+from tnvm.slices import NetworkVM
 from tnvm.support.checks import (
     COMPLEX128,
     Array,
-    as_choice,
     as_int,
     as_memory_limit,
     as_precision,
@@ -44,9 +48,10 @@ def compile(
     level: Level = Level.GRADIENT,
     dtype: DTypeLike = np.complex128,
     *,
-    optimize: str | bool = "auto",
+    optimize: Optimize = "auto",
     memory_limit: int | None = None,
     threads: int | None = None,
+    executor: Executor | None = None,
 ) -> VM:
     """Compile a circuit or a network to bytecode. Later edits to `source` do not reach the VM.
 
@@ -55,9 +60,12 @@ def compile(
         dtype: complex128 or complex64.
         optimize: how the operands of a network or a dynamic circuit are ordered: "direct" (or
             False) takes them as they come, "greedy" and "optimal" search with opt_einsum, and
-            "auto" (or True) keeps the cheapest of direct and some searches.
-        memory_limit: in bytes. A job that needs more, or more than is free, is refused.
-        threads: the most that a large batch may use; None is every core.
+            "auto" (or True) keeps the cheapest of direct and some searches. It may also be a path
+            in opt_einsum's form, or one of its path optimisers, such as cotengra's.
+        memory_limit: in bytes. A contraction that needs more, or more than is free, is sliced.
+            Any other such job is refused.
+        threads: the most that a large batch, or the slices, may use; None is every core.
+        executor: a `concurrent.futures` executor or a Dask `Client`, to share the slices.
 
     >>> import tnvm
     >>> circuit = tnvm.Circuit(1)
@@ -72,11 +80,52 @@ def compile(
             f"compile takes a tnvm.Circuit or a tnvm.Network, not {show(source)}"
         )
     level = Level(as_int(level, "level (FUNCTION, GRADIENT or HESSIAN)", 0, 2))
-    if isinstance(optimize, bool):
-        optimize = "auto" if optimize else "direct"
-    strategy = as_choice(optimize, "optimize", STRATEGIES)
-    options = as_precision(dtype), strategy, as_memory_limit(memory_limit), as_threads(threads)
-    return compile_graph(source._graph(), level, *options)
+    graph, strategy, executor = source._graph(), as_optimize(optimize), as_executor(executor)
+    dtype, limits = as_precision(dtype), (as_memory_limit(memory_limit), as_threads(threads))
+    if isinstance(graph.source, Contraction):
+        is_lazy = isinstance(source, Network)
+        return compile_network(graph, level, dtype, strategy, *limits, executor, is_lazy)
+    if not isinstance(strategy, str):
+        raise InvalidValueError(
+            "a path is for a network, and a unitary circuit is applied gate by gate; compile its "
+            "network() instead"
+        )
+    return compile_graph(graph, level, dtype, strategy, *limits)
+
+
+def compile_network(
+    graph: Graph,
+    level: Level,
+    dtype: np.dtype[Any],
+    strategy: str | Optimizer,
+    memory_limit: int | None,
+    threads: int,
+    executor: Any,
+    is_lazy: bool = True,
+) -> VM:
+    """`compile` for a contraction, after its checks. Its path is chosen once, for all methods."""
+    network = graph.source
+    assert isinstance(network, Contraction)
+    require_memory(math.prod(graph.shape) * dtype.itemsize, "the result", memory_limit)
+    if network.path is None:
+        find = functools.partial(plan_path, network, strategy)
+        path = graph.compiled(strategy, find) if isinstance(strategy, str) else find()
+        planned = Graph(network._replace(path=path), graph.shape, graph.num_params)
+        graph = graph.kept(path, lambda: planned)
+    load, may_reorder = _NetworkLoader(dtype), strategy == "auto"
+    return NetworkVM(load, graph, may_reorder, level, memory_limit, threads, is_lazy, executor)
+
+
+@dataclass(frozen=True)
+class _NetworkLoader:
+    """Equal ones share the slicings that a graph keeps."""
+
+    dtype: np.dtype[Any]
+
+    def __call__(
+        self, graph: Graph, limit: int | None, order: int | None, in_lanes: bool
+    ) -> Loaded | None:
+        return _executable(graph, None, self.dtype, "auto", limit, order, in_lanes)
 
 
 def compile_graph(

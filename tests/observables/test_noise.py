@@ -183,7 +183,7 @@ def test_the_cost_of_a_fit_is_that_of_the_branches(kind, rng):
     f, x = tnvm.Objective(circuit, target), oracle.angles(circuit, rng)
     overlaps = np.einsum("kab,bc,ac->k", circuit.kraus(x), inputs, (unitary @ inputs).conj())
     cost, gradient = f.value_and_grad(x)
-    assert f._of_costs.unmixed
+    assert f._saved[0].unmixed
     assert cost == pytest.approx(1 - np.linalg.norm(overlaps) / inputs.shape[1])
     assert cost == pytest.approx(np.sum(f.residuals(x) ** 2))
     assert_allclose(gradient, oracle.finite_differences(f.value, x), atol=1e-8)

@@ -260,7 +260,7 @@ def test_other_refusals():
     with pytest.raises(tnvm.TnvmError, match=r"the value's shape \(2,\)"):
         Expectation(ENDED, ["ZI", "XI"]).vjp([], [1.0])
     local = Observable([(1, "Z", 30)])
-    with pytest.raises(tnvm.ResourceError, match="a state of 60 wires"):
+    with pytest.raises(tnvm.ResourceError, match="Slices of"):
         Expectation(brick(60, 60), local)
     with pytest.raises(tnvm.ResourceError):
         Expectation(brick(60, 1), local).metric(np.zeros(60))

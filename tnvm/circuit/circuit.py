@@ -15,6 +15,7 @@ from tnvm.circuit.directives import Directive, mirrored, without_positions
 from tnvm.circuit.durations import as_duration
 from tnvm.circuit.evaluation import probabilities
 from tnvm.circuit.evaluation import states as evaluation
+from tnvm.circuit.evaluation.network import Legs, network_with
 from tnvm.circuit.gates.channel import Channel, builtin_channel, starts_wires
 from tnvm.circuit.gates.gate import Gate, renamed
 from tnvm.circuit.gates.library import global_phase_gate
@@ -30,6 +31,7 @@ from tnvm.circuit.operation import (
 )
 from tnvm.circuit.parameters import Parameter, Params, Value, as_values, by_index, parameters_in
 from tnvm.circuit.sequences import final_measurements
+from tnvm.compiler.networks.network import Network
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.formats.drawing.svg import as_svg
 from tnvm.formats.drawing.text import as_text
@@ -362,6 +364,22 @@ class Circuit(Contents):
         vm = derived(self, "vm", lambda: compile(self, Level.FUNCTION, optimize=is_dynamic))
         value = vm.value(x)
         return value if is_dynamic else value[..., None, :, :]
+
+    def network(self, inputs: Legs = None, outputs: Legs = None) -> Network:
+        """The circuit as a tensor network with the same parameters, for `tnvm.compile`.
+
+        `inputs` and `outputs` have an item for each wire: a digit closes that leg, and None leaves
+        it open. They may also be text such as "0110", or a dict by wire. The value has an axis for
+        each open output, and then for each open input.
+
+        >>> import tnvm
+        >>> c = tnvm.Circuit(100)
+        >>> c.append(tnvm.gates.X, 99)
+        >>> complex(tnvm.compile(c.network("0" * 100, "0" * 99 + "1")).value())
+        (1+0j)
+        """
+        require_unitary(self, "network")
+        return network_with(self, inputs, outputs)
 
     # The rest is private to the package.
 

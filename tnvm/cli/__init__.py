@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Sequence
 
 import tnvm
-from tnvm.cli import cache, inspect, instantiate, optimize, run, synthesize, transpile
+from tnvm.cli import cache, compress, inspect, instantiate, optimize, run, synthesize, transpile
 from tnvm.cli.console import Status, handling, say
 
 _COMMANDS = {
@@ -17,6 +17,7 @@ _COMMANDS = {
     "synthesize": synthesize,
     "optimize": optimize,
     "transpile": transpile,
+    "compress": compress,
     "inspect": inspect,
     "run": run,
     "cache": cache,
@@ -52,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tnvm",
-        description="Fit, synthesize, optimize, transpile, inspect and run quantum circuits.",
+        description="Fit, synthesize, optimize, transpile, compress, inspect and run circuits.",
         epilog="Exit status: 0 for success, 1 for a fit that missed, 2 for bad input.",
     )
     parser.add_argument("--version", action="version", version=f"tnvm {tnvm.__version__}")

@@ -80,5 +80,9 @@ def report(summary: Summary, options: argparse.Namespace, destination: output.De
     if options.json:
         print(summary.as_json(), file=destination.report)
         return
-    for name, text in summary.as_lines().items():
+    print_lines(summary.as_lines(), destination)
+
+
+def print_lines(lines: dict[str, str], destination: output.Destination) -> None:
+    for name, text in lines.items():
         print(f"{name + ':':18}{text}", file=destination.report)

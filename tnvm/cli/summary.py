@@ -70,7 +70,7 @@ class Summary(NamedTuple):
         after = _sizes(self.result.circuit)
         if self.baseline is None:
             return [f"{size:,}" for size in after]
-        return [*map(_change, _sizes(self.baseline), after)]
+        return [*map(change, _sizes(self.baseline), after)]
 
 
 def _placement_of(result: tnvm.Transpilation) -> dict[str, str]:
@@ -91,7 +91,7 @@ def _fields_of(circuit: tnvm.Circuit) -> dict[str, Any]:
     return {**_sizes(circuit)._asdict(), "gates": circuit.count_ops()}
 
 
-def _change(before: int, after: int) -> str:
+def change(before: int, after: int) -> str:
     share = f" ({after / before - 1:+.0%})" if before and before != after else ""
     return f"{before:,} -> {after:,}{share}"
 

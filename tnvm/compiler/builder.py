@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 from tnvm.bytecode.arguments import Affine, Argument, Mapped
 from tnvm.bytecode.ops import FRPR, Fill, Op, Read, Write, intern
@@ -16,7 +16,7 @@ class Builder:
     """Work that depends on no parameter goes to the constant section, and is emitted only once."""
 
     def __init__(self, num_params: int, num_constants: int = 0) -> None:
-        self.num_params = num_params
+        self.num_params = self.num_varying = num_params  # the first so many have derivatives
         self.is_taping = False  # whether a step keeps its input, for a reverse mode with no undoing
         self.coefficients = [0.0] * num_constants
         self._mapped: dict[Affine, Mapped] = {}
@@ -27,6 +27,10 @@ class Builder:
         self.code = self.sections[CONSTANT]  # where `emit` appends
         self.constants: dict[Hashable, Ref] = {}  # by what they were computed from
         self._constant_refs: set[Ref] = set()
+
+    def is_source(self, op: Op) -> TypeGuard[Write | Read]:
+        """Whether an op reads parameters that have derivatives."""
+        return isinstance(op, Write) or (isinstance(op, Read) and op.first < self.num_varying)
 
     def begin(self, section: str) -> list[Instruction]:
         """Start a section, or start it afresh."""

@@ -29,7 +29,7 @@ def forward_mode(builder: Builder, code: Sequence[Instruction]) -> dict[int, Sta
     stacks: dict[int, Stack] = {}
     for instruction in code:
         op = instruction.op
-        if isinstance(op, Write | Read):
+        if builder.is_source(op):
             rows = dict(zip(op.parameters, itertools.count()))
             stacks[instruction.operands[0][0]] = Stack(partials(builder, op)[0], rows)
         else:

@@ -29,7 +29,7 @@ def fuse(factors: Sequence[Factor], radices: tuple[int, ...], elements: int) -> 
     """The steps that apply `factors` most cheaply to this many `elements` on each run."""
     steps: list[ChainStep] = list(factors)
     for nested in (False, True):
-        groups = _group(steps, nested)
+        groups = grouped(steps, nested)
         steps = []
         for wires, members in groups:
             block = len(members) > 1 and _block(members, wires, radices, elements)
@@ -81,7 +81,7 @@ def sources_of(matrix: AnyTensor) -> tuple[int, ...] | None:
     return None
 
 
-def _group(
+def grouped(
     steps: Sequence[ChainStep], nested: bool
 ) -> list[tuple[tuple[int, ...], list[ChainStep]]]:
     """Runs of steps on the same wires; if `nested`, with their neighbours on a subset of them."""

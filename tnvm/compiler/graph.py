@@ -72,13 +72,26 @@ class Chain(NamedTuple):
         return math.prod(self.radices)
 
 
+class Conjugate(NamedTuple):
+    """A chain's complex conjugate. Through it, reverse mode gives only real gradients."""
+
+    chain: Chain
+
+
+Operand = Leaf | Entries | Chain | Conjugate
+# Operands are numbered from 0, and the result of each pair takes the next number.
+Path = tuple[tuple[int, int], ...]
+
+
 class Contraction(NamedTuple):
     """An einsum. A chain's labels are those of its output wires, then of its input wires."""
 
-    operands: tuple[Leaf | Entries | Chain, ...]
+    operands: tuple[Operand, ...]
     labels: tuple[tuple[int, ...], ...]
     output: tuple[int, ...]
     extents: tuple[int, ...]  # of each label
+    path: Path | None = None  # if it has been chosen
+    num_selectors: int = 0  # the last parameters choose a slice, and have no derivatives
 
 
 class Part:

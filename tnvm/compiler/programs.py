@@ -9,11 +9,11 @@ from tnvm.bytecode.ops import FRPR, Matmul, intern
 from tnvm.bytecode.program import Program, Ref
 from tnvm.compiler.builder import Builder
 from tnvm.compiler.chains import apply_steps, product
-from tnvm.compiler.contractions import contract
 from tnvm.compiler.forward import Stack, forward_mode
 from tnvm.compiler.fusion import fuse
-from tnvm.compiler.graph import Chain, Graph
+from tnvm.compiler.graph import Chain, Contraction, Graph
 from tnvm.compiler.layout import lay_out
+from tnvm.compiler.networks.contractions import contract
 from tnvm.compiler.reverse import REVERSE_PASSES, reverse_mode
 from tnvm.expr.tensor import Constant
 from tnvm.support.checks import Array
@@ -36,7 +36,7 @@ def evaluation_program(
     shape, right = value_shape(graph, inputs), builder.tensor(inputs) if inputs else None
     value = emit_value(builder, graph, strategy, passes, right)
     builder.expose("value", value, shape)
-    if order == 1 and graph.has_entries and math.prod(shape) <= _FEW_RESULTS:
+    if order == 1 and _suits_reverse_mode(graph, math.prod(shape)):
         _expose_gradient_by_rows(builder, value, shape)
     elif order >= 1:
         if graph.has_entries:  # planning would take long too
@@ -51,6 +51,14 @@ def evaluation_program(
         rows = np.where((outer < 0) | (inner < 0), -1, outer + inner)
         builder.expose("hessian", (second.buffer, 0), shape, rows)
     return lay_out(builder, dtype)
+
+
+def _suits_reverse_mode(graph: Graph, results: int) -> bool:
+    """A pass for each result. It undoes the gates of a chain, so a network of those allows one."""
+    if not isinstance(graph.body, Contraction) or not graph.num_params:
+        return False
+    has_chains = Chain in map(type, graph.body.operands)
+    return results == 1 if has_chains else graph.has_entries and results <= _FEW_RESULTS
 
 
 def reverse_program(graph: Graph, dtype: np.dtype[Any], strategy: str) -> Program:

@@ -55,22 +55,23 @@ def reverse_mode(
     gradient: Ref,
     *,
     rewind: Ref | None = None,
-) -> None:
+) -> dict[int, Ref]:
     """Emit code that adds <cotangent, d result / dx> to `gradient`, to run after `code`.
 
     `rewind` is a running tensor at the start of `code`. It and its cotangent are then taken all the
-    way back, and not only as far as the first parameter.
+    way back, and not only as far as the first parameter. Returns the cotangent of each buffer.
     """
     varying = {rewind[0]} if rewind else set()
     was_varying = []  # for each instruction, whether each input depended on x when it was read
     for op, operands, _, _ in code:
         was_varying.append([buffer in varying for buffer, _ in operands[1:]])
-        if isinstance(op, Write | Read) or any(was_varying[-1]):
+        if builder.is_source(op) or any(was_varying[-1]):
             varying.add(operands[0][0])
     emitter = _ReverseEmitter(builder, {result[0]: cotangent}, gradient)
     for instruction, wanted in zip(reversed(code), reversed(was_varying), strict=True):
         if instruction.operands[0][0] in emitter.cotangents:
             emitter.pull_back(instruction, wanted)
+    return emitter.cotangents
 
 
 class _ReverseEmitter:
@@ -90,6 +91,8 @@ class _ReverseEmitter:
             self._read(op, cotangent[0])
         elif not any(wanted):
             return
+        elif isinstance(op, Apply) and not self.builder.is_taping and out != inputs[1]:
+            self._product(op, inputs[0], inputs[1], cotangent, *wanted)
         elif isinstance(op, Apply):
             # An output that is not in place hands its cotangent to the input, past any copy.
             self.cotangents[inputs[1][0][0]] = self.cotangents.pop(out[0][0])
@@ -139,13 +142,19 @@ class _ReverseEmitter:
 
     def _product(
         self,
-        op: Matmul | Kron | Hadamard,
+        op: Apply | Matmul | Kron | Hadamard,
         left: _Batched,
         right: _Batched,
         cotangent: _Batched,
         of_left: bool,
         of_right: bool,
     ) -> None:
+        if isinstance(op, Apply):
+            if of_left:
+                self._add(left, intern(Environment, op.site), cotangent, right)
+            if of_right:
+                self._add(right, op, self._adjoint(left, op.site.dim, op.site.dim), cotangent)
+            return
         if isinstance(op, Hadamard):
             for wanted, operand, other in ((of_left, left, right), (of_right, right, left)):
                 if wanted:

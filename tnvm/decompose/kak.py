@@ -31,14 +31,13 @@ def u3_and_cx(matrix: Array) -> tuple[list[Elementary], float]:
     """On one or two qubits, with the phase that they lack."""
     if len(matrix) == 2:
         return [((0,), angles := u3_angles(matrix))], u3_phase(matrix, angles)
-    steps, phase, product = list[Elementary](), 0.0, np.eye(4)
-    for layer in layers_between_cx(matrix):
+    ((layers, phase),), steps = layers_and_phases(matrix[None]), list[Elementary]()
+    for layer in layers:
         for wire, local in enumerate(layer):
             steps.append(((wire,), angles := u3_angles(local)))
             phase += u3_phase(local, angles)
         steps.append(((0, 1), ()))
-        product = CX @ np.kron(*layer) @ product
-    return steps[:-1], phase + cmath.phase(np.vdot(CX @ product, matrix))
+    return steps[:-1], phase
 
 
 def weyl_point(matrix: Array) -> Array:
@@ -85,10 +84,26 @@ def kak(matrices: Array, negligible: float = _NEGLIGIBLE) -> Kak:
     )
 
 
-def layers_between_cx(matrix: Array, negligible: float = _NEGLIGIBLE) -> list[Layer]:
+def layers_between_cx(matrix: Array, negligible: float = _NEGLIGIBLE) -> Array:
     """One to four layers, in the order applied. CX(0, 1) goes between each and the next."""
-    layers = kak(matrix[None], negligible).layers(np.zeros(1, int))
-    return [(first.reshape(2, 2), second.reshape(2, 2)) for first, second in layers]
+    return layers_and_phases(matrix[None], negligible)[0][0]
+
+
+def layers_and_phases(
+    matrices: Array, negligible: float = _NEGLIGIBLE
+) -> list[tuple[Array, float]]:
+    """The same for each of a stack, with the phase that its circuit lacks."""
+    decomposed, found = kak(matrices, negligible), dict[int, tuple[Array, float]]()
+    for count in set(decomposed.cx_counts.tolist()):
+        rows = np.flatnonzero(decomposed.cx_counts == count)
+        layers, product = np.empty((len(rows), count + 1, 2, 2, 2), complex), CX
+        for number, (first, second) in enumerate(decomposed.layers(rows)):
+            layers[:, number, 0], layers[:, number, 1] = first, second
+            local = np.einsum("gab,gcd->gacbd", *layers[:, number].swapaxes(0, 1))
+            product = local.reshape(-1, 4, 4) @ (CX @ product)
+        phases = np.angle((product.conj() * matrices[rows]).sum((1, 2))).tolist()
+        found |= zip(rows.tolist(), zip(layers, phases, strict=True), strict=True)
+    return [found[row] for row in range(len(matrices))]
 
 
 def _cartan(matrices: Array) -> tuple[Array, Array, Array]:

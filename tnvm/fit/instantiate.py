@@ -22,6 +22,8 @@ from tnvm.fit.scales import has_only_angles
 from tnvm.fit.solvers.choice import Goal, narrow_pools, workspace_for
 from tnvm.fit.solvers.workspace import Workspace
 from tnvm.fit.targets import Target, TargetLike, as_target, is_small_matrix
+from tnvm.fit.wide.multistart import WideFit, check_options
+from tnvm.fit.wide.template import is_wide, wide_target
 from tnvm.linking import GATES_FOR_A_PARAMETER
 from tnvm.runtime.budget import as_key, check_callback
 from tnvm.support.checks import Array, Seed, as_parameters
@@ -57,7 +59,11 @@ def instantiate(
     Args:
         target: a unitary, a state (to be prepared from |0...0>), a `StateMap`, or a circuit without
             free parameters. One rounded to 3 decimals or more is fitted as its nearest exact one.
-        starts: the most local descents to make, restarts included; None is 256.
+            An `MPS` or an `MPO` may have any width, and a circuit on over 12 qubits becomes an MPO.
+            Those are fitted by L-BFGS on one thread, with no `penalty` or `up_to`, and need an `x0`
+            near the target once they are wide.
+        starts: the most local descents to make, restarts included. None is 256, and for a matrix
+            product from 32 down to one, as it grows.
         seed: the same seed gives the same result, whatever `threads` is.
         x0: where the first start begins.
         method: "auto", "lm" (Levenberg-Marquardt), "lbfgs" or "sweep".
@@ -96,6 +102,10 @@ def fit_problem(
     graph = graph_of(require_circuit(circuit, "instantiate"))
     if x0 is not None:
         x0 = as_parameters(x0, graph.num_params, what="x0")
+    if is_wide(circuit, given):
+        check_options(options, penalty)
+        form = wide_target(circuit, given, options.tol, options.deadline)
+        return WideFit(circuit, form, options, x0, bounds).run(key)
     is_plain = bounds is penalty is None and (is_template(circuit) or has_only_angles(graph))
     if is_plain and options.up_to == "phase" and is_small_matrix(graph, given):
         goal = options.goal(Target(graph, None, given.copy()))

@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tnvm.circuit.circuit import Circuit
+from tnvm.circuit.circuit import Circuit, require_circuit, snapshot
 from tnvm.circuit.evaluation.states import for_each
 from tnvm.compiler.fitting import gradient_program
 from tnvm.compiler.fragments import BY_OPERATOR, REVERSE, Scheme
 from tnvm.compiler.graph import Structure
+from tnvm.errors import InvalidValueError
 from tnvm.fit.mixed import mixed_if_cheaper
 from tnvm.fit.problem import COST, MAGNITUDE, ORTHOGONAL, PROBLEM, Problem, cost_at, gradient_here
 from tnvm.fit.targets import Target, TargetLike, as_target
+from tnvm.fit.wide.costs import WideCosts
+from tnvm.fit.wide.template import TemplateOverlap, is_wide, plan_of, wide_target
 from tnvm.linking import is_linked, linked, suits_lanes
+from tnvm.mps.canonical import CanonicalForm
 from tnvm.pipeline import compile_graph
 from tnvm.runtime.free_list import FreeList
-from tnvm.support.checks import Array, as_parameters
+from tnvm.support.checks import Array, as_flag, as_parameters
 from tnvm.vm.executable import Executable, Loaded
 from tnvm.vm.jit import REALS, entry
 from tnvm.vm.numbers import COMPLEX, COMPLEX_LANES, least
@@ -27,12 +31,18 @@ from tnvm.vm.simd import width
 from tnvm.vm.transfer import LEAST_BATCH_IN_LANES, WORK_IN_A_CALL, all_finite, to_lanes
 from tnvm.vm.vm import VM, Level, refuse_undefined
 
+_Saved = tuple[Target | tuple[Circuit, CanonicalForm], bool]
+
 
 class Objective:
     """The cost `1 - |<T, U>| / <T, T>` of a circuit against a target, as `instantiate` takes them.
 
     The gradient comes from reverse mode, at a few times the cost of the value. `x` has shape (P,),
     or (B, P) for a batch. The methods suit SciPy's `minimize` and `least_squares` as they are.
+
+    With `log`, the cost is `-ln(|<T, U>| / <T, T>)`. That is the same near a fit, and keeps its
+    slope where the overlap of a wide circuit is tiny. It has only a value and a gradient, and so
+    has the cost against an `MPS`, an `MPO` or a circuit on over 12 qubits.
 
     >>> import tnvm
     >>> circuit = tnvm.Circuit(1)
@@ -42,20 +52,33 @@ class Objective:
     (0.4597, array([0.4207]))
     """
 
-    def __init__(self, circuit: Circuit, target: TargetLike) -> None:
+    def __init__(self, circuit: Circuit, target: TargetLike, *, log: bool = False) -> None:
+        log = as_flag(log, "log")
+        if is_wide(require_circuit(circuit, "a fit"), target):
+            circuit = snapshot(circuit)
+            self.__setstate__(((circuit, wide_target(circuit, target)), log))
+            return
         checked = as_target(circuit, target)
-        self.__setstate__(
-            mixed_if_cheaper(circuit, checked._replace(outputs=checked.outputs.copy()))
-        )
+        checked = mixed_if_cheaper(circuit, checked._replace(outputs=checked.outputs.copy()))
+        self.__setstate__((checked, log))
 
-    def __getstate__(self) -> Target:
-        return self._of_costs
+    def __getstate__(self) -> _Saved:
+        return self._saved
 
-    def __setstate__(self, target: Target) -> None:
-        self._of_costs, self._target = target, target.unmixed or target
-        self._count = target.graph.num_params
-        self._one_by_one = _evaluators(target, has_lanes=False)
+    def __setstate__(self, saved: _Saved) -> None:
+        target, self._log = self._saved = saved
         self._vms: dict[Level, VM] = {}
+        if isinstance(target, Target):
+            self._count, self._is_wide = target.graph.num_params, False
+            self._one_by_one: FreeList[Any] = _evaluators(target, has_lanes=False)
+            return
+        (circuit, form), log = target, self._log
+        plan, self._count, self._is_wide = (
+            plan_of(circuit, form.is_operator),
+            circuit.num_params,
+            True,
+        )
+        self._one_by_one = FreeList(lambda: WideCosts(TemplateOverlap(plan, form), log))
 
     @property
     def num_params(self) -> int:
@@ -75,7 +98,7 @@ class Objective:
 
     def hessian(self, x: ArrayLike = ()) -> Array:
         """The exact second derivatives of the cost, of shape (P, P)."""
-        return for_each(self._hessian, self._points(x), (self._count,) * 2)
+        return for_each(self._hessian, self._points(x), (self._target.graph.num_params,) * 2)
 
     def residuals(self, x: ArrayLike = ()) -> Array:
         """Real numbers whose squares sum to the cost."""
@@ -88,15 +111,28 @@ class Objective:
     def _points(self, x: Any) -> Array:
         return as_parameters(x, self._count, batch=True)
 
+    @property
+    def _target(self) -> Target:
+        """For the methods that hold the value's derivatives."""
+        target, log = self._saved
+        if log or not isinstance(target, Target):
+            raise InvalidValueError(
+                "with log=True or a matrix product, an Objective has only value and "
+                "value_and_grad; use an optimizer such as L-BFGS, or a dense target and no log"
+            )
+        return target.unmixed or target
+
     @functools.cached_property
     def _by_branches(self) -> "FreeList[_CostEvaluator]":
-        is_mixed = self._of_costs.unmixed
+        is_mixed = self._target is not self._saved[0]
         return _evaluators(self._target, has_lanes=False) if is_mixed else self._one_by_one
 
     @functools.cached_property
     def _for_batches(self) -> "FreeList[_CostEvaluator]":
-        has_lanes = suits_lanes(self._target.graph)
-        return _evaluators(self._target, has_lanes) if has_lanes else self._one_by_one
+        target = self._saved[0]
+        if isinstance(target, Target) and suits_lanes((target := target.unmixed or target).graph):
+            return _evaluators(target, has_lanes=True)
+        return self._one_by_one
 
     def _costs(self, x: Array, gradients: Array | None) -> Any:
         is_batch = x.ndim == 2
@@ -105,7 +141,7 @@ class Objective:
         evaluator = idle.take()
         costs = evaluator.batch(x, gradients) if is_batch else evaluator.single(x, gradients)
         idle.give_back(evaluator)
-        return costs
+        return _logarithms(costs, gradients) if self._log and not self._is_wide else costs
 
     def _compared(self, x: Array) -> tuple[Array, Array, float]:
         """The residual; the weights of the target in the nearest perfect value; and |overlaps|."""
@@ -157,6 +193,15 @@ class Objective:
 
     def _num_residuals(self) -> int:
         return 2 * math.prod(self._target.graph.shape[:-2]) * self._target.outputs.size
+
+
+def _logarithms(costs: Any, gradients: Array | None) -> Any:
+    """-ln(1 - cost). The gradients change in place."""
+    costs = np.minimum(costs, 1)
+    if gradients is not None:
+        gradients /= np.where(costs < 1, 1 - costs, math.inf)[..., None]
+    with np.errstate(divide="ignore"):
+        return -np.log1p(-costs) if costs.ndim else float(-np.log1p(-costs))
 
 
 def _evaluators(target: Target, has_lanes: bool) -> "FreeList[_CostEvaluator]":

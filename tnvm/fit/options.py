@@ -31,6 +31,7 @@ class Options(NamedTuple):
     memory_limit: int | None
     up_to: str
     is_usual: bool  # on one thread, and up to a phase
+    has_starts: bool  # whether the user gave them
     callback: Callback | None = None
     deadline: float = math.inf  # on the clock of timeouts
     is_halted: Callable[[], bool] | None = None  # whether another thread has asked it to end
@@ -76,4 +77,5 @@ def _checked(
         as_memory_limit(memory_limit),
         as_choice(up_to, "up_to", FREEDOMS),
         count == 1 and up_to == "phase",
+        starts is not None,
     )

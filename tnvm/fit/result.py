@@ -1,9 +1,9 @@
 """What `instantiate` returns."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from tnvm.circuit.circuit import Circuit
 from tnvm.circuit.contents import output_radices
 from tnvm.errors import InvalidValueError
 from tnvm.fit.freedom import Correction
-from tnvm.fit.misses import Miss
 from tnvm.fit.plot import plot_history
 from tnvm.runtime.status import Status
 from tnvm.support.checks import Array
@@ -22,6 +21,13 @@ if TYPE_CHECKING:
 
 # A record has these numbers, then COUNT parameters, and then it may have the log of the descents.
 COST, PHASE, STARTS, ITERATIONS, COUNT, HEAD = range(6)
+
+
+class Explained(Protocol):
+    def sentences(
+        self, circuit: Circuit, cost: float, history: Sequence[Array], was_cut: bool
+    ) -> Iterable[str]:
+        """What is known of why a fit missed."""
 
 
 class Result:
@@ -42,7 +48,7 @@ class Result:
     _params: Array | None = None
     _history: list[Array] | None = None  # if the record has no log
     _correction: Correction | None = None
-    _miss: Miss | None = None
+    _miss: Explained | None = None
 
     def __init__(self, record: Array, template: Circuit | None, method: str) -> None:
         """A success, as compiled code records it. Nothing is unpacked until it is asked for."""
@@ -129,7 +135,7 @@ def result_of(
     history: list[Array],
     iterations: int,
     correction: Correction | None = None,
-    miss: Miss | None = None,
+    miss: Explained | None = None,
 ) -> Result:
     """Any result. `history` may grow later, and the result then keeps to its present starts."""
     head = cost, phase, len(history), iterations, len(params)

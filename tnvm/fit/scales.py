@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnvm.bytecode.arguments import Affine, Mapped, as_affine, parameters_of
-from tnvm.compiler.graph import Chain, Entries, Factor, Graph, Leaf, Placement, Structure
+from tnvm.compiler.graph import Chain, Factor, Graph, Leaf, Placement, Structure
 from tnvm.expr.tensor import Symbolic
 from tnvm.expr.waves import Band, bands_of, period_of
 from tnvm.support.checks import Array
@@ -98,7 +98,7 @@ def _common_period(periods: set[float]) -> float:
 def _leaves(graph: Graph) -> Iterator[Leaf | Factor]:
     body = graph.body
     for operand in (body,) if isinstance(body, Chain) else body.operands:
-        assert not isinstance(operand, Entries)
+        assert isinstance(operand, Chain | Leaf)
         yield from operand.factors if isinstance(operand, Chain) else (operand,)
 
 

@@ -15,6 +15,7 @@ from tnvm.compiler.graph import Graph
 from tnvm.errors import InvalidTypeError, InvalidValueError
 from tnvm.fit.domain import Domain, Limits
 from tnvm.fit.freedom import Freedom
+from tnvm.mps.products import MatrixProduct
 from tnvm.support.checks import COMPLEX128, Array, as_array, show
 from tnvm.support.isometry import EXACT, nearest_isometry, rounding_error, rounding_limit
 from tnvm.vm.jit import inlined
@@ -53,7 +54,7 @@ class StateMap:
         return f"<StateMap: {count} states, of dimension {before} to {after}>"
 
 
-TargetLike = ArrayLike | Gate | Circuit | StateMap
+TargetLike = ArrayLike | Gate | Circuit | StateMap | MatrixProduct
 
 
 class Target(NamedTuple):

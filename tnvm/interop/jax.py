@@ -90,6 +90,7 @@ def _by_forward_mode(source: Any) -> _HostCall:
     def of_first(x: Any, tangent: Any) -> Any:
         if isinstance(source, VM) and source.level < Level.HESSIAN:
             raise InvalidValueError("second derivatives need a VM of level tnvm.HESSIAN")
+        source.hessian(np.empty((0, *axis)))  # any refusal comes now, and not inside a callback
         results = first(x)
         return results, [along(tangent, higher) for higher in (results[1], *second(x))]
 

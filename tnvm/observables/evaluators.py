@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from tnvm.compiler.means import Reading
 from tnvm.devices.registry import find_device, new_state
 from tnvm.devices.state import State
 from tnvm.errors import DeviceError
+from tnvm.observables.contracted import STATE_BYTES, contracted_if_cheaper
 from tnvm.observables.joint import Joint
 from tnvm.observables.large import Branches, Mixed, Pure, times
-from tnvm.observables.light_cones import Cone
+from tnvm.observables.light_cones import Cone, Settings
 from tnvm.pipeline import compile_graph
 from tnvm.runtime.free_list import FreeList
 from tnvm.support.checks import Array
@@ -37,17 +38,8 @@ class ConeEvaluator(Protocol):
         """
 
 
-class Settings(NamedTuple):
-    dits: tuple[int, ...]
-    indices: lowering.Indices
-    outputs: int  # how many observables
-    device: Any
-    dtype: np.dtype[Any]
-    threads: int
-
-
 def evaluators_for(cones: Sequence[Cone], settings: Settings) -> list[ConeEvaluator]:
-    dits, indices, count, device, dtype, threads = settings
+    dits, indices, count, device, dtype, threads, *_ = settings
     is_cpu = find_device(device, dtype).name == "cpu"
     evaluators, readings = list[ConeEvaluator](), list[Reading]()
 
@@ -62,7 +54,13 @@ def evaluators_for(cones: Sequence[Cone], settings: Settings) -> list[ConeEvalua
             )
         if not cone.observables:
             continue
+        if is_cpu and is_pure(cone) and (contracted := contracted_if_cheaper(cone, settings)):
+            evaluators.append(contracted)
+            continue
         graph = _graph(cone, dits, indices)
+        if settings.memory_limit is not None:
+            size = graph.body.dim if isinstance(graph.body, Chain) else math.prod(graph.shape)
+            require_memory(STATE_BYTES * size, "the state of a light cone", settings.memory_limit)
         if not isinstance(chain := graph.body, Chain):
             evaluators.append(Branches(graph, cone.observables, threads))
             continue
@@ -86,7 +84,7 @@ def hessian_of(cone: Cone, settings: Settings) -> Callable[[Array, Array], None]
     indices: dict[Value, int] = {parameter: k for k, parameter in enumerate(dict.fromkeys(used))}
     places = [settings.indices[value] for value in indices]
     graph = _graph(cone, settings.dits, indices)
-    vm, count = from_zero(graph, Level.HESSIAN), len(places)
+    vm, count = from_zero(graph, Level.HESSIAN, settings.memory_limit), len(places)
     is_mixed = isinstance(graph.body, Chain) and not graph.body.is_unitary
     rows = _rows(cone, graph, settings.outputs) if is_mixed else None
 
@@ -107,12 +105,12 @@ def hessian_of(cone: Cone, settings: Settings) -> Callable[[Array, Array], None]
     return add
 
 
-def from_zero(graph: Graph, level: Level) -> VM:
+def from_zero(graph: Graph, level: Level, memory_limit: int | None) -> VM:
     """A VM whose value is the graph applied to |0...0>."""
     states = max(graph.num_params, 1) ** level
     require_memory(16 * states * math.prod(graph.shape[:-1]), "the derivatives of this state")
     zero = np.eye(graph.shape[1], 1) if isinstance(graph.body, Chain) else None
-    return compile_graph(graph, level, inputs=zero)
+    return compile_graph(graph, level, memory_limit=memory_limit, inputs=zero)
 
 
 def _graph(cone: Cone, dits: tuple[int, ...], indices: lowering.Indices) -> Graph:

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,27 @@ from tnvm.circuit.contents import channels_in, indices_of, remaining_wires
 from tnvm.circuit.evaluation import lowering
 from tnvm.circuit.evaluation.states import for_each, points_for
 from tnvm.circuit.gates.channel import is_branching
+from tnvm.compiler.networks.paths import Optimize, as_optimize
 from tnvm.compiler.observables import Term
 from tnvm.devices.registry import Device
-from tnvm.errors import InvalidValueError
-from tnvm.observables.evaluators import Settings, evaluators_for, from_zero, hessian_of
-from tnvm.observables.light_cones import light_cones
+from tnvm.errors import InvalidTypeError, InvalidValueError
+from tnvm.observables.evaluators import evaluators_for, from_zero, hessian_of
+from tnvm.observables.light_cones import Settings, light_cones
 from tnvm.observables.observable import ObservableLike, as_terms, is_several
-from tnvm.support.checks import FLOAT64, Array, as_array, as_items, as_precision, as_threads
+from tnvm.runtime.pool import as_executor
+from tnvm.support.checks import (
+    FLOAT64,
+    Array,
+    as_array,
+    as_items,
+    as_memory_limit,
+    as_precision,
+    as_threads,
+)
 from tnvm.support.host import require_memory
 from tnvm.vm.vm import VM, Level, refuse_undefined
 
-_Saved = tuple[Circuit, list[list[Term]], tuple[int, ...], Any, np.dtype[Any], int]
+_Saved = tuple[Circuit, list[list[Term]], tuple[int, ...], tuple[Any, ...]]
 
 
 class Expectation:
@@ -36,6 +47,8 @@ class Expectation:
         observable: an `Observable`, Pauli terms such as `{"ZZI": -1.0}` with wire 0 first, or a
             Hermitian matrix, dense or sparse. A list of M of them gives each result an axis M.
         device, dtype, threads: as for `Simulator`. Hessians and channels are for the CPU.
+        optimize, memory_limit, executor: as for `compile`, but for a path. A light cone that is
+            too wide for a state vector is contracted instead, by default in slices of 1 GiB.
 
     >>> import tnvm
     >>> circuit = tnvm.Circuit(1)
@@ -53,21 +66,28 @@ class Expectation:
         dtype: DTypeLike = np.complex128,
         *,
         threads: int | None = None,
+        optimize: Optimize = "auto",
+        memory_limit: int | None = None,
+        executor: Executor | None = None,
     ) -> None:
         circuit = require_circuit(circuit, "Expectation").copy()
         each = as_items(observable) if is_several(observable) else [observable]
         shape, remaining = (len(each),) * is_several(observable), remaining_wires(circuit)
         terms = [as_terms(item, circuit.radices, remaining) for item in each]
-        self.__setstate__((circuit, terms, shape, device, as_precision(dtype), as_threads(threads)))
+        if isinstance(optimize, list | tuple):
+            raise InvalidTypeError("each term has its own network, so optimize needs an optimiser")
+        options = as_precision(dtype), as_threads(threads), as_optimize(optimize)
+        saved = circuit, terms, shape, (device, *options, as_memory_limit(memory_limit))
+        self.__setstate__(saved, as_executor(executor))
 
     def __getstate__(self) -> _Saved:
         return self._saved
 
-    def __setstate__(self, saved: _Saved) -> None:
-        self._circuit, terms, self._shape, device, dtype, threads = self._saved = saved
+    def __setstate__(self, saved: _Saved, executor: Any = None) -> None:
+        self._circuit, terms, self._shape, options = self._saved = saved
         circuit, self._count, self._num_params = self._circuit, len(terms), self._circuit.num_params
-        self._settings = Settings(
-            circuit.dits, indices_of(circuit), self._count, device, dtype, threads
+        self._settings = Settings._make(
+            [circuit.dits, indices_of(circuit), self._count, *options, executor]
         )
         self._cones = light_cones(circuit.radices, circuit[:], terms)
         self._evaluators = evaluators_for(self._cones, self._settings)
@@ -170,4 +190,4 @@ class Expectation:
                 "take it from the circuit without them"
             )
         graph = lowering.unitary_graph(circuit.radices, circuit[:], self._settings.indices, 0.0)
-        return from_zero(graph, Level.GRADIENT)
+        return from_zero(graph, Level.GRADIENT, self._settings.memory_limit)

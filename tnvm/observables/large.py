@@ -21,7 +21,7 @@ from tnvm.vm.machine import Machine
 from tnvm.vm.vm import Level
 
 
-class _PointByPoint(abc.ABC):
+class PointByPoint(abc.ABC):
     def add(self, x: Array, weights: Array, means: Array, gradients: Array) -> None:
         for arrays in zip(x, weights, means, gradients, strict=True):
             self._add(*arrays)
@@ -30,7 +30,7 @@ class _PointByPoint(abc.ABC):
     def _add(self, x: Array, weights: Array, means: Array, gradients: Array) -> None: ...
 
 
-class Pure(_PointByPoint):
+class Pure(PointByPoint):
     """Evaluates a cone on a state vector, with gradients by the adjoint method."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Pure(_PointByPoint):
         state.evolve(self._graph, x)
 
 
-class Mixed(_PointByPoint):
+class Mixed(PointByPoint):
     """Evaluates a cone on a density matrix. `observables` has a row for each, over its entries."""
 
     def __init__(
@@ -87,7 +87,7 @@ class Mixed(_PointByPoint):
         self._workspaces.give_back(workspace)
 
 
-class Branches(_PointByPoint):
+class Branches(PointByPoint):
     """Evaluates a cone on one state vector for each Kraus branch."""
 
     def __init__(self, graph: Graph, observables: dict[int, Hermitian], threads: int) -> None:

@@ -2,14 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from tnvm.circuit.evaluation.lowering import Indices
 from tnvm.circuit.gates.channel import Channel, is_branching
 from tnvm.circuit.gates.gate import Gate, factors_of
 from tnvm.circuit.liveness import follow_wires
 from tnvm.circuit.operation import Operation
 from tnvm.compiler.fusion import is_diagonal
+from tnvm.compiler.networks.paths import Optimizer
 from tnvm.compiler.observables import Hermitian, Term
 from tnvm.support.recent import remembered
 
@@ -24,6 +28,20 @@ class Cone(NamedTuple):
     operations: Sequence[Operation]
     remaining: tuple[int, ...]  # the wires that it does not end, on which the observables are
     observables: dict[int, Hermitian]
+
+
+class Settings(NamedTuple):
+    """How the cones of one `Expectation` are evaluated."""
+
+    dits: tuple[int, ...]
+    indices: Indices
+    outputs: int  # how many observables
+    device: Any
+    dtype: np.dtype[Any]
+    threads: int
+    optimize: str | Optimizer
+    memory_limit: int | None
+    executor: Any
 
 
 class _Past(NamedTuple):
@@ -63,10 +81,7 @@ def _pasts(
             if pasts[place].wires.issuperset(wires) and pasts[place].positions >= ends[wires]:
                 break
         else:
-            positions, waiting = set(ends[wires]), list(ends[wires])
-            for position in waiting:
-                waiting += (new := earlier[position] - positions)
-                positions |= new
+            positions = _with_predecessors(ends[wires], earlier)
             past = _Past({*wires}.union(*[operations[k].wires for k in positions]), positions)
             if (budget := budget - _cost(radices, operations, past)) < 0:
                 return None
@@ -76,6 +91,24 @@ def _pasts(
                 hosts[wire].append(place)
         places[wires] = place
     return pasts or [_Past({0}, set())], places
+
+
+def operations_before(
+    operations: Sequence[Operation], supports: Iterable[Sequence[int]]
+) -> Iterator[list[Operation]]:
+    """For each support, just the operations in its own light cone."""
+    earlier, last = _predecessors(operations)
+    for wires in supports:
+        ends = set[int]().union(*map(last.__getitem__, wires))
+        yield [operations[k] for k in sorted(_with_predecessors(ends, earlier))]
+
+
+def _with_predecessors(ends: set[int], earlier: list[set[int]]) -> set[int]:
+    positions, waiting = set(ends), list(ends)
+    for position in waiting:
+        waiting += (new := earlier[position] - positions)
+        positions |= new
+    return positions
 
 
 def _predecessors(operations: Sequence[Operation]) -> tuple[list[set[int]], dict[int, list[int]]]:

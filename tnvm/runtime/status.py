@@ -9,5 +9,6 @@ class Status(enum.Enum):
     CONVERGED = "converged"
     OUT_OF_STARTS = "out of starts"
     TIMED_OUT = "timed out"
+    STALLED = "stalled"  # only compress: it stopped gaining, short of max_infidelity
     STOPPED = "stopped"
     INVALID = "invalid"  # only in a slot of instantiate_many

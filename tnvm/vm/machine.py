@@ -1,6 +1,8 @@
 """The memory in which one thread runs code."""
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -49,6 +51,10 @@ class Machine:
         if x is not None:
             self.state.x = address_of(x)
         self._interpret(self.state.address, self.loaded.section(section))
+
+    def runner(self, section: str) -> Callable[[], None]:
+        """`run` with no lookups, for a loop. The caller points `state.x` at the parameters."""
+        return functools.partial(self._interpret, self.state.address, self.loaded.section(section))
 
     def planes(self, port: str) -> Array:
         """A view of a port's real and imaginary parts, of shape (2, size)."""

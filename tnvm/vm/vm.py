@@ -39,7 +39,7 @@ class Level(enum.IntEnum):
 
 
 # For each method: the order of its program (None is reverse mode), and its two ports.
-_METHODS = {
+METHODS = {
     "value": (0, "value", None),
     "value_and_grad": (1, "value", "gradient"),
     "hessian": (2, "hessian", None),
@@ -47,8 +47,16 @@ _METHODS = {
 }
 
 
-class _Routine:
-    """One method's code, with a free list of calls, each with a machine to run it."""
+class Routine:
+    """One method's code, and the shapes and the bytes of the two arrays that it takes or fills."""
+
+    loaded: Loaded
+    shapes: list[tuple[int, ...]]
+    bytes: int
+
+
+class _Routine(Routine):
+    """With a free list of calls, each with a machine to run it."""
 
     def __init__(self, loaded: Loaded, first: str, second: str | None) -> None:
         self.loaded, numbers, ports = loaded, loaded.numbers, loaded.ports
@@ -108,10 +116,12 @@ class VM:
         """A lazy VM plans its derivatives only when they are asked for."""
         self._load, self._level, self._is_lazy = load, level, is_lazy
         self._memory_limit, self._threads = memory_limit, threads
-        self._routines: dict[str, _Routine] = {}
-        self._loaded = self._routine(list(_METHODS)[0 if is_lazy else level]).loaded
+        self._routines: dict[str, Any] = {}
+        self._plain_x: tuple[Any, ...] | None = ()  # None once a routine has no compiled call
+        self._loaded = self._routine(list(METHODS)[0 if is_lazy else level]).loaded
         self._dtype = self._loaded.numbers.dtype
-        self._plain_x = (self.num_params,), (8,), FLOAT64  # compiled code looks for NaN itself
+        if self._plain_x is not None:
+            self._plain_x = (self.num_params,), (8,), FLOAT64  # compiled code looks for NaN itself
         self._shape = self._loaded.ports["value"].shape
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -120,7 +130,7 @@ class VM:
     @functools.cached_property
     def program(self) -> Program:
         """The bytecode of this VM's level. `str()` of it is the listing."""
-        return self._routine(list(_METHODS)[self._level]).loaded.program
+        return self._routine(list(METHODS)[self._level]).loaded.program
 
     @property
     def level(self) -> Level:
@@ -196,21 +206,25 @@ class VM:
     def __repr__(self) -> str:
         return f"<VM: {self._level.name}, shape {self._shape}, {self.num_params} parameters>"
 
-    def _routine(self, method: str) -> _Routine:
+    def _routine(self, method: str) -> Any:
         if method not in self._routines:
-            order, first, second = _METHODS[method]
+            order = METHODS[method][0]
             if order is not None and order > self._level:
                 raise InvalidValueError(
                     f"{method} needs a VM of level {Level(order).name}, and this one has level "
                     f"{self._level.name}; pass level=tnvm.{Level(order).name} to tnvm.compile"
                 )
-            loaded = self._load(order, False)
-            assert loaded is not None
-            results = sum(math.prod(loaded.ports[n].full_shape) for n in (first, second) if n)
-            needed = loaded.memory + results * loaded.numbers.dtype.itemsize
-            require_memory(needed, f"{method} of this program", self._memory_limit)
-            self._routines[method] = _Routine(loaded, first, second)
+            self._routines[method] = self._new_routine(method)
         return self._routines[method]
+
+    def _new_routine(self, method: str) -> Routine:
+        order, first, second = METHODS[method]
+        loaded = self._load(order, False)
+        assert loaded is not None
+        results = sum(math.prod(loaded.ports[n].full_shape) for n in (first, second) if n)
+        needed = loaded.memory + results * loaded.numbers.dtype.itemsize
+        require_memory(needed, f"{method} of this program", self._memory_limit)
+        return _Routine(loaded, first, second)
 
     @functools.cached_property
     def _values_in_lanes(self) -> _Routine | None:
@@ -219,7 +233,7 @@ class VM:
         loaded = self._load(0, True) if is_wanted else None
         return _Routine(loaded, "value", None) if loaded else None
 
-    def _evaluate(self, routine: _Routine, x: Any, out: Any) -> list[Array]:
+    def _evaluate(self, routine: Routine, x: Any, out: Any) -> list[Array]:
         x = as_parameters(x, self.num_params, batch=True)
         shapes = [x.shape[:-1] + shape for shape in routine.shapes]
         if out is None:
@@ -236,7 +250,7 @@ class VM:
         self._run(routine, x, out[0], out[-1])
         return list(out)
 
-    def _run(self, routine: _Routine, x: Array, first: Array, second: Array) -> None:
+    def _run(self, routine: Any, x: Array, first: Array, second: Array) -> None:
         count = len(x) if x.ndim == 2 else 1
         if count >= LEAST_BATCH_IN_LANES and routine is self._routines.get("value"):
             routine = self._values_in_lanes or routine

@@ -126,6 +126,14 @@ class Network:
         return f"<Network: shape {self.shape}, {self.num_params} parameters>"
 
 
+def network_of(body: Contraction, names: Sequence[str]) -> Network:
+    """A network that is already lowered, with parameters of these names."""
+    network, shape = object.__new__(Network), tuple([body.extents[k] for k in body.output])
+    network._symbols, network._variables = tuple(names), {}
+    network._lowered = Graph(body, shape, len(names))
+    return network
+
+
 def _from_interleaved(given: list[Any]) -> tuple[str, tuple[Any, ...]]:
     """The subscripts and operands of einsum's interleaved form."""
     from opt_einsum.parser import convert_interleaved_input

@@ -1,0 +1,1 @@
+"""General tensor networks: their operands, the order of contraction, slices and instructions."""

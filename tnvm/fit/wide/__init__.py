@@ -1,0 +1,1 @@
+"""Fits to matrix products, for circuits that are too wide for a dense target."""

@@ -1,0 +1,1 @@
+"""Matrix product states and operators, and the overlaps of circuits with them."""
