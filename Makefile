@@ -2,16 +2,19 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint floors wheel bench docs clean
+.PHONY: demo test warm lint floors wheel bench docs clean
 
 demo: $(VENV)/core.installed
 	$(BIN)/tnvm instantiate examples/toffoli_template.qasm --target examples/toffoli.qasm --seed 0
 	$(BIN)/tnvm optimize examples/adder.qasm --gates u3,cx --coupling all --seed 0 -o $(VENV)/adder.qasm
 
-# The cache is warmed first, so that the test workers do not each compile the kernels.
-test: lint
-	$(BIN)/tnvm cache warm
+# The cache is warmed beside the linters, so that the test workers do not each compile the kernels.
+test: $(VENV)/test.installed
+	$(MAKE) -j 2 warm lint
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+warm: $(VENV)/core.installed
+	$(BIN)/tnvm cache warm
 
 lint: $(VENV)/test.installed
 	$(BIN)/ruff check .
