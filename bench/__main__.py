@@ -16,6 +16,7 @@ TABLES = """
     instantiation evaluation many synthesis recovery optimization large_circuits transpilation
     gate_sets search gradients kernels hard planted wide methods timeouts latency parallel states
     plugin qjit parsers parser_limits soak portability noise observables networks
+    compression light_cones
 """.split()
 NOT_SAVED = {"parser_limits"}  # the page gives only its range
 

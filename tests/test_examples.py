@@ -78,3 +78,11 @@ def test_fit_mps(run):
 def test_noisy_machine(run):
     qiskits, ours = map(float, re.findall(r"success: +(\S+)", run("noisy_machine.py")[0]))
     assert 0.05 < qiskits < ours < 1
+
+
+def test_compress_quench(run, tmp_path):
+    printed, variables = run("compress_quench.py", 5, tmp_path / "quench.png")
+    ours, trotters = np.reshape([*map(float, re.findall(r"\d\.\d+e[-+]\d+", printed))], (-1, 2)).T
+    exact, short = (variables["quench"](5, steps).state() for steps in (32, 3))
+    assert trotters[2] == pytest.approx(1 - abs(np.vdot(exact, short)) ** 2, rel=1e-2)
+    assert (ours < trotters / 2).all() and (tmp_path / "quench.png").stat().st_size
