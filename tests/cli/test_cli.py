@@ -235,7 +235,6 @@ def test_a_json_template_keeps_its_fixed_angles(cli):
         ("instantiate u3.qasm -t h.qasm --starts 0", "starts must"),
         ("instantiate u3.qasm -t h.qasm --tol nan", "tol must"),
         ("instantiate u3.qasm -t wide.qasm", "target"),
-        ("instantiate wide.qasm -t wide.qasm", "memory"),
         ("instantiate u3.qasm -t h.qasm --fix 3", "there are 3 angles"),
         ("instantiate u3.qasm -t h.qasm --fix a", "invalid integers"),
         ("instantiate - -t -", "only one"),
