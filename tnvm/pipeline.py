@@ -80,7 +80,8 @@ def compile(
             f"compile takes a tnvm.Circuit or a tnvm.Network, not {show(source)}"
         )
     level = Level(as_int(level, "level (FUNCTION, GRADIENT or HESSIAN)", 0, 2))
-    graph, strategy, executor = source._graph(), as_optimize(optimize), as_executor(executor)
+    as_executor(executor)
+    graph, strategy = source._graph(), as_optimize(optimize)
     dtype, limits = as_precision(dtype), (as_memory_limit(memory_limit), as_threads(threads))
     if isinstance(graph.source, Contraction):
         is_lazy = isinstance(source, Network)

@@ -133,6 +133,13 @@ def test_nothing_underflows_or_overflows():
     assert tnvm.instantiate(circuit, zeros, x0=[3.0]).success
 
 
+def test_a_condition_on_a_dit_that_stays_zero():
+    circuit = Circuit(2, dits=1)
+    circuit.append(gates.X, 0, when={0: 1})
+    circuit.append(gates.H, 1, when={0: 0})
+    assert_allclose(MPO.from_circuit(circuit).to_array(), np.kron(np.eye(2), gates.H.matrix()))
+
+
 def test_any_gauge_will_do(rng):
     first, second = random_tensors([2, 2], rng, bond=1)
     gauge = np.array([1e20, 1e-20])

@@ -1,5 +1,7 @@
 """From a circuit to its matrix product: blocks of gates, applied one by one."""
 
+import cmath
+import functools
 import itertools
 import math
 from collections import Counter
@@ -9,11 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit, require_unitary
-from tnvm.circuit.contents import graph_of
-from tnvm.compiler.graph import Chain
+from tnvm.circuit.evaluation.lowering import placed_factors
+from tnvm.circuit.gates.gate import Gate
+from tnvm.circuit.parameters import Value
+from tnvm.compiler.graph import Chain, Factor
 from tnvm.compiler.matrices import matrices_program
 from tnvm.compiler.networks.blocks import dense_blocks
 from tnvm.errors import InvalidValueError
+from tnvm.expr.tensor import Constant
 from tnvm.mps.canonical import NOISE, CanonicalForm, Truncation
 from tnvm.support.checks import Array
 from tnvm.support.host import no_collection
@@ -52,8 +57,7 @@ def unitaries_of(circuit: Circuit, taker: str) -> list[Unitary]:
             f"{taker} needs numbers, and the circuit has {circuit.num_params} free parameters; "
             "bind them"
         )
-    chain = graph_of(circuit).body
-    assert isinstance(chain, Chain)
+    chain = _chain_of(circuit)
     blocks = dense_blocks(chain)
     program, starts = matrices_program([block.fused() for block in blocks], chain.radices, 0)
     machine = Machine(Executable(program))
@@ -65,6 +69,22 @@ def unitaries_of(circuit: Circuit, taker: str) -> list[Unitary]:
         Unitary(block.wires, entries[start : start + dim * dim].reshape(dim, dim))
         for block, start, dim in zip(blocks, starts, dims, strict=True)
     ]
+
+
+def _chain_of(circuit: Circuit) -> Chain:
+    """A deep circuit repeats its gates and angles, so each distinct call is lowered only once."""
+
+    @functools.cache
+    def lowered(gate: Gate, params: tuple[Value, ...]) -> list[Factor]:
+        return [*placed_factors(gate, range(len(gate.radices)), params, {})]
+
+    phase = Factor(Constant([[cmath.exp(1j * circuit.global_phase)]]), (), (), None)
+    factors = [phase] if circuit.global_phase else []
+    for gate, wires, params, when, _ in circuit:
+        if not any(when.values()):  # no dit ever leaves 0
+            for tensor, arguments, local, levels in lowered(gate, params):
+                factors.append(Factor(tensor, arguments, tuple([wires[k] for k in local]), levels))
+    return Chain(circuit.radices, tuple(factors))
 
 
 def default_cutoff(radices: Sequence[int], is_operator: bool, cutoff: float = _DEFAULT) -> float:

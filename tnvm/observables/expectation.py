@@ -78,7 +78,8 @@ class Expectation:
             raise InvalidTypeError("each term has its own network, so optimize needs an optimiser")
         options = as_precision(dtype), as_threads(threads), as_optimize(optimize)
         saved = circuit, terms, shape, (device, *options, as_memory_limit(memory_limit))
-        self.__setstate__(saved, as_executor(executor))
+        as_executor(executor)
+        self.__setstate__(saved, executor)
 
     def __getstate__(self) -> _Saved:
         return self._saved
