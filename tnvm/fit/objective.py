@@ -73,11 +73,8 @@ class Objective:
             self._one_by_one: FreeList[Any] = _evaluators(target, has_lanes=False)
             return
         (circuit, form), log = target, self._log
-        plan, self._count, self._is_wide = (
-            plan_of(circuit, form.is_operator),
-            circuit.num_params,
-            True,
-        )
+        self._count, self._is_wide = circuit.num_params, True
+        plan = plan_of(circuit, form.is_operator)
         self._one_by_one = FreeList(lambda: WideCosts(TemplateOverlap(plan, form), log))
 
     @property

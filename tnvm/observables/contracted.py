@@ -56,7 +56,7 @@ def contracted_if_cheaper(cone: Cone, settings: Settings) -> Contracted | None:
     dense = {k: [*map(_as_dense, observable.terms)] for k, observable in cone.observables.items()}
     if any(None in terms for terms in dense.values()):
         return None
-    has_room = STATE_BYTES * dim <= min(room, 2 * available_memory())
+    has_room = STATE_BYTES * dim <= room and settings.dtype.itemsize * dim <= available_memory()
     budget = len(cone.operations) * dim if has_room else math.inf
     products = [(k, p) for k, terms in dense.items() for p in products_of([*filter(None, terms)])]
     supports = [[wire for factor in product for wire in factor.wires] for _, product in products]

@@ -7,7 +7,7 @@ the target's tensor, which is the costly step, and reverse mode repeats only wha
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from tnvm.compiler.reverse import reverse_mode
 from tnvm.support.checks import COMPLEX128, Array
 
 Labels = tuple[int, ...]
-LEFT, RIGHT = 0, 1  # in a column, the labels of the target's two bonds
+_LEFT, _RIGHT = -1, -2  # the labels of the target's two bonds; in a column, they become 0 and 1
 _LOOKAHEAD = 64  # blocks; a wire with more is out of reach, unless they are diagonal
 
 
@@ -49,53 +49,75 @@ class Columns(NamedTuple):
 
 
 def plan_columns(radices: Sequence[int], blocks: Sequence[Block], is_operator: bool) -> Columns:
+    """One column for each wire, and a last one for the blocks that follow the last site."""
     wiring, count = Wiring(radices), len(radices)
     labels = [wiring.add(block) for block in blocks]
-    extents, ranks = wiring.extents, _ranks(labels, count)
+    legs = [(wiring.heads[wire], wire) for wire in range(count)]  # of each site
     closed = set() if is_operator else set(range(count))  # the inputs of a state are all 0
-    terms = [{*term} - closed for term in labels] + [
-        {wiring.heads[wire], wire} - closed for wire in range(count)
-    ]
-    order = _order(blocks, terms, extents, count)
+    terms, extents = [{*term} - closed for term in (*labels, *legs)], wiring.extents
     starts = np.cumsum([0, *[math.prod([extents[k] for k in term]) for term in labels]]).tolist()
-    uses = Counter(label for term in terms for label in term)
-    columns, entries, sites = list[Column](), [np.empty(0, int)], []
-    boundary = held = list[int]()
-    taken, work, first = list[list[int]](), 0, 1
-    for number in [*order, None]:
-        term = set() if number is None else terms[number]
-        uses.subtract(term)
-        shared = [label for label in held if label in term]
-        fresh = sorted(term.difference(held), key=ranks.__getitem__)
-        size = math.prod([extents[label] for label in held + fresh])
-        held = sorted([k for k in held + fresh if uses[k]], key=ranks.__getitem__)
-        if number is not None and number < len(blocks):
-            taken.append(fresh + shared)
-            entries.append(starts[number] + _places(labels[number], taken[-1], extents))
-            work += size
+    order = _order(blocks, terms, extents, count)
+    columns, entries, sites, run = list[Column](), [np.empty(0, int)], [], list[_Step]()
+    steps = _steps([*[terms[number] for number in order], set()], _ranks(labels, count))
+    for number, step in zip([*order, len(terms)], steps, strict=True):
+        run.append(step)
+        if number < len(blocks):
+            entries.append(starts[number] + _places(labels[number], step.labels, extents))
             continue
-        legs = () if number is None else (wiring.heads[number - len(blocks)], number - len(blocks))
-        site = [LEFT, *[-1 - leg for leg in legs if leg not in closed], RIGHT]
-        named = [*[-1 - k for k in shared], LEFT, *[-1 - k for k in fresh], RIGHT]
-        axes = sorted(range(len(site)), key=lambda axis: named.index(site[axis]))
-        sites.append((tuple([0 if leg in closed else slice(None) for leg in legs]), axes))
-        numbers = {k: n for n, k in enumerate(dict.fromkeys(sum(taken, boundary) + fresh), 2)}
-        renumbered = [tuple([numbers[k] for k in some]) for some in (boundary, held, *taken)]
-        columns.append(
-            Column(
-                (*renumbered[0], LEFT),
-                tuple(renumbered[2:]),
-                tuple(
-                    [site[axis] if site[axis] >= 0 else numbers[-1 - site[axis]] for axis in axes]
-                ),
-                (*renumbered[1], RIGHT),
-                (1, 1, *[extents[label] for label in numbers]),
-                sum(map(len, entries[first:])),
-                (work, size),
-            )
-        )
-        boundary, taken, work, first = held, [], 0, len(entries)
+        pair = legs[number - len(blocks)] if number < len(terms) else ()
+        axes = [_LEFT, *[leg for leg in pair if leg not in closed], _RIGHT]
+        wanted = [*step.shared, _LEFT, *step.fresh, _RIGHT]  # so that nothing is permuted
+        moves = sorted(range(len(axes)), key=lambda axis: wanted.index(axes[axis]))
+        sites.append((tuple([0 if leg in closed else slice(None) for leg in pair]), moves))
+        columns.append(_column(run, [axes[axis] for axis in moves], extents))
+        run = []
     return Columns(columns, np.concatenate(entries), sites)
+
+
+class _Step(NamedTuple):
+    """The boundary's labels around one product, and the tensor's: shared with it, or fresh."""
+
+    before: list[int]
+    shared: list[int]
+    fresh: list[int]
+    after: list[int]
+
+    @property
+    def labels(self) -> list[int]:
+        return self.fresh + self.shared
+
+
+def _steps(terms: Sequence[set[int]], ranks: dict[int, tuple[float, int]]) -> Iterator[_Step]:
+    uses, held = Counter(label for term in terms for label in term), list[int]()
+    for term in terms:
+        uses.subtract(term)
+        fresh = sorted(term.difference(held), key=ranks.__getitem__)
+        after = sorted([label for label in held + fresh if uses[label]], key=ranks.__getitem__)
+        yield _Step(held, [label for label in held if label in term], fresh, after)
+        held = after
+
+
+def _column(run: Sequence[_Step], site: Sequence[int], extents: Sequence[int]) -> Column:
+    """From the steps of some blocks, and then that of a site."""
+    labels = [*run[0].before, *[label for step in run for label in step.fresh]]
+    numbers = {label: number for number, label in enumerate([_LEFT, _RIGHT, *labels])}
+
+    def renumbered(*some: int) -> Labels:
+        return tuple([numbers[label] for label in some])
+
+    def size(some: Sequence[int]) -> int:
+        return math.prod([extents[label] for label in some])
+
+    *work, last = [size(step.before + step.fresh) for step in run]
+    return Column(
+        renumbered(*run[0].before, _LEFT),
+        tuple([renumbered(*step.labels) for step in run[:-1]]),
+        renumbered(*site),
+        renumbered(*run[-1].after, _RIGHT),
+        (1, 1, *[extents[label] for label in labels]),
+        sum([size(step.labels) for step in run[:-1]]),
+        (sum(work), last),
+    )
 
 
 def _ranks(labels: Sequence[Labels], count: int) -> dict[int, tuple[float, int]]:
