@@ -183,3 +183,12 @@ def test_a_closed_dask_client_is_refused():
     ]:
         with pytest.raises(tnvm.TnvmError, match="closed; start a new one"):
             search()
+
+
+@pytest.mark.parametrize("middle", ["rx(3e-6) q[0];", "rz(3e-6) q[1];"])
+def test_a_run_that_barely_entangles_needs_no_search(middle):
+    circuit = tnvm.qasm.loads(f"qreg q[2]; cx q[0],q[1]; {middle} cx q[0],q[1];")
+    found = tnvm.optimize(circuit, max_error=1e-4, timeout=0)
+    distance = np.linalg.norm(found.circuit.unitary() - circuit.unitary(), 2)
+    assert found.entanglers == 0 and distance <= found.error < 1e-5
+    assert tnvm.optimize(circuit, timeout=0).entanglers == 2

@@ -5,7 +5,7 @@ These are Qiskit's `Optimize1qGatesDecomposition` and `ConsolidateBlocks`.
 
 import numpy as np
 
-from tnvm.decompose.kak import kak
+from tnvm.decompose.kak import Kak, kak
 from tnvm.transpiler.ir.angles import EIGHTHS, NOISE
 from tnvm.transpiler.ir.closed_forms import clifford_steps, kak_steps, one_qubit_steps
 from tnvm.transpiler.ir.matrices import products
@@ -49,7 +49,7 @@ def consolidate_two_qubits(blocks: list[Block], context: Context) -> list[list[S
     rows = [k for k, count in enumerate(counts) if count > 1 and link(blocks[k].wires).controlled]
     wires, old = [blocks[row].wires for row in rows], np.take(counts, np.array(rows, int))
     matrices = products([blocks[row] for row in rows], (2, 2))
-    decomposed = kak(matrices)
+    decomposed = _without_weakest(kak(matrices), context.allowance)
     has_rotations = np.array([*map(context.cost.prefers_rotations, wires)], bool)
     new = np.where(has_rotations, decomposed.rotation_counts, decomposed.cx_counts)
     for by_rotations in False, True:
@@ -61,6 +61,16 @@ def consolidate_two_qubits(blocks: list[Block], context: Context) -> list[list[S
             if old[k] > _LONG or _count_rotations(steps)[0] <= rotations:
                 found[rows[k]] = steps
     return [*map(found.get, range(len(blocks)))]
+
+
+def _without_weakest(decomposed: Kak, allowance: float) -> Kak:
+    """Runs that barely entangle, such as CX RZ CX with a small angle, become local gates."""
+    distances = np.abs(decomposed.weights).sum(1)
+    order = np.argsort(distances)
+    is_kept = np.ones(len(order), bool)
+    is_kept[order] = np.cumsum(distances[order]) > allowance
+    weights, counts = decomposed.weights * is_kept[:, None], decomposed.cx_counts * is_kept
+    return decomposed._replace(weights=weights, cx_counts=counts)
 
 
 def collect_rotations(block: Block, context: Context) -> list[Step] | None:
