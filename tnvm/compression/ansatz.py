@@ -70,11 +70,8 @@ class Ansatz:
     def __init__(self, radices: tuple[int, ...], wires: Sequence[Wires], is_operator: bool) -> None:
         self.radices, self.wires, self.is_operator = radices, wires, is_operator
         self.layout = Layout(radices, [*map(Block, wires)], is_operator)
-        members = defaultdict[tuple[int, ...], list[int]](list)
-        for number, on in enumerate(wires):
-            members[tuple([radices[wire] for wire in on])].append(number)
         self.groups = []  # each kind of gate, with the places of its matrices in a point
-        for kind, numbers in members.items():
+        for kind, numbers in by_radices(wires, radices).items():
             group = UnitaryGroup(kind)
             entries = np.arange(group.dim**2).reshape(group.dim, -1)
             self.groups.append((group, self.layout.starts[numbers][:, None, None] + entries))
@@ -111,6 +108,14 @@ class Ansatz:
                     product @ matrices[number] if at_end else matrices[number] @ product
                 )
         return point_of(matrices)
+
+
+def by_radices(every: Iterable[Wires], radices: Sequence[int]) -> dict[tuple[int, ...], list[int]]:
+    """The positions of the gates of each kind, whose matrices can be stacked."""
+    members = defaultdict[tuple[int, ...], list[int]](list)
+    for number, wires in enumerate(every):
+        members[tuple([radices[wire] for wire in wires])].append(number)
+    return members
 
 
 def point_of(matrices: Iterable[Array]) -> Array:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnvm.compression.ansatz import Ansatz, Wires, point_of
+from tnvm.compression.ansatz import Ansatz, Wires, by_radices, point_of
 from tnvm.mps.evolution import Unitary
 from tnvm.support.checks import Array
+from tnvm.support.isometry import polar_factor
 
 _PART, _MOST_PARTS = 1.0, 24  # the angle by which a part's gates may entangle a wire
 
@@ -75,9 +76,7 @@ def _nearest_products(
     unitaries: Sequence[Unitary], radices: Sequence[int]
 ) -> tuple[list[tuple[Array, ...]], Array]:
     """For each gate, one-wire gates whose product is near to it, and the angle between the two."""
-    members = defaultdict[tuple[int, ...], list[int]](list)
-    for number, (wires, _) in enumerate(unitaries):
-        members[tuple([radices[wire] for wire in wires])].append(number)
+    members = by_radices([wires for wires, _ in unitaries], radices)
     factors: list[tuple[Array, ...]] = [()] * len(unitaries)
     angles = np.zeros(len(unitaries))
     for kind, numbers in members.items():
@@ -86,14 +85,9 @@ def _nearest_products(
             split = stack.reshape(len(stack), radix, -1, radix, stack.shape[-1] // radix)
             rows = split.swapaxes(2, 3).reshape(len(stack), radix**2, -1)
             leading = np.linalg.eigh(rows @ rows.conj().mT)[1][..., -1]
-            stacks.append(nearest_unitaries(leading.reshape(-1, radix, radix)))
+            stacks.append(polar_factor(leading.reshape(-1, radix, radix)))
             stack = np.einsum("gab,gacbd->gcd", stacks[-1].conj(), split) / radix
         angles[numbers] = np.arccos(np.abs(stack.ravel()).clip(0, 1))
         for number, nearest in zip(numbers, zip(*stacks, strict=True), strict=True):
             factors[number] = nearest
     return factors, angles
-
-
-def nearest_unitaries(matrices: Array) -> Array:
-    left, _, right = np.linalg.svd(matrices)
-    return np.asarray(left @ right)

@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tnvm.compression.ansatz import Ansatz, UnitaryGroup, Wires, point_of
-from tnvm.compression.continuation import nearest_unitaries
 from tnvm.fit.wide.lbfgs import lbfgs, until_stalled
 from tnvm.mps.canonical import CanonicalForm, Truncation
 from tnvm.mps.evolution import Unitary
 from tnvm.support.checks import Array
+from tnvm.support.isometry import polar_factor
 
 _CUTOFF = 1e-6  # a start needs no more
 _STEPS, _SHAKE = 40, 0.1
@@ -117,8 +117,6 @@ def nearest_product(target: CanonicalForm) -> list[Array]:
         tensor = np.tensordot(boundary, site, 1)
         radix, inputs, bond = tensor.shape
         vectors, _, rests = np.linalg.svd(tensor.reshape(-1, bond), full_matrices=False)
-        gates.append(
-            nearest_unitaries(vectors[:, 0].reshape(radix, inputs) @ np.eye(inputs, radix))
-        )
+        gates.append(polar_factor(vectors[:, 0].reshape(radix, inputs) @ np.eye(inputs, radix)))
         boundary = rests[0]
     return gates

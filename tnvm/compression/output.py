@@ -14,7 +14,6 @@ from tnvm.circuit.gates.gate import Gate
 from tnvm.circuit.gates.library import library_gate
 from tnvm.circuit.gates.qudits import general_gate, sum_gate
 from tnvm.circuit.operation import Operation
-from tnvm.compression.continuation import nearest_unitaries
 from tnvm.decompose.euler import PAULIS, u3_angles, u3_phase
 from tnvm.decompose.kak import CX, layers_and_phases
 from tnvm.errors import OutOfReachError
@@ -22,6 +21,7 @@ from tnvm.fit.instantiate import instantiate
 from tnvm.mps.evolution import Unitary
 from tnvm.support.checks import Array
 from tnvm.support.host import no_collection
+from tnvm.support.isometry import polar_factor
 from tnvm.support.recent import remembered
 from tnvm.synthesis.gateset import EntanglerBlock, as_gates
 from tnvm.transpiler.optimize import translate
@@ -39,9 +39,7 @@ def as_line_gates(given: Any, radices: tuple[int, ...]) -> list[Gate]:
         return local + [sum_gate(kind) for kind in kinds if kind[1:]]
     gates, rng = as_gates(given), np.random.default_rng(0)
     for kind in kinds:  # now, and not after the search
-        matrix = nearest_unitaries(
-            rng.normal(size=(math.prod(kind), 2 * math.prod(kind))).view(complex)
-        )
+        matrix = polar_factor(rng.normal(size=(math.prod(kind), 2 * math.prod(kind))).view(complex))
         try:
             circuit_of([Unitary(tuple(range(len(kind))), matrix)], kind, 0.0, True, gates)
         except OutOfReachError as error:

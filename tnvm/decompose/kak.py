@@ -84,9 +84,10 @@ def kak(matrices: Array, negligible: float = _NEGLIGIBLE) -> Kak:
     )
 
 
-def layers_between_cx(matrix: Array, negligible: float = _NEGLIGIBLE) -> Array:
+def layers_between_cx(matrix: Array, negligible: float = _NEGLIGIBLE) -> list[Layer]:
     """One to four layers, in the order applied. CX(0, 1) goes between each and the next."""
-    return layers_and_phases(matrix[None], negligible)[0][0]
+    layers = kak(matrix[None], negligible).layers(np.zeros(1, int))
+    return [(first.reshape(2, 2), second.reshape(2, 2)) for first, second in layers]
 
 
 def layers_and_phases(

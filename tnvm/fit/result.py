@@ -152,6 +152,15 @@ def refusal(error: Exception) -> Result:
     return result
 
 
+def require_defined(cost: float) -> None:
+    """A fit's best cost is NaN only if no start had one."""
+    if not cost >= 0:
+        raise InvalidValueError(
+            "an expression of the circuit was undefined or complex at every start; "
+            "pass an x0 at which it is real"
+        )
+
+
 def descents_in(log: Array) -> Iterator[Array]:
     """The costs of each descent, in a log that has their number before them."""
     position = 0

@@ -64,7 +64,12 @@ def nearest_isometry(matrix: Array, complaint: str, limit: float) -> Array:
         raise InvalidValueError(
             f"{complaint}: it is off by {error:.2g}, and only rounding up to {limit:.2g} is mended"
         )
-    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return polar_factor(matrix)
+
+
+def polar_factor(matrices: Array) -> Array:
+    """The nearest isometry to a matrix, or to each of a stack."""
+    left, _, right = np.linalg.svd(matrices, full_matrices=False)
     return np.asarray(left @ right)
 
 

@@ -10,7 +10,6 @@ from concurrent.futures import Future
 import numpy as np
 
 from tnvm.circuit.circuit import Circuit
-from tnvm.errors import InvalidValueError
 from tnvm.fit.misses import Miss
 from tnvm.fit.mixed import likeliest_overlap
 from tnvm.fit.multistart import restarts
@@ -19,7 +18,7 @@ from tnvm.fit.multistart.refinement import NeedsWorkerThread, Refiner
 from tnvm.fit.multistart.restarts import FIRST_PACKED, LONGEST_FLOPS, SLICE_FLOPS
 from tnvm.fit.multistart.threads import RefinerThreads
 from tnvm.fit.options import Options
-from tnvm.fit.result import Result, descents_in, result_of
+from tnvm.fit.result import Result, descents_in, require_defined, result_of
 from tnvm.fit.solvers.choice import Goal, fallback_workspace
 from tnvm.fit.solvers.workspace import Workspace
 from tnvm.runtime import clock
@@ -63,11 +62,7 @@ class Multistart:
             if self._bar:
                 self._bar.close()
         result = self.result(status)
-        if not result.cost >= 0:
-            raise InvalidValueError(
-                "an expression of the circuit was undefined or complex at every start; "
-                "pass an x0 at which it is real"
-            )
+        require_defined(result.cost)
         if self._refiner:
             self._refiner.release_auxiliaries()
         self.workspace.release()

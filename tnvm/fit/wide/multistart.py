@@ -11,7 +11,7 @@ from tnvm.circuit.circuit import Circuit, snapshot
 from tnvm.errors import InvalidValueError
 from tnvm.fit.domain import domain_of
 from tnvm.fit.options import Options
-from tnvm.fit.result import Result, result_of
+from tnvm.fit.result import Result, require_defined, result_of
 from tnvm.fit.solvers.kinds import LimitedMemoryBFGS
 from tnvm.fit.wide.lbfgs import lbfgs, until_stalled
 from tnvm.fit.wide.template import TemplateOverlap, plan_of
@@ -83,11 +83,7 @@ class WideFit:
             if self._best.cost >= 0:
                 interrupt.result = self._result(Status.STOPPED)  # type: ignore[attr-defined]
             raise
-        if not self._best.cost >= 0:
-            raise InvalidValueError(
-                "an expression of the circuit was undefined or complex at every start; "
-                "pass an x0 at which it is real"
-            )
+        require_defined(self._best.cost)
         return self._result(status)
 
     def _search(self, rng: np.random.Generator, bar: Progress) -> Status:

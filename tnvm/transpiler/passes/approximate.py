@@ -16,9 +16,7 @@ def remove_small_entanglers(blocks: list[Block], context: Context) -> list[list[
     matrices = products(blocks, (2, 2))
     phases = np.exp(1j * np.angle(np.trace(matrices, axis1=1, axis2=2)))
     distances = np.linalg.norm(matrices - phases[:, None, None] * np.eye(4), 2, axis=(1, 2))
-    order = np.argsort(distances)
-    removed = {*order[np.cumsum(distances[order]) <= context.allowance].tolist()}
-    return [[] if k in removed else None for k in range(len(blocks))]
+    return [[] if is_removed else None for is_removed in context.affords(distances)]
 
 
 def _is_small(step: Step) -> bool:

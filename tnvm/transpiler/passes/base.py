@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from tnvm.runtime import clock
+from tnvm.support.checks import Array
 from tnvm.transpiler.cost import Cost
 from tnvm.transpiler.ir.steps import Block, Step
 from tnvm.transpiler.machine.basis import Basis
@@ -35,6 +38,12 @@ class Context:
 
     def has_time(self) -> bool:
         return clock.now() < self.deadline
+
+    def affords(self, distances: Array) -> Array:
+        """Which approximations, of these errors, fit in the allowance if the cheapest go first."""
+        order, is_affordable = np.argsort(distances), np.empty(len(distances), bool)
+        is_affordable[order] = np.cumsum(distances[order]) <= self.allowance
+        return is_affordable
 
     def spend(self, advance: Callable[[int, int], None], begun: float) -> None:
         """Call `advance(done, all)` until the tries are made, and leave their number in `tries`.

@@ -49,7 +49,7 @@ def consolidate_two_qubits(blocks: list[Block], context: Context) -> list[list[S
     rows = [k for k, count in enumerate(counts) if count > 1 and link(blocks[k].wires).controlled]
     wires, old = [blocks[row].wires for row in rows], np.take(counts, np.array(rows, int))
     matrices = products([blocks[row] for row in rows], (2, 2))
-    decomposed = _without_weakest(kak(matrices), context.allowance)
+    decomposed = _without_weakest(kak(matrices), context)
     has_rotations = np.array([*map(context.cost.prefers_rotations, wires)], bool)
     new = np.where(has_rotations, decomposed.rotation_counts, decomposed.cx_counts)
     for by_rotations in False, True:
@@ -63,12 +63,9 @@ def consolidate_two_qubits(blocks: list[Block], context: Context) -> list[list[S
     return [*map(found.get, range(len(blocks)))]
 
 
-def _without_weakest(decomposed: Kak, allowance: float) -> Kak:
+def _without_weakest(decomposed: Kak, context: Context) -> Kak:
     """Runs that barely entangle, such as CX RZ CX with a small angle, become local gates."""
-    distances = np.abs(decomposed.weights).sum(1)
-    order = np.argsort(distances)
-    is_kept = np.ones(len(order), bool)
-    is_kept[order] = np.cumsum(distances[order]) > allowance
+    is_kept = ~context.affords(np.abs(decomposed.weights).sum(1))
     weights, counts = decomposed.weights * is_kept[:, None], decomposed.cx_counts * is_kept
     return decomposed._replace(weights=weights, cx_counts=counts)
 
